@@ -1,0 +1,66 @@
+//! The command line: flags in, exit status out.
+
+mod logging;
+
+use std::{io::Write, process::ExitCode};
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::model::text;
+
+/// Finds the broken link behind a failing Kubernetes admission webhook, and names its fix
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The exit status of a command that could not do its job.
+const COULD_NOT_CHECK: u8 = 2;
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    let command = Cli::parse().command;
+    let result = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| {
+            let result = runtime.block_on(dispatch(command));
+            // A name lookup that hangs must not hold up the exit.
+            runtime.shutdown_background();
+            result
+        });
+    result.unwrap_or_else(|error| {
+        let line = text::excerpt(&format!("{error:#}"), 2000);
+        let _ = writeln!(std::io::stderr(), "admitwatch: {line}");
+        ExitCode::from(COULD_NOT_CHECK)
+    })
+}
+
+async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "admitwatch", &mut script);
+            print(&String::from_utf8_lossy(&script))?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+/// Writes a result to standard output, without colour where that is a pipe or NO_COLOR is set.
+fn print(result: &str) -> std::io::Result<()> {
+    match anstream::stdout().lock().write_all(result.as_bytes()) {
+        // `| head` has read enough, and the exit status still counts.
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}

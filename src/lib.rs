@@ -1,0 +1,10 @@
+//! Finds the broken link behind a failing Kubernetes admission webhook, and names its fix.
+//!
+//! The command line is the interface; this library exists for the `admitwatch` binary alone.
+
+// A module imports only from the groups above its own.
+mod model;
+
+mod cli;
+
+pub use cli::run;

@@ -1,0 +1,244 @@
+//! A webhook as its configuration declares it, with the API server's defaults filled in.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Location, ObjectRef, Selector, text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    // In alphabetical order, which is the report's.
+    Conversion,
+    Mutating,
+    Validating,
+}
+
+impl Kind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Conversion => "conversion",
+            Self::Mutating => "mutating",
+            Self::Validating => "validating",
+        }
+    }
+
+    /// What kubectl calls the object that declares such a webhook.
+    pub fn resource(self) -> &'static str {
+        match self {
+            Self::Conversion => "customresourcedefinition",
+            Self::Mutating => "mutatingwebhookconfiguration",
+            Self::Validating => "validatingwebhookconfiguration",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct WebhookId {
+    pub kind: Kind,
+    pub configuration: String,
+    pub name: String,
+}
+
+impl WebhookId {
+    /// Users name a webhook by its own name or by its configuration's.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name == name || self.configuration == name
+    }
+
+    /// The configuration as two words of a kubectl command.
+    pub fn kubectl_object(&self) -> String {
+        format!("{} {}", self.kind.resource(), text::shell_word(&self.configuration))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Webhook {
+    pub id: WebhookId,
+    /// The index in its configuration's list.
+    pub position: usize,
+    pub configuration: Arc<Configuration>,
+    pub destination: Destination,
+    /// PEM, empty for the system's roots; or why the field is not base64.
+    pub ca_bundle: Result<Arc<[u8]>, String>,
+    pub failure_policy: FailurePolicy,
+    /// As written: files can hold values that the API server would refuse.
+    pub timeout_seconds: i64,
+    /// `sideEffects` is None or NoneOnDryRun.
+    pub supports_dry_run: bool,
+    pub review_versions: Vec<String>,
+    pub rules: Vec<Rule>,
+    /// `matchPolicy` is Equivalent.
+    pub matches_equivalent: bool,
+    /// `reinvocationPolicy` is IfNeeded.
+    pub reinvoked: bool,
+    pub namespace_selector: Selector,
+    pub object_selector: Selector,
+    pub match_conditions: Vec<MatchCondition>,
+    /// Set for conversion webhooks, which have no rules.
+    pub converts: Option<ConvertedResource>,
+}
+
+impl Webhook {
+    pub const MAX_TIMEOUT_SECONDS: i64 = 30;
+
+    pub fn timeout(&self) -> Duration {
+        Duration::from_secs(self.timeout_seconds.clamp(1, Self::MAX_TIMEOUT_SECONDS).unsigned_abs())
+    }
+
+    pub fn fails_closed(&self) -> bool {
+        self.failure_policy == FailurePolicy::Fail
+    }
+
+    pub fn service(&self) -> Option<&ObjectRef> {
+        match &self.destination {
+            Destination::Service { service, .. } => Some(service),
+            Destination::Url(_) => None,
+        }
+    }
+}
+
+/// What the webhooks of one configuration, or one CRD, have in common.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Configuration {
+    pub created: Option<Timestamp>,
+    pub keeper: Option<Keeper>,
+    /// Field managers, the latest writer first.
+    pub managers: Vec<String>,
+    /// The annotation by which another controller fills in the caBundle.
+    pub ca_injector: Option<String>,
+    pub location: Option<Location>,
+}
+
+/// Who puts a configuration back after it was edited by hand.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Keeper {
+    Helm { release: String, namespace: Option<String> },
+    ArgoCd { application: Option<String> },
+    Flux { name: String },
+    Owner { kind: String, name: String },
+    Manager(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Destination {
+    Service { service: ObjectRef, port: u16, path: String },
+    Url(String),
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Service { service, port, path } => write!(f, "Service {service}:{port}{path}"),
+            Self::Url(url) => f.write_str(url),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FailurePolicy {
+    #[default]
+    Fail,
+    Ignore,
+}
+
+impl FailurePolicy {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Fail => "Fail",
+            Self::Ignore => "Ignore",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Rule {
+    pub operations: Vec<String>,
+    pub api_groups: Vec<String>,
+    pub api_versions: Vec<String>,
+    pub resources: Vec<String>,
+    pub scope: Scope,
+}
+
+fn lists(values: &[String], wanted: &str) -> bool {
+    values.iter().any(|value| value == "*" || value == wanted)
+}
+
+impl Rule {
+    pub fn covers_operation(&self, operation: Operation) -> bool {
+        lists(&self.operations, operation.as_str())
+    }
+
+    pub fn covers_group(&self, group: &str) -> bool {
+        lists(&self.api_groups, group)
+    }
+
+    pub fn covers_version(&self, version: &str) -> bool {
+        lists(&self.api_versions, version)
+    }
+
+    /// `subresource` is empty for the resource itself, which `pods/*` covers and `*/status` does not.
+    pub fn covers_resource(&self, resource: &str, subresource: &str) -> bool {
+        self.resources.iter().any(|entry| {
+            let (main, sub) = entry.split_once('/').unwrap_or((entry, ""));
+            (main == "*" || main == resource) && (sub == "*" || sub == subresource)
+        })
+    }
+
+    pub fn covers_scope(&self, namespaced: bool) -> bool {
+        match self.scope {
+            Scope::Any => true,
+            Scope::Namespaced => namespaced,
+            Scope::Cluster => !namespaced,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Scope {
+    #[default]
+    #[serde(rename = "*")]
+    Any,
+    Cluster,
+    Namespaced,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+impl Operation {
+    pub const ALL: [Self; 4] = [Self::Create, Self::Update, Self::Delete, Self::Connect];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+            Self::Connect => "CONNECT",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct MatchCondition {
+    pub name: String,
+    pub expression: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConvertedResource {
+    pub group: String,
+    pub plural: String,
+    pub kind: String,
+    pub namespaced: bool,
+    pub stored_version: String,
+    pub served_versions: Vec<String>,
+}
