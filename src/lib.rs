@@ -3,6 +3,7 @@
 //! The command line is the interface; this library exists for the `admitwatch` binary alone.
 
 // A module imports only from the groups above its own.
+mod admission;
 mod model;
 
 mod cli;

@@ -1,0 +1,3 @@
+//! What passes between an API server and a webhook.
+
+pub mod call_error;
