@@ -6,6 +6,10 @@
 mod admission;
 mod model;
 
+mod tls;
+
+mod server;
+
 mod cli;
 
 pub use cli::run;

@@ -1,0 +1,91 @@
+//! What a connection is doing, so that the listener knows which ones it may close.
+
+use std::{
+    pin::Pin,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+use tokio::time::Instant;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Phase {
+    /// The handshake or the first request's headers have not arrived in full.
+    Opening,
+    /// A request's body is still arriving.
+    Receiving,
+    /// The client has done its part and waits for the handler.
+    Handling,
+    /// The answer is on its way, or the next request's headers have not arrived in full.
+    Idle,
+}
+
+#[derive(Clone)]
+pub struct Activity(Arc<Mutex<(Phase, Instant)>>);
+
+impl Activity {
+    pub fn opening() -> Self {
+        Self(Arc::new(Mutex::new((Phase::Opening, Instant::now()))))
+    }
+
+    pub fn enter(&self, phase: Phase) {
+        *self.lock() = (phase, Instant::now());
+    }
+
+    /// The current phase, and how long it has lasted.
+    pub fn at(&self, now: Instant) -> (Phase, Duration) {
+        let (phase, since) = *self.lock();
+        (phase, now.saturating_duration_since(since))
+    }
+
+    /// Notes that a request's headers have arrived, and follows its body.
+    pub fn receive(&self, body: Incoming) -> RequestBody {
+        self.enter(if body.is_end_stream() { Phase::Handling } else { Phase::Receiving });
+        RequestBody { body, activity: self.clone() }
+    }
+
+    fn received(&self) {
+        let mut state = self.lock();
+        // A handler may answer first and read the body afterwards.
+        if state.0 == Phase::Receiving {
+            state.0 = Phase::Handling;
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, (Phase, Instant)> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A request's body. Until a handler has read it to the end, the connection counts as slow.
+pub struct RequestBody {
+    body: Incoming,
+    activity: Activity,
+}
+
+impl Body for RequestBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
+        if frame.is_none() || self.body.is_end_stream() {
+            self.activity.received();
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

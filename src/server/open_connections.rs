@@ -1,0 +1,77 @@
+//! The connections of one listener, and the rules for closing them.
+//!
+//! One sweep a second enforces every time limit, which spares each request a timer.
+
+use std::{collections::HashMap, time::Duration};
+
+use tokio::{
+    task::{AbortHandle, Id, JoinSet},
+    time::Instant,
+};
+
+use super::activity::{Activity, Phase};
+
+/// For the handshake and the first request's headers.
+const OPENING_LIMIT: Duration = Duration::from_secs(10);
+/// No caller of a webhook waits longer than 30 s.
+const RECEIVING_LIMIT: Duration = Duration::from_secs(35);
+/// Longer than the API server's 90 s: the side that sends must be the one that closes.
+const IDLE_LIMIT: Duration = Duration::from_secs(120);
+/// A client that takes this long over its request gives way before a kept connection does.
+const SLOW: Duration = Duration::from_secs(1);
+/// What a client gets during the drain to finish its headers, or to read its answer.
+const DRAINING_LIMIT: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub struct OpenConnections {
+    tasks: JoinSet<()>,
+    open: HashMap<Id, (Activity, AbortHandle)>,
+}
+
+impl OpenConnections {
+    pub fn len(&self) -> usize {
+        self.open.len()
+    }
+
+    pub fn spawn(&mut self, activity: Activity, task: impl Future<Output = ()> + Send + 'static) {
+        let handle = self.tasks.spawn(task);
+        self.open.insert(handle.id(), (activity, handle));
+    }
+
+    /// Waits for a connection to end and forgets it. `None` when there are none.
+    pub async fn reap(&mut self) -> Option<()> {
+        let ended = self.tasks.join_next_with_id().await?;
+        self.open.remove(&ended.map_or_else(|aborted| aborted.id(), |(id, ())| id));
+        Some(())
+    }
+
+    /// Closes the connections that have kept us waiting for too long.
+    pub fn sweep(&mut self, draining: bool) {
+        let now = Instant::now();
+        for (activity, task) in self.open.values() {
+            let (phase, lasted) = activity.at(now);
+            let limit = match phase {
+                Phase::Handling => continue,
+                Phase::Receiving => RECEIVING_LIMIT,
+                Phase::Opening | Phase::Idle if draining => DRAINING_LIMIT,
+                Phase::Opening => OPENING_LIMIT,
+                Phase::Idle => IDLE_LIMIT,
+            };
+            if lasted >= limit {
+                task.abort();
+            }
+        }
+    }
+
+    /// Closes the slowest client, or else the longest idle. False if all wait for a handler.
+    pub fn evict(&mut self) -> bool {
+        let now = Instant::now();
+        let candidates = self.open.iter().filter_map(|(id, (activity, _))| {
+            let (phase, lasted) = activity.at(now);
+            let slow = phase != Phase::Idle && lasted >= SLOW;
+            (phase != Phase::Handling).then_some(((slow, lasted), *id))
+        });
+        let victim = candidates.max_by_key(|(rank, _)| *rank);
+        victim.and_then(|(_, id)| self.open.remove(&id)).map(|(_, task)| task.abort()).is_some()
+    }
+}
