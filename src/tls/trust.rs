@@ -1,0 +1,151 @@
+//! Whether the API server would accept a served chain, checked in Go's order.
+
+use std::sync::{Arc, LazyLock};
+
+use jiff::Timestamp;
+use rustls::pki_types::CertificateDer;
+
+use super::{
+    bundle,
+    certificate::{CertInfo, Certificate},
+    chain::{self, Fault, GoodSignatures, Search},
+    signature::{KeyKind, MAX_RSA_BITS},
+};
+use crate::model::{Code, text};
+
+static SYSTEM: LazyLock<Trust> = LazyLock::new(|| {
+    let roots = rustls_native_certs::load_native_certs().certs;
+    Trust::new(roots.iter().filter_map(|der| Certificate::parse(der).ok()).collect(), true)
+});
+
+/// The anchors of one caBundle. Clones share them, and the memory of verified signatures.
+#[derive(Clone, Debug)]
+pub struct Trust {
+    anchors: Arc<[Certificate]>,
+    is_system: bool,
+    signatures: Arc<GoodSignatures>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verified {
+    pub leaf: CertInfo,
+    /// Up to the anchor. Empty if the leaf itself is in the bundle.
+    pub issuers: Vec<CertInfo>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rejection {
+    /// `ProbeInconclusive` where Go can verify what we cannot.
+    pub code: Code,
+    pub reason: String,
+    pub leaf: Option<Box<CertInfo>>,
+}
+
+impl Trust {
+    /// An empty bundle stands for the system's roots. The error is a clause: "it holds no PEM block".
+    pub fn from_bundle(pem: &[u8]) -> Result<Self, String> {
+        if pem.is_empty() {
+            return Ok(SYSTEM.clone());
+        }
+        Ok(Self::new(bundle::read(pem)?, false))
+    }
+
+    fn new(anchors: Vec<Certificate>, is_system: bool) -> Self {
+        Self { anchors: anchors.into(), is_system, signatures: Arc::default() }
+    }
+
+    /// The bundle's certificates; none for the system's roots.
+    pub fn anchors(&self) -> Vec<CertInfo> {
+        self.anchors.iter().filter(|_| !self.is_system).map(|a| a.info.clone()).collect()
+    }
+
+    pub fn verify(
+        &self,
+        chain: &[CertificateDer<'_>],
+        host: &str,
+        now: Timestamp,
+    ) -> Result<Verified, Rejection> {
+        let reject = |Fault { code, reason }, leaf: Option<&Certificate>| Rejection {
+            code,
+            reason,
+            leaf: leaf.map(|leaf| Box::new(leaf.info.clone())),
+        };
+        let served = parse_served(chain).map_err(|fault| reject(fault, None))?;
+        let Some((leaf, intermediates)) = served.split_first() else {
+            return Err(reject(Fault::untrusted("The server sent no certificate.".into()), None));
+        };
+        let path = chain::check_validity(leaf, "serving", now)
+            .and_then(|()| check_host(leaf, host))
+            .and_then(|()| {
+                Search::new(&self.anchors, intermediates, &self.signatures, now).run(leaf).map_err(
+                    |f| f.unwrap_or_else(|| self.unknown_issuer(leaf, intermediates, host)),
+                )
+            })
+            .map_err(|fault| reject(fault, Some(leaf)))?;
+        let issuers = path.iter().skip(1).map(|issuer| issuer.info.clone()).collect();
+        Ok(Verified { leaf: leaf.info.clone(), issuers })
+    }
+
+    fn unknown_issuer(&self, leaf: &Certificate, served: &[Certificate], host: &str) -> Fault {
+        let top = served.iter().fold(leaf, |child, next| {
+            if next.raw_subject == child.raw_issuer { next } else { child }
+        });
+        let issued = format!("The served certificate goes back to \"{}\"", top.info.issuer);
+        // No public CA signs for a Service's name, so its verdict needs no list of them.
+        if self.anchors.is_empty() && !host.ends_with(".svc") {
+            return Fault::inconclusive(format!(
+                "{issued}. The caBundle is empty, and admitwatch has no system roots to try."
+            ));
+        }
+        let namesake = self.anchors.iter().find(|anchor| anchor.raw_subject == top.raw_issuer);
+        Fault::untrusted(match namesake {
+            _ if self.is_system => {
+                format!("{issued}, which is no public CA, and the caBundle is empty.")
+            }
+            Some(anchor) => format!(
+                "{issued}, but the caBundle's CA of that name, valid from {}, has another key.",
+                anchor.info.not_before
+            ),
+            None => {
+                let subjects = self.anchors.iter().map(|a| format!("\"{}\"", a.info.subject));
+                format!("{issued}, but the caBundle holds only {}.", text::list(subjects, 3))
+            }
+        })
+    }
+}
+
+/// Go refuses the handshake over any served certificate, even one that no chain needs.
+fn parse_served(chain: &[CertificateDer<'_>]) -> Result<Vec<Certificate>, Fault> {
+    let parse = |der: &[u8]| {
+        let certificate = Certificate::parse(der)?;
+        match certificate.key.kind {
+            KeyKind::Rsa { bits } if bits > MAX_RSA_BITS => Err("its RSA key is too large"),
+            _ => Ok(certificate),
+        }
+    };
+    let fault = |position: usize, why| Fault {
+        code: Code::TlsHandshakeFailed,
+        reason: format!(
+            "The API server cannot parse certificate {position} of the served chain: {why}."
+        ),
+    };
+    chain.iter().zip(1..).map(|(der, n)| parse(der).map_err(|why| fault(n, why))).collect()
+}
+
+fn check_host(leaf: &Certificate, host: &str) -> Result<(), Fault> {
+    if leaf.extensions.names.iter().any(|name| name.covers(host)) {
+        return Ok(());
+    }
+    let has = match leaf.info.names.as_slice() {
+        [] => format!(
+            "has no subject alternative names, and its subject \"{}\" does not count",
+            leaf.info.subject
+        ),
+        names if names.iter().any(|name| name == host) => {
+            "lists it as the wrong kind of name: DNS for an IP address, or the reverse".to_owned()
+        }
+        names => format!("is valid only for {}", text::list(names, 6)),
+    };
+    let reason = format!("The API server asks for {host}, but the certificate {has}.");
+    Err(Fault { code: Code::CertNameMismatch, reason })
+}
