@@ -7,8 +7,8 @@ mod chain;
 mod client;
 mod constraints;
 mod key_pair;
-mod reload;
 mod names;
+mod reload;
 mod signature;
 mod trust;
 

@@ -1,0 +1,244 @@
+//! Staging a whole webhook: namespaces, pods, Service and configuration.
+
+use std::{net::SocketAddr, sync::Arc, thread, time::Duration};
+
+use serde_json::{Value, json};
+
+use super::{
+    Answer, Call, Cert, Cluster, POD_PORT, Pod, Replica, Reply, Transport, Written, base64, merge,
+    wait_until,
+};
+
+/// A sound webhook, to be changed and then installed. `Hook::new("x")` stands for:
+///
+/// - validating configuration `x`, with webhook `x.example.com`: fails closed, 10 s, path `/admit`;
+/// - which intercepts CREATE of ConfigMaps in namespace `x` alone;
+/// - Service `webhook` in namespace `x-system`, from port 443 to the pods' port named `https`;
+/// - pod `webhook-0`, labelled `app=webhook`, which allows everything on port 8443.
+pub struct Hook {
+    pub name: String,
+    pub ca: Cert,
+    pods: Vec<Pod>,
+    transport: Option<Transport>,
+    answer: Answer,
+    by_url: bool,
+    service: Option<Value>,
+    webhook: Value,
+    configuration: Value,
+}
+
+/// A webhook's `rules`, for every version of one resource.
+pub fn rules(operation: &str, group: &str, resource: &str) -> Value {
+    json!([{
+        "operations": [operation], "apiGroups": [group], "apiVersions": ["*"], "resources": [resource],
+    }])
+}
+
+impl Hook {
+    pub fn new(name: &str) -> Self {
+        let ca = Cert::ca(&format!("{name}-ca"));
+        let namespace = format!("{name}-system");
+        Self {
+            name: name.into(),
+            pods: vec![Pod::default()],
+            transport: None,
+            answer: Arc::new(Reply::allow),
+            by_url: false,
+            service: Some(json!({
+                "apiVersion": "v1", "kind": "Service",
+                "metadata": {"name": "webhook", "namespace": namespace},
+                "spec": {
+                    "selector": {"app": "webhook"},
+                    "ports": [{"name": "https", "port": 443, "targetPort": "https"}],
+                },
+            })),
+            webhook: json!({
+                "name": format!("{name}.example.com"),
+                "admissionReviewVersions": ["v1"], "sideEffects": "None",
+                "rules": rules("CREATE", "", "configmaps"),
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}},
+                "clientConfig": {
+                    "service": {"name": "webhook", "namespace": namespace, "path": "/admit"},
+                    "caBundle": base64(&ca.pem),
+                },
+            }),
+            configuration: json!({
+                "apiVersion": "admissionregistration.k8s.io/v1",
+                "kind": "ValidatingWebhookConfiguration", "metadata": {"name": name},
+            }),
+            ca,
+        }
+    }
+
+    /// The name that its certificate must have.
+    pub fn host(&self) -> String {
+        if self.by_url {
+            return self.pods[0].address.to_string();
+        }
+        format!("webhook.{}-system.svc", self.name)
+    }
+
+    pub fn replicas(self, count: usize) -> Self {
+        self.pods((0..count).map(|_| Pod::default()))
+    }
+
+    pub fn pods(self, pods: impl IntoIterator<Item = Pod>) -> Self {
+        Self { pods: pods.into_iter().collect(), ..self }
+    }
+
+    pub fn answer(self, answer: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
+        Self { answer: Arc::new(answer), ..self }
+    }
+
+    pub fn transport(self, transport: impl Into<Transport>) -> Self {
+        Self { transport: Some(transport.into()), ..self }
+    }
+
+    /// Serves the certificate that `make` gives for the hook's CA and host.
+    pub fn cert(self, make: impl FnOnce(&Cert, &str) -> Cert) -> Self {
+        let cert = make(&self.ca, &self.host());
+        self.transport(&cert)
+    }
+
+    pub fn ca_bundle(self, pem: impl AsRef<[u8]>) -> Self {
+        self.webhook(json!({"clientConfig": {"caBundle": base64(pem)}}))
+    }
+
+    pub fn mutating(self) -> Self {
+        self.configuration(json!({"kind": "MutatingWebhookConfiguration"}))
+    }
+
+    pub fn timeout(self, seconds: u32) -> Self {
+        self.webhook(json!({"timeoutSeconds": seconds}))
+    }
+
+    pub fn fail_open(self) -> Self {
+        self.webhook(json!({"failurePolicy": "Ignore"}))
+    }
+
+    /// Called at its first pod's address, with no Service. Set the pods first.
+    pub fn by_url(self) -> Self {
+        let url = format!("https://{}/admit", SocketAddr::new(self.pods[0].address, POD_PORT));
+        Self { by_url: true, service: None, ..self }
+            .webhook(json!({"clientConfig": {"service": null, "url": url}}))
+    }
+
+    pub fn without_service(self) -> Self {
+        Self { service: None, ..self }
+    }
+
+    /// A merge patch for the Service's `spec`.
+    pub fn service(mut self, changes: Value) -> Self {
+        merge(&mut self.service.as_mut().unwrap()["spec"], changes);
+        self
+    }
+
+    /// A merge patch for the webhook's entry in its configuration.
+    pub fn webhook(mut self, changes: Value) -> Self {
+        merge(&mut self.webhook, changes);
+        self
+    }
+
+    /// A merge patch for the configuration, such as its labels.
+    pub fn configuration(mut self, changes: Value) -> Self {
+        merge(&mut self.configuration, changes);
+        self
+    }
+
+    /// Returns once the endpoints exist. The servers stop when the result is dropped.
+    #[must_use]
+    pub fn install(self, cluster: &Cluster) -> Staged<'_> {
+        let staged = self.install_backend(cluster);
+        cluster.create(&staged.configuration);
+        // Nothing tells when the API server's own cache has the configuration.
+        thread::sleep(Duration::from_millis(300));
+        staged
+    }
+
+    /// All but the configuration, which is left in `Staged::configuration` for the test to use.
+    #[must_use]
+    pub fn install_backend(mut self, cluster: &Cluster) -> Staged<'_> {
+        let host = self.host();
+        let namespace = format!("{}-system", self.name);
+        cluster.create_namespace(&self.name);
+        cluster.create_namespace(&namespace);
+        self.configuration["webhooks"] = json!([self.webhook]);
+        let mut staged = Staged {
+            transport: self.transport.unwrap_or_else(|| (&self.ca.issue(&[&host])).into()),
+            answer: self.answer,
+            cluster,
+            name: self.name,
+            namespace,
+            host,
+            ca: self.ca,
+            replicas: Vec::new(),
+            service: Value::Null,
+            configuration: self.configuration,
+        };
+        self.pods.into_iter().for_each(|pod| staged.add_replica(pod));
+        if let Some(service) = self.service {
+            staged.service = cluster.create(&service);
+            staged.wait_for_endpoints();
+        }
+        staged
+    }
+}
+
+pub struct Staged<'a> {
+    /// Of the configuration, and of the namespace whose writes it intercepts.
+    pub name: String,
+    /// Where its Service and pods are.
+    pub namespace: String,
+    pub host: String,
+    pub ca: Cert,
+    pub replicas: Vec<Replica>,
+    /// Null where there is none.
+    pub service: Value,
+    pub configuration: Value,
+    cluster: &'a Cluster,
+    transport: Transport,
+    answer: Answer,
+}
+
+impl Staged<'_> {
+    /// Creates a ConfigMap that the webhook intercepts.
+    pub fn write(&self) -> Written {
+        self.cluster.write_in(&self.name)
+    }
+
+    pub fn set_answer(&self, answer: impl Fn(&Call) -> Reply + Clone + Send + Sync + 'static) {
+        self.replicas.iter().for_each(|replica| replica.server.set_answer(answer.clone()));
+    }
+
+    /// What every replica was asked, by anybody.
+    pub fn calls(&self) -> Vec<Call> {
+        self.replicas.iter().flat_map(|replica| replica.server.calls()).collect()
+    }
+
+    /// Applies a merge patch to the webhook's entry in its configuration.
+    pub fn patch_webhook(&self, changes: Value) {
+        let mut webhook = self.cluster.get(&self.configuration)["webhooks"][0].take();
+        merge(&mut webhook, changes);
+        self.cluster.patch(&self.configuration, json!({"webhooks": [webhook]}));
+    }
+
+    pub fn add_replica(&mut self, pod: Pod) {
+        let name = format!("webhook-{}", self.replicas.len());
+        let id = (self.namespace.as_str(), name.as_str());
+        self.replicas.push(pod.start(self.cluster, id, &self.transport, &self.answer));
+    }
+
+    /// The pods exist before the Service does, so the controllers' first results are complete.
+    fn wait_for_endpoints(&self) {
+        let spec = &self.service["spec"];
+        if spec["selector"].is_null() || spec["type"] == "ExternalName" {
+            return;
+        }
+        let (api, namespace) = (&self.cluster.api, &self.namespace);
+        let slices = format!("/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices");
+        wait_until("the Service has its endpoints", || {
+            api.is_ok(&format!("/api/v1/namespaces/{namespace}/endpoints/webhook"))
+                && api.get(&slices).json()["items"][0].is_object()
+        });
+    }
+}

@@ -1,0 +1,5 @@
+//! Tests of the built binary, a file per topic. `harness` says how to write one.
+
+pub mod harness;
+
+mod control_plane;
