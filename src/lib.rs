@@ -6,6 +6,7 @@
 mod admission;
 mod model;
 
+mod matching;
 mod tls;
 
 mod server;

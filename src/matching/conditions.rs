@@ -1,0 +1,173 @@
+//! A webhook's `matchConditions`.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use cel::{Context, ExecutionError, IdedExpr};
+use moka::sync::Cache;
+use serde_json::Value;
+
+use super::{
+    Match, Request,
+    expression::{self, ENVIRONMENT, STEP},
+    knowledge::Knowledge,
+};
+use crate::model::MatchCondition;
+
+const MAX_LOOP_STEPS: usize = 2000;
+
+/// Parsing costs a hundred times more than evaluating, and the same conditions come again and again.
+static PARSED: LazyLock<Cache<String, Option<Arc<IdedExpr>>>> = LazyLock::new(|| Cache::new(4096));
+
+/// One false condition decides. An error is a `Maybe`: it may come from what we do not know, and
+/// if it is real, the API server refuses the write under `failurePolicy: Fail`.
+pub fn hold(conditions: &[MatchCondition], request: &Request, converted: bool) -> Match {
+    let knowledge = Knowledge { request, converted };
+    conditions.iter().fold(Match::Yes, |so_far, condition| {
+        so_far.and_then(|| {
+            evaluate(&condition.expression, &knowledge).map_or(Match::Maybe, Match::from)
+        })
+    })
+}
+
+fn evaluate(source: &str, knowledge: &Knowledge<'_>) -> Option<bool> {
+    let parsed = PARSED.get_with_by_ref(source, || expression::parse(source).map(Arc::new))?;
+    let mut tree = IdedExpr::clone(&parsed);
+    expression::blank_unsettled(&mut tree, knowledge);
+
+    let mut context = Context::with_env(ENVIRONMENT.clone());
+    for name in tree.references().variables() {
+        if let Some(value) = knowledge.variable(name) {
+            context.add_variable_from_value(name, to_cel(value));
+        }
+    }
+    let steps = AtomicUsize::new(0);
+    let step = move |go_on: bool| match steps.fetch_add(1, Ordering::Relaxed) {
+        ..MAX_LOOP_STEPS => Ok(go_on),
+        _ => Err(ExecutionError::function_error(STEP, "too many steps")),
+    };
+    context.add_function(STEP, step).ok()?;
+
+    // The expression is foreign input to an interpreter that does not promise never to panic.
+    match catch_unwind(AssertUnwindSafe(|| context.resolve(&tree))) {
+        Ok(Ok(cel::Value::Bool(holds))) => Some(holds),
+        _ => None,
+    }
+}
+
+/// The crate's own conversion makes positive numbers unsigned, where Kubernetes has signed ones.
+fn to_cel(value: Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(flag) => flag.into(),
+        Value::String(text) => text.into(),
+        Value::Number(number) => match number.as_i64() {
+            Some(whole) => whole.into(),
+            None => number.as_f64().into(),
+        },
+        Value::Array(items) => items.into_iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::Object(fields) => {
+            let fields = fields.into_iter().map(|(key, value)| (key, to_cel(value)));
+            fields.collect::<std::collections::HashMap<_, _>>().into()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{Match::*, *};
+    use crate::{
+        matching::User,
+        model::{ApiResource, Labels, Operation},
+    };
+
+    fn pod() -> Request {
+        let pods = ApiResource::new("", "v1", "pods", "Pod", true);
+        Request { namespace: Some("shop".into()), ..Request::new(pods, Operation::Create) }
+    }
+
+    fn verdict(expressions: &[&str], request: &Request) -> Match {
+        let condition = |e: &&str| MatchCondition { name: "c".into(), expression: (*e).into() };
+        hold(&expressions.iter().map(condition).collect::<Vec<_>>(), request, false)
+    }
+
+    #[test]
+    fn a_verdict_rests_only_on_what_the_request_settles() {
+        let sketch = pod().with_labels(&Labels::from([("app".into(), "web".into())]));
+        let whole = Request {
+            name: "web".into(),
+            object: Some(json!({
+                "metadata": {"labels": {"app": "web"}},
+                "spec": {"priority": 5, "containers": [{"name": "main"}]},
+            })),
+            user: Some(User { name: "ada".into(), groups: vec!["dev".into()] }),
+            ..pod()
+        };
+        // The verdicts for any pod, for one with known labels, and for a whole one by a known user.
+        for (expression, expected) in [
+            ("request.namespace != 'shop'", [No, No, No]),
+            ("object.metadata.namespace.startsWith('sh')", [Yes, Yes, Yes]),
+            ("request.resource.group == '' && !request.dryRun", [Yes, Yes, Yes]),
+            ("object != null && oldObject == null", [Yes, Yes, Yes]),
+            ("has(request.subResource)", [No, No, No]),
+            ("object.metadata.labels['app'] == 'db'", [Maybe, No, No]),
+            ("'tier' in object.metadata.labels", [Maybe, No, No]),
+            ("object.metadata.?labels[?'tier'].orValue('') == ''", [Maybe, Yes, Yes]),
+            ("object.metadata.labels.exists(k, k.matches('^a'))", [Maybe, Yes, Yes]),
+            ("has(object.metadata.annotations)", [Maybe, Maybe, No]),
+            ("'annotations' in object.metadata", [Maybe, Maybe, No]),
+            ("object.?spec.?hostNetwork.orValue(false)", [Maybe, Maybe, No]),
+            ("[object].all(o, !has(o.spec))", [Maybe, Maybe, No]),
+            ("object.spec.priority - 6 < 0", [Maybe, Maybe, Yes]),
+            ("object.spec.containers.filter(c, c.name == 'main').size() == 1", [Maybe, Maybe, Yes]),
+            ("request.name.upperAscii() == 'WEB'", [Maybe, Maybe, Yes]),
+            ("!('dev' in request.userInfo.groups)", [Maybe, Maybe, No]),
+            ("has(request.userInfo.extra)", [Maybe, Maybe, Maybe]),
+            ("object.spec.restartPolicy == 'Always'", [Maybe, Maybe, Maybe]),
+            ("authorizer.group('').resource('pods').check('get').allowed()", [Maybe, Maybe, Maybe]),
+            ("quantity('1Gi').isInteger() && request.operation == 'DELETE'", [No, No, No]),
+            ("isURL('x') || request.operation == 'CREATE'", [Yes, Yes, Yes]),
+            ("request.namespace", [Maybe, Maybe, Maybe]),
+        ] {
+            let got = [&pod(), &sketch, &whole].map(|request| verdict(&[expression], request));
+            assert_eq!(got, expected, "{expression}");
+        }
+    }
+
+    #[test]
+    fn one_false_condition_outweighs_errors() {
+        assert_eq!(verdict(&["1 / 0 == 1", "false"], &pod()), No);
+        assert_eq!(verdict(&["true", "1 / 0 == 1"], &pod()), Maybe);
+    }
+
+    #[test]
+    fn malformed_and_boundless_expressions_are_unknown() {
+        let nested = |open: &str, core: &str, close: &str, levels| {
+            format!("{}{core}{}", open.repeat(levels), close.repeat(levels))
+        };
+        for expression in [
+            String::new(),
+            "'unclosed ( \u{0}".into(),
+            nested("(", "true", ")", 5000),
+            nested("[", "true", "]", 5000),
+            nested("", "object", ".a", 5000),
+            nested("", "1 == 1", " + 1", 3000),
+            nested("true ? true : ", "true", "", 1000),
+            nested("[0,1,2,3,4,5,6,7,8,9].all(x, ", "true", ")", 9),
+            nested("", "['a']", ".map(x, x + x + x + x)", 20) + " != []",
+            nested("", "'a'", ".replace('a', 'aaaaaaaa')", 20) + " != ''",
+            format!("'{}' != ''", "a".repeat(100_000)),
+        ] {
+            assert_eq!(verdict(&[&expression], &pod()), Maybe, "{expression:.60}");
+        }
+        assert_eq!(verdict(&[&nested("!(", "true", ")", 30)], &pod()), Yes);
+        assert_eq!(verdict(&[&nested("", "true", " && true", 500)], &pod()), Yes);
+    }
+}

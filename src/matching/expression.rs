@@ -1,0 +1,144 @@
+//! A CEL expression, parsed within limits and cut down to what a request settles.
+//!
+//! An unsettled part is replaced by a name that is never bound. That makes it an error, which CEL's
+//! `&&` and `||` treat as "unknown": `false && unknown` is still false.
+
+use std::{
+    sync::{Arc, LazyLock},
+    thread,
+};
+
+use cel::{
+    Env, IdedExpr,
+    common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators},
+};
+
+use super::knowledge::Knowledge;
+
+const MAX_BYTES: usize = 16 * 1024;
+const MAX_DEPTH: u16 = 32;
+/// The generated parser needs far more stack per level than the evaluation does.
+const PARSER_STACK_BYTES: usize = 16 << 20;
+
+/// The function that every step of a loop calls, so that the evaluation can be stopped.
+pub const STEP: &str = "@step";
+
+/// Kubernetes' own libraries (`quantity`, `url`, `authorizer` and so on) are missing, hence unknown.
+pub static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut environment = Env::stdlib();
+    if let Err(error) = environment.add_extension(cel::extensions::strings) {
+        tracing::warn!(%error, "match conditions with string functions will count as unknown");
+    }
+    Arc::new(environment)
+});
+
+/// `None` for what is malformed or beyond the limits.
+pub fn parse(source: &str) -> Option<IdedExpr> {
+    if source.len() > MAX_BYTES {
+        return None;
+    }
+    let parse = || {
+        let parser = ENVIRONMENT.parser().enable_ident_escape_syntax(true);
+        let mut tree = parser.max_recursion_depth(MAX_DEPTH).parse(source).ok()?;
+        bound(&mut tree, 0, &mut 0).then_some(tree)
+    };
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().stack_size(PARSER_STACK_BYTES);
+        thread.spawn_scoped(scope, parse).ok()?.join().ok()?
+    })
+}
+
+/// Meters the loops. Returns false where depth or memory would still be unbounded: each operation
+/// that can multiply a value's size is harmless alone, and exponential in a row.
+fn bound(node: &mut IdedExpr, depth: u16, multipliers: &mut usize) -> bool {
+    match &mut node.expr {
+        Expr::Comprehension(each) => {
+            *multipliers += usize::from(matches!(each.accu_init.expr, Expr::List(_)));
+            let args = vec![std::mem::take(&mut each.loop_cond)];
+            each.loop_cond.expr =
+                Expr::Call(CallExpr { func_name: STEP.into(), target: None, args });
+        }
+        Expr::Call(call) if call.func_name == "format" => return false,
+        Expr::Call(call) if matches!(call.func_name.as_str(), "replace" | "join") => {
+            *multipliers += 1
+        }
+        _ => {}
+    }
+    depth <= MAX_DEPTH
+        && *multipliers <= 1
+        && children(node).into_iter().all(|child| bound(child, depth + 1, multipliers))
+}
+
+/// Replaces every part that reads what the request leaves open.
+pub fn blank_unsettled(node: &mut IdedExpr, knowledge: &Knowledge<'_>) {
+    let settled = match presence_test(node) {
+        Some(path) => Some(knowledge.settles_presence(&path)),
+        None => path(node).map(|path| knowledge.settles(&path)),
+    };
+    match settled {
+        Some(true) => {}
+        Some(false) => node.expr = Expr::Ident("@unknown".into()),
+        None => children(node).into_iter().for_each(|child| blank_unsettled(child, knowledge)),
+    }
+}
+
+/// The names in `a.b`, `a["b"]`, `a.?b` or a chain of them.
+fn path(node: &IdedExpr) -> Option<Vec<&str>> {
+    use operators::{INDEX, OPT_INDEX, OPT_SELECT};
+    match &node.expr {
+        Expr::Ident(name) => Some(vec![name]),
+        Expr::Select(select) if !select.test => field_path(&select.operand, &select.field),
+        Expr::Call(call) => match (call.func_name.as_str(), call.args.as_slice()) {
+            (INDEX | OPT_INDEX | OPT_SELECT, [parent, key]) => match &key.expr {
+                Expr::Literal(LiteralValue::String(key)) => field_path(parent, key.inner()),
+                _ => None,
+            },
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+fn field_path<'a>(parent: &'a IdedExpr, field: &'a str) -> Option<Vec<&'a str>> {
+    let mut names = path(parent)?;
+    names.push(field);
+    Some(names)
+}
+
+/// The path in `has(a.b)`, `a.b == null` or `a.b != null`.
+fn presence_test(node: &IdedExpr) -> Option<Vec<&str>> {
+    use operators::{EQUALS, NOT_EQUALS};
+    match &node.expr {
+        Expr::Select(select) if select.test => field_path(&select.operand, &select.field),
+        Expr::Call(call) => match (call.func_name.as_str(), call.args.as_slice()) {
+            (EQUALS | NOT_EQUALS, [value, null])
+                if null.expr == Expr::Literal(LiteralValue::Null) =>
+            {
+                path(value)
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+fn children(node: &mut IdedExpr) -> Vec<&mut IdedExpr> {
+    let entries = match &mut node.expr {
+        Expr::Unspecified | Expr::Ident(_) | Expr::Literal(_) => return Vec::new(),
+        Expr::Select(select) => return vec![&mut select.operand],
+        Expr::List(list) => return list.elements.iter_mut().collect(),
+        Expr::Call(call) => {
+            return call.target.as_deref_mut().into_iter().chain(&mut call.args).collect();
+        }
+        Expr::Comprehension(each) => {
+            return vec![&mut each.iter_range, &mut each.loop_cond, &mut each.loop_step];
+        }
+        Expr::Map(map) => &mut map.entries,
+        Expr::Struct(message) => &mut message.entries,
+    };
+    let parts = entries.iter_mut().flat_map(|entry| match &mut entry.expr {
+        EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
+        EntryExpr::StructField(field) => vec![&mut field.value],
+    });
+    parts.collect()
+}

@@ -1,0 +1,119 @@
+//! The variables of a match condition, and which parts of them a request settles.
+
+use serde_json::{Value, json};
+
+use super::{Request, request::Object};
+
+pub struct Knowledge<'a> {
+    pub request: &'a Request,
+    /// The webhook gets the object in another version, of which only the metadata can be foreseen.
+    pub converted: bool,
+}
+
+impl Knowledge<'_> {
+    /// Whether the value at a path such as `["request", "namespace"]`, or its absence, is certain.
+    pub fn settles(&self, path: &[&str]) -> bool {
+        match path {
+            ["request", rest @ ..] => self.settles_request(rest),
+            ["object", rest @ ..] => self.settles_object(self.request.new_state(), rest),
+            ["oldObject", rest @ ..] => self.settles_object(self.request.old_state(), rest),
+            // A loop's variable, whose range was settled; or `authorizer`, which is never bound.
+            _ => true,
+        }
+    }
+
+    /// Whether `has()` of the path, or its comparison with null, is certain.
+    pub fn settles_presence(&self, path: &[&str]) -> bool {
+        matches!(path, ["object" | "oldObject"] | ["object" | "oldObject", "metadata"])
+            || path == ["request", "userInfo"]
+            || self.settles(path)
+    }
+
+    fn settles_request(&self, path: &[&str]) -> bool {
+        let request = self.request;
+        match path {
+            ["operation" | "subResource" | "requestSubResource" | "dryRun"] => true,
+            ["requestResource", ..] | ["resource", "resource"] => true,
+            ["resource", ..] => !self.converted,
+            ["requestKind", ..] | ["kind", "kind"] => self.knows_kind(),
+            ["kind", ..] => self.knows_kind() && !self.converted,
+            ["name"] => !request.name.is_empty(),
+            ["namespace"] => self.knows_namespace(),
+            ["userInfo", "username" | "groups", ..] => request.user.is_some(),
+            _ => false,
+        }
+    }
+
+    fn settles_object(&self, object: Object<'_>, path: &[&str]) -> bool {
+        let request = self.request;
+        match (object, path) {
+            (Object::Absent, _) => true,
+            (_, ["kind"]) => self.knows_kind(),
+            (_, ["metadata", "name"]) => !request.name.is_empty(),
+            (_, ["metadata", "namespace"]) => self.knows_namespace(),
+            (Object::Unknown, _) => false,
+            (Object::Known(_), ["metadata", "labels", ..]) => true,
+            (Object::Known(_), ["metadata", ..]) => !request.labels_only,
+            (Object::Known(_), _) => !request.labels_only && !self.converted,
+        }
+    }
+
+    /// A subresource can have a kind of its own, such as Scale.
+    fn knows_kind(&self) -> bool {
+        !self.request.resource.kind.is_empty()
+            && matches!(self.request.subresource.as_str(), "" | "status")
+    }
+
+    fn knows_namespace(&self) -> bool {
+        let request = self.request;
+        request.effective_namespace().is_some()
+            || !(request.resource.namespaced || request.is_for_namespace())
+    }
+
+    pub fn variable(&self, name: &str) -> Option<Value> {
+        match name {
+            "request" => Some(self.admission_request()),
+            "object" => Some(self.object(self.request.new_state())),
+            "oldObject" => Some(self.object(self.request.old_state())),
+            _ => None,
+        }
+    }
+
+    /// Empty strings are left out, as in the API server: `request.namespace` of a Node is an error.
+    fn admission_request(&self) -> Value {
+        let Request { resource: r, subresource, operation, name, user, .. } = self.request;
+        let kind = json!({"group": r.group, "version": r.version, "kind": r.kind});
+        let resource = json!({"group": r.group, "version": r.version, "resource": r.plural});
+        let user = user.as_ref().map(|user| json!({"username": user.name, "groups": user.groups}));
+        let mut fields = json!({
+            "kind": kind, "requestKind": kind, "resource": resource, "requestResource": resource,
+            "subResource": subresource, "requestSubResource": subresource,
+            "name": name, "namespace": self.request.effective_namespace(),
+            "operation": operation.as_str(), "dryRun": false, "userInfo": user.unwrap_or(json!({})),
+        });
+        if let Some(fields) = fields.as_object_mut() {
+            fields.retain(|_, value| !value.is_null() && value != "");
+        }
+        fields
+    }
+
+    /// The object with what the API server fills in from the request's path.
+    fn object(&self, object: Object<'_>) -> Value {
+        let mut fields = match object {
+            Object::Absent => return Value::Null,
+            Object::Unknown => serde_json::Map::new(),
+            Object::Known(object) => object.as_object().cloned().unwrap_or_default(),
+        };
+        let request = self.request;
+        fields.entry("kind").or_insert_with(|| json!(request.resource.kind));
+        if let Value::Object(metadata) = fields.entry("metadata").or_insert_with(|| json!({})) {
+            metadata.insert("name".into(), json!(request.name));
+            match request.namespace.as_ref().filter(|_| request.resource.namespaced) {
+                Some(namespace) => metadata.insert("namespace".into(), json!(namespace)),
+                None => metadata.remove("namespace"),
+            };
+            metadata.retain(|_, value| !value.is_null() && *value != json!({}));
+        }
+        Value::Object(fields)
+    }
+}
