@@ -1,0 +1,5 @@
+# Admits callers of the TLS port from chosen namespaces only.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - network-policy.yaml

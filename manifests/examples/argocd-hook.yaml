@@ -1,0 +1,45 @@
+# Add this to an Argo CD application's manifests: a sync then starts only once the gate is open.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: admitwatch-gate
+  annotations:
+    argocd.argoproj.io/hook: PreSync
+    argocd.argoproj.io/sync-wave: "-100"
+    argocd.argoproj.io/hook-delete-policy: BeforeHookCreation,HookSucceeded
+spec:
+  backoffLimit: 0
+  # A broken webhook can keep this Job's own pod from being created. That must end in a failure too.
+  activeDeadlineSeconds: 120
+  template:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: gate
+          image: curlimages/curl:8.11.1
+          env:
+            - name: NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+          command:
+            - curl
+            - --silent
+            - --show-error
+            - --fail-with-body
+            - --max-time
+            - "75"
+            # The default certificate is self-signed, and no token is sent. See docs/gate.md.
+            - --insecure
+            - https://admitwatch.admitwatch.svc/gate?namespace=$(NAMESPACE)&wait=60s
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]

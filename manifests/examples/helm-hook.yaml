@@ -1,0 +1,45 @@
+# Put this into a chart's templates/: Helm then stops before it has changed the release's objects.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: "{{ .Release.Name }}-gate"
+  annotations:
+    helm.sh/hook: pre-install,pre-upgrade
+    helm.sh/hook-weight: "-100"
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  backoffLimit: 0
+  # A broken webhook can keep this Job's own pod from being created. That must end in a failure too.
+  activeDeadlineSeconds: 120
+  template:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: gate
+          image: curlimages/curl:8.11.1
+          env:
+            - name: NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+          command:
+            - curl
+            - --silent
+            - --show-error
+            - --fail-with-body
+            - --max-time
+            - "75"
+            # The default certificate is self-signed, and no token is sent. See docs/gate.md.
+            - --insecure
+            - https://admitwatch.admitwatch.svc/gate?namespace=$(NAMESPACE)&wait=60s
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]

@@ -1,0 +1,133 @@
+# promtool test rules manifests/monitoring/alerts.test.yaml
+rule_files: [alerts.yaml]
+tests:
+  - name: two replicas page once for a fail-closed webhook, and stop when it is mended
+    interval: 1m
+    input_series:
+      - series: admitwatch_webhook_status{instance="a", webhook="w", failure_policy="Fail", status="failing"}
+        values: 0 1x4 0x5
+      - series: admitwatch_webhook_status{instance="b", webhook="w", failure_policy="Fail", status="failing"}
+        values: 0 1x4 0x5
+    alert_rule_test:
+      - { eval_time: 1m, alertname: AdmitwatchWebhookDown }
+      - eval_time: 2m
+        alertname: AdmitwatchWebhookDown
+        exp_alerts:
+          - exp_labels: { severity: critical, webhook: w, failure_policy: Fail, status: failing }
+            exp_annotations:
+              summary: w is down, and the requests that it intercepts are refused.
+              runbook_url: docs/metrics.md#admitwatchwebhookdown
+      - { eval_time: 7m, alertname: AdmitwatchWebhookDown }
+
+  - name: a fail-open webhook warns, and does not page
+    interval: 1m
+    input_series:
+      - series: admitwatch_webhook_status{instance="a", webhook="w", failure_policy="Ignore", status="failing"}
+        values: 1x10
+    alert_rule_test:
+      - { eval_time: 6m, alertname: AdmitwatchWebhookDown }
+      - eval_time: 6m
+        alertname: AdmitwatchWebhookFailingOpen
+        exp_alerts:
+          - exp_labels: { severity: warning, webhook: w, failure_policy: Ignore, status: failing }
+            exp_annotations:
+              summary: w is down, and writes pass unchecked.
+              runbook_url: docs/metrics.md#admitwatchwebhookfailingopen
+
+  - name: degraded warns, unless the other replica already calls it failing
+    interval: 1m
+    input_series:
+      - series: admitwatch_webhook_status{instance="a", webhook="w", failure_policy="Fail", status="degraded"}
+        values: 1x10
+      - series: admitwatch_webhook_status{instance="b", webhook="w", failure_policy="Fail", status="failing"}
+        values: 0x6 1x3
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: AdmitwatchWebhookDegraded
+        exp_alerts:
+          - exp_labels: { severity: warning, webhook: w, failure_policy: Fail, status: degraded }
+            exp_annotations:
+              summary: Some calls to w fail.
+              runbook_url: docs/metrics.md#admitwatchwebhookdegraded
+      - { eval_time: 9m, alertname: AdmitwatchWebhookDegraded }
+
+  - name: lasting warnings alert once each
+    interval: 1m
+    input_series:
+      - series: admitwatch_webhook_finding{instance="a", webhook="slow", code="latency-near-timeout", severity="warning"}
+        values: 1x20
+      - series: admitwatch_webhook_finding{instance="b", webhook="slow", code="latency-near-timeout", severity="warning"}
+        values: 1x20
+      - series: admitwatch_webhook_finding{instance="a", webhook="blip", code="latency-near-timeout", severity="warning"}
+        values: _x12 1x2 stale
+      - series: admitwatch_webhook_finding{instance="a", webhook="old", code="cert-expiring", severity="warning"}
+        values: 1x20
+    alert_rule_test:
+      - eval_time: 14m
+        alertname: AdmitwatchLatencyNearTimeout
+        exp_alerts:
+          - exp_labels: { severity: warning, webhook: slow, code: latency-near-timeout }
+            exp_annotations:
+              summary: slow takes 80% of its timeout, or more, to answer.
+              runbook_url: docs/metrics.md#admitwatchlatencyneartimeout
+      - eval_time: 16m
+        alertname: AdmitwatchCertificateExpiring
+        exp_alerts:
+          - exp_labels: { severity: warning, webhook: old, code: cert-expiring }
+            exp_annotations:
+              summary: The certificate of old, or its CA, expires soon.
+              runbook_url: docs/metrics.md#admitwatchcertificateexpiring
+
+  - name: unknown is reported only where no replica can tell
+    interval: 1m
+    input_series:
+      - series: admitwatch_webhook_status{instance="a", webhook="w", status="unknown"}
+        values: 1x40
+      - series: admitwatch_webhook_status{instance="b", webhook="w", status="healthy"}
+        values: 0x35 1x5
+    alert_rule_test:
+      - eval_time: 31m
+        alertname: AdmitwatchWebhookUnknown
+        exp_alerts:
+          - exp_labels: { severity: info, webhook: w, status: unknown }
+            exp_annotations:
+              summary: admitwatch cannot tell whether w works.
+              runbook_url: docs/metrics.md#admitwatchwebhookunknown
+      - { eval_time: 38m, alertname: AdmitwatchWebhookUnknown }
+
+  - name: a stale replica blames no webhook, and staleness alerts once both have it
+    interval: 1m
+    input_series:
+      - series: admitwatch_webhook_status{instance="a", webhook="w", failure_policy="Fail", status="failing"}
+        values: 1x20
+      - series: admitwatch_report_stale{instance="a"}
+        values: 1x20
+      - series: admitwatch_report_stale{instance="b"}
+        values: 0x9 1x10
+    alert_rule_test:
+      - { eval_time: 9m, alertname: AdmitwatchWebhookDown }
+      - { eval_time: 9m, alertname: AdmitwatchStale }
+      - eval_time: 16m
+        alertname: AdmitwatchStale
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: No replica of admitwatch has a fresh report, so its gate is closed.
+              runbook_url: docs/metrics.md#admitwatchstale
+
+  - name: absent only once the last replica has gone
+    interval: 1m
+    input_series:
+      - series: admitwatch_gate_open{instance="a"}
+        values: 1 stale
+      - series: admitwatch_gate_open{instance="b"}
+        values: 0x9 stale
+    alert_rule_test:
+      - { eval_time: 9m, alertname: AdmitwatchAbsent }
+      - eval_time: 16m
+        alertname: AdmitwatchAbsent
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: No replica of admitwatch can be scraped, so no webhook is being watched.
+              runbook_url: docs/metrics.md#admitwatchabsent

@@ -1,0 +1,85 @@
+# Every rule aggregates the replicas away, so that two of them page once, and keeps `cluster`, where
+# a fleet adds that label. A stale replica's verdicts are old, so they raise nothing.
+groups:
+  - name: admitwatch
+    rules:
+      - record: webhook:admitwatch_webhook_status:max
+        expr: |
+          max by (cluster, kind, configuration, webhook, failure_policy, status) (
+            admitwatch_webhook_status == 1
+            unless on (cluster, job, instance) admitwatch_report_stale == 1
+          )
+      - record: webhook:admitwatch_webhook_finding:max
+        expr: |
+          max by (cluster, kind, configuration, webhook, code) (
+            admitwatch_webhook_finding == 1
+            unless on (cluster, job, instance) admitwatch_report_stale == 1
+          )
+      - alert: AdmitwatchWebhookDown
+        expr: webhook:admitwatch_webhook_status:max{status="failing", failure_policy="Fail"}
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.webhook }} is down, and the requests that it intercepts are refused."
+          runbook_url: docs/metrics.md#admitwatchwebhookdown
+      - alert: AdmitwatchWebhookFailingOpen
+        expr: webhook:admitwatch_webhook_status:max{status="failing", failure_policy="Ignore"}
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.webhook }} is down, and writes pass unchecked."
+          runbook_url: docs/metrics.md#admitwatchwebhookfailingopen
+      - alert: AdmitwatchWebhookDegraded
+        expr: |
+          webhook:admitwatch_webhook_status:max{status="degraded"}
+          unless ignoring (status) webhook:admitwatch_webhook_status:max{status="failing"}
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Some calls to {{ $labels.webhook }} fail."
+          runbook_url: docs/metrics.md#admitwatchwebhookdegraded
+      - alert: AdmitwatchLatencyNearTimeout
+        expr: webhook:admitwatch_webhook_finding:max{code="latency-near-timeout"}
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.webhook }} takes 80% of its timeout, or more, to answer."
+          runbook_url: docs/metrics.md#admitwatchlatencyneartimeout
+      - alert: AdmitwatchCertificateExpiring
+        expr: webhook:admitwatch_webhook_finding:max{code="cert-expiring"}
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The certificate of {{ $labels.webhook }}, or its CA, expires soon."
+          runbook_url: docs/metrics.md#admitwatchcertificateexpiring
+      - alert: AdmitwatchWebhookUnknown
+        expr: |
+          webhook:admitwatch_webhook_status:max{status="unknown"}
+          unless ignoring (status) webhook:admitwatch_webhook_status:max{status!="unknown"}
+        for: 30m
+        labels:
+          severity: info
+        annotations:
+          summary: "admitwatch cannot tell whether {{ $labels.webhook }} works."
+          runbook_url: docs/metrics.md#admitwatchwebhookunknown
+      - alert: AdmitwatchStale
+        expr: min by (cluster) (admitwatch_report_stale) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No replica of admitwatch has a fresh report, so its gate is closed.
+          runbook_url: docs/metrics.md#admitwatchstale
+      - alert: AdmitwatchAbsent
+        expr: absent(admitwatch_gate_open)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No replica of admitwatch can be scraped, so no webhook is being watched.
+          runbook_url: docs/metrics.md#admitwatchabsent
