@@ -14,6 +14,20 @@ pub fn rights(verbs: &[&str], resources: &[&str]) -> Value {
     json!({"apiGroups": ["*"], "verbs": verbs, "resources": resources})
 }
 
+/// The rights to read the wiring, and these.
+pub fn reader(more: &[Value]) -> Vec<Value> {
+    let wiring = [
+        "mutatingwebhookconfigurations",
+        "validatingwebhookconfigurations",
+        "customresourcedefinitions",
+        "namespaces",
+        "services",
+        "endpointslices",
+        "pods",
+    ];
+    [&[rights(&["get", "list", "watch"], &wiring)], more].concat()
+}
+
 pub struct Account {
     pub token: String,
     /// The path of a kubeconfig with that token.

@@ -41,7 +41,9 @@ mod network;
 mod pod;
 mod product;
 mod program;
+mod relay;
 mod reply;
+mod report;
 mod requirements;
 mod server;
 mod wait;
@@ -50,5 +52,5 @@ pub use serde_json::{Value, json};
 
 pub use self::{
     access::*, api::*, certs::*, cluster::*, hook::*, isolation::*, network::*, pod::*, product::*,
-    program::*, reply::*, requirements::*, server::*, wait::*,
+    program::*, relay::*, reply::*, report::*, requirements::*, server::*, wait::*,
 };

@@ -1,8 +1,11 @@
-//! Running admitwatch, and reading its report.
+//! Running admitwatch.
 
 use serde_json::Value;
 
-use super::{Cluster, Process, Program, free_address, http::Client, http::Response, wait_until};
+use super::{
+    Cluster, Process, Program, Verdict, free_address, http::Client, http::Response, wait_until,
+    webhook,
+};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_admitwatch");
 
@@ -64,34 +67,24 @@ impl Serve {
         self.get("/report").expect_success().json()
     }
 
+    /// Waits until a configuration's first webhook is as `verdict` says.
+    #[track_caller]
+    pub fn wait_for(&self, configuration: &str, verdict: Verdict) {
+        wait_until(&format!("{configuration} is {verdict:?}"), || {
+            verdict.describes(webhook(&self.report(), configuration))
+        });
+    }
+
+    #[track_caller]
+    pub fn wait_for_gate(&self, status: u16) {
+        wait_until(&format!("the gate answers {status}"), || self.get("/gate").status == status);
+    }
+
     fn answering(mut self, path: &str) -> Self {
         wait_until(&format!("{path} answers"), || {
             assert!(self.process.is_running(), "admitwatch stopped");
             self.http.is_ok(path)
         });
         self
-    }
-}
-
-/// A report's entry for the first webhook of a configuration, or null.
-pub fn webhook<'a>(report: &'a Value, configuration: &str) -> &'a Value {
-    let mut webhooks = report["webhooks"].as_array().into_iter().flatten();
-    webhooks.find(|webhook| webhook["configuration"] == configuration).unwrap_or(&Value::Null)
-}
-
-pub fn findings(entry: &Value) -> impl Iterator<Item = &Value> {
-    entry["findings"].as_array().into_iter().flatten()
-}
-
-/// The codes of an entry's findings, worst first.
-pub fn codes(entry: &Value) -> Vec<&str> {
-    findings(entry).map(|finding| finding["code"].as_str().unwrap()).collect()
-}
-
-#[track_caller]
-pub fn finding<'a>(entry: &'a Value, code: &str) -> &'a Value {
-    match findings(entry).find(|finding| finding["code"] == code) {
-        Some(finding) => finding,
-        None => panic!("no {code} in {entry:#}"),
     }
 }

@@ -3,12 +3,12 @@
 use std::{
     io::{self, BufReader, Read, Write},
     net::{Shutdown, SocketAddr, TcpListener, TcpStream},
-    os::fd::OwnedFd,
     sync::{Arc, Mutex, Weak},
     thread::{self, JoinHandle},
 };
 
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use socket2::{Domain, Socket, Type};
 
 use super::{Call, Cert, Reply, http};
 
@@ -51,7 +51,7 @@ impl From<ServerConfig> for Transport {
 pub struct Server {
     pub address: SocketAddr,
     state: Arc<Mutex<State>>,
-    listening: Mutex<Option<(OwnedFd, JoinHandle<()>)>>,
+    listening: Mutex<Option<(Socket, JoinHandle<()>)>>,
 }
 
 struct State {
@@ -66,7 +66,7 @@ struct State {
 impl Server {
     /// Port 0 takes any free one.
     pub fn start(address: impl Into<SocketAddr>, transport: impl Into<Transport>) -> Self {
-        let listener = TcpListener::bind(address.into()).unwrap();
+        let listener = listen(address.into());
         let state = State {
             transport: transport.into(),
             answer: Arc::new(Reply::allow),
@@ -113,8 +113,8 @@ impl Server {
     /// Closes the port and every connection.
     pub fn stop(&self) {
         if let Some((listener, acceptor)) = self.listening.lock().unwrap().take() {
-            // Shutting a listener down ends a blocked accept, but only a stream has the method.
-            TcpStream::from(listener).shutdown(Shutdown::Both).unwrap();
+            // This ends the blocked accept.
+            listener.shutdown(Shutdown::Both).unwrap();
             acceptor.join().unwrap();
         }
         self.disconnect();
@@ -122,7 +122,7 @@ impl Server {
 
     pub fn restart(&self) {
         self.stop();
-        self.accept_from(TcpListener::bind(self.address).unwrap());
+        self.accept_from(listen(self.address));
     }
 
     fn accept_from(&self, listener: TcpListener) {
@@ -147,6 +147,15 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.stop();
     }
+}
+
+/// The standard library's backlog is too short for hundreds of probes at once.
+fn listen(address: SocketAddr) -> TcpListener {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None).unwrap();
+    socket.set_reuse_address(true).unwrap();
+    socket.bind(&address.into()).unwrap();
+    socket.listen(4096).unwrap();
+    socket.into()
 }
 
 fn serve(mut socket: &TcpStream, transport: Transport, state: &Mutex<State>) -> io::Result<()> {

@@ -1,0 +1,133 @@
+//! CPU and memory beside the tools that would otherwise do the job, on the same work.
+
+use std::{net::TcpStream, thread, time::Duration};
+
+use crate::{
+    Share,
+    fleet::{Fleet, HOST, paced, review},
+    harness::{http::Client, *},
+    scorecard::{Scorecard, cpu_micros_each, peak_mib},
+};
+
+/// Debian's name for it.
+const BLACKBOX: &str = "prometheus-blackbox-exporter";
+const CONNECTIONS: usize = 16;
+
+/// Both make 100 probes a second: a fresh TLS connection, one POST, and a look at the answer.
+pub fn probes(fleet: &Fleet, share: Share, card: &mut Scorecard) {
+    if !card.has_peer(BLACKBOX) {
+        return;
+    }
+    let seconds = share.of(20);
+    fleet.install("cost", 100, 1, &json!({}));
+    let (peer_cpu, peer_mib) = blackbox(fleet, seconds);
+
+    let serve = fleet.serve("1s");
+    let cpu = cpu_micros_each(&serve.process, || {
+        let before = fleet.reviews();
+        thread::sleep(Duration::from_secs(seconds as u64));
+        serve.get("/metrics").expect_success();
+        fleet.reviews() - before
+    });
+    assert_eq!(serve.get("/gate").status, 200);
+    let ours = (cpu, peak_mib(&serve.process));
+    compare(card, "probe", ours, "blackbox_exporter", (peer_cpu, peer_mib), 0.5);
+}
+
+fn blackbox(fleet: &Fleet, seconds: usize) -> (f64, f64) {
+    let probe = json!({
+        "method": "POST", "body": review(700), "preferred_ip_protocol": "ip4",
+        "fail_if_body_not_matches_regexp": ["\"allowed\":true"],
+        "tls_config": {"ca_file": file("fleet-ca.crt", &fleet.ca.pem), "server_name": HOST},
+    });
+    let config = json!({"modules": {"review": {"prober": "http", "http": probe}}});
+    let (config, address) = (file("blackbox.yaml", config.to_string()), free_address());
+    let process =
+        Program::new(BLACKBOX, &["--config.file", &config, "--web.listen-address", &address])
+            .spawn();
+    let client = Client::plain(address);
+    let mut connection = wait_for("blackbox_exporter listens", || client.connect().ok());
+    let path = format!("/probe?module=review&target=https://127.0.0.1:{POD_PORT}/");
+    let cpu = cpu_micros_each(&process, || {
+        for _ in paced(100 * seconds, 100) {
+            assert!(
+                connection.send("GET", &path, b"").unwrap().text().contains("\nprobe_success 1")
+            );
+        }
+        100 * seconds
+    });
+    (cpu, peak_mib(&process))
+}
+
+/// Both relay 4 KB calls on kept connections, with TLS on either side. The median of three turns.
+pub fn proxy(fleet: &Fleet, share: Share, card: &mut Scorecard) {
+    if !card.has_peer("haproxy") {
+        return;
+    }
+    let (proxy, peer_address) = (fleet.proxy(), free_address());
+    let peer = haproxy(fleet, &peer_address);
+    let (calls, body) = (share.of(50_000 / CONNECTIONS), review(4096));
+    let turn = |process: &Process, address: &str| {
+        cpu_micros_each(process, || {
+            side_by_side(0..CONNECTIONS, |_| {
+                let mut connection = fleet.caller(address).connect().unwrap();
+                for _ in 0..calls {
+                    connection
+                        .send("POST", "/?timeout=10s", body.as_bytes())
+                        .unwrap()
+                        .expect_success();
+                }
+            });
+            calls * CONNECTIONS
+        })
+    };
+    let mut turns =
+        [(); 3].map(|()| (turn(&proxy.process, &proxy.tls_address), turn(&peer, &peer_address)));
+    turns.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
+    let (cpu, peer_cpu) = turns[1];
+    compare(
+        card,
+        "call",
+        (cpu, peak_mib(&proxy.process)),
+        "HAProxy",
+        (peer_cpu, peak_mib(&peer)),
+        0.9,
+    );
+}
+
+fn haproxy(fleet: &Fleet, address: &str) -> Process {
+    let pair = file("haproxy.pem", format!("{}{}", fleet.cert.pem, fleet.cert.key_pem));
+    let ca = file("fleet-ca.crt", &fleet.ca.pem);
+    let config = format!(
+        "listen webhook
+           mode http
+           bind {address} ssl crt {pair}
+           http-reuse always
+           timeout client 1m
+           timeout connect 10s
+           timeout server 10s
+           server upstream 127.0.0.1:{POD_PORT} ssl verify required ca-file {ca}\n"
+    );
+    // The same limit as admitwatch's: HAProxy sizes its tables by it.
+    let args = ["--nofile=1024", "haproxy", "-db", "-f", &file("haproxy.cfg", config)];
+    let process = Program::new("prlimit", &args).spawn();
+    wait_until("HAProxy listens", || TcpStream::connect(address).is_ok());
+    process
+}
+
+/// Each side is microseconds of CPU per `unit` of work, and peak MiB.
+fn compare(
+    card: &mut Scorecard,
+    unit: &str,
+    ours: (f64, f64),
+    peer: &str,
+    theirs: (f64, f64),
+    target: f64,
+) {
+    for (name, (cpu, mib)) in [("admitwatch", ours), (peer, theirs)] {
+        card.note(&format!("{name}: CPU per {unit}"), cpu, "µs");
+        card.note(&format!("{name}: peak memory"), mib, "MiB");
+    }
+    card.at_most(&format!("CPU per {unit}, over {peer}'s"), ours.0 / theirs.0, target, "×");
+    card.at_most(&format!("peak memory, over {peer}'s"), ours.1 / theirs.1, 1.0, "×");
+}

@@ -1,0 +1,76 @@
+//! Ten times any real cluster.
+
+use std::time::{Duration, Instant};
+
+use crate::{
+    Share,
+    fleet::{Fleet, HANG, NAMESPACE, paced},
+    harness::*,
+    scorecard::{Scorecard, peak_mib},
+};
+
+fn count(report: &Value, status: &str) -> usize {
+    report["webhooks"].as_array().unwrap().iter().filter(|entry| entry["status"] == status).count()
+}
+
+pub fn hung(fleet: &Fleet, share: Share, card: &mut Scorecard) {
+    let hangs = json!({"timeoutSeconds": 5, "clientConfig": {"service": {"path": HANG}}});
+    fleet.install("hung", share.of(200), 1, &hangs);
+    let start = Instant::now();
+    let run = fleet.admitwatch(&["check", "-o", "json"]).run().expect_status(1);
+    card.at_most("check, with a 5 s timeout", start.elapsed().as_secs_f64(), 8.0, "s");
+    assert_eq!(count(&run.json(), "failing"), share.of(200));
+}
+
+pub fn thousand(fleet: &Fleet, share: Share, card: &mut Scorecard) {
+    fleet.cluster.create_namespace("others");
+    fleet.create_all(&(0..share.of(5000)).flat_map(bystanders).collect::<Vec<_>>());
+    let webhooks = share.of(1000);
+    fleet.install("scale", webhooks, 3, &json!({}));
+
+    let (start, reviews) = (Instant::now(), fleet.reviews());
+    let serve = fleet.serve("30s");
+    card.at_most("first full report", start.elapsed().as_secs_f64(), 10.0, "s");
+    assert_eq!(count(&serve.report(), "healthy"), webhooks);
+    assert!(fleet.reviews() - reviews >= 3 * webhooks, "not every replica was asked");
+
+    // Longer than the interval, so every backend is probed meanwhile.
+    let mut answers = side_by_side(0..4, |_| ask_the_gate(&serve, share.of(35 * 250))).concat();
+    answers.sort();
+    let p99 = answers[answers.len() * 99 / 100].0;
+    card.at_most("/gate at 1,000 requests a second, p99", p99.as_secs_f64() * 1000.0, 5.0, "ms");
+    let alarms = answers.iter().filter(|(_, status)| *status != 200).count();
+    card.at_most("false alarms among them", alarms as f64, 0.0, "");
+
+    let start = Instant::now();
+    serve.get("/metrics").expect_success();
+    card.note("one scrape of /metrics", start.elapsed().as_secs_f64(), "s");
+
+    let service = json!({
+        "apiVersion": "v1", "kind": "Service", "metadata": {"name": "scale-0", "namespace": NAMESPACE},
+    });
+    let start = Instant::now();
+    fleet.cluster.patch(&service, json!({"spec": {"ports": [{"port": 444}]}}));
+    serve.wait_for_gate(503);
+    card.at_most("from a broken Service to a closed gate", start.elapsed().as_secs_f64(), 1.0, "s");
+    card.at_most("peak memory", peak_mib(&serve.process), 64.0, "MiB");
+}
+
+/// A pod and a Service of 4 KB each, that no webhook refers to.
+fn bystanders(index: usize) -> [Value; 2] {
+    let annotations = json!({"description": "x".repeat(4000)});
+    let metadata = json!({"name": format!("other-{index}"), "namespace": "others", "annotations": annotations});
+    let containers = json!({"containers": [{"name": "app", "image": "app:1"}]});
+    [("Pod", containers), ("Service", json!({"clusterIP": "None"}))]
+        .map(|(kind, spec)| json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec}))
+}
+
+fn ask_the_gate(serve: &Serve, requests: usize) -> Vec<(Duration, u16)> {
+    let mut connection = serve.http.connect().unwrap();
+    let ask = |_| {
+        let start = Instant::now();
+        let status = connection.send("GET", "/gate", b"").unwrap().status;
+        (start.elapsed(), status)
+    };
+    paced(requests, 250).map(ask).collect()
+}

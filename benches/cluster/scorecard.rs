@@ -1,0 +1,53 @@
+//! Figures beside their targets, and what /proc says of a process.
+
+use std::fs;
+
+use crate::harness::{Process, require};
+
+#[derive(Default)]
+pub struct Scorecard {
+    missed: usize,
+}
+
+impl Scorecard {
+    pub fn note(&self, what: &str, value: f64, unit: &str) {
+        println!("  {what:<58}{value:>10.2} {unit}");
+    }
+
+    pub fn at_most(&mut self, what: &str, value: f64, target: f64, unit: &str) {
+        let met = value <= target;
+        self.missed += usize::from(!met);
+        let verdict = if met { "ok" } else { "MISSED" };
+        self.note(what, value, &format!("{unit:<4} at most {target:<7.2} {verdict}"));
+    }
+
+    /// A comparison that cannot be made is a miss.
+    pub fn has_peer(&mut self, program: &str) -> bool {
+        let found = require(program);
+        self.missed += usize::from(!found);
+        found
+    }
+
+    /// The exit status.
+    pub fn finish(self) -> i32 {
+        println!("\nTargets missed: {}", self.missed);
+        i32::from(self.missed > 0)
+    }
+}
+
+pub fn peak_mib(process: &Process) -> f64 {
+    process.proc_status("VmHWM") as f64 / 1024.0
+}
+
+/// The CPU time that `process` spends, in user and kernel mode, on each unit that `work` counts.
+pub fn cpu_micros_each(process: &Process, work: impl FnOnce() -> usize) -> f64 {
+    const MICROS_PER_TICK: f64 = 10_000.0;
+    let ticks = || -> f64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+        let after_name = stat.rsplit(") ").next().unwrap().split(' ');
+        after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum()
+    };
+    let before = ticks();
+    let units = work();
+    (ticks() - before) * MICROS_PER_TICK / units as f64
+}
