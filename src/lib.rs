@@ -9,6 +9,7 @@ mod model;
 mod matching;
 mod tls;
 
+mod risks;
 mod server;
 
 mod cli;

@@ -66,8 +66,7 @@ impl Knowledge<'_> {
 
     fn knows_namespace(&self) -> bool {
         let request = self.request;
-        request.effective_namespace().is_some()
-            || !(request.resource.namespaced || request.is_for_namespace())
+        request.effective_namespace().is_some() || !request.has_namespace_labels()
     }
 
     pub fn variable(&self, name: &str) -> Option<Value> {

@@ -51,6 +51,11 @@ impl Request {
         Self { old_object: object.clone(), object, labels_only: true, ..self }
     }
 
+    /// Other cluster-scoped resources pass every `namespaceSelector`.
+    pub fn has_namespace_labels(&self) -> bool {
+        self.resource.namespaced || self.is_for_namespace()
+    }
+
     pub(super) fn is_for_namespace(&self) -> bool {
         self.resource.group.is_empty() && self.resource.plural == "namespaces"
     }

@@ -12,7 +12,7 @@ enum Label<'a> {
 }
 
 pub fn namespace(selector: &Selector, request: &Request, snapshot: &Snapshot) -> Match {
-    if selector.is_empty() || !(request.resource.namespaced || request.is_for_namespace()) {
+    if selector.is_empty() || !request.has_namespace_labels() {
         return Match::Yes;
     }
     let name = request.effective_namespace();

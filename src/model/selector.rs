@@ -43,6 +43,25 @@ impl Selector {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(|r| r.accepts(labels.get(&r.key)))
     }
+
+    /// The labels that it looks at.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        let others = self.match_expressions.iter().map(|r| &r.key);
+        self.match_labels.keys().chain(others).map(String::as_str)
+    }
+
+    /// Whether one label's value, or its absence, meets all that is asked of that label.
+    pub fn accepts(&self, key: &str, value: Option<&String>) -> bool {
+        self.match_labels.get(key).is_none_or(|wanted| value == Some(wanted))
+            && self.match_expressions.iter().all(|r| r.key != key || r.accepts(value))
+    }
+
+    /// A list outside which no value of the label is accepted, if there is one.
+    pub fn required(&self, key: &str) -> Option<&[String]> {
+        let listing =
+            || self.match_expressions.iter().find(|r| r.key == key && r.operator == Operator::In);
+        self.match_labels.get(key).map(std::slice::from_ref).or_else(|| Some(&listing()?.values))
+    }
 }
 
 impl Requirement {

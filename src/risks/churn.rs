@@ -1,0 +1,117 @@
+//! A configuration that is rewritten or recreated again and again.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::difference;
+use crate::model::{Code, Finding, Kind, Webhook, WebhookId, text};
+
+const WINDOW: SignedDuration = SignedDuration::from_mins(5);
+/// This many changes within the window are churn, so no more need to be kept.
+const THRESHOLD: usize = 10;
+
+#[derive(Default)]
+pub struct Churn {
+    configurations: HashMap<(Kind, String), Record>,
+}
+
+struct Record {
+    /// As last seen. A deleted configuration is remembered for one window, in case it comes back.
+    webhooks: Vec<Arc<Webhook>>,
+    deleted: Option<Timestamp>,
+    changes: VecDeque<Change>,
+}
+
+#[derive(Clone)]
+struct Change {
+    at: Timestamp,
+    what: Vec<String>,
+    /// The latest writers. Times in managedFields are whole seconds, so a fight's are tied.
+    managers: Vec<String>,
+}
+
+impl Churn {
+    /// `webhooks` are all that exist, sorted as in a snapshot.
+    pub fn observe(&mut self, webhooks: &[Arc<Webhook>], now: Timestamp) {
+        let mut missing = std::mem::take(&mut self.configurations);
+        for current in webhooks.chunk_by(|a, b| same_configuration(&a.id, &b.id)) {
+            let Some(key) = current.first().map(|webhook| key(&webhook.id)) else { continue };
+            let changes = match missing.remove(&key) {
+                Some(record) => record.changes_with(current, now),
+                None => VecDeque::new(),
+            };
+            self.configurations
+                .insert(key, Record { webhooks: current.into(), deleted: None, changes });
+        }
+        missing.retain(|_, record| is_recent(*record.deleted.get_or_insert(now), now));
+        self.configurations.extend(missing);
+    }
+
+    pub fn finding(&self, id: &WebhookId, now: Timestamp) -> Option<Finding> {
+        let changes = &self.configurations.get(&key(id))?.changes;
+        if changes.iter().filter(|change| is_recent(change.at, now)).count() < THRESHOLD {
+            return None;
+        }
+        let what: BTreeSet<_> = changes.iter().flat_map(|change| &change.what).collect();
+        let managers: BTreeSet<_> = changes.iter().flat_map(|change| &change.managers).collect();
+        let mut message = format!(
+            "Configuration {} has changed at least {THRESHOLD} times in five minutes",
+            id.configuration
+        );
+        if !what.is_empty() {
+            message = format!("{message}: {}", text::list(&what, 5));
+        }
+        if !managers.is_empty() {
+            let names = managers.iter().map(|manager| text::excerpt(manager, 128));
+            message = format!("{message}. It is written by {}", text::list(names, 5));
+        }
+        let advice = if !what.is_empty() && what.iter().all(|w| w.starts_with(difference::ORDER)) {
+            "Have the writer sort the list: the meaning never changes."
+        } else {
+            Code::ConfigurationChurn.advice()
+        };
+        let object = id.kubectl_object();
+        let fix = format!(
+            "{advice} To see each write:\n  kubectl get {object} --watch --show-managed-fields -o yaml"
+        );
+        Some(Finding::new(Code::ConfigurationChurn, message + ".", fix))
+    }
+}
+
+impl Record {
+    fn changes_with(mut self, current: &[Arc<Webhook>], now: Timestamp) -> VecDeque<Change> {
+        let Some((old, new)) = self.webhooks.first().zip(current.first()) else {
+            return self.changes;
+        };
+        if self.deleted.is_none() && Arc::ptr_eq(old, new) {
+            return self.changes;
+        }
+        let (old, new) = (&old.configuration, &new.configuration);
+        let mut what = difference::between(&self.webhooks, current);
+        if self.deleted.is_some() || old.created != new.created {
+            what.push("it is deleted and created again".into());
+        }
+        let count = usize::from(!what.is_empty());
+        let change =
+            Change { at: now, what, managers: new.managers.iter().take(2).cloned().collect() };
+        self.changes.extend(std::iter::repeat_n(change, count));
+        self.changes.drain(..self.changes.len().saturating_sub(THRESHOLD));
+        self.changes
+    }
+}
+
+fn key(id: &WebhookId) -> (Kind, String) {
+    (id.kind, id.configuration.clone())
+}
+
+fn same_configuration(a: &WebhookId, b: &WebhookId) -> bool {
+    a.kind == b.kind && a.configuration == b.configuration
+}
+
+fn is_recent(then: Timestamp, now: Timestamp) -> bool {
+    now.duration_since(then) <= WINDOW
+}

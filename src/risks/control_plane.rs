@@ -1,0 +1,153 @@
+//! A webhook whose outage would stop the writes that keep the cluster itself running.
+
+use std::sync::LazyLock;
+
+use super::{
+    edit::{self, Edit},
+    intercepts, users,
+};
+use crate::{
+    matching::{self, Match, Request, User},
+    model::{ApiResource, Code, Finding, Labels, Operation, Snapshot, Webhook, text},
+};
+
+/// A leader must renew its lease within 10 s, and gives each attempt 5 s.
+const LEASE_SECONDS: u64 = 3;
+const OTHER_SECONDS: u64 = 15;
+
+struct VitalWrite {
+    request: Request,
+    stops: &'static str,
+    /// The longest timeout of a fail-open webhook that it survives.
+    tolerated_seconds: u64,
+}
+
+static VITAL_WRITES: LazyLock<Vec<VitalWrite>> = LazyLock::new(|| {
+    const SYSTEM: Option<&str> = Some("kube-system");
+    const COORDINATION: &str = "coordination.k8s.io";
+    const RBAC: &str = "rbac.authorization.k8s.io";
+    const AGGREGATED: &str = "logins to kubelets and aggregated APIs";
+    const BOOTSTRAP: &str = "the start of an upgraded API server";
+    let manager = Some(users::component("kube-controller-manager"));
+    let kubelet = Some(users::kubelet());
+    [
+        writes((COORDINATION, "Lease"), SYSTEM, &manager, "leader election"),
+        writes((COORDINATION, "Lease"), Some("kube-node-lease"), &kubelet, "node heartbeats"),
+        writes(("", "Node"), None, &kubelet, "node join"),
+        writes(
+            ("", "Pod"),
+            SYSTEM,
+            &users::pod_creator("deployment/coredns"),
+            "DNS and network pods",
+        ),
+        writes(("", "Secret"), SYSTEM, &None, "node join"),
+        writes(("", "ConfigMap"), SYSTEM, &None, BOOTSTRAP),
+        writes((RBAC, "Role"), SYSTEM, &Some(users::component("apiserver")), BOOTSTRAP),
+        writes((RBAC, "RoleBinding"), SYSTEM, &Some(users::component("apiserver")), BOOTSTRAP),
+        writes((RBAC, "ClusterRole"), None, &Some(users::component("apiserver")), BOOTSTRAP),
+        writes((RBAC, "ClusterRoleBinding"), None, &Some(users::component("apiserver")), BOOTSTRAP),
+        writes(("authentication.k8s.io", "TokenReview"), None, &kubelet, AGGREGATED),
+        writes(("authorization.k8s.io", "SubjectAccessReview"), None, &kubelet, AGGREGATED),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+});
+
+fn writes(
+    (group, kind): (&str, &str),
+    namespace: Option<&str>,
+    user: &Option<User>,
+    stops: &'static str,
+) -> Vec<VitalWrite> {
+    use Operation::{Create, Update};
+    let (label, changes): (_, &[_]) = match kind {
+        "Node" => {
+            (Some(("kubernetes.io/os", "linux")), &[(Create, ""), (Update, ""), (Update, "status")])
+        }
+        "Pod" => (Some(("k8s-app", "kube-dns")), &[(Create, ""), (Update, "")]),
+        "TokenReview" | "SubjectAccessReview" => (None, &[(Create, "")]),
+        _ => (None, &[(Create, ""), (Update, "")]),
+    };
+    let labels: Labels = label.map(|(key, value)| (key.into(), value.into())).into_iter().collect();
+    let plural = format!("{}s", kind.to_lowercase());
+    let resource = ApiResource::new(group, "v1", &plural, kind, namespace.is_some());
+    let write = |&(operation, subresource): &(Operation, &str)| VitalWrite {
+        request: Request {
+            subresource: subresource.into(),
+            namespace: namespace.map(Into::into),
+            user: user.clone(),
+            ..Request::new(resource.clone(), operation).with_labels(&labels)
+        },
+        stops: if (kind, operation) == ("Node", Update) { "node heartbeats" } else { stops },
+        tolerated_seconds: if kind == "Lease" { LEASE_SECONDS } else { OTHER_SECONDS },
+    };
+    changes.iter().map(write).collect()
+}
+
+pub fn find(webhook: &Webhook, snapshot: &Snapshot) -> Option<Finding> {
+    let seconds = webhook.timeout().as_secs();
+    let hits: Vec<_> = VITAL_WRITES
+        .iter()
+        .filter(|write| webhook.fails_closed() || seconds > write.tolerated_seconds)
+        .map(|write| (write, matching::matches(webhook, &write.request, snapshot)))
+        .filter(|(_, certainty)| *certainty != Match::No)
+        .collect();
+    let targets = |wanted: Match| {
+        let targets = distinct(hits.iter().filter(|hit| hit.1 == wanted).map(|hit| target(hit.0)));
+        (!targets.is_empty()).then(|| format!("{} {}", intercepts(wanted), text::list(targets, 5)))
+    };
+    let reach: Vec<_> = [Match::Yes, Match::Maybe].into_iter().filter_map(targets).collect();
+    let tolerated = hits.iter().map(|(write, _)| write.tolerated_seconds).min()?;
+    let (policy, fix) = if webhook.fails_closed() {
+        (
+            "fails closed".to_owned(),
+            exemption(webhook, hits.iter().map(|hit| &hit.0.request), snapshot),
+        )
+    } else {
+        let advice = "Let it give up sooner:";
+        let fix = edit::fix(advice, webhook, &[Edit::Timeout(tolerated)], snapshot.origin);
+        (format!("fails open only after {seconds} s"), fix)
+    };
+    let message = format!(
+        "It {policy} and {}. Its outage would stop {}.",
+        reach.join(", and "),
+        distinct(hits.iter().map(|(write, _)| write.stops)).join("; "),
+    );
+    Some(Finding::new(Code::ControlPlaneIntercepted, message, fix))
+}
+
+fn target(write: &VitalWrite) -> String {
+    let plural = &write.request.resource.plural;
+    write
+        .request
+        .namespace
+        .as_ref()
+        .map_or_else(|| plural.clone(), |ns| format!("{plural} in {ns}"))
+}
+
+fn exemption<'a>(
+    webhook: &Webhook,
+    requests: impl Iterator<Item = &'a Request> + Clone,
+    snapshot: &Snapshot,
+) -> String {
+    let namespaces = distinct(requests.clone().filter_map(|request| request.namespace.as_deref()));
+    let cluster_scoped = requests.filter(|request| request.namespace.is_none());
+    let resources = distinct(cluster_scoped.map(|request| request.resource.plural.as_str()));
+    let advice = format!("Exempt {}:", [namespaces.as_slice(), &resources].concat().join(", "));
+    let edits = [
+        (!namespaces.is_empty()).then_some(Edit::ExemptNamespaces(namespaces)),
+        (!resources.is_empty()).then_some(Edit::ExemptResources(resources)),
+    ];
+    edit::fix(&advice, webhook, &edits.into_iter().flatten().collect::<Vec<_>>(), snapshot.origin)
+}
+
+/// Keeps the order, which is that of importance.
+fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    items.fold(Vec::new(), |mut kept, item| {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+        kept
+    })
+}

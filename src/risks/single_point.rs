@@ -1,0 +1,47 @@
+//! A fail-closed webhook on core resources that one restart or one drain takes down.
+
+use std::sync::Arc;
+
+use crate::model::{Code, Finding, ObjectRef, Origin, Pod, Snapshot, Webhook, text};
+
+pub fn find(webhook: &Webhook, snapshot: &Snapshot) -> Option<Finding> {
+    let on_core = webhook.rules.iter().filter(|rule| rule.covers_group(""));
+    let mut resources: Vec<_> = on_core.flat_map(|rule| &rule.resources).collect();
+    let service = webhook.service().filter(|_| webhook.fails_closed() && !resources.is_empty())?;
+    let (weakness, fix) =
+        weakness(service, snapshot.backings.get(service)?.known_pods(), snapshot.origin)?;
+    resources.sort();
+    resources.dedup();
+    let resources = match resources.first() {
+        Some(first) if first.starts_with('*') => "all core resources".to_owned(),
+        _ => text::list(resources, 4),
+    };
+    let message = format!("It fails closed on {resources}, and Service {service} has {weakness}.");
+    Some(Finding::new(Code::SinglePointOfFailure, message, fix))
+}
+
+fn weakness(service: &ObjectRef, pods: &[Arc<Pod>], origin: Origin) -> Option<(String, String)> {
+    let (first, others) = pods.split_first()?;
+    let scalable = first.workload.as_deref().filter(|workload| {
+        ["deployment/", "statefulset/"].iter().any(|kind| workload.starts_with(kind))
+    });
+    if !others.is_empty() {
+        let node =
+            first.node.as_ref().filter(|_| others.iter().all(|pod| pod.node == first.node))?;
+        let fix = "Spread the pods with topologySpreadConstraints on kubernetes.io/hostname.";
+        return Some((format!("all its {} pods on node {node}", pods.len()), fix.into()));
+    }
+    let fix = match (origin, scalable) {
+        (Origin::Files, Some(workload)) if first.replicas.unwrap_or(1) == 1 => {
+            format!("Set replicas: 2 in {workload}, and add a PodDisruptionBudget.")
+        }
+        (Origin::Files, _) => return None,
+        (Origin::Cluster, Some(workload)) => format!(
+            "If it supports that, run two replicas, and add a PodDisruptionBudget:\n  {} scale {} --replicas=2",
+            service.kubectl(),
+            text::shell_word(workload),
+        ),
+        (Origin::Cluster, None) => Code::SinglePointOfFailure.advice().into(),
+    };
+    Some(("one pod".into(), fix))
+}

@@ -1,0 +1,180 @@
+//! Which webhooks' selectors one write can satisfy together, found by deciding one label at a time.
+//!
+//! An object can have any labels. A namespace can only be one that exists, where those are known.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use crate::{
+    matching::Request,
+    model::{Labels, Origin, Selector, Snapshot, Webhook, text},
+    risks::effort::Effort,
+};
+
+/// Stands for every value that no selector mentions.
+static OTHER_VALUE: LazyLock<String> = LazyLock::new(|| "any-other-value".into());
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Side {
+    Namespace,
+    Object,
+}
+
+type Label<'a> = (Side, &'a str);
+/// `None` where the label is absent.
+type Value<'a> = Option<&'a String>;
+type NamespaceLabels<'a> = (&'a String, &'a Labels);
+
+pub struct Overlap<'a> {
+    /// Those whose selectors accept what is decided, in the order of their calls.
+    pub webhooks: Vec<&'a Webhook>,
+    /// In ascending order of labels.
+    decided: Vec<(Label<'a>, Value<'a>)>,
+    /// Those that fit what is decided; `None` where any is conceivable.
+    namespaces: Option<Vec<NamespaceLabels<'a>>>,
+    sides: &'static [Side],
+}
+
+impl<'a> Overlap<'a> {
+    pub fn new(webhooks: Vec<&'a Webhook>, write: &Request, snapshot: &'a Snapshot) -> Self {
+        let namespaced = write.has_namespace_labels();
+        let known = snapshot
+            .namespaces
+            .as_ref()
+            .filter(|_| namespaced && snapshot.origin == Origin::Cluster);
+        Self {
+            webhooks,
+            decided: Vec::new(),
+            namespaces: known.map(|all| all.iter().map(|(name, n)| (name, &n.labels)).collect()),
+            sides: if namespaced { &[Side::Namespace, Side::Object] } else { &[Side::Object] },
+        }
+    }
+
+    /// One narrower overlap for each value of the next label, or `None` once all are decided.
+    pub fn split(&self, effort: &mut Effort) -> Option<Vec<Self>> {
+        let label @ (side, key) = self.next_label()?;
+        let (by_value, indifferent) = self.sort_by_required_value(label);
+        let choices = self.choices(label, &by_value);
+        let namespaces = self.namespaces.as_ref().map_or(0, Vec::len);
+        effort.spend(self.webhooks.len() + namespaces + choices.len() * (indifferent.len() + 1));
+        if effort.is_spent() {
+            return Some(Vec::new());
+        }
+        let mut narrower = Vec::new();
+        for (value, namespaces) in choices {
+            let mut positions =
+                [by_value.get(&value).map_or(&[][..], Vec::as_slice), &indifferent].concat();
+            positions.sort_unstable();
+            positions.dedup();
+            let webhooks = positions.iter().filter_map(|position| self.webhooks.get(*position));
+            let webhooks =
+                webhooks.copied().filter(|w| selector(w, side).accepts(key, value)).collect();
+            let decided = [&self.decided[..], &[(label, value)]].concat();
+            let next = Self { webhooks, decided, namespaces, sides: self.sides };
+            // A choice that loses nothing makes the others pointless.
+            let count = |overlap: &Self| {
+                (overlap.webhooks.len(), overlap.namespaces.as_ref().map(Vec::len))
+            };
+            if count(&next) == count(self) {
+                return Some(vec![next]);
+            }
+            narrower.push(next);
+        }
+        Some(narrower)
+    }
+
+    fn next_label(&self) -> Option<Label<'a>> {
+        let last = self.decided.last().map(|(label, _)| *label);
+        let of_side = |&side: &Side| {
+            self.webhooks
+                .iter()
+                .flat_map(move |w| selector(w, side).keys().map(move |key| (side, key)))
+        };
+        self.sides.iter().flat_map(of_side).filter(|label| Some(*label) > last).min()
+    }
+
+    /// Positions of the webhooks under each value that they require, with an entry too for each
+    /// value that is only ruled out; and of those that require none.
+    fn sort_by_required_value(
+        &self,
+        (side, key): Label<'a>,
+    ) -> (BTreeMap<Value<'a>, Vec<usize>>, Vec<usize>) {
+        let (mut by_value, mut indifferent) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for (position, webhook) in self.webhooks.iter().enumerate() {
+            let selector = selector(webhook, side);
+            for value in
+                selector.match_expressions.iter().filter(|r| r.key == key).flat_map(|r| &r.values)
+            {
+                by_value.entry(Some(value)).or_default();
+            }
+            match selector.required(key) {
+                Some(values) => {
+                    values.iter().for_each(|v| by_value.entry(Some(v)).or_default().push(position))
+                }
+                None => indifferent.push(position),
+            }
+        }
+        (by_value, indifferent)
+    }
+
+    /// The values worth trying, each with the namespaces that it leaves.
+    fn choices(
+        &self,
+        (side, key): Label<'a>,
+        mentioned: &BTreeMap<Value<'a>, Vec<usize>>,
+    ) -> Vec<(Value<'a>, Option<Vec<NamespaceLabels<'a>>>)> {
+        let (Side::Namespace, Some(namespaces)) = (side, &self.namespaces) else {
+            let values =
+                [None].into_iter().chain(mentioned.keys().copied()).chain([Some(&*OTHER_VALUE)]);
+            return values.map(|value| (value, self.namespaces.clone())).collect();
+        };
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for &(name, labels) in namespaces {
+            let value = labels
+                .get(key)
+                .map(|v| if mentioned.contains_key(&Some(v)) { v } else { &*OTHER_VALUE });
+            groups.entry(value).or_default().push((name, labels));
+        }
+        groups.into_iter().map(|(value, namespaces)| (value, Some(namespaces))).collect()
+    }
+
+    /// The write with the decided labels, in each namespace that fits.
+    pub fn requests(&self, write: &Request) -> impl Iterator<Item = Request> {
+        let write = write.clone().with_labels(&self.labels(Side::Object));
+        let names = self.namespaces.iter().flatten().map(|(name, _)| Some((*name).clone()));
+        let names = names.chain(self.namespaces.is_none().then_some(None));
+        names.map(move |namespace| Request { namespace, ..write.clone() })
+    }
+
+    /// "CREATE of pods labelled a=b in namespace shop".
+    pub fn describe(&self, request: &Request) -> String {
+        let plural =
+            Some(request.resource.plural.as_str()).filter(|p| *p != "*").unwrap_or("any resource");
+        let mut words = format!("{} of {plural}", request.operation.as_str());
+        if !request.subresource.is_empty() {
+            words = format!("{words}/{}", request.subresource);
+        }
+        let labelled = |side| {
+            let labels = Selector::of(self.labels(side));
+            (!labels.is_empty())
+                .then(|| format!(" labelled {}", text::excerpt(&labels.to_string(), 200)))
+        };
+        words.extend(labelled(Side::Object));
+        words.extend(match &request.namespace {
+            Some(name) => Some(format!(" in namespace {name}")),
+            None => labelled(Side::Namespace).map(|labels| format!(" in a namespace{labels}")),
+        });
+        words
+    }
+
+    fn labels(&self, wanted: Side) -> Labels {
+        let on_side = self.decided.iter().filter(|((side, _), _)| *side == wanted);
+        on_side.filter_map(|&((_, key), value)| Some((key.to_owned(), value?.clone()))).collect()
+    }
+}
+
+fn selector(webhook: &Webhook, side: Side) -> &Selector {
+    match side {
+        Side::Namespace => &webhook.namespace_selector,
+        Side::Object => &webhook.object_selector,
+    }
+}
