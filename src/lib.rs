@@ -12,6 +12,8 @@ mod tls;
 mod risks;
 mod server;
 
+mod proxy;
+
 mod cli;
 
 pub use cli::run;

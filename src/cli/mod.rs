@@ -1,6 +1,7 @@
 //! The command line: flags in, exit status out.
 
 mod logging;
+mod proxy;
 
 use std::{io::Write, process::ExitCode};
 
@@ -18,6 +19,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run beside one webhook server, and turn its hangs into quick, named failures
+    Proxy(Box<proxy::Args>),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -47,6 +50,7 @@ pub fn run() -> ExitCode {
 
 async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Proxy(args) => proxy::run(*args).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "admitwatch", &mut script);

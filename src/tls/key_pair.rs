@@ -90,17 +90,25 @@ fn expiry(certificate: &[u8]) -> Option<Timestamp> {
     Timestamp::from_second(parsed.validity().not_after.timestamp()).ok()
 }
 
+/// Every certificate of a file, and at least one.
+pub fn parse_certificates(
+    path: &Path,
+    pem: &str,
+) -> Result<Vec<CertificateDer<'static>>, FileError> {
+    match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
+        Err(_) => Err(FileError::new(path, "a PEM block is damaged or cut short")),
+        Ok(none) if none.is_empty() => Err(FileError::new(path, "holds no PEM certificate")),
+        Ok(certificates) => Ok(certificates),
+    }
+}
+
 fn parse(
     (cert_path, cert_pem): (&Path, &str),
     (key_path, key_pem): (&Path, &str),
 ) -> Result<CertifiedKey, FileError> {
-    let bad_cert = |reason| FileError::new(cert_path, reason);
-    let chain: Vec<_> = CertificateDer::pem_slice_iter(cert_pem.as_bytes())
-        .collect::<Result<_, _>>()
-        .map_err(|_| bad_cert("a PEM block is damaged or cut short"))?;
-    let leaf = chain.first().ok_or_else(|| bad_cert("holds no PEM certificate"))?;
-    let (_, leaf) =
-        parse_x509_certificate(leaf).map_err(|_| bad_cert("the certificate is not valid X.509"))?;
+    let chain = parse_certificates(cert_path, cert_pem)?;
+    let (_, leaf) = (chain.first().and_then(|leaf| parse_x509_certificate(leaf).ok()))
+        .ok_or_else(|| FileError::new(cert_path, "the certificate is not valid X.509"))?;
 
     let bad_key = |reason: &str| FileError::new(key_path, reason);
     let key = PrivateKeyDer::from_pem_slice(key_pem.as_bytes())

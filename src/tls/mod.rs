@@ -14,6 +14,6 @@ mod trust;
 
 pub use certificate::CertInfo;
 pub use client::{probe_client_config, unsupported_key};
-pub use key_pair::KeyPair;
-pub use reload::{FileError, Reloading};
+pub use key_pair::{KeyPair, parse_certificates};
+pub use reload::{FileError, Reloading, read_pem};
 pub use trust::{Rejection, Trust, Verified};

@@ -1,0 +1,131 @@
+//! Reads bodies into memory, within a limit for each and a budget for all.
+//!
+//! A whole request shields the webhook from slow senders. A whole answer lets the proxy still give
+//! its own if the webhook stops half-way.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::Body;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::failure::{BodyError, root_cause};
+
+/// Bodies up to this size are bounded by their number alone, so large ones cannot crowd them out.
+const SMALL_BYTES: usize = 64 * 1024;
+const DISCARD_LIMIT: Duration = Duration::from_secs(5);
+
+pub struct Buffers {
+    max_body_bytes: usize,
+    budget_bytes: usize,
+    budget: Arc<Semaphore>,
+}
+
+/// A body that returns its share of the budget when the last reference to it is dropped.
+struct Charged {
+    bytes: Vec<u8>,
+    share: Option<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Buffers {
+    pub fn new(max_body_bytes: usize, budget_bytes: usize) -> Self {
+        Self { max_body_bytes, budget_bytes, budget: Arc::new(Semaphore::new(budget_bytes)) }
+    }
+
+    pub fn charged_bytes(&self) -> usize {
+        self.budget_bytes.saturating_sub(self.budget.available_permits())
+    }
+
+    pub async fn read<B>(&self, body: &mut B) -> Result<Bytes, BodyError>
+    where
+        B: Body<Data = Bytes, Error: std::error::Error + 'static> + Unpin,
+    {
+        if body.size_hint().lower() > self.max_body_bytes as u64 {
+            return Err(BodyError::TooLarge(self.max_body_bytes));
+        }
+        let mut whole = Charged { bytes: Vec::new(), share: None };
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| BodyError::Broken(root_cause(&error)))?;
+            let Ok(piece) = frame.into_data() else { continue };
+            // Most reviews come in one piece, which needs no copy.
+            if whole.bytes.is_empty() && body.is_end_stream() && piece.len() <= SMALL_BYTES {
+                return Ok(piece);
+            }
+            self.append(&mut whole, &piece)?;
+        }
+        Ok(Bytes::from_owner(whole))
+    }
+
+    /// Charges what has arrived, not what was announced: a promise costs a caller nothing.
+    fn append(&self, whole: &mut Charged, piece: &[u8]) -> Result<(), BodyError> {
+        let size = whole.bytes.len() + piece.len();
+        if size > self.max_body_bytes {
+            return Err(BodyError::TooLarge(self.max_body_bytes));
+        }
+        if size > SMALL_BYTES {
+            let due = size - whole.share.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
+            let more = u32::try_from(due)
+                .ok()
+                .and_then(|due| self.budget.clone().try_acquire_many_owned(due).ok())
+                .ok_or(BodyError::NoRoom(self.budget_bytes))?;
+            match &mut whole.share {
+                Some(share) => share.merge(more),
+                None => whole.share = Some(more),
+            }
+        }
+        whole.bytes.extend_from_slice(piece);
+        Ok(())
+    }
+}
+
+/// Reads on for a while behind a refusal. Closing on unread bytes would reset the connection, and
+/// the caller would see that in place of our message.
+pub fn discard(mut body: impl Body<Data: Send, Error: Send> + Send + Unpin + 'static) {
+    tokio::spawn(tokio::time::timeout(DISCARD_LIMIT, async move {
+        while let Some(Ok(_)) = body.frame().await {}
+    }));
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use http_body_util::{Full, StreamBody};
+    use hyper::body::Frame;
+
+    use super::*;
+
+    async fn read_chunks(buffers: &Buffers, sizes: &[usize]) -> Result<Bytes, BodyError> {
+        let frame = |size: &usize| Ok::<_, Infallible>(Frame::data(Bytes::from(vec![7; *size])));
+        buffers.read(&mut StreamBody::new(futures::stream::iter(sizes.iter().map(frame)))).await
+    }
+
+    #[tokio::test]
+    async fn the_limit_is_exact_whether_or_not_the_length_is_announced() {
+        let buffers = Buffers::new(100_000, 1_000_000);
+        let announced = async |size| buffers.read(&mut Full::new(Bytes::from(vec![7; size]))).await;
+        assert_eq!(announced(100_000).await.unwrap().len(), 100_000);
+        assert!(matches!(announced(100_001).await, Err(BodyError::TooLarge(_))));
+        assert_eq!(read_chunks(&buffers, &[1, 99_999]).await.unwrap().len(), 100_000);
+        assert!(matches!(read_chunks(&buffers, &[2, 99_999]).await, Err(BodyError::TooLarge(_))));
+        assert_eq!(buffers.charged_bytes(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_spent_budget_refuses_only_large_bodies_until_it_is_returned() {
+        let buffers = Buffers::new(200_000, 200_000);
+        let held = read_chunks(&buffers, &[50_000; 4]).await.unwrap();
+        assert_eq!(buffers.charged_bytes(), 200_000);
+        assert!(matches!(read_chunks(&buffers, &[70_000]).await, Err(BodyError::NoRoom(_))));
+        assert!(read_chunks(&buffers, &[30_000; 2]).await.is_ok());
+        drop(held);
+        assert!(read_chunks(&buffers, &[70_000]).await.is_ok());
+    }
+}

@@ -1,0 +1,88 @@
+//! Why a call got no answer from the webhook. Each text follows "the webhook at URL".
+
+use std::{error::Error, io, time::Duration};
+
+use tokio::time::Instant;
+
+use super::settings::MIB;
+use crate::model::text;
+
+/// `ENFILE` and `EMFILE`, which `io::ErrorKind` does not name.
+const OUT_OF_FILES: [i32; 2] = [23, 24];
+
+/// The ways in which the webhook is to blame.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Silence {
+    #[error("timed out: no answer within {}", text::duration(*.0))]
+    Timeout(Duration),
+    #[error("is not listening: connection refused")]
+    Refused,
+    #[error("cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("failed the TLS handshake: {0}")]
+    Handshake(String),
+    #[error("serves a certificate that {0}")]
+    Untrusted(String),
+    #[error("broke off the call: {0}")]
+    BrokeOff(String),
+}
+
+/// Calls in a row that got no answer.
+#[derive(Clone, Debug)]
+pub struct Streak {
+    pub calls: u32,
+    pub since: Instant,
+    pub last: Silence,
+}
+
+/// Why a body was not read to its end.
+#[derive(Debug, thiserror::Error)]
+pub enum BodyError {
+    #[error("is over the limit of {} MiB (--max-body-mib)", .0 / MIB)]
+    TooLarge(usize),
+    #[error("does not fit in the {} MiB for bodies in flight (--max-buffered-mib)", .0 / MIB)]
+    NoRoom(usize),
+    #[error("did not arrive within {}", text::duration(*.0))]
+    TooSlow(Duration),
+    #[error("is incomplete: {0}")]
+    Broken(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Silent(#[from] Silence),
+    #[error(
+        "{}; its circuit breaker is open after {} without an answer, so this one was not sent",
+        .0.last, text::count(.0.calls as usize, "call")
+    )]
+    BreakerOpen(Streak),
+    #[error("was not called: {0} calls are already waiting for it (--max-calls)")]
+    TooManyCalls(usize),
+    #[error("was not called: the proxy has run out of open files")]
+    OutOfFiles,
+    #[error("was not called: the request {0}")]
+    Request(BodyError),
+    #[error("answered, but the answer {0}")]
+    Answer(BodyError),
+}
+
+impl Failure {
+    pub fn of_connect(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::ConnectionRefused => Silence::Refused.into(),
+            _ if error.raw_os_error().is_some_and(|n| OUT_OF_FILES.contains(&n)) => {
+                Self::OutOfFiles
+            }
+            _ => Silence::Unreachable(root_cause(&error)).into(),
+        }
+    }
+}
+
+/// The innermost error's text: hyper's outer ones say little.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let innermost = std::iter::successors(Some(error), |&error| error.source()).last();
+    let text = innermost.unwrap_or(error).to_string();
+    // rustls appends a link to its manual.
+    text::excerpt(text.split(": https://").next().unwrap_or_default(), 200)
+}

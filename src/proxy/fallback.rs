@@ -1,0 +1,173 @@
+//! The answers that the proxy gives in the webhook's place.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    failure::{BodyError, Failure, Silence},
+    outcome::Outcome,
+};
+use crate::model::text;
+
+/// The API server puts the webhook's name and a slash before it.
+const AUDIT_KEY: &str = "admitwatch-unchecked";
+
+/// A failure, with what its message names.
+pub struct Incident<'a> {
+    pub failure: &'a Failure,
+    /// The URL that the call was meant for.
+    pub target: String,
+    pub failing_for: Duration,
+}
+
+impl Incident<'_> {
+    /// `review` is the call's body, given only if the write may be admitted unchecked.
+    pub fn answer(&self, review: Option<&[u8]>) -> (Outcome, Response<Bytes>) {
+        let may_admit = !matches!(self.failure, Failure::Request(_) | Failure::Answer(_));
+        match review.filter(|_| may_admit).and_then(|review| self.admission(review)) {
+            Some(admission) => (Outcome::AdmittedUnchecked, respond(StatusCode::OK, &admission)),
+            None => (self.outcome(), self.status()),
+        }
+    }
+
+    fn outcome(&self) -> Outcome {
+        match self.failure {
+            Failure::Silent(Silence::Timeout(_)) => Outcome::Timeout,
+            Failure::Silent(_) => Outcome::Error,
+            Failure::BreakerOpen(_) => Outcome::BreakerOpen,
+            Failure::Request(BodyError::Broken(_)) => Outcome::Cancelled,
+            Failure::TooManyCalls(_)
+            | Failure::OutOfFiles
+            | Failure::Request(_)
+            | Failure::Answer(_) => Outcome::OverLimit,
+        }
+    }
+
+    fn cause(&self) -> String {
+        let (target, failure) = (text::excerpt(&self.target, 200), self.failure);
+        let cause = format!("the webhook at {target} {failure}");
+        if !matches!(failure, Failure::Silent(_) | Failure::BreakerOpen(_)) {
+            return cause;
+        }
+        let now = Timestamp::now();
+        let since = now.checked_sub(self.failing_for).unwrap_or(now);
+        format!("{cause} (failing since {since:.0}, for {})", text::duration(self.failing_for))
+    }
+
+    /// The API server shows a `Status` word for word and leaves failurePolicy in charge. It would
+    /// hide plain text, and on `Retry-After` it would call again until its timeout.
+    fn status(&self) -> Response<Bytes> {
+        let (code, reason) = match self.failure {
+            Failure::Request(BodyError::TooLarge(_)) => {
+                (StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge")
+            }
+            _ => (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable"),
+        };
+        let status = json!({
+            "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
+            "message": format!("admitwatch: {}", self.cause()),
+            "reason": reason, "code": code.as_u16(),
+        });
+        respond(code, &status)
+    }
+
+    /// `None` for anything but an AdmissionReview: a conversion cannot be made up.
+    fn admission(&self, review: &[u8]) -> Option<Value> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Review {
+            api_version: String,
+            kind: String,
+            request: Request,
+        }
+        #[derive(Deserialize)]
+        struct Request {
+            uid: String,
+        }
+
+        let Review { api_version, kind, request } = serde_json::from_slice(review).ok()?;
+        if kind != "AdmissionReview" || !api_version.starts_with("admission.k8s.io/") {
+            return None;
+        }
+        let message = format!("admitwatch: admitted unchecked, because {}", self.cause());
+        Some(json!({
+            "apiVersion": api_version, "kind": kind,
+            "response": {
+                "uid": request.uid, "allowed": true,
+                "warnings": [message], "auditAnnotations": {AUDIT_KEY: message},
+            },
+        }))
+    }
+}
+
+fn respond(code: StatusCode, body: &Value) -> Response<Bytes> {
+    let mut response = Response::new(body.to_string().into());
+    *response.status_mut() = code;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn answer(failure: Failure, review: Option<Value>) -> (Outcome, u16, Value) {
+        let (target, failing_for) = ("https://hook/admit".into(), Duration::from_secs(42));
+        let review = review.map(|review| review.to_string().into_bytes());
+        let (outcome, response) =
+            Incident { failure: &failure, target, failing_for }.answer(review.as_deref());
+        assert!(!response.headers().contains_key("retry-after"));
+        (outcome, response.status().as_u16(), serde_json::from_slice(response.body()).unwrap())
+    }
+
+    fn review(api_version: &str, kind: &str) -> Option<Value> {
+        let request = json!({"object": {"uid": "decoy"}, "uid": "a\"b"});
+        Some(json!({"apiVersion": api_version, "kind": kind, "request": request}))
+    }
+
+    #[test]
+    fn a_failure_names_us_the_upstream_the_cause_and_since_when() {
+        let (outcome, code, status) = answer(Silence::Refused.into(), None);
+        assert_eq!((outcome, code, &status["kind"]), (Outcome::Error, 503, &json!("Status")));
+        let message = status["message"].as_str().unwrap();
+        let start = "admitwatch: the webhook at https://hook/admit is not listening: \
+                     connection refused (failing since ";
+        let since = message.strip_prefix(start).unwrap().strip_suffix(", for 42 s)").unwrap();
+        let ago = Timestamp::now().duration_since(since.parse().unwrap());
+        assert!((42..60).contains(&ago.as_secs()), "{message}");
+    }
+
+    #[test]
+    fn an_admission_echoes_the_uid_and_version() {
+        for version in ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"] {
+            let (outcome, code, sent) =
+                answer(Silence::Refused.into(), review(version, "AdmissionReview"));
+            assert_eq!((outcome, code), (Outcome::AdmittedUnchecked, 200));
+            assert_eq!(sent["apiVersion"], version);
+            let response = &sent["response"];
+            assert_eq!((&response["uid"], &response["allowed"]), (&json!("a\"b"), &json!(true)));
+            assert!(response["warnings"][0].as_str().unwrap().starts_with("admitwatch"));
+            assert_eq!(response["auditAnnotations"][AUDIT_KEY], response["warnings"][0]);
+        }
+    }
+
+    #[test]
+    fn conversions_answers_and_oversized_calls_are_never_admitted() {
+        let admission = || review("admission.k8s.io/v1", "AdmissionReview");
+        for (failure, review, expected) in [
+            (Silence::Refused.into(), review("apiextensions.k8s.io/v1", "ConversionReview"), 503),
+            (Silence::Refused.into(), Some(json!("no review")), 503),
+            (Failure::Answer(BodyError::TooLarge(1)), admission(), 503),
+            (Failure::Request(BodyError::NoRoom(1)), admission(), 503),
+            (Failure::Request(BodyError::TooLarge(1)), admission(), 413),
+        ] {
+            let (_, code, sent) = answer(failure, review);
+            assert_eq!((code, &sent["kind"]), (expected, &json!("Status")));
+        }
+    }
+}

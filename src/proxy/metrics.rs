@@ -1,0 +1,142 @@
+//! The proxy's metrics, read from its state at each scrape.
+
+use std::{fmt, sync::Arc};
+
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text},
+    metrics::MetricType,
+    registry::Registry,
+};
+
+use super::{
+    outcome::Outcome,
+    relay::Proxy,
+    stats::{Histogram, Stats},
+};
+use crate::tls::KeyPair;
+
+#[derive(Clone)]
+pub struct Metrics {
+    pub proxy: Arc<Proxy>,
+    pub serving: KeyPair,
+}
+
+struct Row {
+    path: Arc<str>,
+    breaker_open: bool,
+    stats: Stats,
+}
+
+impl Metrics {
+    /// The OpenMetrics text of this moment.
+    pub fn render(&self) -> Result<String, fmt::Error> {
+        let (mut registry, mut page) = (Registry::with_prefix("admitwatch_proxy"), String::new());
+        registry.register_collector(Box::new(self.clone()));
+        text::encode(&mut page, &registry).map(|()| page)
+    }
+
+    fn rows(&self) -> Vec<Row> {
+        let paths = self.proxy.paths.all();
+        let rows = paths.iter().map(|path| {
+            let state = path.state();
+            let (breaker_open, stats) = (state.breaker.is_open(), state.stats.clone());
+            Row { path: path.label.clone(), breaker_open, stats }
+        });
+        rows.collect()
+    }
+
+    fn encode_load(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let calls = self.proxy.calls_in_flight();
+        let bytes = self.proxy.forwarder.buffers.charged_bytes();
+        for (name, help, value) in [
+            ("requests_in_flight", "Calls that wait for the webhook.", calls),
+            ("buffered_bytes", "Bytes of bodies that count against --max-buffered-mib.", bytes),
+        ] {
+            let mut gauge = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            gauge.encode_gauge(&(value as i64))?;
+        }
+        Ok(())
+    }
+
+    fn encode_expiry(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let (name, help) = ("certificate_expiry_timestamp_seconds", "When a certificate expires.");
+        let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        let upstream = &self.proxy.forwarder.upstream.tls;
+        for (certificate, not_after) in [
+            ("serving", self.serving.not_after()),
+            ("client", upstream.identity.as_ref().and_then(KeyPair::not_after)),
+            ("upstream_ca", upstream.ca.not_after()),
+        ] {
+            if let Some(not_after) = not_after {
+                let labels = [("certificate", certificate)];
+                family.encode_family(&labels)?.encode_gauge(&not_after.as_second())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Collector for Metrics {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let rows = self.rows();
+        encode_requests(&mut encoder, &rows)?;
+        encode_durations(&mut encoder, &rows)?;
+        encode_timeout_used(&mut encoder, &rows)?;
+        encode_breakers(&mut encoder, &rows)?;
+        self.encode_load(&mut encoder)?;
+        self.encode_expiry(&mut encoder)
+    }
+}
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Metrics")
+    }
+}
+
+/// Every outcome starts at zero, or `increase()` would miss a path's first failure.
+fn encode_requests(encoder: &mut DescriptorEncoder, rows: &[Row]) -> fmt::Result {
+    let help = "Calls by path and by how they ended.";
+    let mut family = encoder.encode_descriptor("requests", help, None, MetricType::Counter)?;
+    for row in rows {
+        for outcome in Outcome::ALL {
+            let labels = [("path", &*row.path), ("outcome", outcome.label())];
+            let mut counter = family.encode_family(&labels)?;
+            counter.encode_counter::<NoLabelSet, _, u64>(&row.stats.calls(outcome), None)?;
+        }
+    }
+    Ok(())
+}
+
+fn encode_durations(encoder: &mut DescriptorEncoder, rows: &[Row]) -> fmt::Result {
+    let (name, help) = ("request_duration_seconds", "From a call's headers to its answer.");
+    let mut family = encoder.encode_descriptor(name, help, None, MetricType::Histogram)?;
+    for row in rows {
+        for (outcome, histogram) in &row.stats.durations {
+            let labels = [("path", &*row.path), ("outcome", outcome.label())];
+            encode_histogram(family.encode_family(&labels)?, histogram)?;
+        }
+    }
+    Ok(())
+}
+
+fn encode_timeout_used(encoder: &mut DescriptorEncoder, rows: &[Row]) -> fmt::Result {
+    let (name, help) = ("timeout_used_ratio", "Share of its timeout that a forwarded call took.");
+    let mut family = encoder.encode_descriptor(name, help, None, MetricType::Histogram)?;
+    rows.iter().try_for_each(|row| {
+        encode_histogram(family.encode_family(&[("path", &*row.path)])?, &row.stats.timeout_used)
+    })
+}
+
+fn encode_breakers(encoder: &mut DescriptorEncoder, rows: &[Row]) -> fmt::Result {
+    let help = "1 while the path's circuit breaker fails calls at once.";
+    let mut family = encoder.encode_descriptor("breaker_open", help, None, MetricType::Gauge)?;
+    rows.iter().try_for_each(|row| {
+        family.encode_family(&[("path", &*row.path)])?.encode_gauge(&i64::from(row.breaker_open))
+    })
+}
+
+fn encode_histogram(mut encoder: MetricEncoder, histogram: &Histogram) -> fmt::Result {
+    encoder.encode_histogram::<NoLabelSet>(histogram.sum, histogram.count, &histogram.buckets, None)
+}

@@ -1,0 +1,125 @@
+//! How a call ended, for the metrics.
+
+use std::io::{BufReader, Read};
+
+use bytes::Bytes;
+use http::{Response, header::CONTENT_ENCODING};
+use serde::Deserialize;
+
+use super::settings::MIB;
+
+/// Bounds the work that a compressed answer can cause.
+const MAX_INFLATED_BYTES: u64 = 16 * MIB as u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    /// An admission, or a conversion that succeeded.
+    Allowed,
+    Denied,
+    /// No connection, a broken one, an HTTP error, or an answer that is no review.
+    Error,
+    Timeout,
+    BreakerOpen,
+    AdmittedUnchecked,
+    /// Refused by one of the proxy's own limits.
+    OverLimit,
+    /// The caller hung up.
+    Cancelled,
+}
+
+#[derive(Deserialize)]
+struct Review {
+    response: Reply,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    allowed: Option<bool>,
+    result: Option<ConversionResult>,
+}
+
+#[derive(Deserialize)]
+struct ConversionResult {
+    status: Option<String>,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 8] = [
+        Self::Allowed,
+        Self::Denied,
+        Self::Error,
+        Self::Timeout,
+        Self::BreakerOpen,
+        Self::AdmittedUnchecked,
+        Self::OverLimit,
+        Self::Cancelled,
+    ];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Allowed => "allowed",
+            Self::Denied => "denied",
+            Self::Error => "error",
+            Self::Timeout => "timeout",
+            Self::BreakerOpen => "breaker_open",
+            Self::AdmittedUnchecked => "admitted_unchecked",
+            Self::OverLimit => "over_limit",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    pub fn of_answer(answer: &Response<Bytes>) -> Self {
+        // The API server's range of success.
+        if !(200..=206).contains(&answer.status().as_u16()) {
+            return Self::Error;
+        }
+        let body = answer.body().as_ref();
+        let encoding = answer.headers().get(CONTENT_ENCODING);
+        let review = if encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip")) {
+            let inflated = flate2::read::GzDecoder::new(body).take(MAX_INFLATED_BYTES);
+            serde_json::from_reader(BufReader::new(inflated))
+        } else {
+            serde_json::from_slice(body)
+        };
+        review.map_or(Self::Error, |Review { response }| {
+            match (response.allowed, response.result) {
+                (Some(true), _) => Self::Allowed,
+                (Some(false), _) | (None, None) => Self::Denied,
+                (None, Some(result)) if result.status.as_deref() == Some("Success") => {
+                    Self::Allowed
+                }
+                (None, Some(_)) => Self::Error,
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_is_read_as_the_api_server_reads_it() {
+        for (status, body, expected) in [
+            (200, r#"{"response":{"allowed":true}}"#, Outcome::Allowed),
+            (201, r#"{"request":{"allowed":true},"response":{"allowed":false}}"#, Outcome::Denied),
+            (200, r#"{"response":{"uid":"1"}}"#, Outcome::Denied),
+            (200, r#"{"response":{"result":{"status":"Success"}}}"#, Outcome::Allowed),
+            (200, r#"{"response":{"result":{"status":"Failure"}}}"#, Outcome::Error),
+            (200, r#"{"response":null}"#, Outcome::Error),
+            (200, "<html>", Outcome::Error),
+            (500, r#"{"response":{"allowed":true}}"#, Outcome::Error),
+        ] {
+            let answer = Response::builder().status(status).body(Bytes::from(body)).unwrap();
+            assert_eq!(Outcome::of_answer(&answer), expected, "{body}");
+        }
+    }
+
+    #[test]
+    fn a_compressed_answer_is_read_too() {
+        let (plain, mut body) = (br#"{"response":{"allowed":true}}"#.as_slice(), Vec::new());
+        flate2::read::GzEncoder::new(plain, <_>::default()).read_to_end(&mut body).unwrap();
+        let answer = Response::builder().header(CONTENT_ENCODING, "gzip").body(body.into());
+        assert_eq!(Outcome::of_answer(&answer.unwrap()), Outcome::Allowed);
+    }
+}

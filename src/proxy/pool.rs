@@ -1,0 +1,162 @@
+//! Kept connections to the webhook.
+//!
+//! A call is never sent twice, so a connection that the webhook has closed must be found out before
+//! anything is written to it. hyper-util's pool learns of that only at the runtime's next poll.
+
+use std::{
+    collections::VecDeque,
+    io,
+    mem::MaybeUninit,
+    pin::Pin,
+    sync::{Arc, Mutex},
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::TcpStream,
+    time::Instant,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    failure::{Failure, Silence, root_cause},
+    lock,
+    upstream::Upstream,
+};
+
+/// Under the idle limits that servers usually have, so that we rarely send just as they close.
+const IDLE_LIMIT: Duration = Duration::from_secs(45);
+/// Bounds an answer's headers, and what a connection keeps after a large body.
+const MAX_BUFFER_BYTES: usize = 64 * 1024;
+
+/// Dropping it closes the socket, which tells the webhook that nobody waits any more.
+pub struct Connection {
+    pub sender: SendRequest<Full<Bytes>>,
+    socket: Socket,
+    _driver: AbortOnDropHandle<hyper::Result<()>>,
+}
+
+impl Connection {
+    pub async fn open(upstream: &Upstream) -> Result<Self, Failure> {
+        let socket = Socket(Arc::new(Mutex::new(upstream.connect().await?)));
+        if upstream.url.is_tls {
+            Self::over(upstream.secure(socket.clone()).await?, socket).await
+        } else {
+            Self::over(socket.clone(), socket).await
+        }
+    }
+
+    async fn over<S>(stream: S, socket: Socket) -> Result<Self, Failure>
+    where
+        S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    {
+        let mut builder = http1::Builder::new();
+        let handshake = builder.max_buf_size(MAX_BUFFER_BYTES).handshake(TokioIo::new(stream));
+        let (sender, driver) =
+            handshake.await.map_err(|error| Silence::BrokeOff(root_cause(&error)))?;
+        Ok(Self { sender, socket, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) })
+    }
+}
+
+/// It needs no bound of its own: a connection is opened only when none is idle.
+#[derive(Default)]
+pub struct Pool(Mutex<VecDeque<(Connection, Instant)>>);
+
+impl Pool {
+    /// The connection that was used last, of those that are still open.
+    pub fn take(&self, now: Instant) -> Option<Connection> {
+        let mut idle = lock(&self.0);
+        while idle.pop_front_if(|(_, since)| now >= *since + IDLE_LIMIT).is_some() {}
+        std::iter::from_fn(|| idle.pop_back())
+            .map(|(connection, _)| connection)
+            .find(|connection| connection.sender.is_ready() && connection.socket.is_quiet())
+    }
+
+    pub fn put(&self, connection: Connection, now: Instant) {
+        lock(&self.0).push_back((connection, now));
+    }
+}
+
+/// A stream that the pool can still look at while hyper owns it.
+#[derive(Clone)]
+struct Socket(Arc<Mutex<TcpStream>>);
+
+impl Socket {
+    /// Asks the kernel. Between calls, anything to read is a farewell.
+    fn is_quiet(&self) -> bool {
+        let peeked = socket2::SockRef::from(&*lock(&self.0)).peek(&mut [MaybeUninit::uninit()]);
+        peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut *lock(&self.0)).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut *lock(&self.0)).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut *lock(&self.0)).poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut *lock(&self.0)).poll_flush(context)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut *lock(&self.0)).poll_shutdown(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{proxy::UpstreamTls, tls::Trust};
+
+    #[tokio::test]
+    async fn a_close_is_seen_before_the_runtime_has_polled_for_it() {
+        let webhook = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", webhook.local_addr().unwrap()).parse().unwrap();
+        let upstream =
+            Upstream::new(url, UpstreamTls::trusting(Trust::from_bundle(b"").unwrap(), None));
+        let mut connection = Connection::open(&upstream).await.unwrap();
+        connection.sender.ready().await.unwrap();
+        let (pool, now) = (Pool::default(), Instant::now());
+        pool.put(connection, now);
+        let connection = pool.take(now).expect("an open connection is reused");
+
+        drop(webhook.accept().unwrap());
+        // Blocks the runtime, as a busy moment would.
+        std::thread::sleep(Duration::from_millis(100));
+        assert!(connection.sender.is_ready(), "hyper has not noticed");
+        pool.put(connection, now);
+        assert!(pool.take(now).is_none());
+    }
+}

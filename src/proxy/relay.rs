@@ -1,0 +1,156 @@
+//! The course of a call: receive it, ask the breaker, forward it, and answer in time.
+
+use std::{convert::Infallible, pin::Pin, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderValue, Request, Response, StatusCode, Uri, header::CONNECTION};
+use http_body_util::Full;
+use tokio::{
+    sync::Semaphore,
+    time::{sleep, timeout_at},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    body::{self, Buffers},
+    call::{Attempt, Call},
+    deadline,
+    failure::{BodyError, Failure, Silence},
+    fallback::Incident,
+    forward::Forwarder,
+    outcome::Outcome,
+    paths::Paths,
+    settings::{OnFailure, Settings},
+    upstream::Upstream,
+};
+use crate::server::{Listener, RequestBody};
+
+/// Connections beyond `max_calls`, so that a call over that limit still gets its message.
+const SPARE_CONNECTIONS: usize = 96;
+const SENDING_LIMIT: Duration = Duration::from_secs(10);
+
+type Answered = Result<Response<Bytes>, Failure>;
+
+pub struct Proxy {
+    pub(super) forwarder: Arc<Forwarder>,
+    pub(super) paths: Paths,
+    settings: Settings,
+    slots: Arc<Semaphore>,
+}
+
+impl Proxy {
+    pub fn new(upstream: Upstream, settings: Settings) -> Arc<Self> {
+        let buffers = Buffers::new(settings.max_body_bytes, settings.max_buffered_bytes);
+        Arc::new(Self {
+            forwarder: Arc::new(Forwarder::new(upstream, buffers)),
+            paths: Paths::new(settings.breaker_failures),
+            slots: Arc::new(Semaphore::new(settings.max_calls)),
+            settings,
+        })
+    }
+
+    /// Relays until the drain delay after `stop` has passed and the last call is answered.
+    pub async fn serve(self: Arc<Self>, listener: Listener, stop: CancellationToken) {
+        let (drain_delay, closing) = (self.settings.drain_delay, CancellationToken::new());
+        let listener = listener.with_max_connections(self.settings.max_calls + SPARE_CONNECTIONS);
+        let shared = Arc::new((self, stop.clone()));
+        let handler = tower::service_fn(move |request| {
+            let shared = shared.clone();
+            async move {
+                let (proxy, stop) = &*shared;
+                let mut response = proxy.handle(request).await;
+                // The API server keeps connections to a pod that has left its Service.
+                if stop.is_cancelled() {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok::<_, Infallible>(response.map(Full::new))
+            }
+        });
+        let delay = async {
+            stop.cancelled().await;
+            sleep(drain_delay).await;
+            closing.cancel();
+        };
+        tokio::join!(listener.serve(handler, closing.clone()), delay);
+    }
+
+    pub fn calls_in_flight(&self) -> usize {
+        self.settings.max_calls.saturating_sub(self.slots.available_permits())
+    }
+
+    async fn handle(&self, request: Request<RequestBody>) -> Response<Bytes> {
+        let (head, body) = request.into_parts();
+        let uri = head.uri.clone();
+        let mut call = Call::begin(self.paths.get(uri.path()), deadline::timeout(uri.query()));
+        let body = match self.receive(&call, body).await {
+            Ok(body) => body,
+            Err(error) => return self.stand_in(call, &uri, &Failure::Request(error), None),
+        };
+        let review = (self.settings.on_failure == OnFailure::Allow).then(|| body.clone());
+        match self.forward(&mut call, Request::from_parts(head, body)).await {
+            Ok(answer) => self.pass_on(call, answer),
+            Err(failure) => self.stand_in(call, &uri, &failure, review.as_deref()),
+        }
+    }
+
+    async fn receive(&self, call: &Call, mut body: RequestBody) -> Result<Bytes, BodyError> {
+        let limit = call.allowance().min(SENDING_LIMIT);
+        let read = timeout_at(call.began + limit, self.forwarder.buffers.read(&mut body)).await;
+        read.map_err(|_| BodyError::TooSlow(limit))?.inspect_err(|_| body::discard(body))
+    }
+
+    async fn forward(&self, call: &mut Call, request: Request<Bytes>) -> Answered {
+        let slot = (self.slots.clone().try_acquire_owned())
+            .map_err(|_| Failure::TooManyCalls(self.settings.max_calls))?;
+        let attempt = call.attempt(slot)?;
+        let forwarder = self.forwarder.clone();
+        let mut exchange = Box::pin(async move { forwarder.exchange(request).await });
+        let timed_out = || Err(Silence::Timeout(call.allowance()).into());
+        let waited = timeout_at(call.began + call.allowance(), &mut exchange).await;
+        match (waited, attempt.extension) {
+            (Err(_), Some(extension)) => {
+                tokio::spawn(await_late_answer(attempt, exchange, extension));
+                timed_out()
+            }
+            (waited, _) => {
+                let result = waited.unwrap_or_else(|_| timed_out());
+                attempt.finish(&result);
+                result
+            }
+        }
+    }
+
+    fn pass_on(&self, mut call: Call, answer: Response<Bytes>) -> Response<Bytes> {
+        call.outcome = Outcome::of_answer(&answer);
+        if answer.status() == StatusCode::NOT_FOUND {
+            let path = call.path.clone();
+            drop(call);
+            self.paths.not_found(path);
+        }
+        answer
+    }
+
+    fn stand_in(
+        &self,
+        mut call: Call,
+        uri: &Uri,
+        failure: &Failure,
+        review: Option<&[u8]>,
+    ) -> Response<Bytes> {
+        let target = format!("{}{}", self.forwarder.upstream.url, uri.path());
+        let incident = Incident { failure, target, failing_for: call.failing_for() };
+        let (outcome, response) = incident.answer(review);
+        call.outcome = outcome;
+        response
+    }
+}
+
+/// The caller has had its answer. The breaker still needs to know if the webhook hangs.
+async fn await_late_answer(
+    attempt: Attempt,
+    exchange: Pin<Box<impl Future<Output = Answered>>>,
+    extension: Duration,
+) {
+    let waited = timeout_at(attempt.began + extension, exchange).await;
+    attempt.finish(&waited.unwrap_or_else(|_| Err(Silence::Timeout(extension).into())));
+}

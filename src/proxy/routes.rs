@@ -1,0 +1,32 @@
+//! The plain port, for Prometheus and the kubelet.
+
+use std::sync::Arc;
+
+use axum::{Router, routing::get};
+use http::{StatusCode, header::CONTENT_TYPE};
+use tokio_util::sync::CancellationToken;
+
+use super::{metrics::Metrics, relay::Proxy};
+use crate::tls::KeyPair;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub fn routes(proxy: Arc<Proxy>, serving: KeyPair, stop: CancellationToken) -> Router {
+    let metrics = Metrics { proxy, serving };
+    let scrape = move || async move {
+        let page = metrics.render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+        page.map(|page| ([(CONTENT_TYPE, OPEN_METRICS)], page))
+    };
+    // The upstream plays no part: an unready pod gets no calls, and nobody would see our message.
+    let ready = move || async move {
+        if stop.is_cancelled() {
+            (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
+        } else {
+            (StatusCode::OK, "ok\n")
+        }
+    };
+    Router::new()
+        .route("/metrics", get(scrape))
+        .route("/livez", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+}

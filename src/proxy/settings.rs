@@ -1,0 +1,43 @@
+//! What the owner of a webhook can tune.
+
+use std::time::Duration;
+
+pub const MIB: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum OnFailure {
+    /// Answer 503 with the cause, so that failurePolicy decides
+    Error,
+    /// Admit the write unchecked, with a warning and an audit annotation
+    Allow,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub on_failure: OnFailure,
+    /// Unanswered calls in a row that open a path's breaker. Zero turns it off.
+    pub breaker_failures: u32,
+    pub max_body_bytes: usize,
+    pub max_buffered_bytes: usize,
+    pub max_calls: usize,
+    /// How long to keep accepting after the signal, while the pod leaves its Service.
+    pub drain_delay: Duration,
+}
+
+impl Settings {
+    pub const DEFAULT: Self = Self {
+        on_failure: OnFailure::Error,
+        breaker_failures: 5,
+        max_body_bytes: 16 * MIB,
+        max_buffered_bytes: 128 * MIB,
+        // With a socket on each side and the spare connections, this fits in 1,024 open files.
+        max_calls: 400,
+        drain_delay: Duration::from_secs(5),
+    };
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}

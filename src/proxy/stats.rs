@@ -1,0 +1,81 @@
+//! The numbers of one path. Plain values, so that they can be copied for a scrape and added up.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::outcome::Outcome;
+
+/// Fine from 1 to 30 s, where timeouts lie.
+static SECONDS: [f64; 21] = [
+    0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.5, 8.0, 10.0,
+    15.0, 20.0, 25.0, 30.0,
+];
+static SHARES: [f64; 8] = [0.01, 0.05, 0.1, 0.25, 0.5, 0.8, 0.9, 1.0];
+
+#[derive(Clone, Debug)]
+pub struct Histogram {
+    pub sum: f64,
+    pub count: u64,
+    /// Upper bounds, each with the values since the bound before. `f64::MAX` is written as `+Inf`.
+    pub buckets: Vec<(f64, u64)>,
+}
+
+impl Histogram {
+    fn new(bounds: &[f64]) -> Self {
+        let buckets = bounds.iter().chain([&f64::MAX]).map(|bound| (*bound, 0)).collect();
+        Self { sum: 0.0, count: 0, buckets }
+    }
+
+    fn observe(&mut self, value: f64) {
+        self.sum += value;
+        self.count += 1;
+        if let Some((_, count)) = self.buckets.iter_mut().find(|(bound, _)| value <= *bound) {
+            *count += 1;
+        }
+    }
+
+    fn absorb(&mut self, other: &Self) {
+        self.sum += other.sum;
+        self.count += other.count;
+        for ((_, count), (_, more)) in self.buckets.iter_mut().zip(&other.buckets) {
+            *count += more;
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Stats {
+    pub durations: BTreeMap<Outcome, Histogram>,
+    /// Of the calls that reached the webhook: instant refusals would hide a slow one.
+    pub timeout_used: Histogram,
+}
+
+impl Default for Stats {
+    fn default() -> Self {
+        Self { durations: BTreeMap::new(), timeout_used: Histogram::new(&SHARES) }
+    }
+}
+
+impl Stats {
+    /// `timeout` is given for a call that was sent on.
+    pub fn record(&mut self, outcome: Outcome, took: Duration, timeout: Option<Duration>) {
+        self.duration(outcome).observe(took.as_secs_f64());
+        if let Some(timeout) = timeout {
+            self.timeout_used.observe(took.div_duration_f64(timeout).min(1.0));
+        }
+    }
+
+    pub fn calls(&self, outcome: Outcome) -> u64 {
+        self.durations.get(&outcome).map_or(0, |histogram| histogram.count)
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        for (outcome, histogram) in &other.durations {
+            self.duration(*outcome).absorb(histogram);
+        }
+        self.timeout_used.absorb(&other.timeout_used);
+    }
+
+    fn duration(&mut self, outcome: Outcome) -> &mut Histogram {
+        self.durations.entry(outcome).or_insert_with(|| Histogram::new(&SECONDS))
+    }
+}
