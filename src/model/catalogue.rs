@@ -126,6 +126,10 @@ catalogue! {
     "The backend accepts the call and does not finish its answer within timeoutSeconds. It is overloaded, throttled or waiting for something else."
     "Read the backend's log and CPU use, and check what it depends on. timeoutSeconds can rise to 30 at most.";
 
+    AdmittedUnchecked "admitted-unchecked" Error "The sidecar admits in the webhook's place"
+    "admitwatch proxy runs with --on-failure allow, and the webhook behind it gives no answer. Writes pass, and nothing checks or mutates them."
+    "Read the log of the webhook's container; the proxy's warning names the cause.";
+
     ProbeInconclusive "probe-inconclusive" Info "The probe could not tell"
     "A step could not be run or its result proves nothing: a right is missing, the server rejects the synthetic object, or admitwatch cannot speak the server's TLS. The status is unknown."
     "Grant the right that the finding names, or supply an object that the webhook accepts with --probe-object.";

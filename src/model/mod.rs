@@ -21,7 +21,7 @@ pub use selector::{Labels, Operator, Requirement, Selector};
 pub use snapshot::{
     ApiResource, Backing, ContainerPort, Endpoint, EndpointSlice, Environment, Namespace,
     Namespaces, NetworkPolicy, ObjectRef, Origin, Pod, PolicyOpening, PortRef, Provider, Read,
-    Service, ServicePort, ServiceType, Snapshot, Unread,
+    Service, ServicePort, ServiceType, Snapshot,
 };
 pub use webhook::{
     Configuration, ConvertedResource, Destination, FailurePolicy, Keeper, Kind, MatchCondition,

@@ -44,14 +44,8 @@ pub enum Provider {
     Aks,
 }
 
-pub type Read<T> = Result<T, Unread>;
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Unread {
-    /// The first answer has not arrived yet.
-    Pending,
-    Failed(String),
-}
+/// The value, or why it could not be read.
+pub type Read<T> = Result<T, String>;
 
 /// A Service and what stands behind it.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,6 +91,14 @@ pub struct ObjectRef {
 impl ObjectRef {
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The entries of `all` that lie in this object's namespace.
+    pub fn siblings<'a, T>(
+        &'a self,
+        all: &'a BTreeMap<Self, T>,
+    ) -> impl Iterator<Item = (&'a Self, &'a T)> {
+        all.range(Self::new(&self.namespace, "")..).take_while(|(id, _)| id.namespace == self.namespace)
     }
 
     /// The start of a kubectl command in this object's namespace.
@@ -153,11 +155,14 @@ pub struct EndpointSlice {
     pub endpoints: Vec<Endpoint>,
 }
 
+impl EndpointSlice {
+    pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Endpoint {
     pub address: IpAddr,
     pub ready: bool,
-    pub terminating: bool,
     pub pod: Option<ObjectRef>,
     pub node: Option<String>,
 }
@@ -191,6 +196,11 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// Whether a Service with this selector selects it.
+    pub fn has_labels(&self, selector: &Labels) -> bool {
+        selector.iter().all(|(key, value)| self.labels.get(key) == Some(value))
+    }
+
     /// The number that a Service's or a policy's port stands for on this pod.
     pub fn port(&self, port: &PortRef) -> Option<u16> {
         match port {

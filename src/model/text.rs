@@ -26,6 +26,14 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+/// The innermost of an error's causes, which is the one that says what happened.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    match error.source() {
+        Some(cause) => root_cause(cause),
+        None => excerpt(&error.to_string(), 300),
+    }
+}
+
 /// One word of a POSIX shell command, whatever `word` holds.
 pub fn shell_word(word: &str) -> String {
     let word = excerpt(word, usize::MAX);

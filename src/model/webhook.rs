@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Location, ObjectRef, Selector, text};
+use super::{ApiResource, Location, ObjectRef, Selector, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -241,4 +241,12 @@ pub struct ConvertedResource {
     pub namespaced: bool,
     pub stored_version: String,
     pub served_versions: Vec<String>,
+    /// Served or not: objects can still be stored in any of them.
+    pub versions: Vec<String>,
+}
+
+impl ConvertedResource {
+    pub fn at_version(&self, version: &str) -> ApiResource {
+        ApiResource::new(&self.group, version, &self.plural, &self.kind, self.namespaced)
+    }
 }

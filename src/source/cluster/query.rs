@@ -1,0 +1,142 @@
+//! Which lists to ask for, so that load and memory follow the webhooks and not the cluster.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use crate::{
+    model::{EndpointSlice, Labels, ObjectRef, Selector},
+    source::reduce::{Object, ObjectKind},
+};
+
+/// Past this many Services in a namespace, one watch of the namespace replaces their own.
+const NARROW_PER_NAMESPACE: usize = 4;
+/// Past this many watches of a kind, one of the whole cluster replaces them: each is a socket.
+const WATCHES_PER_KIND: usize = 48;
+/// How many pods are looked through for labels near a selector.
+const NEIGHBOURS: usize = 200;
+
+/// One list, and the watch that follows it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Query {
+    pub kind: ObjectKind,
+    pub namespace: Option<String>,
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+    keep: Keep,
+}
+
+/// What the API server cannot filter is dropped on arrival.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Keep {
+    All,
+    First(usize),
+    Of(Wanted),
+}
+
+/// Services, each with its selector where pods are wanted.
+pub type Wanted = BTreeMap<ObjectRef, Labels>;
+
+impl Query {
+    pub fn all(kind: ObjectKind) -> Self {
+        // Finished Jobs often share the webhook's labels, and are never endpoints.
+        let fields = (kind == ObjectKind::Pod).then(|| "status.phase!=Succeeded".to_owned());
+        Self { kind, namespace: None, labels: None, fields, keep: Keep::All }
+    }
+
+    pub fn namesakes(service: &ObjectRef) -> Self {
+        let fields = Some(format!("metadata.name={}", service.name));
+        Self { fields, keep: Keep::First(NEIGHBOURS), ..Self::all(ObjectKind::Service) }
+    }
+
+    pub fn neighbours(service: &ObjectRef) -> Self {
+        let namespace = Some(service.namespace.clone());
+        Self { namespace, keep: Keep::First(NEIGHBOURS), ..Self::all(ObjectKind::Pod) }
+    }
+
+    /// For each wanted Service, the query that brings its objects of this kind.
+    pub fn covering(kind: ObjectKind, wanted: &Wanted) -> BTreeMap<ObjectRef, Arc<Self>> {
+        let mut by_namespace = BTreeMap::<&str, Wanted>::new();
+        for (service, selector) in wanted {
+            by_namespace.entry(&service.namespace).or_default().insert(service.clone(), selector.clone());
+        }
+        let mut queries = BTreeMap::new();
+        for (namespace, group) in by_namespace {
+            let narrow = group.len() <= NARROW_PER_NAMESPACE && kind != ObjectKind::Policy;
+            let wide = Arc::new(Self::wide(kind, Some(namespace), &group));
+            queries.extend(group.into_iter().map(|(service, selector)| {
+                let query = if narrow { Arc::new(Self::narrow(kind, &service, selector)) } else { wide.clone() };
+                (service, query)
+            }));
+        }
+        if queries.values().map(Arc::as_ptr).collect::<BTreeSet<_>>().len() > WATCHES_PER_KIND {
+            let everywhere = Arc::new(Self::wide(kind, None, wanted));
+            queries.values_mut().for_each(|query| *query = everywhere.clone());
+        }
+        queries
+    }
+
+    fn wide(kind: ObjectKind, namespace: Option<&str>, wanted: &Wanted) -> Self {
+        Self { namespace: namespace.map(str::to_owned), keep: Keep::Of(wanted.clone()), ..Self::all(kind) }
+    }
+
+    fn narrow(kind: ObjectKind, service: &ObjectRef, selector: Labels) -> Self {
+        let mut query = Self { namespace: Some(service.namespace.clone()), ..Self::all(kind) };
+        match kind {
+            ObjectKind::Slice => {
+                query.labels = Some(format!("{}={}", EndpointSlice::SERVICE_LABEL, service.name));
+            }
+            ObjectKind::Pod => query.labels = Some(Selector::of(selector).to_string()),
+            _ => query.fields = Some(format!("metadata.name={}", service.name)),
+        }
+        query
+    }
+
+    /// Whether to hold this object, beside `others` that are held already.
+    pub fn keeps(&self, id: &ObjectRef, object: &Object, others: usize) -> bool {
+        let wanted = match &self.keep {
+            Keep::All => return true,
+            Keep::First(limit) => return others < *limit,
+            Keep::Of(wanted) => wanted,
+        };
+        let mut nearby = id.siblings(wanted);
+        match object {
+            Object::Slice(slice) => wanted.contains_key(&ObjectRef::new(&id.namespace, &slice.service)),
+            Object::Pod(pod) => nearby.any(|(_, selector)| pod.has_labels(selector)),
+            Object::Policy(_) => nearby.next().is_some(),
+            _ => wanted.contains_key(id),
+        }
+    }
+
+    /// Without these, no verdict can be trusted.
+    pub fn is_essential(&self) -> bool {
+        use ObjectKind::*;
+        matches!(self.kind, Mutating | Validating | Service | Slice) && !matches!(self.keep, Keep::First(_))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn watches(namespaces: usize, each: usize) -> BTreeSet<Arc<Query>> {
+        let services = (0..namespaces).flat_map(|n| (0..each).map(move |s| ObjectRef::new(format!("n{n}"), format!("s{s}"))));
+        let wanted = services.map(|service| (service, Labels::new())).collect();
+        Query::covering(ObjectKind::Service, &wanted).into_values().collect()
+    }
+
+    #[test]
+    fn few_services_are_watched_by_name_and_many_with_few_sockets() {
+        assert!(watches(10, 2).iter().all(|query| query.fields.is_some()));
+        assert_eq!([watches(10, 2).len(), watches(3, 500).len(), watches(1000, 1).len()], [20, 3, 1]);
+    }
+
+    #[test]
+    fn a_wide_watch_holds_only_what_is_wanted() {
+        let query = watches(1, 10).pop_first().unwrap();
+        let service = Object::Service(Arc::default());
+        assert!(query.keeps(&ObjectRef::new("n0", "s3"), &service, 0));
+        assert!(!query.keeps(&ObjectRef::new("n0", "unrelated"), &service, 0));
+    }
+}

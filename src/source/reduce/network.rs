@@ -1,0 +1,152 @@
+//! Services, EndpointSlices and NetworkPolicies.
+
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::Metadata;
+use crate::model::{
+    ContainerPort, Endpoint, EndpointSlice, Labels, Location, NetworkPolicy, ObjectRef,
+    PolicyOpening, PortRef, Selector, Service, ServicePort, ServiceType,
+};
+
+#[derive(Deserialize)]
+pub(super) struct WithSpec<Spec: Default> {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ServiceSpec {
+    r#type: String,
+    #[serde(rename = "clusterIP")]
+    cluster_ip: String,
+    external_name: String,
+    ip_families: Vec<String>,
+    ports: Vec<Port>,
+    selector: Labels,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    name: String,
+    port: Option<u16>,
+    target_port: Option<PortRef>,
+}
+
+pub(super) fn service(object: WithSpec<ServiceSpec>, location: Option<Location>) -> Service {
+    let spec = object.spec;
+    let ports = spec.ports.into_iter().filter_map(|entry| {
+        let port = entry.port?;
+        let unset = [PortRef::Number(0), PortRef::Name(String::new())];
+        let target = entry.target_port.filter(|target| !unset.contains(target));
+        Some(ServicePort { name: entry.name, port, target: target.unwrap_or(PortRef::Number(port)) })
+    });
+    Service {
+        id: object.metadata.id(),
+        kind: match (spec.r#type.as_str(), spec.cluster_ip.as_str()) {
+            ("ExternalName", _) => ServiceType::ExternalName(spec.external_name),
+            (_, "None") => ServiceType::Headless,
+            _ => ServiceType::ClusterIp,
+        },
+        ports: ports.collect(),
+        selector: spec.selector,
+        ipv6_first: spec.ip_families.first().map(|family| family == "IPv6"),
+        location,
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct SliceObject {
+    metadata: Metadata,
+    ports: Option<Vec<Port>>,
+    endpoints: Option<Vec<EndpointEntry>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct EndpointEntry {
+    addresses: Vec<String>,
+    conditions: Conditions,
+    target_ref: Option<TargetRef>,
+    node_name: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Conditions {
+    ready: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TargetRef {
+    kind: String,
+    namespace: Option<String>,
+    name: String,
+}
+
+pub(super) fn slice(object: SliceObject) -> EndpointSlice {
+    let SliceObject { mut metadata, ports, endpoints } = object;
+    let ports = ports.into_iter().flatten();
+    let endpoints = endpoints.into_iter().flatten().filter_map(|entry| {
+        let pod = entry.target_ref.filter(|target| target.kind == "Pod");
+        Some(Endpoint {
+            address: entry.addresses.first()?.parse().ok()?,
+            ready: entry.conditions.ready.unwrap_or(true),
+            pod: pod.map(|pod| {
+                ObjectRef::new(pod.namespace.unwrap_or_else(|| metadata.namespace.clone()), pod.name)
+            }),
+            node: entry.node_name,
+        })
+    });
+    EndpointSlice {
+        endpoints: endpoints.collect(),
+        ports: ports.filter_map(|p| Some(ContainerPort { port: p.port?, name: p.name })).collect(),
+        service: metadata.labels.remove(EndpointSlice::SERVICE_LABEL).unwrap_or_default(),
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PolicySpec {
+    pod_selector: Selector,
+    policy_types: Vec<String>,
+    ingress: Vec<IngressRule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct IngressRule {
+    ports: Vec<PolicyPort>,
+    from: Vec<Peer>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PolicyPort {
+    protocol: Option<String>,
+    port: Option<PortRef>,
+    end_port: Option<u16>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Peer {
+    ip_block: Option<IgnoredAny>,
+}
+
+pub(super) fn policy(WithSpec { metadata, spec }: WithSpec<PolicySpec>) -> Option<NetworkPolicy> {
+    if !spec.policy_types.is_empty() && !spec.policy_types.iter().any(|kind| kind == "Ingress") {
+        return None;
+    }
+    let openings = spec.ingress.into_iter().flat_map(|mut rule| {
+        let pods_only = !rule.from.is_empty() && rule.from.iter().all(|peer| peer.ip_block.is_none());
+        if rule.ports.is_empty() {
+            rule.ports.push(PolicyPort::default());
+        }
+        let tcp = rule.ports.into_iter().filter(|p| p.protocol.as_ref().is_none_or(|p| p == "TCP"));
+        tcp.map(move |p| PolicyOpening { port: p.port, end_port: p.end_port, pods_only })
+    });
+    Some(NetworkPolicy { name: metadata.name, pods: spec.pod_selector, openings: openings.collect() })
+}

@@ -1,0 +1,223 @@
+//! Pods, and the pod templates of workloads.
+
+use serde::Deserialize;
+
+use super::Metadata;
+use crate::model::{ContainerPort, Location, Pod, text};
+
+/// A mesh's proxy container, and the annotation that lists the inbound ports which it leaves alone.
+const MESHES: [(&str, &str); 4] = [
+    ("istio-proxy", "traffic.sidecar.istio.io/excludeInboundPorts"),
+    ("linkerd-proxy", "config.linkerd.io/skip-inbound-ports"),
+    ("kuma-sidecar", "traffic.kuma.io/exclude-inbound-ports"),
+    ("consul-dataplane", "consul.hashicorp.com/transparent-proxy-exclude-inbound-ports"),
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct PodObject {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Option<String>,
+    host_network: bool,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: String,
+    ports: Vec<Port>,
+    restart_policy: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    name: String,
+    container_port: u16,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    reason: String,
+    message: String,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+    reason: String,
+    message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: String,
+    ready: bool,
+    restart_count: u32,
+    state: State,
+    last_state: State,
+}
+
+#[derive(Default, Deserialize)]
+struct State {
+    waiting: Option<Cause>,
+    terminated: Option<Cause>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Cause {
+    reason: String,
+    exit_code: i32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct WorkloadObject {
+    kind: String,
+    metadata: Metadata,
+    spec: WorkloadSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WorkloadSpec {
+    replicas: Option<u32>,
+    template: PodObject,
+}
+
+pub(super) fn template(workload: WorkloadObject, location: Option<Location>) -> Pod {
+    Pod {
+        id: workload.metadata.id(),
+        workload: Some(format!("{}/{}", workload.kind.to_lowercase(), workload.metadata.name)),
+        replicas: workload.spec.replicas,
+        trouble: None,
+        ..pod(workload.spec.template, location)
+    }
+}
+
+pub(super) fn pod(PodObject { metadata, spec, status }: PodObject, location: Option<Location>) -> Pod {
+    let sidecars = spec.init_containers.iter().filter(|c| c.restart_policy == "Always");
+    let running: Vec<_> = spec.containers.iter().chain(sidecars).collect();
+    let ports = running.iter().flat_map(|container| &container.ports);
+    let mesh = MESHES.iter().find(|(proxy, _)| running.iter().any(|c| c.name == *proxy));
+    let terminating = metadata.deletion_timestamp.is_some();
+    let ready = !terminating && status.conditions.iter().any(|c| c.r#type == "Ready" && c.status == "True");
+    Pod {
+        id: metadata.id(),
+        workload: workload(&metadata),
+        replicas: None,
+        ports: ports.map(|p| ContainerPort { name: p.name.clone(), port: p.container_port }).collect(),
+        mesh: mesh.map(|(proxy, annotation)| {
+            let listed = metadata.annotations.get(*annotation).map_or("", String::as_str);
+            ((*proxy).to_owned(), listed.split(',').filter_map(|p| p.trim().parse().ok()).collect())
+        }),
+        node: spec.node_name,
+        host_network: spec.host_network,
+        ready,
+        trouble: (!ready).then(|| if terminating { "terminating".into() } else { trouble(&status) }),
+        restarts: status.container_statuses.iter().fold(0, |sum, c| sum.saturating_add(c.restart_count)),
+        labels: metadata.labels,
+        location,
+    }
+}
+
+fn workload(metadata: &Metadata) -> Option<String> {
+    let owner = metadata.owner_references.first()?;
+    // A Deployment names its ReplicaSets after itself and the template's hash.
+    let hash = metadata.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet");
+    Some(match hash.and_then(|hash| owner.name.strip_suffix(&format!("-{hash}"))) {
+        Some(deployment) => format!("deployment/{deployment}"),
+        None => format!("{}/{}", owner.kind.to_lowercase(), owner.name),
+    })
+}
+
+fn trouble(status: &Status) -> String {
+    let failed = |kind: &str| status.conditions.iter().find(|c| c.r#type == kind && c.status != "True");
+    let told = |reason: &str, message: &str| {
+        text::excerpt(format!("{reason}: {message}").trim_end_matches([':', ' ']), 300)
+    };
+    let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
+    if let Some(unscheduled) = failed("PodScheduled") {
+        told(&unscheduled.reason, &unscheduled.message)
+    } else if !status.reason.is_empty() {
+        told(&status.reason, &status.message)
+    } else if let Some(container) = containers.filter(|c| !c.ready).find_map(container_trouble) {
+        container
+    } else if let Some(unready) = failed("Ready").filter(|c| !c.reason.is_empty()) {
+        told(&unready.reason, &unready.message)
+    } else if status.phase == "Running" {
+        "running, but not ready".into()
+    } else {
+        status.phase.clone()
+    }
+}
+
+fn container_trouble(container: &ContainerStatus) -> Option<String> {
+    let waiting = container.state.waiting.as_ref().map(|cause| format!("is in {}", cause.reason));
+    let ended = container.state.terminated.as_ref().or(container.last_state.terminated.as_ref());
+    let ended = ended.map(|cause| {
+        let restarts = text::count(container.restart_count as usize, "restart");
+        format!("last ended with {} (exit {}, {restarts})", cause.reason, cause.exit_code)
+    });
+    let facts: Vec<_> = waiting.into_iter().chain(ended).collect();
+    (!facts.is_empty()).then(|| format!("container {} {}", container.name, facts.join(" and ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn reduced(object: Value) -> Pod {
+        pod(serde_json::from_value(object).unwrap(), None)
+    }
+
+    #[test]
+    fn says_why_a_pod_is_not_ready() {
+        let killed = json!({"name": "hook", "restartCount": 7, "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+            "lastState": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}});
+        let unplaced = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no nodes"});
+        let cases = [
+            (
+                json!({"containerStatuses": [killed]}),
+                "container hook is in CrashLoopBackOff and last ended with OOMKilled (exit 137, 7 restarts)",
+            ),
+            (json!({"conditions": [unplaced]}), "Unschedulable: no nodes"),
+            (json!({"phase": "Failed", "reason": "Evicted"}), "Evicted"),
+            (json!({"phase": "Running"}), "running, but not ready"),
+        ];
+        for (status, trouble) in cases {
+            assert_eq!(reduced(json!({"status": status})).trouble.as_deref(), Some(trouble));
+        }
+    }
+
+    #[test]
+    fn sees_the_deployment_and_a_native_mesh_sidecar() {
+        let pod = reduced(json!({
+            "metadata": {"labels": {"pod-template-hash": "6d5f"},
+                "annotations": {"traffic.sidecar.istio.io/excludeInboundPorts": "80, 9443"},
+                "ownerReferences": [{"kind": "ReplicaSet", "name": "hook-6d5f"}]},
+            "spec": {"initContainers": [{"name": "istio-proxy", "restartPolicy": "Always"}]}}));
+        assert_eq!(pod.workload.as_deref(), Some("deployment/hook"));
+        assert_eq!(pod.mesh, Some(("istio-proxy".into(), vec![80, 9443])));
+    }
+}
