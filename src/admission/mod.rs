@@ -1,3 +1,7 @@
 //! What passes between an API server and a webhook.
 
 pub mod call_error;
+mod patch;
+pub mod reply;
+pub mod review;
+pub mod sample;

@@ -1,9 +1,11 @@
 //! The values that pass between the stages. Nothing here does I/O or knows a Kubernetes client.
 
 mod catalogue;
+mod commands;
 pub mod duration;
 mod finding;
 mod history;
+mod ports;
 mod report;
 mod selector;
 mod snapshot;

@@ -23,6 +23,12 @@ pub struct Snapshot {
     pub gaps: Vec<String>,
 }
 
+impl Snapshot {
+    pub fn backing(&self, webhook: &Webhook) -> Option<&Backing> {
+        self.backings.get(webhook.service()?)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Origin {
     #[default]

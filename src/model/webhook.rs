@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ApiResource, Location, ObjectRef, Selector, text};
+use super::{ApiResource, Location, ObjectRef, Selector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -46,11 +46,6 @@ impl WebhookId {
     /// Users name a webhook by its own name or by its configuration's.
     pub fn is_named(&self, name: &str) -> bool {
         self.name == name || self.configuration == name
-    }
-
-    /// The configuration as two words of a kubectl command.
-    pub fn kubectl_object(&self) -> String {
-        format!("{} {}", self.kind.resource(), text::shell_word(&self.configuration))
     }
 }
 

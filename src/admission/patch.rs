@@ -1,0 +1,73 @@
+//! A mutating webhook's JSON patch, applied as leniently as the API server applies it.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use json_patch::{AddOperation, PatchOperation};
+use serde_json::{Map, Value};
+
+use super::review::{Question, Review};
+use crate::model::{Labels, Operation, text};
+
+/// Each `copy` can double the object.
+const COPIES_TRIED: usize = 8;
+
+pub enum PatchError {
+    Malformed(String),
+    DoesNotApply(String),
+}
+
+/// Go reads a byte slice from base64 or from an array of numbers.
+pub fn bytes(field: Option<Value>) -> Result<Vec<u8>, &'static str> {
+    match field {
+        None => Some(Vec::new()),
+        Some(Value::String(encoded)) => BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).ok(),
+        Some(other) => serde_json::from_value(other).ok(),
+    }
+    .ok_or("response.patch is not base64")
+}
+
+pub fn check(patch: &[u8], patch_type: Option<&str>, review: &Review) -> Result<(), PatchError> {
+    let malformed = |reason: &str| PatchError::Malformed(reason.to_owned());
+    let operations: Option<Vec<Map<String, Value>>> =
+        serde_json::from_slice(patch).map_err(|_| malformed("its patch is no list of operations"))?;
+    let operations = operations.unwrap_or_default();
+    if operations.is_empty() {
+        return Ok(());
+    }
+    if review.question == Question::Admit(Operation::Delete) {
+        return Err(malformed("it patches an object that is being deleted"));
+    }
+    if patch_type != Some("JSONPatch") {
+        return Err(malformed("its patchType is not JSONPatch"));
+    }
+    let (mut object, mut copies) = (review.object.clone(), 0);
+    for mut fields in operations {
+        fields.entry("value").or_insert(Value::Null);
+        let operation: PatchOperation = serde_json::from_value(fields.into())
+            .map_err(|error| malformed(&text::excerpt(&format!("its patch has a bad operation: {error}"), 200)))?;
+        copies += usize::from(matches!(operation, PatchOperation::Copy(_)));
+        // The API server's library also counts from the end of a list, which ours cannot.
+        let from_the_end = operation.path().as_str().split('/').any(|step| step.parse::<i64>().is_ok_and(|n| n < 0));
+        if from_the_end || copies > COPIES_TRIED {
+            return Ok(());
+        }
+        apply(&mut object, operation)?;
+    }
+    let still_decodes = ["/metadata/labels", "/metadata/annotations"].into_iter().all(|path| {
+        object.pointer(path).is_none_or(|map| serde_json::from_value::<Option<Labels>>(map.clone()).is_ok())
+    });
+    still_decodes.then_some(()).ok_or_else(|| malformed("its patch sets a label or annotation that is no string"))
+}
+
+fn apply(object: &mut Value, operation: PatchOperation) -> Result<(), PatchError> {
+    let path = text::excerpt(operation.path().as_str(), 120);
+    let parent = operation.path().parent().and_then(|parent| object.pointer(parent.as_str()));
+    let operation = match operation {
+        // There, replacing a key that is missing adds it.
+        PatchOperation::Replace(replace) if parent.is_some_and(Value::is_object) => {
+            PatchOperation::Add(AddOperation { path: replace.path, value: replace.value })
+        }
+        other => other,
+    };
+    json_patch::patch(object, &[operation])
+        .map_err(|_| PatchError::DoesNotApply(format!("its patch does not apply to the probe's object at {path}")))
+}

@@ -1,0 +1,203 @@
+//! The only place that dials webhooks. Chooses the routes to a backend, and weighs what each one saw.
+
+mod conversation;
+mod direct;
+mod message;
+mod outcome;
+mod pace;
+mod relay;
+mod session;
+mod tunnel;
+
+use std::{
+    sync::Arc,
+    time::Duration,
+};
+
+use direct::Direct;
+use kube::Client;
+pub use outcome::{Fault, Observed, Outcome, Path, Verdict};
+use pace::Pace;
+use relay::Relay;
+use rustls::ClientConfig;
+use tunnel::Look;
+
+use crate::{
+    admission::review::Review,
+    model::{Code, Link, Via, text},
+    resolve::Target,
+};
+
+/// How long a refused path test is not tried again in a namespace, which spares the audit log.
+const REFUSAL_REMEMBERED: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Settings {
+    pub via: Via,
+    pub connect_timeout: Duration,
+    pub tls: Arc<ClientConfig>,
+    /// The addresses of URL webhooks mean here what they mean to the API server.
+    pub near_api_server: bool,
+}
+
+pub struct Prober {
+    settings: Settings,
+    /// The API server, and the round trip to it.
+    cluster: Option<(Client, Duration)>,
+    pace: Pace,
+    refused: moka::sync::Cache<String, Fault>,
+}
+
+impl Prober {
+    /// Must be made on the runtime that probes.
+    pub fn new(settings: Settings, cluster: Option<(Client, Duration)>) -> Self {
+        let refused = moka::sync::Cache::builder().max_capacity(4096).time_to_live(REFUSAL_REMEMBERED).build();
+        Self { settings, cluster, pace: Pace::start(), refused }
+    }
+
+    /// With `handshake_only`, no review is sent even if the target has one.
+    pub async fn probe(&self, target: &Target, handshake_only: bool) -> Outcome {
+        let review = target.call.review.as_ref().ok().filter(|_| !handshake_only && !target.fragile);
+        let relay = self.cluster.as_ref().zip(target.pod.as_ref()).map(|((client, round_trip), pod)| Relay {
+            client,
+            target,
+            pod,
+            round_trip: *round_trip,
+            baseline: Duration::ZERO,
+        });
+        // Boxed, so that thousands of backends that wait for their turn stay small.
+        let probe = || Box::pin(self.choose_routes(target, review, relay));
+        let (mut outcome, stalled) = self.pace.run(1 + u32::from(relay.is_some()), probe).await;
+        discount_stall(&mut outcome, stalled, target.call.timeout);
+        outcome
+    }
+
+    async fn choose_routes(&self, target: &Target, review: Option<&Review>, relay: Option<Relay<'_>>) -> Outcome {
+        let untested = |verdict, observed, reason: Option<&str>| Outcome { verdict, observed, path: Path::Untested(reason.map(Into::into)) };
+        match (self.settings.via, relay) {
+            (Via::Direct, Some(relay)) => Box::pin(self.directly_and_by_relay(relay, review)).await,
+            (Via::ApiServer, Some(relay)) => Box::pin(self.through_api_server(relay, review)).await,
+            (Via::ApiServer, None) if !target.call.external => {
+                let fault = Fault::inconclusive("It is no pod, so the API server cannot be asked to reach it.");
+                untested(fault.into(), Observed::default(), None)
+            }
+            (_, None) => {
+                let (mut verdict, observed) = self.directly(target, review).await;
+                if let Verdict::Fails(fault) = &verdict
+                    && fault.is_unreachable()
+                    && target.call.external
+                    && !self.settings.near_api_server
+                {
+                    let detail = format!("{} That is from outside the cluster; the API server may get through.", fault.detail);
+                    verdict = Fault::inconclusive(detail).into();
+                }
+                untested(verdict, observed, self.cluster.as_ref().map(|_| "The backend is no pod."))
+            }
+        }
+    }
+
+    fn connect_timeout(&self, target: &Target) -> Duration {
+        self.settings.connect_timeout.min(target.call.timeout)
+    }
+
+    async fn directly(&self, target: &Target, review: Option<&Review>) -> (Verdict, Observed) {
+        let route = Direct { target, tls: &self.settings.tls, connect_timeout: self.connect_timeout(target) };
+        let mut observed = Observed::default();
+        let verdict = match review {
+            Some(review) => conversation::review(&route, &target.call, review, &mut observed).await,
+            None => {
+                let handshake = async { route.open(&mut observed).await?.close().await };
+                handshake.await.map_or_else(Verdict::from, |()| Verdict::Works(None))
+            }
+        };
+        (verdict, observed)
+    }
+
+    async fn directly_and_by_relay(&self, relay: Relay<'_>, review: Option<&Review>) -> Outcome {
+        let mut relayed = Observed::default();
+        let ((verdict, mut observed), ping) = tokio::join!(self.directly(relay.target, review), self.ping(relay, &mut relayed));
+        observed.refusal = relayed.refusal;
+        let unreachable = verdict.fault().is_some_and(Fault::is_unreachable);
+        let (verdict, path) = match ping {
+            // A NetworkPolicy admits the control plane and not us.
+            Ok(_) if unreachable => {
+                let outcome = self.through_api_server(relay, review).await;
+                return Outcome { path: Path::Works, ..outcome };
+            }
+            Ok(_) => (verdict, Path::Works),
+            Err(fault) if fault.code.link() != Link::Network => (verdict, Path::Untested(Some(fault.detail))),
+            Err(_) if unreachable => (verdict, Path::Broken),
+            // A server that hangs on every request also leaves the API server without a reply.
+            Err(_) if matches!(verdict, Verdict::Fails(_)) => (verdict, Path::Untested(None)),
+            Err(fault) => (cut_off(fault), Path::Broken),
+        };
+        Outcome { verdict, observed, path }
+    }
+
+    async fn ping<'a>(&self, relay: Relay<'a>, observed: &mut Observed) -> Result<Relay<'a>, Fault> {
+        if let Some(refusal) = self.refused.get(&relay.pod.namespace) {
+            return Err(refusal);
+        }
+        let ping = relay.ping(self.connect_timeout(relay.target), observed).await;
+        if let Err(fault @ Fault { missing_right: Some(_), .. }) = &ping {
+            self.refused.insert(relay.pod.namespace.clone(), fault.clone());
+        }
+        ping
+    }
+
+    async fn through_api_server(&self, relay: Relay<'_>, review: Option<&Review>) -> Outcome {
+        let (mut observed, mut relayed) = (Observed::default(), Observed::default());
+        let (look, ping) = tokio::join!(tunnel::look(relay, &self.settings.tls, &mut observed), self.ping(relay, &mut relayed));
+        observed.refusal = observed.refusal.or(relayed.refusal);
+        let path = match &ping {
+            Ok(_) => Path::Works,
+            Err(fault) if fault.code.link() == Link::Network => Path::Broken,
+            Err(fault) => Path::Untested(Some(fault.detail.clone())),
+        };
+        let verdict = match (look, ping) {
+            (Look::Broken(fault), _) => fault.into(),
+            (Look::Verified { answers: false }, Err(fault)) if fault.code == Code::ConnectTimeout => session::too_slow(&relay.target.call).into(),
+            (Look::Verified { .. }, Err(fault)) if path == Path::Broken => cut_off(fault),
+            (Look::Unclear(seen), Err(fault)) if seen.code == Code::TlsHandshakeFailed && fault.code != Code::ConnectionRefused => seen.into(),
+            (_, Err(fault)) => fault.into(),
+            (look, Ok(relay)) => {
+                let verdict = match review {
+                    Some(review) => conversation::review(&relay, &relay.target.call, review, &mut observed).await,
+                    None => Verdict::Works(None),
+                };
+                match (look, verdict) {
+                    // Both routes were cut, so it is the handshake and not the tunnel.
+                    (Look::Unclear(seen), Verdict::Fails(fault)) if seen.code == Code::TlsHandshakeFailed && fault.code == Code::ConnectionClosed => seen.into(),
+                    (Look::Unclear(fault), Verdict::Works(_)) => {
+                        let detail = format!("The API server reaches it, but its certificate was not verified. {}", fault.detail);
+                        Verdict::Unknown(Fault { code: Code::ProbeInconclusive, detail, ..fault })
+                    }
+                    (_, verdict) => verdict,
+                }
+            }
+        };
+        Outcome { verdict, observed, path }
+    }
+}
+
+/// The backend answered us, and `fault` is what the API server met.
+fn cut_off(fault: Fault) -> Verdict {
+    Verdict::Fails(match fault.is_unreachable() {
+        true => Fault::new(Code::ControlPlaneUnreachable, format!("It answers admitwatch, but not the API server. {}", fault.detail)),
+        false => fault,
+    })
+}
+
+/// Time in which this process did not run is not the webhook's.
+fn discount_stall(outcome: &mut Outcome, stalled: Duration, timeout: Duration) {
+    let phases = &mut outcome.observed.phases;
+    for phase in [&mut phases.connect, &mut phases.tls, &mut phases.answer].into_iter().flatten() {
+        *phase = phase.saturating_sub(stalled);
+    }
+    use Code::*;
+    let timed = |code| matches!(code, ConnectTimeout | ControlPlaneUnreachable | TlsHandshakeFailed | ResponseTimeout | DnsFailed);
+    if stalled > timeout / 4 && matches!(&outcome.verdict, Verdict::Fails(fault) if timed(fault.code)) {
+        let detail = format!("admitwatch itself stood still for {} of the probe, for lack of CPU.", text::duration(stalled));
+        outcome.verdict = Fault::inconclusive(detail).into();
+    }
+}
