@@ -9,10 +9,22 @@ mod model;
 mod matching;
 mod tls;
 
+mod resolve;
+
+mod probe;
 mod risks;
 mod server;
+mod source;
 
+mod gate;
+
+mod assess;
 mod proxy;
+
+mod inspect;
+mod output;
+
+mod monitor;
 
 mod cli;
 

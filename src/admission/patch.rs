@@ -19,7 +19,9 @@ pub enum PatchError {
 pub fn bytes(field: Option<Value>) -> Result<Vec<u8>, &'static str> {
     match field {
         None => Some(Vec::new()),
-        Some(Value::String(encoded)) => BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).ok(),
+        Some(Value::String(encoded)) => {
+            BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).ok()
+        }
         Some(other) => serde_json::from_value(other).ok(),
     }
     .ok_or("response.patch is not base64")
@@ -27,8 +29,8 @@ pub fn bytes(field: Option<Value>) -> Result<Vec<u8>, &'static str> {
 
 pub fn check(patch: &[u8], patch_type: Option<&str>, review: &Review) -> Result<(), PatchError> {
     let malformed = |reason: &str| PatchError::Malformed(reason.to_owned());
-    let operations: Option<Vec<Map<String, Value>>> =
-        serde_json::from_slice(patch).map_err(|_| malformed("its patch is no list of operations"))?;
+    let operations: Option<Vec<Map<String, Value>>> = serde_json::from_slice(patch)
+        .map_err(|_| malformed("its patch is no list of operations"))?;
     let operations = operations.unwrap_or_default();
     if operations.is_empty() {
         return Ok(());
@@ -42,20 +44,29 @@ pub fn check(patch: &[u8], patch_type: Option<&str>, review: &Review) -> Result<
     let (mut object, mut copies) = (review.object.clone(), 0);
     for mut fields in operations {
         fields.entry("value").or_insert(Value::Null);
-        let operation: PatchOperation = serde_json::from_value(fields.into())
-            .map_err(|error| malformed(&text::excerpt(&format!("its patch has a bad operation: {error}"), 200)))?;
+        let operation: PatchOperation = serde_json::from_value(fields.into()).map_err(|error| {
+            malformed(&text::excerpt(&format!("its patch has a bad operation: {error}"), 200))
+        })?;
         copies += usize::from(matches!(operation, PatchOperation::Copy(_)));
         // The API server's library also counts from the end of a list, which ours cannot.
-        let from_the_end = operation.path().as_str().split('/').any(|step| step.parse::<i64>().is_ok_and(|n| n < 0));
+        let from_the_end = operation
+            .path()
+            .as_str()
+            .split('/')
+            .any(|step| step.parse::<i64>().is_ok_and(|n| n < 0));
         if from_the_end || copies > COPIES_TRIED {
             return Ok(());
         }
         apply(&mut object, operation)?;
     }
     let still_decodes = ["/metadata/labels", "/metadata/annotations"].into_iter().all(|path| {
-        object.pointer(path).is_none_or(|map| serde_json::from_value::<Option<Labels>>(map.clone()).is_ok())
+        object
+            .pointer(path)
+            .is_none_or(|map| serde_json::from_value::<Option<Labels>>(map.clone()).is_ok())
     });
-    still_decodes.then_some(()).ok_or_else(|| malformed("its patch sets a label or annotation that is no string"))
+    still_decodes
+        .then_some(())
+        .ok_or_else(|| malformed("its patch sets a label or annotation that is no string"))
 }
 
 fn apply(object: &mut Value, operation: PatchOperation) -> Result<(), PatchError> {
@@ -68,6 +79,9 @@ fn apply(object: &mut Value, operation: PatchOperation) -> Result<(), PatchError
         }
         other => other,
     };
-    json_patch::patch(object, &[operation])
-        .map_err(|_| PatchError::DoesNotApply(format!("its patch does not apply to the probe's object at {path}")))
+    json_patch::patch(object, &[operation]).map_err(|_| {
+        PatchError::DoesNotApply(format!(
+            "its patch does not apply to the probe's object at {path}"
+        ))
+    })
 }

@@ -67,9 +67,17 @@ fn invalid<T>(reason: impl Into<String>) -> Result<T, BadReply> {
     Err(BadReply::Invalid(reason.into()))
 }
 
-pub fn judge(review: &Review, uid: &str, content_type: &str, body: &[u8]) -> Result<Answer, BadReply> {
+pub fn judge(
+    review: &Review,
+    uid: &str,
+    content_type: &str,
+    body: &[u8],
+) -> Result<Answer, BadReply> {
     if !content_type.is_empty() && !is_media_type(content_type) {
-        return invalid(format!("its Content-Type \"{}\" does not parse", text::excerpt(content_type, 80)));
+        return invalid(format!(
+            "its Content-Type \"{}\" does not parse",
+            text::excerpt(content_type, 80)
+        ));
     }
     let envelope: Envelope = typed(decode(body)?)?;
     let strict = review.version == ReviewVersion::V1;
@@ -79,10 +87,17 @@ pub fn judge(review: &Review, uid: &str, content_type: &str, body: &[u8]) -> Res
     let response: Response = typed(response.into())?;
     let echoed = response.uid.as_deref().unwrap_or_default();
     if strict && echoed != uid {
-        return invalid(format!("response.uid is \"{}\", not the request's", text::excerpt(echoed, 60)));
+        return invalid(format!(
+            "response.uid is \"{}\", not the request's",
+            text::excerpt(echoed, 60)
+        ));
     }
     // With v1beta1 they may be left out, but a wrong one fails the decoding.
-    if got.iter().zip([api_version, kind]).any(|(got, wanted)| got != wanted && (strict || !got.is_empty())) {
+    if got
+        .iter()
+        .zip([api_version, kind])
+        .any(|(got, wanted)| got != wanted && (strict || !got.is_empty()))
+    {
         let [got_version, got_kind] = got.map(|field| text::excerpt(&field, 60));
         return invalid(format!(
             "its apiVersion and kind are \"{got_version}\" and \"{got_kind}\", not {api_version} and {kind}"
@@ -100,7 +115,9 @@ fn decode(body: &[u8]) -> Result<Value, BadReply> {
         return invalid("its body is empty");
     }
     if body.starts_with(b"k8s\0") {
-        return Err(BadReply::Unreadable("The answer is in protobuf, which admitwatch cannot judge.".into()));
+        return Err(BadReply::Unreadable(
+            "The answer is in protobuf, which admitwatch cannot judge.".into(),
+        ));
     }
     let body = String::from_utf8_lossy(body);
     let parsed: Option<Value> = match body.trim_start().starts_with('{') {
@@ -120,10 +137,12 @@ fn typed<T: serde::de::DeserializeOwned>(value: Value) -> Result<T, BadReply> {
 /// As far as Go's `mime.ParseMediaType` cares: `TOKEN[/TOKEN]`, then `; NAME=VALUE` pairs.
 fn is_media_type(header: &str) -> bool {
     let is_token = |word: &str| {
-        !word.is_empty() && word.chars().all(|c| c.is_ascii_graphic() && !"()<>@,;:\\\"/[]?=".contains(c))
+        !word.is_empty()
+            && word.chars().all(|c| c.is_ascii_graphic() && !"()<>@,;:\\\"/[]?=".contains(c))
     };
     let is_parameter = |pair: &str| {
-        pair.split_once('=').is_some_and(|(name, value)| is_token(name.trim()) && is_token(value.trim()))
+        pair.split_once('=')
+            .is_some_and(|(name, value)| is_token(name.trim()) && is_token(value.trim()))
     };
     let mut parts = header.trim_end().trim_end_matches(';').split(';');
     parts.next().is_some_and(|media| media.trim().splitn(2, '/').all(is_token))
@@ -139,7 +158,9 @@ fn admission(review: &Review, response: Response) -> Result<Answer, BadReply> {
     if review.version == ReviewVersion::V1 {
         match (review.kind, patch.is_empty(), patch_type) {
             (_, true, None) => {}
-            (Kind::Validating, ..) => return invalid("a validating webhook may return no patch or patchType"),
+            (Kind::Validating, ..) => {
+                return invalid("a validating webhook may return no patch or patchType");
+            }
             (_, false, None | Some("")) => return invalid("it has a patch but no patchType"),
             (_, true, Some(_)) => return invalid("it has a patchType but no patch"),
             (_, false, Some(_)) => {}
@@ -148,15 +169,22 @@ fn admission(review: &Review, response: Response) -> Result<Answer, BadReply> {
     if response.allowed != Some(true) {
         let status = response.status.unwrap_or_default();
         let message = status.message.or(status.reason).unwrap_or_default();
-        return Ok(Answer::Denied { code: status.code.unwrap_or_default(), message: text::excerpt(&message, 300) });
+        return Ok(Answer::Denied {
+            code: status.code.unwrap_or_default(),
+            message: text::excerpt(&message, 300),
+        });
     }
-    if let Some(warning) = response.warnings.into_iter().flatten().flatten().find(|w| is_proxy_warning(w)) {
+    if let Some(warning) =
+        response.warnings.into_iter().flatten().flatten().find(|w| is_proxy_warning(w))
+    {
         return Err(BadReply::Unchecked(text::excerpt(&warning, 400)));
     }
     if review.kind == Kind::Mutating && !patch.is_empty() {
         patch::check(&patch, patch_type, review).map_err(|error| match error {
             PatchError::DoesNotApply(reason) if !review.realistic => BadReply::Disliked(reason),
-            PatchError::DoesNotApply(reason) | PatchError::Malformed(reason) => BadReply::Invalid(reason),
+            PatchError::DoesNotApply(reason) | PatchError::Malformed(reason) => {
+                BadReply::Invalid(reason)
+            }
         })?;
     }
     Ok(Answer::Allowed)
@@ -164,7 +192,9 @@ fn admission(review: &Review, response: Response) -> Result<Answer, BadReply> {
 
 /// A webhook's own warning can start with the name of the probe's object or user.
 fn is_proxy_warning(warning: &str) -> bool {
-    warning.strip_prefix(PROXY_MARK).is_some_and(|rest| rest.starts_with(' ') || rest.starts_with(": "))
+    warning
+        .strip_prefix(PROXY_MARK)
+        .is_some_and(|rest| rest.starts_with(' ') || rest.starts_with(": "))
 }
 
 fn conversion(review: &Review, desired: &str, response: Response) -> Result<Answer, BadReply> {
@@ -173,19 +203,26 @@ fn conversion(review: &Review, desired: &str, response: Response) -> Result<Answ
         Some("Success") => {}
         Some("Failure") => {
             let message = text::excerpt(&result.message.unwrap_or_default(), 200);
-            return Err(BadReply::Disliked(format!("it could not convert the object: \"{message}\"")));
+            return Err(BadReply::Disliked(format!(
+                "it could not convert the object: \"{message}\""
+            )));
         }
         _ => return invalid("response.result.status is neither Success nor Failure"),
     }
     let objects = response.converted_objects.unwrap_or_default();
     let [converted] = objects.as_slice() else {
-        return invalid(format!("it returns {} for the one that was sent", text::count(objects.len(), "object")));
+        return invalid(format!(
+            "it returns {} for the one that was sent",
+            text::count(objects.len(), "object")
+        ));
     };
     if converted.get("apiVersion").and_then(Value::as_str) != Some(desired) {
         return invalid(format!("the converted object's apiVersion is not {desired}"));
     }
     let fixed = ["/kind", "/metadata/name", "/metadata/namespace", "/metadata/uid"];
-    let field = |object: &Value, path| object.pointer(path).and_then(Value::as_str).unwrap_or("").to_owned();
+    let field = |object: &Value, path| {
+        object.pointer(path).and_then(Value::as_str).unwrap_or("").to_owned()
+    };
     match fixed.into_iter().find(|path| field(converted, path) != field(&review.object, path)) {
         Some(path) => invalid(format!("the conversion changes the object's {path}")),
         None => Ok(Answer::Converted),

@@ -46,8 +46,12 @@ impl Review {
     /// The apiVersion and kind of the review itself.
     pub fn envelope(&self) -> (&'static str, &'static str) {
         match (self.kind, self.version) {
-            (Kind::Conversion, ReviewVersion::V1) => ("apiextensions.k8s.io/v1", "ConversionReview"),
-            (Kind::Conversion, ReviewVersion::V1beta1) => ("apiextensions.k8s.io/v1beta1", "ConversionReview"),
+            (Kind::Conversion, ReviewVersion::V1) => {
+                ("apiextensions.k8s.io/v1", "ConversionReview")
+            }
+            (Kind::Conversion, ReviewVersion::V1beta1) => {
+                ("apiextensions.k8s.io/v1beta1", "ConversionReview")
+            }
             (_, ReviewVersion::V1) => ("admission.k8s.io/v1", "AdmissionReview"),
             (_, ReviewVersion::V1beta1) => ("admission.k8s.io/v1beta1", "AdmissionReview"),
         }

@@ -25,7 +25,8 @@ pub fn is_complete(resource: &ApiResource) -> bool {
 pub fn object(resource: &ApiResource, namespace: &str, mut labels: Labels) -> Value {
     // Mutators often patch into labels and annotations without making sure that they exist.
     labels.entry("app.kubernetes.io/name".into()).or_insert_with(|| PROBE_NAME.into());
-    let mut metadata = json!({"name": PROBE_NAME, "labels": labels, "annotations": {PROBE_NAME: "dry run"}});
+    let mut metadata =
+        json!({"name": PROBE_NAME, "labels": labels, "annotations": {PROBE_NAME: "dry run"}});
     if resource.namespaced {
         metadata["namespace"] = namespace.into();
     }
@@ -39,7 +40,8 @@ pub fn object(resource: &ApiResource, namespace: &str, mut labels: Labels) -> Va
 fn content(resource: &ApiResource) -> Value {
     let labels = json!({"app.kubernetes.io/name": PROBE_NAME});
     let pod = |restart: &str| {
-        let container = json!({"name": "probe", "image": "registry.k8s.io/pause:3.10", "resources": {}});
+        let container =
+            json!({"name": "probe", "image": "registry.k8s.io/pause:3.10", "resources": {}});
         json!({"containers": [container], "restartPolicy": restart, "serviceAccountName": "default", "securityContext": {}})
     };
     let template = |restart| json!({"metadata": {"labels": labels}, "spec": pod(restart)});

@@ -1,5 +1,7 @@
 //! The command line: flags in, exit status out.
 
+mod check;
+mod cluster;
 mod logging;
 mod proxy;
 
@@ -19,10 +21,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Check every webhook of a cluster once, the way the API server calls it
+    Check(Box<check::Args>),
     /// Run beside one webhook server, and turn its hangs into quick, named failures
     Proxy(Box<proxy::Args>),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
 }
 
 /// The exit status of a command that could not do its job.
@@ -50,6 +60,7 @@ pub fn run() -> ExitCode {
 
 async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Check(args) => check::run(*args).await,
         Command::Proxy(args) => proxy::run(*args).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

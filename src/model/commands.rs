@@ -26,7 +26,11 @@ impl Webhook {
             }
             _ => (" --type=merge", json!({"spec": {"conversion": {"webhook": fields}}})),
         };
-        format!("kubectl patch {}{style} -p {}", self.id.kubectl_object(), shell_word(&patch.to_string()))
+        format!(
+            "kubectl patch {}{style} -p {}",
+            self.id.kubectl_object(),
+            shell_word(&patch.to_string())
+        )
     }
 
     pub fn ca_bundle_fix(&self) -> String {
@@ -40,13 +44,20 @@ impl Webhook {
         const GAP: &str = "<ca>";
         let patch = self.patch(json!({"clientConfig": {"caBundle": GAP}}));
         let patch = patch.replacen(GAP, r#"'"$(base64 < ca.crt | tr -d '\n')"'"#, 1);
-        format!("Save the CA that issued the serving certificate as ca.crt, and put it into the caBundle:\n  {patch}")
+        format!(
+            "Save the CA that issued the serving certificate as ca.crt, and put it into the caBundle:\n  {patch}"
+        )
     }
 }
 
 impl Service {
     pub fn patch(&self, patch: &Value) -> String {
-        format!("{} patch service {} -p {}", self.id.kubectl(), shell_word(&self.id.name), shell_word(&patch.to_string()))
+        format!(
+            "{} patch service {} -p {}",
+            self.id.kubectl(),
+            shell_word(&self.id.name),
+            shell_word(&patch.to_string())
+        )
     }
 
     pub fn retarget(&self, port: u16, target: u16) -> String {

@@ -104,7 +104,8 @@ impl ObjectRef {
         &'a self,
         all: &'a BTreeMap<Self, T>,
     ) -> impl Iterator<Item = (&'a Self, &'a T)> {
-        all.range(Self::new(&self.namespace, "")..).take_while(|(id, _)| id.namespace == self.namespace)
+        all.range(Self::new(&self.namespace, "")..)
+            .take_while(|(id, _)| id.namespace == self.namespace)
     }
 
     /// The start of a kubectl command in this object's namespace.

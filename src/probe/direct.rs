@@ -41,21 +41,33 @@ impl Direct<'_> {
 }
 
 impl Route for Direct<'_> {
-    async fn send(&self, ask: &Ask, patience: Duration, observed: &mut Observed) -> Result<Reply, Fault> {
+    async fn send(
+        &self,
+        ask: &Ask,
+        patience: Duration,
+        observed: &mut Observed,
+    ) -> Result<Reply, Fault> {
         self.open(observed).await?.send(ask, &self.target.call, patience, observed).await
     }
 }
 
 async fn dial(address: &Address, patience: Duration) -> Result<TcpStream, Fault> {
     let deadline = Instant::now() + patience;
-    let unresolved = |cause: String| Fault::new(Code::DnsFailed, format!("The name does not resolve: {cause}."));
+    let unresolved =
+        |cause: String| Fault::new(Code::DnsFailed, format!("The name does not resolve: {cause}."));
     let found = timeout(patience, tokio::net::lookup_host((address.host.as_str(), address.port)))
         .await
         .map_err(|_| unresolved(format!("no reply within {}", text::duration(patience))))?
         .map_err(|error| own_fault(&error).unwrap_or_else(|| unresolved(error.to_string())))?;
-    let mut attempts: FuturesUnordered<_> = found.zip(0..ADDRESSES_TRIED).map(|(to, turn)| connect(to, turn)).collect();
+    let mut attempts: FuturesUnordered<_> =
+        found.zip(0..ADDRESSES_TRIED).map(|(to, turn)| connect(to, turn)).collect();
     let mut fault = unresolved("it has no address".into());
-    let dropped = || Fault::new(Code::ConnectTimeout, format!("Connecting gets no reply within {}.", text::duration(patience)));
+    let dropped = || {
+        Fault::new(
+            Code::ConnectTimeout,
+            format!("Connecting gets no reply within {}.", text::duration(patience)),
+        )
+    };
     while let Some(attempt) = timeout_at(deadline, attempts.next()).await.map_err(|_| dropped())? {
         match attempt {
             Ok(stream) => return Ok(stream),
@@ -77,7 +89,9 @@ async fn connect(to: SocketAddr, turn: u32) -> io::Result<TcpStream> {
 fn connect_fault(error: &io::Error) -> Fault {
     use io::ErrorKind::*;
     match error.kind() {
-        ConnectionRefused | ConnectionReset => Fault::new(Code::ConnectionRefused, "The connection is refused."),
+        ConnectionRefused | ConnectionReset => {
+            Fault::new(Code::ConnectionRefused, "The connection is refused.")
+        }
         HostUnreachable | NetworkUnreachable | TimedOut | PermissionDenied => {
             Fault::new(Code::ConnectTimeout, format!("Connecting fails: {error}."))
         }
@@ -87,5 +101,7 @@ fn connect_fault(error: &io::Error) -> Fault {
 
 /// The resolver passes on an operating system's error, such as a lack of descriptors, only when it is ours.
 fn own_fault(error: &io::Error) -> Option<Fault> {
-    error.raw_os_error().map(|_| Fault::inconclusive(format!("admitwatch could not look up the name: {error}.")))
+    error
+        .raw_os_error()
+        .map(|_| Fault::inconclusive(format!("admitwatch could not look up the name: {error}.")))
 }

@@ -40,7 +40,9 @@ impl Ask {
             .header(header::ACCEPT, "application/json, */*")
             .header(header::ACCEPT_ENCODING, "gzip");
         match self.method {
-            Method::POST => head.header(header::CONTENT_TYPE, "application/json").header(header::CONTENT_LENGTH, self.body.len()),
+            Method::POST => head
+                .header(header::CONTENT_TYPE, "application/json")
+                .header(header::CONTENT_LENGTH, self.body.len()),
             _ => head,
         }
     }
@@ -67,7 +69,10 @@ impl Reply {
             let data = frame.into_data().unwrap_or_default();
             length += data.len();
             if length > BODY_READ {
-                return Err(Fault::new(Code::ResponseTimeout, "The answer does not end: 64 MiB were read."));
+                return Err(Fault::new(
+                    Code::ResponseTimeout,
+                    "The answer does not end: 64 MiB were read.",
+                ));
             } else if length <= BODY_KEPT {
                 body.extend_from_slice(&data);
             } else {
@@ -75,12 +80,16 @@ impl Reply {
             }
         }
         let mut reply = Self { status: head.status, headers: head.headers, body };
-        if length <= BODY_KEPT && reply.header(header::CONTENT_ENCODING).eq_ignore_ascii_case("gzip") {
+        if length <= BODY_KEPT
+            && reply.header(header::CONTENT_ENCODING).eq_ignore_ascii_case("gzip")
+        {
             reply.body = gunzip(&reply.body)?;
             length = reply.body.len();
         }
         if length > BODY_KEPT && reply.status.is_success() {
-            return Err(Fault::inconclusive("The answer is over 1 MiB, which is more than admitwatch judges."));
+            return Err(Fault::inconclusive(
+                "The answer is over 1 MiB, which is more than admitwatch judges.",
+            ));
         }
         Ok(reply)
     }
@@ -116,7 +125,11 @@ impl Reply {
             Some(message) => text::excerpt(&message, 400),
             None => text::excerpt(&String::from_utf8_lossy(&self.body), 160),
         };
-        if said.is_empty() { self.status.to_string() } else { format!("{}: \"{said}\"", self.status) }
+        if said.is_empty() {
+            self.status.to_string()
+        } else {
+            format!("{}: \"{said}\"", self.status)
+        }
     }
 }
 
@@ -124,7 +137,9 @@ fn gunzip(packed: &[u8]) -> Result<Vec<u8>, Fault> {
     let mut body = Vec::new();
     if !packed.is_empty() {
         let read = MultiGzDecoder::new(packed).take(BODY_KEPT as u64 + 1).read_to_end(&mut body);
-        read.map_err(|error| Fault::new(Code::ResponseInvalid, format!("The answer claims to be gzip: {error}.")))?;
+        read.map_err(|error| {
+            Fault::new(Code::ResponseInvalid, format!("The answer claims to be gzip: {error}."))
+        })?;
     }
     Ok(body)
 }

@@ -9,10 +9,7 @@ mod relay;
 mod session;
 mod tunnel;
 
-use std::{
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use direct::Direct;
 use kube::Client;
@@ -51,20 +48,21 @@ pub struct Prober {
 impl Prober {
     /// Must be made on the runtime that probes.
     pub fn new(settings: Settings, cluster: Option<(Client, Duration)>) -> Self {
-        let refused = moka::sync::Cache::builder().max_capacity(4096).time_to_live(REFUSAL_REMEMBERED).build();
+        let refused = moka::sync::Cache::builder()
+            .max_capacity(4096)
+            .time_to_live(REFUSAL_REMEMBERED)
+            .build();
         Self { settings, cluster, pace: Pace::start(), refused }
     }
 
     /// With `handshake_only`, no review is sent even if the target has one.
     pub async fn probe(&self, target: &Target, handshake_only: bool) -> Outcome {
-        let review = target.call.review.as_ref().ok().filter(|_| !handshake_only && !target.fragile);
-        let relay = self.cluster.as_ref().zip(target.pod.as_ref()).map(|((client, round_trip), pod)| Relay {
-            client,
-            target,
-            pod,
-            round_trip: *round_trip,
-            baseline: Duration::ZERO,
-        });
+        let review =
+            target.call.review.as_ref().ok().filter(|_| !handshake_only && !target.fragile);
+        let relay =
+            self.cluster.as_ref().zip(target.pod.as_ref()).map(|((client, round_trip), pod)| {
+                Relay { client, target, pod, round_trip: *round_trip, baseline: Duration::ZERO }
+            });
         // Boxed, so that thousands of backends that wait for their turn stay small.
         let probe = || Box::pin(self.choose_routes(target, review, relay));
         let (mut outcome, stalled) = self.pace.run(1 + u32::from(relay.is_some()), probe).await;
@@ -72,13 +70,24 @@ impl Prober {
         outcome
     }
 
-    async fn choose_routes(&self, target: &Target, review: Option<&Review>, relay: Option<Relay<'_>>) -> Outcome {
-        let untested = |verdict, observed, reason: Option<&str>| Outcome { verdict, observed, path: Path::Untested(reason.map(Into::into)) };
+    async fn choose_routes(
+        &self,
+        target: &Target,
+        review: Option<&Review>,
+        relay: Option<Relay<'_>>,
+    ) -> Outcome {
+        let untested = |verdict, observed, reason: Option<&str>| Outcome {
+            verdict,
+            observed,
+            path: Path::Untested(reason.map(Into::into)),
+        };
         match (self.settings.via, relay) {
             (Via::Direct, Some(relay)) => Box::pin(self.directly_and_by_relay(relay, review)).await,
             (Via::ApiServer, Some(relay)) => Box::pin(self.through_api_server(relay, review)).await,
             (Via::ApiServer, None) if !target.call.external => {
-                let fault = Fault::inconclusive("It is no pod, so the API server cannot be asked to reach it.");
+                let fault = Fault::inconclusive(
+                    "It is no pod, so the API server cannot be asked to reach it.",
+                );
                 untested(fault.into(), Observed::default(), None)
             }
             (_, None) => {
@@ -88,7 +97,10 @@ impl Prober {
                     && target.call.external
                     && !self.settings.near_api_server
                 {
-                    let detail = format!("{} That is from outside the cluster; the API server may get through.", fault.detail);
+                    let detail = format!(
+                        "{} That is from outside the cluster; the API server may get through.",
+                        fault.detail
+                    );
                     verdict = Fault::inconclusive(detail).into();
                 }
                 untested(verdict, observed, self.cluster.as_ref().map(|_| "The backend is no pod."))
@@ -101,7 +113,11 @@ impl Prober {
     }
 
     async fn directly(&self, target: &Target, review: Option<&Review>) -> (Verdict, Observed) {
-        let route = Direct { target, tls: &self.settings.tls, connect_timeout: self.connect_timeout(target) };
+        let route = Direct {
+            target,
+            tls: &self.settings.tls,
+            connect_timeout: self.connect_timeout(target),
+        };
         let mut observed = Observed::default();
         let verdict = match review {
             Some(review) => conversation::review(&route, &target.call, review, &mut observed).await,
@@ -115,7 +131,8 @@ impl Prober {
 
     async fn directly_and_by_relay(&self, relay: Relay<'_>, review: Option<&Review>) -> Outcome {
         let mut relayed = Observed::default();
-        let ((verdict, mut observed), ping) = tokio::join!(self.directly(relay.target, review), self.ping(relay, &mut relayed));
+        let ((verdict, mut observed), ping) =
+            tokio::join!(self.directly(relay.target, review), self.ping(relay, &mut relayed));
         observed.refusal = relayed.refusal;
         let unreachable = verdict.fault().is_some_and(Fault::is_unreachable);
         let (verdict, path) = match ping {
@@ -125,7 +142,9 @@ impl Prober {
                 return Outcome { path: Path::Works, ..outcome };
             }
             Ok(_) => (verdict, Path::Works),
-            Err(fault) if fault.code.link() != Link::Network => (verdict, Path::Untested(Some(fault.detail))),
+            Err(fault) if fault.code.link() != Link::Network => {
+                (verdict, Path::Untested(Some(fault.detail)))
+            }
             Err(_) if unreachable => (verdict, Path::Broken),
             // A server that hangs on every request also leaves the API server without a reply.
             Err(_) if matches!(verdict, Verdict::Fails(_)) => (verdict, Path::Untested(None)),
@@ -134,7 +153,11 @@ impl Prober {
         Outcome { verdict, observed, path }
     }
 
-    async fn ping<'a>(&self, relay: Relay<'a>, observed: &mut Observed) -> Result<Relay<'a>, Fault> {
+    async fn ping<'a>(
+        &self,
+        relay: Relay<'a>,
+        observed: &mut Observed,
+    ) -> Result<Relay<'a>, Fault> {
         if let Some(refusal) = self.refused.get(&relay.pod.namespace) {
             return Err(refusal);
         }
@@ -147,7 +170,10 @@ impl Prober {
 
     async fn through_api_server(&self, relay: Relay<'_>, review: Option<&Review>) -> Outcome {
         let (mut observed, mut relayed) = (Observed::default(), Observed::default());
-        let (look, ping) = tokio::join!(tunnel::look(relay, &self.settings.tls, &mut observed), self.ping(relay, &mut relayed));
+        let (look, ping) = tokio::join!(
+            tunnel::look(relay, &self.settings.tls, &mut observed),
+            self.ping(relay, &mut relayed)
+        );
         observed.refusal = observed.refusal.or(relayed.refusal);
         let path = match &ping {
             Ok(_) => Path::Works,
@@ -156,20 +182,40 @@ impl Prober {
         };
         let verdict = match (look, ping) {
             (Look::Broken(fault), _) => fault.into(),
-            (Look::Verified { answers: false }, Err(fault)) if fault.code == Code::ConnectTimeout => session::too_slow(&relay.target.call).into(),
+            (Look::Verified { answers: false }, Err(fault))
+                if fault.code == Code::ConnectTimeout =>
+            {
+                session::too_slow(&relay.target.call).into()
+            }
             (Look::Verified { .. }, Err(fault)) if path == Path::Broken => cut_off(fault),
-            (Look::Unclear(seen), Err(fault)) if seen.code == Code::TlsHandshakeFailed && fault.code != Code::ConnectionRefused => seen.into(),
+            (Look::Unclear(seen), Err(fault))
+                if seen.code == Code::TlsHandshakeFailed
+                    && fault.code != Code::ConnectionRefused =>
+            {
+                seen.into()
+            }
             (_, Err(fault)) => fault.into(),
             (look, Ok(relay)) => {
                 let verdict = match review {
-                    Some(review) => conversation::review(&relay, &relay.target.call, review, &mut observed).await,
+                    Some(review) => {
+                        conversation::review(&relay, &relay.target.call, review, &mut observed)
+                            .await
+                    }
                     None => Verdict::Works(None),
                 };
                 match (look, verdict) {
                     // Both routes were cut, so it is the handshake and not the tunnel.
-                    (Look::Unclear(seen), Verdict::Fails(fault)) if seen.code == Code::TlsHandshakeFailed && fault.code == Code::ConnectionClosed => seen.into(),
+                    (Look::Unclear(seen), Verdict::Fails(fault))
+                        if seen.code == Code::TlsHandshakeFailed
+                            && fault.code == Code::ConnectionClosed =>
+                    {
+                        seen.into()
+                    }
                     (Look::Unclear(fault), Verdict::Works(_)) => {
-                        let detail = format!("The API server reaches it, but its certificate was not verified. {}", fault.detail);
+                        let detail = format!(
+                            "The API server reaches it, but its certificate was not verified. {}",
+                            fault.detail
+                        );
                         Verdict::Unknown(Fault { code: Code::ProbeInconclusive, detail, ..fault })
                     }
                     (_, verdict) => verdict,
@@ -183,7 +229,10 @@ impl Prober {
 /// The backend answered us, and `fault` is what the API server met.
 fn cut_off(fault: Fault) -> Verdict {
     Verdict::Fails(match fault.is_unreachable() {
-        true => Fault::new(Code::ControlPlaneUnreachable, format!("It answers admitwatch, but not the API server. {}", fault.detail)),
+        true => Fault::new(
+            Code::ControlPlaneUnreachable,
+            format!("It answers admitwatch, but not the API server. {}", fault.detail),
+        ),
         false => fault,
     })
 }
@@ -195,9 +244,23 @@ fn discount_stall(outcome: &mut Outcome, stalled: Duration, timeout: Duration) {
         *phase = phase.saturating_sub(stalled);
     }
     use Code::*;
-    let timed = |code| matches!(code, ConnectTimeout | ControlPlaneUnreachable | TlsHandshakeFailed | ResponseTimeout | DnsFailed);
-    if stalled > timeout / 4 && matches!(&outcome.verdict, Verdict::Fails(fault) if timed(fault.code)) {
-        let detail = format!("admitwatch itself stood still for {} of the probe, for lack of CPU.", text::duration(stalled));
+    let timed = |code| {
+        matches!(
+            code,
+            ConnectTimeout
+                | ControlPlaneUnreachable
+                | TlsHandshakeFailed
+                | ResponseTimeout
+                | DnsFailed
+        )
+    };
+    if stalled > timeout / 4
+        && matches!(&outcome.verdict, Verdict::Fails(fault) if timed(fault.code))
+    {
+        let detail = format!(
+            "admitwatch itself stood still for {} of the probe, for lack of CPU.",
+            text::duration(stalled)
+        );
         outcome.verdict = Fault::inconclusive(detail).into();
     }
 }

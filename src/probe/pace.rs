@@ -46,7 +46,9 @@ impl Stalls {
 
     /// How late the watchdog is, where that counts as a stall.
     fn overdue(&self) -> u64 {
-        let since_tick = Duration::from_millis(self.now().saturating_sub(self.last_tick.load(Ordering::Relaxed)));
+        let since_tick = Duration::from_millis(
+            self.now().saturating_sub(self.last_tick.load(Ordering::Relaxed)),
+        );
         let late = since_tick.saturating_sub(TICK);
         if late > STALL { late.as_millis().try_into().unwrap_or(u64::MAX) } else { 0 }
     }
@@ -59,7 +61,8 @@ impl Stalls {
 impl Pace {
     /// Must be made on the runtime that probes.
     pub fn start() -> Self {
-        let stalls = Arc::new(Stalls { epoch: Instant::now(), last_tick: 0.into(), total: 0.into() });
+        let stalls =
+            Arc::new(Stalls { epoch: Instant::now(), last_tick: 0.into(), total: 0.into() });
         let watched = stalls.clone();
         let watchdog = tokio::spawn(async move {
             loop {
@@ -68,11 +71,20 @@ impl Pace {
                 watched.last_tick.store(watched.now(), Ordering::Relaxed);
             }
         });
-        Self { sockets: Semaphore::new(SOCKETS), busy: Semaphore::new(BUSY_PROBES), stalls, _watchdog: AbortOnDropHandle::new(watchdog) }
+        Self {
+            sockets: Semaphore::new(SOCKETS),
+            busy: Semaphore::new(BUSY_PROBES),
+            stalls,
+            _watchdog: AbortOnDropHandle::new(watchdog),
+        }
     }
 
     /// Starts a probe when there is room. Gives its result, and how long this process stood still meanwhile.
-    pub async fn run<F: Future>(&self, sockets: u32, probe: impl FnOnce() -> F) -> (F::Output, Duration) {
+    pub async fn run<F: Future>(
+        &self,
+        sockets: u32,
+        probe: impl FnOnce() -> F,
+    ) -> (F::Output, Duration) {
         let _sockets = self.sockets.acquire_many(sockets).await;
         let busy = self.busy.acquire().await;
         let before = self.stalls.so_far();
@@ -97,7 +109,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn hung_probes_wait_side_by_side() {
         let (pace, started) = (Pace::start(), Instant::now());
-        let results = join_all((0..200).map(|_| pace.run(1, || sleep(Duration::from_secs(5))))).await;
+        let results =
+            join_all((0..200).map(|_| pace.run(1, || sleep(Duration::from_secs(5))))).await;
         assert_eq!(started.elapsed(), Duration::from_millis(5600));
         assert!(results.iter().all(|((), stalled)| stalled.is_zero()));
     }

@@ -38,16 +38,30 @@ pub struct Relay<'a> {
 
 impl Relay<'_> {
     /// Asks the API server to reach the port. Any answer from the backend will do, so this asks for nothing.
-    pub async fn ping(self, connect_timeout: Duration, observed: &mut Observed) -> Result<Self, Fault> {
+    pub async fn ping(
+        self,
+        connect_timeout: Duration,
+        observed: &mut Observed,
+    ) -> Result<Self, Fault> {
         let limit = connect_timeout + self.allowance();
         let baseline = match self.exchange(&Ask::get("/"), limit, observed).await? {
             Some((Ok(_), took)) => took,
             // It got there, and the server has a way of its own to refuse a GET.
-            Some((Err(fault), took)) if matches!(fault.code, Code::ConnectionClosed | Code::ResponseInvalid | Code::ResponseTimeout) => took,
+            Some((Err(fault), took))
+                if matches!(
+                    fault.code,
+                    Code::ConnectionClosed | Code::ResponseInvalid | Code::ResponseTimeout
+                ) =>
+            {
+                took
+            }
             Some((Err(fault), _)) => return Err(fault),
             None => {
                 let waited = text::duration(connect_timeout);
-                return Err(Fault::new(Code::ConnectTimeout, format!("The API server gets no reply from it within {waited}.")));
+                return Err(Fault::new(
+                    Code::ConnectTimeout,
+                    format!("The API server gets no reply from it within {waited}."),
+                ));
             }
         };
         // The API server's first handshake with the backend is in a ping, and not in the review after it.
@@ -62,19 +76,33 @@ impl Relay<'_> {
 
     /// A silence is the backend's only if the API server itself still answers.
     pub async fn confirm_api_server(&self) -> Result<(), Fault> {
-        match timeout(HEARTBEAT_DEADLINE + 4 * self.round_trip, self.client.apiserver_version()).await {
+        match timeout(HEARTBEAT_DEADLINE + 4 * self.round_trip, self.client.apiserver_version())
+            .await
+        {
             Ok(Ok(_)) => Ok(()),
             _ => Err(api_server_silent()),
         }
     }
 
     /// The reply and how long it took; `None` if `limit` passed first.
-    async fn exchange(&self, ask: &Ask, limit: Duration, observed: &mut Observed) -> Result<Option<(Result<Reply, Fault>, Duration)>, Fault> {
+    async fn exchange(
+        &self,
+        ask: &Ask,
+        limit: Duration,
+        observed: &mut Observed,
+    ) -> Result<Option<(Result<Reply, Fault>, Duration)>, Fault> {
         let ObjectRef { namespace, name } = self.pod;
-        let [namespace, name] = [namespace, name].map(|part| form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>());
-        let prefix = format!("/api/v1/namespaces/{namespace}/pods/https:{name}:{}/proxy", self.target.address.port);
-        let request = ask.head(&format!("{prefix}{}", ask.path_and_query)).body(ask.body.clone().into());
-        let mut request = request.map_err(|error| Fault::inconclusive(format!("admitwatch cannot send this request: {error}.")))?;
+        let [namespace, name] = [namespace, name]
+            .map(|part| form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>());
+        let prefix = format!(
+            "/api/v1/namespaces/{namespace}/pods/https:{name}:{}/proxy",
+            self.target.address.port
+        );
+        let request =
+            ask.head(&format!("{prefix}{}", ask.path_and_query)).body(ask.body.clone().into());
+        let mut request = request.map_err(|error| {
+            Fault::inconclusive(format!("admitwatch cannot send this request: {error}."))
+        })?;
         let mut connection = capture_connection(&mut request);
         let mut response = std::pin::pin!(self.client.send(request));
         // The clock starts once we have a connection: ours to the API server is not the webhook's doing.
@@ -90,25 +118,41 @@ impl Relay<'_> {
                 Some(response) => response,
                 None => response.await,
             };
-            let failed = |error| Fault::inconclusive(format!("The request to the API server failed: {}.", text::root_cause(&error)));
+            let failed = |error| {
+                Fault::inconclusive(format!(
+                    "The request to the API server failed: {}.",
+                    text::root_cause(&error)
+                ))
+            };
             Reply::read(response.map_err(failed)?).await
         };
         match timeout(limit, reply).await {
-            Ok(reply) => Ok(Some((reply.and_then(|reply| backend_reply(reply, &prefix, observed)), started.elapsed()))),
+            Ok(reply) => Ok(Some((
+                reply.and_then(|reply| backend_reply(reply, &prefix, observed)),
+                started.elapsed(),
+            ))),
             Err(_) => self.confirm_api_server().await.map(|()| None),
         }
     }
 }
 
 impl Route for Relay<'_> {
-    async fn send(&self, ask: &Ask, patience: Duration, observed: &mut Observed) -> Result<Reply, Fault> {
+    async fn send(
+        &self,
+        ask: &Ask,
+        patience: Duration,
+        observed: &mut Observed,
+    ) -> Result<Reply, Fault> {
         let exchanged = self.exchange(ask, patience + self.baseline + SLACK, observed).await?;
-        let (reply, took) = exchanged.unwrap_or_else(|| (Err(too_slow(&self.target.call)), patience + self.baseline));
+        let (reply, took) = exchanged
+            .unwrap_or_else(|| (Err(too_slow(&self.target.call)), patience + self.baseline));
         let took = took.saturating_sub(self.baseline);
         if !reply.as_ref().is_err_and(|fault| fault.code == Code::ProbeInconclusive) {
             observed.phases.answer = Some(took);
         }
-        reply.and_then(|reply| if took > patience { Err(too_slow(&self.target.call)) } else { Ok(reply) })
+        reply.and_then(
+            |reply| if took > patience { Err(too_slow(&self.target.call)) } else { Ok(reply) },
+        )
     }
 }
 
@@ -123,18 +167,28 @@ fn backend_reply(mut reply: Reply, prefix: &str, observed: &mut Observed) -> Res
         reply.set_location(&path);
     }
     let message = reply.status_message().filter(|_| !reply.status.is_success());
-    match message.and_then(|message| api_server_fault(reply.status.as_u16(), &message, "pods/proxy", observed)) {
+    match message.and_then(|message| {
+        api_server_fault(reply.status.as_u16(), &message, "pods/proxy", observed)
+    }) {
         Some(fault) => Err(fault),
         None => Ok(reply),
     }
 }
 
 /// What it means for a probe when the API server answers a request to a pod's `subresource` with this Status.
-pub fn api_server_fault(status: u16, message: &str, subresource: &'static str, observed: &mut Observed) -> Option<Fault> {
+pub fn api_server_fault(
+    status: u16,
+    message: &str,
+    subresource: &'static str,
+    observed: &mut Observed,
+) -> Option<Fault> {
     let quoted = text::excerpt(message, 400);
     if let Some(refusal) = call_error::refusal(message) {
         let how = if refusal.cause.is_some() { "fails on" } else { "denies" };
-        let detail = format!("Webhook {} {how} requests to {subresource}.", text::excerpt(&refusal.webhook, 253));
+        let detail = format!(
+            "Webhook {} {how} requests to {subresource}.",
+            text::excerpt(&refusal.webhook, 253)
+        );
         observed.refusal = refusal.cause.is_some().then_some(refusal);
         return Some(Fault::inconclusive(detail));
     }
@@ -143,7 +197,10 @@ pub fn api_server_fault(status: u16, message: &str, subresource: &'static str, o
             Some(Code::CallTimeout) | None => Code::ConnectTimeout,
             Some(code) => code,
         };
-        return Some(Fault::new(code, format!("The API server's attempt ends in \"{}\".", text::excerpt(cause, 300))));
+        return Some(Fault::new(
+            code,
+            format!("The API server's attempt ends in \"{}\".", text::excerpt(cause, 300)),
+        ));
     }
     if status == 403 && message.contains(" is forbidden: ") {
         let missing_right = message.contains(" cannot ").then_some(subresource);
@@ -152,7 +209,18 @@ pub fn api_server_fault(status: u16, message: &str, subresource: &'static str, o
         });
         return Some(Fault { missing_right, ..Fault::inconclusive(detail) });
     }
-    let its_own = ["pods \"", "Unauthorized", "address not allowed", "Timeout: ", "Too many requests", "etcdserver: ", "Internal error occurred: "];
-    (its_own.iter().any(|opening| message.starts_with(opening)))
-        .then(|| Fault::inconclusive(format!("The API server answers a request to {subresource} with: {quoted}.")))
+    let its_own = [
+        "pods \"",
+        "Unauthorized",
+        "address not allowed",
+        "Timeout: ",
+        "Too many requests",
+        "etcdserver: ",
+        "Internal error occurred: ",
+    ];
+    (its_own.iter().any(|opening| message.starts_with(opening))).then(|| {
+        Fault::inconclusive(format!(
+            "The API server answers a request to {subresource} with: {quoted}."
+        ))
+    })
 }

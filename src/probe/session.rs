@@ -67,8 +67,14 @@ impl Identity {
     fn blame(&self, otherwise: Fault) -> Fault {
         match (self.requested.load(Ordering::Relaxed), self.has_certs()) {
             (false, _) => otherwise,
-            (true, false) => Fault::new(Code::ClientCertRequired, "It asks for a client certificate, and hangs up without one."),
-            (true, true) => Fault::new(Code::ClientCertRequired, "It hangs up after seeing the certificate of --client-cert."),
+            (true, false) => Fault::new(
+                Code::ClientCertRequired,
+                "It asks for a client certificate, and hangs up without one.",
+            ),
+            (true, true) => Fault::new(
+                Code::ClientCertRequired,
+                "It hangs up after seeing the certificate of --client-cert.",
+            ),
         }
     }
 }
@@ -82,15 +88,23 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
         patience: Duration,
         observed: &mut Observed,
     ) -> Result<Self, Fault> {
-        let name = ServerName::try_from(call.server_name.clone())
-            .map_err(|_| Fault::inconclusive(format!("admitwatch cannot ask for {} in TLS.", call.server_name)))?;
-        let identity = Arc::new(Identity { resolver: config.client_auth_cert_resolver.clone(), requested: false.into() });
+        let name = ServerName::try_from(call.server_name.clone()).map_err(|_| {
+            Fault::inconclusive(format!("admitwatch cannot ask for {} in TLS.", call.server_name))
+        })?;
+        let identity = Arc::new(Identity {
+            resolver: config.client_auth_cert_resolver.clone(),
+            requested: false.into(),
+        });
         let mut config = config.clone();
         config.client_auth_cert_resolver = identity.clone();
         let started = Instant::now();
-        let handshake = timeout(patience, TlsConnector::from(Arc::new(config)).connect(name, stream)).await;
+        let handshake =
+            timeout(patience, TlsConnector::from(Arc::new(config)).connect(name, stream)).await;
         observed.phases.tls = Some(started.elapsed());
-        let stalled = format!("It accepts the connection, but finishes no TLS handshake within {}.", text::duration(patience));
+        let stalled = format!(
+            "It accepts the connection, but finishes no TLS handshake within {}.",
+            text::duration(patience)
+        );
         let stream = handshake
             .map_err(|_| Fault::new(Code::TlsHandshakeFailed, stalled))?
             .map_err(|error| identity.blame(handshake_fault(&error)))?;
@@ -109,25 +123,52 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
     pub async fn close(mut self) -> Result<(), Fault> {
         let ending = async {
             self.stream.shutdown().await?;
-            if self.identity.requested.load(Ordering::Relaxed) { self.stream.read(&mut [0]).await } else { Ok(0) }
+            if self.identity.requested.load(Ordering::Relaxed) {
+                self.stream.read(&mut [0]).await
+            } else {
+                Ok(0)
+            }
         };
         match timeout(LAST_WORD, ending).await {
-            Ok(Err(error)) if alert(&error).is_some() => Err(self.identity.blame(handshake_fault(&error))),
+            Ok(Err(error)) if alert(&error).is_some() => {
+                Err(self.identity.blame(handshake_fault(&error)))
+            }
             _ => Ok(()),
         }
     }
 
-    pub async fn send(self, ask: &Ask, call: &Call, patience: Duration, observed: &mut Observed) -> Result<Reply, Fault> {
-        let request = ask.head(&ask.path_and_query).header(header::HOST, &call.authority).body(Full::new(ask.body.clone()));
-        let request = request.map_err(|error| Fault::inconclusive(format!("admitwatch cannot send this request: {error}.")))?;
+    pub async fn send(
+        self,
+        ask: &Ask,
+        call: &Call,
+        patience: Duration,
+        observed: &mut Observed,
+    ) -> Result<Reply, Fault> {
+        let request = ask
+            .head(&ask.path_and_query)
+            .header(header::HOST, &call.authority)
+            .body(Full::new(ask.body.clone()));
+        let request = request.map_err(|error| {
+            Fault::inconclusive(format!("admitwatch cannot send this request: {error}."))
+        })?;
         let failed = |error: hyper::Error| match (error.is_parse(), text::root_cause(&error)) {
-            (true, cause) => Fault::new(Code::ResponseInvalid, format!("The answer is not HTTP: {cause}.")),
-            (false, _) => self.identity.blame(Fault::new(Code::ConnectionClosed, "It closes the connection without an answer.")),
+            (true, cause) => {
+                Fault::new(Code::ResponseInvalid, format!("The answer is not HTTP: {cause}."))
+            }
+            (false, _) => self.identity.blame(Fault::new(
+                Code::ConnectionClosed,
+                "It closes the connection without an answer.",
+            )),
         };
         let started = Instant::now();
         let exchange = async {
-            let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(self.stream)).await.map_err(failed)?;
-            let mut reply = pin!(async { Reply::read(sender.send_request(request).await.map_err(failed)?).await });
+            let (mut sender, connection) =
+                hyper::client::conn::http1::handshake(TokioIo::new(self.stream))
+                    .await
+                    .map_err(failed)?;
+            let mut reply = pin!(async {
+                Reply::read(sender.send_request(request).await.map_err(failed)?).await
+            });
             tokio::select! {
                 reply = &mut reply => reply,
                 // Whatever ended the connection also reaches the request.
@@ -141,7 +182,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
 }
 
 pub fn too_slow(call: &Call) -> Fault {
-    Fault::new(Code::ResponseTimeout, format!("It takes the request, but gives no full answer within {}.", text::duration(call.timeout)))
+    Fault::new(
+        Code::ResponseTimeout,
+        format!(
+            "It takes the request, but gives no full answer within {}.",
+            text::duration(call.timeout)
+        ),
+    )
 }
 
 fn tls_error(error: &io::Error) -> Option<&rustls::Error> {
@@ -164,15 +211,18 @@ fn handshake_fault(error: &io::Error) -> Fault {
         Some(Error::InvalidMessage(InvalidMessage::InvalidContentType)) => {
             failed("It answers the TLS handshake with something else, most likely plain HTTP.")
         }
-        Some(Error::AlertReceived(ProtocolVersion) | Error::PeerIncompatible(PeerIncompatible::ServerDoesNotSupportTls12Or13)) => {
-            failed("It speaks no TLS version from 1.2 on.")
-        }
+        Some(
+            Error::AlertReceived(ProtocolVersion)
+            | Error::PeerIncompatible(PeerIncompatible::ServerDoesNotSupportTls12Or13),
+        ) => failed("It speaks no TLS version from 1.2 on."),
         Some(Error::AlertReceived(HandshakeFailure | InsufficientSecurity)) => Fault::inconclusive(
             "It accepts none of admitwatch's TLS ciphers and groups. The API server also speaks AES-CBC and P-521, and may get through.",
         ),
-        Some(error) if tls::unsupported_key(error) => {
-            Fault::inconclusive("Its key is of a kind or size that the API server can verify and admitwatch cannot.")
+        Some(error) if tls::unsupported_key(error) => Fault::inconclusive(
+            "Its key is of a kind or size that the API server can verify and admitwatch cannot.",
+        ),
+        Some(error) => {
+            failed(&format!("The TLS handshake fails: {}.", text::excerpt(&error.to_string(), 200)))
         }
-        Some(error) => failed(&format!("The TLS handshake fails: {}.", text::excerpt(&error.to_string(), 200))),
     }
 }

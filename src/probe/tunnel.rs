@@ -47,7 +47,8 @@ pub async fn look(relay: Relay<'_>, tls: &ClientConfig, observed: &mut Observed)
         Ok(tunnel) => tunnel,
         Err(fault) => return Look::Unclear(fault),
     };
-    let (Some(stream), Some(reason)) = (tunnel.0.take_stream(port), tunnel.0.take_error(port)) else {
+    let (Some(stream), Some(reason)) = (tunnel.0.take_stream(port), tunnel.0.take_error(port))
+    else {
         return Look::Unclear(Fault::inconclusive("The port-forward has no stream."));
     };
     let left = patience.saturating_sub(started.elapsed()).max(call.timeout.min(HANDSHAKE_LIMIT));
@@ -57,27 +58,39 @@ pub async fn look(relay: Relay<'_>, tls: &ClientConfig, observed: &mut Observed)
         Ok(session) => {
             match session.send(&Ask::get("/"), call, left, &mut Observed::default()).await {
                 Err(fault) if fault.code == Code::ClientCertRequired => return Look::Broken(fault),
-                sent => return Look::Verified { answers: !sent.is_err_and(|fault| fault.code == Code::ResponseTimeout) },
+                sent => {
+                    return Look::Verified {
+                        answers: !sent.is_err_and(|fault| fault.code == Code::ResponseTimeout),
+                    };
+                }
             };
         }
         Err(fault) if fault.code == Code::TlsHandshakeFailed => fault,
         Err(fault) => return Look::Broken(fault),
     };
     Look::Unclear(match timeout(REASON_DEADLINE, reason).await {
-        Ok(Some(reason)) => Fault::inconclusive(format!("The port-forward fails: {}.", text::excerpt(&reason, 300))),
+        Ok(Some(reason)) => {
+            Fault::inconclusive(format!("The port-forward fails: {}.", text::excerpt(&reason, 300)))
+        }
         _ if stalled => Fault::inconclusive("No TLS handshake came about through a port-forward."),
         _ => fault,
     })
 }
 
-async fn open(relay: Relay<'_>, patience: Duration, observed: &mut Observed) -> Result<Tunnel, Fault> {
+async fn open(
+    relay: Relay<'_>,
+    patience: Duration,
+    observed: &mut Observed,
+) -> Result<Tunnel, Fault> {
     let pods = Api::<Pod>::namespaced(relay.client.clone(), &relay.pod.namespace);
     let failed = |cause: String| Fault::inconclusive(format!("The port-forward fails: {cause}."));
     match timeout(patience, pods.portforward(&relay.pod.name, &[relay.target.address.port])).await {
         Ok(Ok(forwarder)) => Ok(Tunnel(forwarder)),
-        Ok(Err(kube::Error::Api(status))) => Err(api_server_fault(status.code, &status.message, SUBRESOURCE, observed)
-            .filter(|fault| fault.code == Code::ProbeInconclusive)
-            .unwrap_or_else(|| failed(text::excerpt(&status.message, 300)))),
+        Ok(Err(kube::Error::Api(status))) => {
+            Err(api_server_fault(status.code, &status.message, SUBRESOURCE, observed)
+                .filter(|fault| fault.code == Code::ProbeInconclusive)
+                .unwrap_or_else(|| failed(text::excerpt(&status.message, 300))))
+        }
         Ok(Err(error)) => Err(failed(text::root_cause(&error))),
         Err(_) => Err(failed(format!("no reply within {}", text::duration(patience)))),
     }

@@ -8,7 +8,10 @@ use super::{Address, Walk};
 use crate::{
     admission::review::Review,
     matching::{self, Match, Request},
-    model::{ApiResource, Code, Destination, Finding, Kind, ObjectRef, Operation, Severity, Snapshot, Webhook},
+    model::{
+        ApiResource, Code, Destination, Finding, Kind, ObjectRef, Operation, Severity, Snapshot,
+        Webhook,
+    },
     tls::Trust,
 };
 
@@ -38,7 +41,11 @@ impl PartialEq for Call {
 
 impl Call {
     /// The call, and the address in its URL.
-    pub(super) fn new(webhook: &Webhook, trust: Trust, review: Result<Review, String>) -> Walk<(Self, Address)> {
+    pub(super) fn new(
+        webhook: &Webhook,
+        trust: Trust,
+        review: Result<Review, String>,
+    ) -> Walk<(Self, Address)> {
         let (address, authority, path) = match &webhook.destination {
             Destination::Service { service, port, path } => {
                 let address = Address { host: format!("{}.{}.svc", service.name, service.namespace), port: *port };
@@ -71,7 +78,11 @@ fn split(url: &str) -> Option<(Address, String, String)> {
     let url: Uri = url.replace(' ', "%20").parse().ok()?;
     let authority = url.authority().filter(|_| url.scheme_str() == Some("https"))?;
     let host = authority.host().trim_matches(['[', ']']).to_owned();
-    Some((Address { host, port: authority.port_u16().unwrap_or(443) }, authority.to_string(), url.path().to_owned()))
+    Some((
+        Address { host, port: authority.port_u16().unwrap_or(443) },
+        authority.to_string(),
+        url.path().to_owned(),
+    ))
 }
 
 /// As Go's `path.Join` leaves it: no trailing slash, and no empty or dotted segments.
@@ -98,7 +109,10 @@ pub(super) fn cluster_name_in_url(call: &Call) -> Option<Finding> {
 }
 
 /// The webhooks that a request to a pod's proxy subresource can meet on its way.
-pub fn proxy_interceptors<'a>(pod: &ObjectRef, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Webhook> {
+pub fn proxy_interceptors<'a>(
+    pod: &ObjectRef,
+    snapshot: &'a Snapshot,
+) -> impl Iterator<Item = &'a Webhook> {
     let request = Request {
         subresource: "proxy".into(),
         namespace: Some(pod.namespace.clone()),

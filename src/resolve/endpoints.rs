@@ -5,13 +5,22 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Address, Backend, Walk, unread};
-use crate::model::{Backing, Code, EndpointSlice, Finding, Pod, PortRef, Selector, Service, ServicePort, Severity, text};
+use crate::model::{
+    Backing, Code, EndpointSlice, Finding, Pod, PortRef, Selector, Service, ServicePort, Severity,
+    text,
+};
 
-pub(super) fn ready(service: &Service, port: &ServicePort, backing: &Backing) -> Walk<Vec<Backend>> {
+pub(super) fn ready(
+    service: &Service,
+    port: &ServicePort,
+    backing: &Backing,
+) -> Walk<Vec<Backend>> {
     let slices = backing.slices.as_ref();
-    let slices = slices.map_err(|reason| unread(&format!("the endpoints of Service {}", service.id), reason))?;
+    let slices = slices
+        .map_err(|reason| unread(&format!("the endpoints of Service {}", service.id), reason))?;
     let mut backends: Vec<_> = slices.iter().flat_map(|slice| ready_in(slice, port)).collect();
-    let in_primary_family = |backend: &Backend| Some(backend.address.host.contains(':')) == service.ipv6_first;
+    let in_primary_family =
+        |backend: &Backend| Some(backend.address.host.contains(':')) == service.ipv6_first;
     if backends.iter().any(in_primary_family) {
         backends.retain(in_primary_family);
     }
@@ -23,8 +32,12 @@ pub(super) fn ready(service: &Service, port: &ServicePort, backing: &Backing) ->
     Ok(backends)
 }
 
-fn ready_in<'a>(slice: &'a EndpointSlice, port: &ServicePort) -> impl Iterator<Item = Backend> + use<'a> {
-    let number = slice.ports.iter().find(|candidate| candidate.name == port.name).map(|found| found.port);
+fn ready_in<'a>(
+    slice: &'a EndpointSlice,
+    port: &ServicePort,
+) -> impl Iterator<Item = Backend> + use<'a> {
+    let number =
+        slice.ports.iter().find(|candidate| candidate.name == port.name).map(|found| found.port);
     slice.endpoints.iter().filter(|endpoint| endpoint.ready).filter_map(move |endpoint| {
         let address = Address { host: endpoint.address.to_string(), port: number? };
         Some(Backend { address, pod: endpoint.pod.clone(), node: endpoint.node.clone() })
@@ -32,7 +45,11 @@ fn ready_in<'a>(slice: &'a EndpointSlice, port: &ServicePort) -> impl Iterator<I
 }
 
 /// In manifests the workload may be installed by something else, so only a near miss is an error.
-pub(super) fn check_templates(service: &Service, port: &ServicePort, backing: &Backing) -> Walk<()> {
+pub(super) fn check_templates(
+    service: &Service,
+    port: &ServicePort,
+    backing: &Backing,
+) -> Walk<()> {
     let pods = backing.known_pods();
     let finding = if service.selector.is_empty() {
         return Ok(());
@@ -44,7 +61,8 @@ pub(super) fn check_templates(service: &Service, port: &ServicePort, backing: &B
         Finding { fix: Code::TargetPortUnresolved.advice().into(), ..finding }
     } else if pods.iter().all(|pod| pod.replicas == Some(0)) {
         let message = format!("The workload behind Service {} has 0 replicas.", service.id);
-        Finding::new(Code::NoEndpoints, message, "Run at least one replica.").with_severity(Severity::Warning)
+        Finding::new(Code::NoEndpoints, message, "Run at least one replica.")
+            .with_severity(Severity::Warning)
     } else if let Some(finding) = undeclared_number(service, port, pods) {
         finding
     } else {
@@ -59,13 +77,25 @@ fn undeclared_number(service: &Service, port: &ServicePort, pods: &[Arc<Pod>]) -
     let first = pods.first().filter(|pod| !pod.ports.is_empty())?;
     pods.iter().all(|pod| !pod.named_ports().has(target)).then(|| {
         let declared = first.named_ports().described();
-        let message = format!("Service {} targets port {target}, but {} declares {declared}.", service.id, first.id.name);
-        Finding::new(Code::TargetPortUnresolved, message, format!("Make sure that the server listens on {target}."))
-            .with_severity(Severity::Info)
+        let message = format!(
+            "Service {} targets port {target}, but {} declares {declared}.",
+            service.id, first.id.name
+        );
+        Finding::new(
+            Code::TargetPortUnresolved,
+            message,
+            format!("Make sure that the server listens on {target}."),
+        )
+        .with_severity(Severity::Info)
     })
 }
 
-fn why_none(service: &Service, port: &ServicePort, backing: &Backing, slices: &[Arc<EndpointSlice>]) -> Finding {
+fn why_none(
+    service: &Service,
+    port: &ServicePort,
+    backing: &Backing,
+    slices: &[Arc<EndpointSlice>],
+) -> Finding {
     let id = &service.id;
     let pods = backing.known_pods();
     let selector = text::shell_word(&Selector::of(service.selector.clone()).to_string());
@@ -80,29 +110,53 @@ fn why_none(service: &Service, port: &ServicePort, backing: &Backing, slices: &[
         selects_nothing(service, backing)
     } else if let Some(finding) = unresolved_name(service, port, pods) {
         finding
-    } else if let Some(first) = pods.iter().find(|pod| !pod.ready && pod.port(&port.target).is_some()) {
-        let message = format!("Service {id} selects {}, and none is ready on its port.", text::count(pods.len(), "pod"));
+    } else if let Some(first) =
+        pods.iter().find(|pod| !pod.ready && pod.port(&port.target).is_some())
+    {
+        let message = format!(
+            "Service {id} selects {}, and none is ready on its port.",
+            text::count(pods.len(), "pod")
+        );
         let fix = format!(
             "Read the pods' events and the last log:\n  {0} describe pods -l {selector}\n  {0} logs {1} --all-containers --tail=50{2}",
             id.kubectl(),
             text::shell_word(&first.id.name),
             if first.restarts > 0 { " --previous" } else { "" },
         );
-        let troubles = pods.iter().filter_map(|pod| Some(format!("Pod {}: {}.", pod.id.name, pod.trouble.as_ref()?)));
+        let troubles = pods
+            .iter()
+            .filter_map(|pod| Some(format!("Pod {}: {}.", pod.id.name, pod.trouble.as_ref()?)));
         Finding::new(Code::EndpointsNotReady, message, fix).with_evidence(troubles.take(5))
     } else if endpoints.peek().is_none() {
         let (message, cure) = match service.selector.is_empty() {
-            true => (format!("Service {id} has no selector and no endpoints."), "Give it a selector, or write its EndpointSlice."),
-            false => (format!("Service {id} has no endpoints."), "If its pods are ready, check kube-controller-manager, which publishes them."),
+            true => (
+                format!("Service {id} has no selector and no endpoints."),
+                "Give it a selector, or write its EndpointSlice.",
+            ),
+            false => (
+                format!("Service {id} has no endpoints."),
+                "If its pods are ready, check kube-controller-manager, which publishes them.",
+            ),
         };
-        let unseen = backing.pods.as_ref().err().map(|reason| format!("Its pods could not be read: {reason}"));
-        Finding::new(Code::NoEndpoints, message, format!("{cure}\n{look_at_slices}")).with_evidence(unseen)
+        let unseen = backing
+            .pods
+            .as_ref()
+            .err()
+            .map(|reason| format!("Its pods could not be read: {reason}"));
+        Finding::new(Code::NoEndpoints, message, format!("{cure}\n{look_at_slices}"))
+            .with_evidence(unseen)
     } else if endpoints.any(|endpoint| endpoint.ready) {
-        let message = format!("The ready endpoints of Service {id} have no port named \"{}\", as its port {} is.", port.name, port.port);
-        let fix = format!("Make targetPort and the port names agree with the backends:\n{look_at_slices}");
+        let message = format!(
+            "The ready endpoints of Service {id} have no port named \"{}\", as its port {} is.",
+            port.name, port.port
+        );
+        let fix = format!(
+            "Make targetPort and the port names agree with the backends:\n{look_at_slices}"
+        );
         Finding::new(Code::TargetPortUnresolved, message, fix)
     } else {
-        let fix = format!("Find out why their pods, or whoever writes them, say so:\n{look_at_slices}");
+        let fix =
+            format!("Find out why their pods, or whoever writes them, say so:\n{look_at_slices}");
         Finding::new(Code::EndpointsNotReady, format!("No endpoint of Service {id} is ready."), fix)
     }
 }
@@ -111,7 +165,10 @@ fn selects_nothing(service: &Service, backing: &Backing) -> Finding {
     let selector = Selector::of(service.selector.clone());
     let message = format!("The selector of Service {}, {selector}, matches no pod.", service.id);
     let closeness = |pod: &&Arc<Pod>| -> usize {
-        let each = service.selector.iter().filter_map(|(key, value)| Some(1 + usize::from(pod.labels.get(key)? == value)));
+        let each = service
+            .selector
+            .iter()
+            .filter_map(|(key, value)| Some(1 + usize::from(pod.labels.get(key)? == value)));
         each.sum()
     };
     let mut fix = format!(
@@ -122,11 +179,22 @@ fn selects_nothing(service: &Service, backing: &Backing) -> Finding {
         None => format!("Namespace {} has no running pods.", service.id.namespace),
         Some(nearest) => {
             if closeness(&nearest) > 0 {
-                let keys = service.selector.keys().map(|key| (key.clone(), json!(nearest.labels.get(key))));
+                let keys = service
+                    .selector
+                    .keys()
+                    .map(|key| (key.clone(), json!(nearest.labels.get(key))));
                 let patch = json!({"spec": {"selector": keys.collect::<serde_json::Map<_, _>>()}});
-                fix = format!("If {} is the webhook's pod, select it:\n  {}\n{fix}", nearest.id.name, service.patch(&patch));
+                fix = format!(
+                    "If {} is the webhook's pod, select it:\n  {}\n{fix}",
+                    nearest.id.name,
+                    service.patch(&patch)
+                );
             }
-            format!("The nearest labels are on {}: {}.", nearest.id.name, text::excerpt(&Selector::of(nearest.labels.clone()).to_string(), 400))
+            format!(
+                "The nearest labels are on {}: {}.",
+                nearest.id.name,
+                text::excerpt(&Selector::of(nearest.labels.clone()).to_string(), 400)
+            )
         }
     };
     Finding::new(Code::NoEndpoints, message, fix).with_evidence([evidence])
@@ -146,7 +214,10 @@ fn unresolved_name(service: &Service, port: &ServicePort, pods: &[Arc<Pod>]) -> 
         first.named_ports().described()
     );
     let fix = match first.named_ports().likeliest() {
-        Some(number) => format!("If the webhook server listens on {number}, target that:\n  {}", service.retarget(port.port, number)),
+        Some(number) => format!(
+            "If the webhook server listens on {number}, target that:\n  {}",
+            service.retarget(port.port, number)
+        ),
         None => Code::TargetPortUnresolved.advice().into(),
     };
     Some(Finding::new(Code::TargetPortUnresolved, message, fix))

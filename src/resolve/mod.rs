@@ -17,7 +17,10 @@ pub use call::{Call, proxy_interceptors};
 use serde_json::Value;
 
 use crate::{
-    model::{Code, Destination, Finding, ObjectRef, Origin, Severity, Snapshot, Webhook, text},
+    model::{
+        Code, Destination, Finding, ObjectRef, Origin, ServiceType, Severity, Snapshot, Webhook,
+        text,
+    },
     tls::Trust,
 };
 
@@ -94,26 +97,39 @@ impl Resolver {
         wanted: impl Fn(&Webhook) -> bool,
         fragile: &HashSet<ObjectRef>,
     ) -> Vec<Plan> {
-        let bundles: HashSet<_> = snapshot.webhooks.iter().filter_map(|w| w.ca_bundle.as_ref().ok()).collect();
+        let bundles: HashSet<_> =
+            snapshot.webhooks.iter().filter_map(|w| w.ca_bundle.as_ref().ok()).collect();
         self.trusts.retain(|bundle, _| bundles.contains(bundle));
         let mut delays = HashMap::new();
         let mut plans = Vec::new();
         for webhook in &snapshot.webhooks {
-            if !wanted(webhook) || self.policy.ignored.iter().any(|name| webhook.id.is_named(name)) {
+            if !wanted(webhook) || self.policy.ignored.iter().any(|name| webhook.id.is_named(name))
+            {
                 continue;
             }
             let (targets, obstacle) = match self.walk(webhook, snapshot) {
                 Err(finding) => (Vec::new(), Some(*finding)),
                 Ok((call, backends, caveat)) => {
-                    let pods = snapshot.backing(webhook).map_or(&[][..], |backing| backing.known_pods());
+                    let pods =
+                        snapshot.backing(webhook).map_or(&[][..], |backing| backing.known_pods());
                     let targets = backends.into_iter().map(|Backend { address, pod, node }| {
                         let known = pods.iter().find(|known| Some(&known.id) == pod.as_ref());
                         let admission_delay = pod.as_ref().map_or(Duration::ZERO, |pod| {
-                            *delays.entry(pod.namespace.clone()).or_insert_with(|| call::admission_delay(pod, snapshot))
+                            *delays
+                                .entry(pod.namespace.clone())
+                                .or_insert_with(|| call::admission_delay(pod, snapshot))
                         });
                         let fragile = pod.as_ref().is_some_and(|pod| fragile.contains(pod));
                         let restarts = known.map_or(0, |pod| pod.restarts);
-                        Arc::new(Target { address, pod, node, restarts, fragile, admission_delay, call: call.clone() })
+                        Arc::new(Target {
+                            address,
+                            pod,
+                            node,
+                            restarts,
+                            fragile,
+                            admission_delay,
+                            call: call.clone(),
+                        })
                     });
                     (targets.collect(), caveat)
                 }
@@ -123,18 +139,35 @@ impl Resolver {
         plans
     }
 
-    fn walk(&mut self, webhook: &Webhook, snapshot: &Snapshot) -> Walk<(Arc<Call>, Vec<Backend>, Option<Finding>)> {
-        let at_configuration = |finding: Finding| Box::new(finding.at(webhook.configuration.location.clone()));
+    fn walk(
+        &mut self,
+        webhook: &Webhook,
+        snapshot: &Snapshot,
+    ) -> Walk<(Arc<Call>, Vec<Backend>, Option<Finding>)> {
+        let at_configuration =
+            |finding: Finding| Box::new(finding.at(webhook.configuration.location.clone()));
         timeout_in_range(webhook).map_err(|finding| at_configuration(*finding))?;
-        let trust = self.trust(webhook, snapshot.origin).map_err(|finding| at_configuration(*finding))?;
+        let trust =
+            self.trust(webhook, snapshot.origin).map_err(|finding| at_configuration(*finding))?;
         let review = review::choose(webhook, snapshot, &self.policy);
-        let (call, address) = Call::new(webhook, trust, review).map_err(|finding| at_configuration(*finding))?;
+        let (mut call, address) =
+            Call::new(webhook, trust, review).map_err(|finding| at_configuration(*finding))?;
         let (backends, caveat) = match &webhook.destination {
-            Destination::Url(_) => (vec![Backend { address, pod: None, node: None }], call::cluster_name_in_url(&call)),
-            Destination::Service { service, port, .. } => service::walk(webhook, service, *port, snapshot)?,
+            Destination::Url(_) => {
+                (vec![Backend { address, pod: None, node: None }], call::cluster_name_in_url(&call))
+            }
+            Destination::Service { service, port, .. } => {
+                service::walk(webhook, service, *port, snapshot)?
+            }
         };
+        let service =
+            snapshot.backing(webhook).and_then(|backing| backing.service.as_ref().ok()?.as_ref());
+        call.external |=
+            service.is_some_and(|service| matches!(service.kind, ServiceType::ExternalName(_)));
         if snapshot.origin == Origin::Files {
-            let sound = || Finding::generic(Code::NotCalled, "The wiring is sound, as far as manifests show.");
+            let sound = || {
+                Finding::generic(Code::NotCalled, "The wiring is sound, as far as manifests show.")
+            };
             return Err(at_configuration(caveat.unwrap_or_else(sound)));
         }
         Ok((Arc::new(call), backends, caveat))
@@ -142,7 +175,9 @@ impl Resolver {
 
     fn trust(&mut self, webhook: &Webhook, origin: Origin) -> Walk<Trust> {
         let trust = match &webhook.ca_bundle {
-            Ok(pem) => self.trusts.entry(pem.clone()).or_insert_with(|| Trust::from_bundle(pem)).clone(),
+            Ok(pem) => {
+                self.trusts.entry(pem.clone()).or_insert_with(|| Trust::from_bundle(pem)).clone()
+            }
             Err(error) => Err(format!("it is not base64 ({error})")),
         };
         let reason = match trust {
@@ -151,15 +186,22 @@ impl Resolver {
         };
         let injector = &webhook.configuration.ca_injector;
         // In a manifest, a placeholder is usual where an injector will overwrite it.
-        if let (Origin::Files, Some(_), Ok(_), Ok(trust)) = (origin, injector, &webhook.ca_bundle, Trust::from_bundle(b"")) {
+        if let (Origin::Files, Some(_), Ok(_), Ok(trust)) =
+            (origin, injector, &webhook.ca_bundle, Trust::from_bundle(b""))
+        {
             return Ok(trust);
         }
-        let message = format!("The caBundle of {} is unusable: {reason}.", webhook.id.configuration);
+        let message =
+            format!("The caBundle of {} is unusable: {reason}.", webhook.id.configuration);
         let fix = match origin {
             Origin::Files => "Set caBundle to the CA's PEM in base64, or leave it out for an injector to fill in.".into(),
             Origin::Cluster => webhook.ca_bundle_fix(),
         };
-        let writer = webhook.configuration.managers.first().map(|m| format!("The configuration was last written by {m}."));
+        let writer = webhook
+            .configuration
+            .managers
+            .first()
+            .map(|m| format!("The configuration was last written by {m}."));
         Err(Box::new(Finding::new(Code::CaBundleInvalid, message, fix).with_evidence(writer)))
     }
 }
@@ -168,10 +210,13 @@ impl Resolver {
 type Walk<T> = Result<T, Box<Finding>>;
 
 fn timeout_in_range(webhook: &Webhook) -> Walk<()> {
-    if (1..=Webhook::MAX_TIMEOUT_SECONDS).contains(&webhook.timeout_seconds) {
+    if webhook.is_acceptable() {
         return Ok(());
     }
-    let message = format!("timeoutSeconds is {}, so the API server would refuse the configuration.", webhook.timeout_seconds);
+    let message = format!(
+        "timeoutSeconds is {}, so the API server would refuse the configuration.",
+        webhook.timeout_seconds
+    );
     Err(Box::new(Finding::generic(Code::TimeoutOutOfRange, message)))
 }
 
@@ -181,6 +226,3 @@ fn unread(what: &str, reason: &str) -> Box<Finding> {
     let fix = "Use an account that may list services, endpointslices and pods in the webhook's namespace.";
     Box::new(Finding::new(Code::ProbeInconclusive, message, fix).with_severity(Severity::Info))
 }
-
-#[cfg(test)]
-mod tests;

@@ -8,28 +8,42 @@ use crate::{
         review::{Question, Review, ReviewVersion},
         sample,
     },
-    model::{ApiResource, ConvertedResource, Labels, Namespace, Operation, Operator, Selector, Snapshot, Webhook},
+    model::{
+        ApiResource, ConvertedResource, Labels, Namespace, Operation, Operator, Selector, Snapshot,
+        Webhook,
+    },
 };
 
 /// How many namespaces are tried against a selector before "default" has to do.
 const NAMESPACES_TRIED: usize = 200;
 
 /// The review, or a clause that says why only a handshake may be sent.
-pub(super) fn choose(webhook: &Webhook, snapshot: &Snapshot, policy: &Policy) -> Result<Review, String> {
+pub(super) fn choose(
+    webhook: &Webhook,
+    snapshot: &Snapshot,
+    policy: &Policy,
+) -> Result<Review, String> {
     if policy.handshake_only.iter().any(|name| webhook.id.is_named(name)) {
         return Err("--handshake-only names it".into());
     }
     if !webhook.supports_dry_run {
         return Err("it does not declare itself free of side effects".into());
     }
-    let version = ReviewVersion::choose(&webhook.review_versions).ok_or("it lists no known review version")?;
-    let supplied = policy.objects.get(&webhook.id.name).or(policy.objects.get(&webhook.id.configuration));
+    let version = ReviewVersion::choose(&webhook.review_versions)
+        .ok_or("it lists no known review version")?;
+    let supplied =
+        policy.objects.get(&webhook.id.name).or(policy.objects.get(&webhook.id.configuration));
     let (resource, question) = match &webhook.converts {
         Some(converts) => conversion(converts, supplied)?,
         None => admission(webhook, snapshot, supplied)?,
     };
-    let generated = sample::object(&resource, &namespace(webhook, snapshot), labels_for(&webhook.object_selector));
-    let realistic = supplied.is_some() || (sample::is_complete(&resource) && webhook.match_conditions.is_empty());
+    let generated = sample::object(
+        &resource,
+        &namespace(webhook, snapshot),
+        labels_for(&webhook.object_selector),
+    );
+    let realistic = supplied.is_some()
+        || (sample::is_complete(&resource) && webhook.match_conditions.is_empty());
     let object = supplied.map_or(generated.clone(), |object| completed(object.clone(), &generated));
     Ok(Review { kind: webhook.id.kind, version, resource, object, question, realistic })
 }
@@ -39,17 +53,30 @@ fn is_kind_of(object: &Value, resource: &ApiResource) -> bool {
         && object.get("apiVersion").is_some_and(|version| *version == resource.api_version())
 }
 
-fn conversion(converts: &ConvertedResource, supplied: Option<&Value>) -> Result<(ApiResource, Question), String> {
-    let versions = || converts.served_versions.iter().chain(&converts.versions).map(|v| converts.at_version(v));
+fn conversion(
+    converts: &ConvertedResource,
+    supplied: Option<&Value>,
+) -> Result<(ApiResource, Question), String> {
+    let versions = || {
+        converts.served_versions.iter().chain(&converts.versions).map(|v| converts.at_version(v))
+    };
     let from = match supplied {
-        Some(object) => versions().find(|r| is_kind_of(object, r)).ok_or("its --probe-object is of another kind")?,
+        Some(object) => versions()
+            .find(|r| is_kind_of(object, r))
+            .ok_or("its --probe-object is of another kind")?,
         None => converts.at_version(&converts.stored_version),
     };
-    let to = versions().find(|other| *other != from).ok_or("the CRD has one version, so there is nothing to convert")?;
+    let to = versions()
+        .find(|other| *other != from)
+        .ok_or("the CRD has one version, so there is nothing to convert")?;
     Ok((from, Question::Convert(to.api_version())))
 }
 
-fn admission(webhook: &Webhook, snapshot: &Snapshot, supplied: Option<&Value>) -> Result<(ApiResource, Question), String> {
+fn admission(
+    webhook: &Webhook,
+    snapshot: &Snapshot,
+    supplied: Option<&Value>,
+) -> Result<(ApiResource, Question), String> {
     let served = || snapshot.resources.iter();
     let covered = |resource: &ApiResource, operation| {
         webhook.rules.iter().any(|rule| {
@@ -61,12 +88,16 @@ fn admission(webhook: &Webhook, snapshot: &Snapshot, supplied: Option<&Value>) -
         })
     };
     // Clean-up hooks live behind DELETE, so that takes the operator's own object.
-    let operations = [Operation::Create, Operation::Update].into_iter().chain(supplied.map(|_| Operation::Delete));
+    let operations = [Operation::Create, Operation::Update]
+        .into_iter()
+        .chain(supplied.map(|_| Operation::Delete));
     for operation in operations {
         let preferred = sample::PREFERRED.iter().flat_map(|(group, plural)| {
             served().find(|resource| resource.plural == *plural && resource.group == *group)
         });
-        let mut fitting = preferred.chain(served()).filter(|r| supplied.is_none_or(|object| is_kind_of(object, r)));
+        let mut fitting = preferred
+            .chain(served())
+            .filter(|r| supplied.is_none_or(|object| is_kind_of(object, r)));
         if let Some(resource) = fitting.find(|resource| covered(resource, operation)) {
             return Ok((resource.clone(), Question::Admit(operation)));
         }
@@ -105,7 +136,8 @@ fn labels_for(selector: &Selector) -> Labels {
 
 /// The API server names every object, and gives it a namespace, before a webhook sees it.
 fn completed(mut object: Value, generated: &Value) -> Value {
-    let metadata = object.as_object_mut().map(|o| o.entry("metadata").or_insert(serde_json::json!({})));
+    let metadata =
+        object.as_object_mut().map(|o| o.entry("metadata").or_insert(serde_json::json!({})));
     if let Some(Value::Object(metadata)) = metadata {
         for field in ["name", "namespace"] {
             if let Some(value) = generated.pointer(&format!("/metadata/{field}")) {

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::{Address, Backend, Walk, endpoints, unread};
 use crate::model::{
-    Backing, Code, Finding, Kind, ObjectRef, Origin, Service, ServiceType, Severity, Snapshot, Webhook, text,
+    Backing, Code, Finding, Kind, ObjectRef, Origin, Service, ServiceType, Severity, Snapshot,
+    Webhook, text,
 };
 
 /// The backends, and a caveat where their answering would not prove that calls work.
@@ -35,7 +36,9 @@ pub(super) fn walk(
     };
     let backends = match snapshot.origin {
         Origin::Cluster => endpoints::ready(service, service_port, backing)?,
-        Origin::Files => endpoints::check_templates(service, service_port, backing).map(|()| Vec::new())?,
+        Origin::Files => {
+            endpoints::check_templates(service, service_port, backing).map(|()| Vec::new())?
+        }
     };
     Ok((backends, routing_caveat(service)))
 }
@@ -43,29 +46,45 @@ pub(super) fn walk(
 fn routing_caveat(service: &Service) -> Option<Finding> {
     let (what, when, fix) = match &service.kind {
         ServiceType::ClusterIp => return None,
-        ServiceType::Headless => ("headless", "with", "Create the Service again without clusterIP: None."),
-        ServiceType::ExternalName(_) => ("an ExternalName", "without", "Replace clientConfig.service with clientConfig.url."),
+        ServiceType::Headless => {
+            ("headless", "with", "Create the Service again without clusterIP: None.")
+        }
+        ServiceType::ExternalName(_) => {
+            ("an ExternalName", "without", "Replace clientConfig.service with clientConfig.url.")
+        }
     };
     let message = format!(
         "Service {} is {what}, which works only if the API server runs {when} --enable-aggregator-routing. \
          That cannot be read from the API.",
         service.id
     );
-    Some(Finding::new(Code::ServiceTypeUnsupported, message, fix).with_severity(Severity::Warning).at(service.location.clone()))
+    Some(
+        Finding::new(Code::ServiceTypeUnsupported, message, fix)
+            .with_severity(Severity::Warning)
+            .at(service.location.clone()),
+    )
 }
 
 fn missing(webhook: &Webhook, id: &ObjectRef, backing: &Backing, snapshot: &Snapshot) -> Finding {
     let elsewhere = backing.namesakes.first().map(|_| text::list(&backing.namesakes, 5));
     if snapshot.origin == Origin::Files {
         let fix = "Make sure that something else installs it, or pass -n if it is here without a namespace.";
-        return Finding::new(Code::ServiceMissing, format!("Service {id} is not in these files."), fix)
-            .with_severity(Severity::Info)
-            .with_evidence(elsewhere.map(|names| format!("They have a Service of that name in: {names}.")))
-            .at(webhook.configuration.location.clone());
+        return Finding::new(
+            Code::ServiceMissing,
+            format!("Service {id} is not in these files."),
+            fix,
+        )
+        .with_severity(Severity::Info)
+        .with_evidence(
+            elsewhere.map(|names| format!("They have a Service of that name in: {names}.")),
+        )
+        .at(webhook.configuration.location.clone());
     }
     let namespace = snapshot.namespaces.as_ref().map(|namespaces| namespaces.get(&id.namespace));
     let message = match namespace {
-        Some(None) => format!("Service {id} does not exist, and neither does namespace {}.", id.namespace),
+        Some(None) => {
+            format!("Service {id} does not exist, and neither does namespace {}.", id.namespace)
+        }
         Some(Some(namespace)) if namespace.terminating_since.is_some() => {
             format!("Service {id} does not exist, and namespace {} is being deleted.", id.namespace)
         }
@@ -85,9 +104,12 @@ fn missing(webhook: &Webhook, id: &ObjectRef, backing: &Backing, snapshot: &Snap
             webhook.id.kubectl_object()
         ),
     });
-    let created = webhook.configuration.created.map(|at| format!("The configuration dates from {at}."));
-    let namesakes = elsewhere.map(|names| format!("A Service named {} exists in: {names}.", id.name));
-    Finding::new(Code::ServiceMissing, message, fix.join("\n")).with_evidence(namesakes.into_iter().chain(created))
+    let created =
+        webhook.configuration.created.map(|at| format!("The configuration dates from {at}."));
+    let namesakes =
+        elsewhere.map(|names| format!("A Service named {} exists in: {names}.", id.name));
+    Finding::new(Code::ServiceMissing, message, fix.join("\n"))
+        .with_evidence(namesakes.into_iter().chain(created))
 }
 
 fn port_missing(webhook: &Webhook, service: &Service, port: u16, origin: Origin) -> Finding {
@@ -95,8 +117,14 @@ fn port_missing(webhook: &Webhook, service: &Service, port: u16, origin: Origin)
     let has = ports.described();
     let message = format!("The webhook calls port {port}, but Service {} has {has}.", service.id);
     let fix = match (ports.likeliest(), origin) {
-        (None, _) => format!("Add port {port} to the Service:\n  {} edit service {}", service.id.kubectl(), text::shell_word(&service.id.name)),
-        (Some(other), Origin::Files) => format!("Set clientConfig.service.port to {other}, or add port {port} to the Service."),
+        (None, _) => format!(
+            "Add port {port} to the Service:\n  {} edit service {}",
+            service.id.kubectl(),
+            text::shell_word(&service.id.name)
+        ),
+        (Some(other), Origin::Files) => {
+            format!("Set clientConfig.service.port to {other}, or add port {port} to the Service.")
+        }
         (Some(other), Origin::Cluster) => format!(
             "Add port {port} to the Service or, if {other} leads to the webhook server, call that:\n  {}",
             webhook.patch(json!({"clientConfig": {"service": {"port": other}}}))

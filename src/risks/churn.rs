@@ -51,6 +51,16 @@ impl Churn {
         self.configurations.extend(missing);
     }
 
+    /// One write of one configuration, which may be overwritten before the next snapshot.
+    pub fn revise(&mut self, webhooks: &[Arc<Webhook>], now: Timestamp) {
+        let Some(key) = webhooks.first().map(|webhook| key(&webhook.id)) else { return };
+        if let Some(record) = self.configurations.remove(&key) {
+            let changes = record.changes_with(webhooks, now);
+            self.configurations
+                .insert(key, Record { webhooks: webhooks.into(), deleted: None, changes });
+        }
+    }
+
     pub fn finding(&self, id: &WebhookId, now: Timestamp) -> Option<Finding> {
         let changes = &self.configurations.get(&key(id))?.changes;
         if changes.iter().filter(|change| is_recent(change.at, now)).count() < THRESHOLD {

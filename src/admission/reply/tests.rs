@@ -11,7 +11,14 @@ use crate::{
 fn review(kind: Kind, version: ReviewVersion) -> Review {
     let resource = ApiResource::new("", "v1", "configmaps", "ConfigMap", true);
     let object = sample::object(&resource, "default", Default::default());
-    Review { kind, version, resource, object, question: Question::Admit(Operation::Create), realistic: true }
+    Review {
+        kind,
+        version,
+        resource,
+        object,
+        question: Question::Admit(Operation::Create),
+        realistic: true,
+    }
 }
 
 fn answer(review: &Review, mut response: Value) -> Result<Answer, BadReply> {
@@ -54,7 +61,8 @@ fn mutating_replies_follow_the_api_servers_rules() {
 #[test]
 fn only_v1_checks_the_envelope_and_a_validators_patch() {
     let bare = br#"{"response": {"allowed": true}}"#;
-    let [v1, beta] = [ReviewVersion::V1, ReviewVersion::V1beta1].map(|v| review(Kind::Validating, v));
+    let [v1, beta] =
+        [ReviewVersion::V1, ReviewVersion::V1beta1].map(|v| review(Kind::Validating, v));
     assert!(judge(&v1, "", "", bare).is_err());
     assert_eq!(judge(&beta, "u", "", bare), Ok(Answer::Allowed));
     assert_eq!(judge(&beta, "u", "", b"response:\n  allowed: true\n"), Ok(Answer::Allowed));
@@ -67,14 +75,20 @@ fn only_v1_checks_the_envelope_and_a_validators_patch() {
 #[test]
 fn a_patch_that_needs_more_than_a_minimal_object_has_is_no_fault() {
     let minimal = Review { realistic: false, ..review(Kind::Mutating, ReviewVersion::V1) };
-    let judged = answer(&minimal, patched(json!([{"op": "add", "path": "/spec/volumes/-", "value": {}}])));
+    let judged =
+        answer(&minimal, patched(json!([{"op": "add", "path": "/spec/volumes/-", "value": {}}])));
     assert!(matches!(judged, Err(BadReply::Disliked(_))), "{judged:?}");
 }
 
 #[test]
 fn a_conversion_must_return_the_same_object_in_the_new_version() {
-    let review = Review { question: Question::Convert("v2".into()), ..review(Kind::Conversion, ReviewVersion::V1) };
-    let returning = |object: &Value| answer(&review, json!({"result": {"status": "Success"}, "convertedObjects": [object]}));
+    let review = Review {
+        question: Question::Convert("v2".into()),
+        ..review(Kind::Conversion, ReviewVersion::V1)
+    };
+    let returning = |object: &Value| {
+        answer(&review, json!({"result": {"status": "Success"}, "convertedObjects": [object]}))
+    };
     let mut object = review.object.clone();
     assert!(returning(&object).is_err());
     object["apiVersion"] = "v2".into();

@@ -39,7 +39,9 @@ impl From<kube::core::Status> for ClusterError {
     fn from(status: kube::core::Status) -> Self {
         let message = text::excerpt(&status.message, 500);
         match status.code {
-            401 => Self::Refused(format!("the API server does not accept these credentials: {message}")),
+            401 => Self::Refused(format!(
+                "the API server does not accept these credentials: {message}"
+            )),
             403 => Self::Refused(message),
             code => Self::Failed(format!("{code} {message}")),
         }
@@ -56,7 +58,8 @@ pub async fn connect(
     kubeconfig: Option<PathBuf>,
     context: Option<String>,
 ) -> Result<Connection, ClusterError> {
-    let unconfigured = |error: &dyn std::error::Error| ClusterError::Unconfigured(error.to_string());
+    let unconfigured =
+        |error: &dyn std::error::Error| ClusterError::Unconfigured(error.to_string());
     let chosen = kubeconfig.is_some() || context.is_some();
     let read = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
     let (mut config, inside) = match read {
@@ -104,7 +107,9 @@ pub async fn discover(client: &Client) -> Result<Vec<ApiResource>, ClusterError>
         within(REQUEST_DEADLINE, client.list_api_groups_aggregated()),
     )?;
     if core.items.is_empty() {
-        return Err(ClusterError::Failed("no aggregated discovery, which Kubernetes has from 1.27".into()));
+        return Err(ClusterError::Failed(
+            "no aggregated discovery, which Kubernetes has from 1.27".into(),
+        ));
     }
     let mut resources = Vec::new();
     for group in core.items.into_iter().chain(others.items) {

@@ -39,7 +39,8 @@ enum Part {
 impl Assembly {
     pub fn ask_for_webhooks(&mut self) -> Vec<Arc<Query>> {
         use ObjectKind::*;
-        self.asked.extend([Mutating, Validating, Crd, Namespace].map(|kind| Arc::new(Query::all(kind))));
+        self.asked
+            .extend([Mutating, Validating, Crd, Namespace].map(|kind| Arc::new(Query::all(kind))));
         self.queries()
     }
 
@@ -58,7 +59,9 @@ impl Assembly {
             });
             match listed {
                 Err(error) if kind == ObjectKind::Crd => {
-                    self.snapshot.gaps.push(format!("Conversion webhooks were not checked: {error}"));
+                    self.snapshot
+                        .gaps
+                        .push(format!("Conversion webhooks were not checked: {error}"));
                 }
                 other => other?,
             }
@@ -68,7 +71,10 @@ impl Assembly {
         let wanted: Wanted = services.map(|service| (service.clone(), Labels::new())).collect();
         self.snapshot.backings = wanted.keys().map(|id| (id.clone(), Backing::default())).collect();
         // The API server checks neither name, and one that no Service can have would spoil a selector.
-        let wanted = wanted.into_iter().filter(|(id, _)| is_label(&id.namespace) && is_label(&id.name)).collect();
+        let wanted = wanted
+            .into_iter()
+            .filter(|(id, _)| is_label(&id.namespace) && is_label(&id.name))
+            .collect();
         self.ask(Part::Service, Query::covering(ObjectKind::Service, &wanted));
         self.ask(Part::Slices, Query::covering(ObjectKind::Slice, &wanted));
         Ok(self.queries())
@@ -77,10 +83,14 @@ impl Assembly {
     pub fn take_services(&mut self, reader: &Reader) -> Vec<Arc<Query>> {
         self.fill(reader, &[Part::Service]);
         let backings = &self.snapshot.backings;
-        let services = backings.values().filter_map(|backing| backing.service.as_ref().ok()?.as_ref());
+        let services =
+            backings.values().filter_map(|backing| backing.service.as_ref().ok()?.as_ref());
         let selecting = services.filter(|service| !service.selector.is_empty());
-        let wanted = selecting.map(|service| (service.id.clone(), service.selector.clone())).collect();
-        let missing = backings.iter().filter(|(id, backing)| backing.service == Ok(None) && is_label(&id.name));
+        let wanted =
+            selecting.map(|service| (service.id.clone(), service.selector.clone())).collect();
+        let missing = backings
+            .iter()
+            .filter(|(id, backing)| backing.service == Ok(None) && is_label(&id.name));
         self.ask(Part::Namesakes, search(missing, Query::namesakes));
         self.ask(Part::Pods, Query::covering(ObjectKind::Pod, &wanted));
         self.ask(Part::Policies, Query::covering(ObjectKind::Policy, &wanted));
@@ -90,7 +100,8 @@ impl Assembly {
     pub fn take_pods(&mut self, reader: &Reader) -> Vec<Arc<Query>> {
         self.fill(reader, &[Part::Pods]);
         let empty = self.snapshot.backings.iter().filter(|(_, backing)| {
-            let selects = matches!(&backing.service, Ok(Some(service)) if !service.selector.is_empty());
+            let selects =
+                matches!(&backing.service, Ok(Some(service)) if !service.selector.is_empty());
             selects && backing.pods.as_ref().is_ok_and(Vec::is_empty)
         });
         self.ask(Part::Neighbours, search(empty, Query::neighbours));
@@ -108,7 +119,8 @@ impl Assembly {
             Arc::new(namespaces.collect())
         });
         self.snapshot.namespaces = namespaces.ok();
-        self.snapshot.environment.provider = provider(&reader.version, self.snapshot.namespaces.as_deref());
+        self.snapshot.environment.provider =
+            provider(&reader.version, self.snapshot.namespaces.as_deref());
         (self.snapshot, self.asked)
     }
 
@@ -127,7 +139,8 @@ impl Assembly {
     }
 
     fn fill(&mut self, reader: &Reader, parts: &[Part]) {
-        let sources: Vec<_> = self.sources.iter().filter(|(_, part, _)| parts.contains(part)).collect();
+        let sources: Vec<_> =
+            self.sources.iter().filter(|(_, part, _)| parts.contains(part)).collect();
         for sharing in sources.chunk_by(|(.., a), (.., b)| Arc::ptr_eq(a, b)) {
             let Some((.., query)) = sharing.first() else { continue };
             let mut fill_each = |objects: Read<&Objects>| {
@@ -145,8 +158,14 @@ impl Assembly {
 }
 
 fn fill(backing: &mut Backing, id: &ObjectRef, part: Part, objects: Read<&Objects>) {
-    fn nearby<T>(id: &ObjectRef, objects: Read<&Objects>, pick: impl Fn(&Object) -> Option<&Arc<T>>) -> Read<Vec<Arc<T>>> {
-        objects.map(|objects| id.siblings(objects).filter_map(|(_, object)| pick(object).cloned()).collect())
+    fn nearby<T>(
+        id: &ObjectRef,
+        objects: Read<&Objects>,
+        pick: impl Fn(&Object) -> Option<&Arc<T>>,
+    ) -> Read<Vec<Arc<T>>> {
+        objects.map(|objects| {
+            id.siblings(objects).filter_map(|(_, object)| pick(object).cloned()).collect()
+        })
     }
     let selector = backing.service.iter().flatten().next().map(|service| service.selector.clone());
     let pods = |objects, selector: Labels| {
@@ -184,7 +203,11 @@ fn fill(backing: &mut Backing, id: &ObjectRef, part: Part, objects: Read<&Object
     }
 }
 
-fn read<T>(reader: &Reader, query: &Query, look: impl FnOnce(&Objects) -> T) -> Result<T, ClusterError> {
+fn read<T>(
+    reader: &Reader,
+    query: &Query,
+    look: impl FnOnce(&Objects) -> T,
+) -> Result<T, ClusterError> {
     let feed = reader.feeds.get(query);
     feed.ok_or_else(|| ClusterError::Failed(format!("{:?} was not listed", query.kind)))?.read(look)
 }

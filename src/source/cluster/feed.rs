@@ -87,7 +87,8 @@ impl Runner {
             let Err(error) = self.list_and_watch().await else { return };
             failures = if started.elapsed() > 2 * REQUEST_DEADLINE { 1 } else { failures + 1 };
             // An expired watch, a restart or a 429 is over by the next try.
-            let hopeless = matches!(error, ClusterError::Refused(_)) || error == access::silent(REQUEST_DEADLINE);
+            let hopeless = matches!(error, ClusterError::Refused(_))
+                || error == access::silent(REQUEST_DEADLINE);
             if hopeless || failures >= ATTEMPTS {
                 self.update(|held| {
                     let since = held.failure.take().map_or_else(Instant::now, |(since, _)| since);
@@ -95,7 +96,10 @@ impl Runner {
                     true
                 });
             }
-            tokio::time::sleep(FIRST_PAUSE.saturating_mul(1 << (failures - 1).min(8)).min(LONGEST_PAUSE)).await;
+            tokio::time::sleep(
+                FIRST_PAUSE.saturating_mul(1 << (failures - 1).min(8)).min(LONGEST_PAUSE),
+            )
+            .await;
         }
     }
 
@@ -122,7 +126,10 @@ impl Runner {
                     .map_err(|_| access::silent(REQUEST_DEADLINE))?,
                 None => events.next().await,
             };
-            match event.ok_or_else(|| ClusterError::Failed("the watch ended".into()))?.map_err(cause)? {
+            match event
+                .ok_or_else(|| ClusterError::Failed("the watch ended".into()))?
+                .map_err(cause)?
+            {
                 Event::Init => listing = Some(Objects::new()),
                 Event::InitApply(item) => {
                     let (id, object) = self.reduce(&item)?;
@@ -147,13 +154,15 @@ impl Runner {
     }
 
     fn reduce(&self, item: &Unparsed) -> Result<(ObjectRef, Object), ClusterError> {
-        let unreadable = |error| ClusterError::Failed(format!("{} cannot be read: {error}", item.id()));
+        let unreadable =
+            |error| ClusterError::Failed(format!("{} cannot be read: {error}", item.id()));
         Ok((item.id(), reduce(self.query.kind, item.json.get(), None).map_err(unreadable)?))
     }
 
     fn apply(&self, id: ObjectRef, object: Option<Object>) {
         self.update(|held| {
-            let revision = object.clone().filter(|object| matches!(object, Object::Webhooks { .. }));
+            let revision =
+                object.clone().filter(|object| matches!(object, Object::Webhooks { .. }));
             let changed = self.store(held.objects.get_or_insert_default(), id, object);
             if changed && held.revisions.len() < REVISIONS_KEPT {
                 held.revisions.extend(revision);

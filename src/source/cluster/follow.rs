@@ -59,7 +59,10 @@ async fn lose_contact(client: &Client, beat: Duration) -> (Instant, ClusterError
     }
 }
 
-async fn send_snapshots(client: &Client, updates: &mpsc::Sender<Update>) -> Result<Infallible, ClusterError> {
+async fn send_snapshots(
+    client: &Client,
+    updates: &mpsc::Sender<Update>,
+) -> Result<Infallible, ClusterError> {
     let mut reader = Reader::open(client.clone(), true).await?;
     loop {
         let revisions = take_revisions(&reader);

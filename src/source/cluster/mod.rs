@@ -40,7 +40,14 @@ impl Reader {
     async fn open(client: Client, follow: bool) -> Result<Self, ClusterError> {
         let version = heartbeat(&client, FIRST_CONTACT_DEADLINE).await?;
         let discovered = access::discover(&client).await?;
-        Ok(Self { client, follow, version, discovered, feeds: BTreeMap::new(), changed: Arc::default() })
+        Ok(Self {
+            client,
+            follow,
+            version,
+            discovered,
+            feeds: BTreeMap::new(),
+            changed: Arc::default(),
+        })
     }
 
     /// Reads in stages, since each tells what the next must ask for, then stops the unused feeds.

@@ -59,14 +59,21 @@ impl Query {
     pub fn covering(kind: ObjectKind, wanted: &Wanted) -> BTreeMap<ObjectRef, Arc<Self>> {
         let mut by_namespace = BTreeMap::<&str, Wanted>::new();
         for (service, selector) in wanted {
-            by_namespace.entry(&service.namespace).or_default().insert(service.clone(), selector.clone());
+            by_namespace
+                .entry(&service.namespace)
+                .or_default()
+                .insert(service.clone(), selector.clone());
         }
         let mut queries = BTreeMap::new();
         for (namespace, group) in by_namespace {
             let narrow = group.len() <= NARROW_PER_NAMESPACE && kind != ObjectKind::Policy;
             let wide = Arc::new(Self::wide(kind, Some(namespace), &group));
             queries.extend(group.into_iter().map(|(service, selector)| {
-                let query = if narrow { Arc::new(Self::narrow(kind, &service, selector)) } else { wide.clone() };
+                let query = if narrow {
+                    Arc::new(Self::narrow(kind, &service, selector))
+                } else {
+                    wide.clone()
+                };
                 (service, query)
             }));
         }
@@ -78,7 +85,11 @@ impl Query {
     }
 
     fn wide(kind: ObjectKind, namespace: Option<&str>, wanted: &Wanted) -> Self {
-        Self { namespace: namespace.map(str::to_owned), keep: Keep::Of(wanted.clone()), ..Self::all(kind) }
+        Self {
+            namespace: namespace.map(str::to_owned),
+            keep: Keep::Of(wanted.clone()),
+            ..Self::all(kind)
+        }
     }
 
     fn narrow(kind: ObjectKind, service: &ObjectRef, selector: Labels) -> Self {
@@ -102,7 +113,9 @@ impl Query {
         };
         let mut nearby = id.siblings(wanted);
         match object {
-            Object::Slice(slice) => wanted.contains_key(&ObjectRef::new(&id.namespace, &slice.service)),
+            Object::Slice(slice) => {
+                wanted.contains_key(&ObjectRef::new(&id.namespace, &slice.service))
+            }
             Object::Pod(pod) => nearby.any(|(_, selector)| pod.has_labels(selector)),
             Object::Policy(_) => nearby.next().is_some(),
             _ => wanted.contains_key(id),
@@ -112,7 +125,8 @@ impl Query {
     /// Without these, no verdict can be trusted.
     pub fn is_essential(&self) -> bool {
         use ObjectKind::*;
-        matches!(self.kind, Mutating | Validating | Service | Slice) && !matches!(self.keep, Keep::First(_))
+        matches!(self.kind, Mutating | Validating | Service | Slice)
+            && !matches!(self.keep, Keep::First(_))
     }
 }
 
@@ -121,7 +135,8 @@ mod tests {
     use super::*;
 
     fn watches(namespaces: usize, each: usize) -> BTreeSet<Arc<Query>> {
-        let services = (0..namespaces).flat_map(|n| (0..each).map(move |s| ObjectRef::new(format!("n{n}"), format!("s{s}"))));
+        let services = (0..namespaces)
+            .flat_map(|n| (0..each).map(move |s| ObjectRef::new(format!("n{n}"), format!("s{s}"))));
         let wanted = services.map(|service| (service, Labels::new())).collect();
         Query::covering(ObjectKind::Service, &wanted).into_values().collect()
     }
@@ -129,7 +144,10 @@ mod tests {
     #[test]
     fn few_services_are_watched_by_name_and_many_with_few_sockets() {
         assert!(watches(10, 2).iter().all(|query| query.fields.is_some()));
-        assert_eq!([watches(10, 2).len(), watches(3, 500).len(), watches(1000, 1).len()], [20, 3, 1]);
+        assert_eq!(
+            [watches(10, 2).len(), watches(3, 500).len(), watches(1000, 1).len()],
+            [20, 3, 1]
+        );
     }
 
     #[test]

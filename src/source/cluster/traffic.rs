@@ -34,7 +34,8 @@ pub struct Counters {
 
 pub async fn sample(client: &Client) -> Result<Sample, ClusterError> {
     within(REQUEST_DEADLINE, async {
-        let request = http::Request::get("/metrics").body(Vec::new()).map_err(kube::Error::HttpError)?;
+        let request =
+            http::Request::get("/metrics").body(Vec::new()).map_err(kube::Error::HttpError)?;
         let mut body = pin!(client.request_stream(request).await?);
         let (mut sample, mut line) = (Sample::default(), Vec::new());
         loop {
@@ -87,17 +88,30 @@ impl Sample {
 impl Counters {
     /// What was added since `earlier`; `None` if a counter went down, as no one server's does.
     pub fn since(&self, earlier: &Self) -> Option<Self> {
-        let before = |bound: f64| earlier.buckets.iter().find(|(b, _)| *b == bound).map_or(0.0, |b| b.1);
-        let added = Self {
-            failed_closed: self.failed_closed - earlier.failed_closed,
-            failed_open: self.failed_open - earlier.failed_open,
-            unusable: self.unusable - earlier.unusable,
-            calls: self.calls - earlier.calls,
-            seconds: self.seconds - earlier.seconds,
-            buckets: self.buckets.iter().map(|&(bound, calls)| (bound, calls - before(bound))).collect(),
-        };
+        let added = self.combined(earlier, -1.0);
         let counts = [added.failed_closed, added.failed_open, added.unusable, added.calls];
         counts.iter().all(|count| *count >= 0.0).then_some(added)
+    }
+
+    pub fn plus(&self, more: &Self) -> Self {
+        self.combined(more, 1.0)
+    }
+
+    fn combined(&self, other: &Self, sign: f64) -> Self {
+        let theirs =
+            |bound: f64| other.buckets.iter().find(|(b, _)| *b == bound).map_or(0.0, |b| b.1);
+        Self {
+            failed_closed: self.failed_closed + sign * other.failed_closed,
+            failed_open: self.failed_open + sign * other.failed_open,
+            unusable: self.unusable + sign * other.unusable,
+            calls: self.calls + sign * other.calls,
+            seconds: self.seconds + sign * other.seconds,
+            buckets: self
+                .buckets
+                .iter()
+                .map(|&(bound, calls)| (bound, calls + sign * theirs(bound)))
+                .collect(),
+        }
     }
 }
 

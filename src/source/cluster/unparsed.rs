@@ -37,14 +37,19 @@ impl<'de> Deserialize<'de> for Unparsed {
         let json = Box::<RawValue>::deserialize(deserializer)?;
         let head: Head = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
         let Identity { namespace, name, resource_version } = head.metadata;
-        Ok(Self { meta: ObjectMeta { namespace, name, resource_version, ..ObjectMeta::default() }, json })
+        Ok(Self {
+            meta: ObjectMeta { namespace, name, resource_version, ..ObjectMeta::default() },
+            json,
+        })
     }
 }
 
 fn group_and_plural(kind: ObjectKind) -> (&'static str, &'static str) {
     match kind {
         ObjectKind::Mutating => ("admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
-        ObjectKind::Validating => ("admissionregistration.k8s.io", "validatingwebhookconfigurations"),
+        ObjectKind::Validating => {
+            ("admissionregistration.k8s.io", "validatingwebhookconfigurations")
+        }
         ObjectKind::Crd => ("apiextensions.k8s.io", "customresourcedefinitions"),
         ObjectKind::Namespace => ("", "namespaces"),
         ObjectKind::Service => ("", "services"),

@@ -227,7 +227,8 @@ fn keeper(metadata: &Metadata, managers: &[String]) -> Option<Keeper> {
     if let Some(release) = release {
         return Some(Keeper::Helm { release, namespace: marked("meta.helm.sh/release-namespace") });
     }
-    let by_hand = |manager: &&String| manager.starts_with("kubectl") || manager.contains("cainjector");
+    let by_hand =
+        |manager: &&String| manager.starts_with("kubectl") || manager.contains("cainjector");
     managers.iter().find(|manager| !by_hand(manager)).cloned().map(Keeper::Manager)
 }
 
@@ -259,7 +260,10 @@ mod tests {
     fn finds_who_puts_a_configuration_back() {
         let helm = json!({"meta.helm.sh/release-name": "mon"});
         let cases = [
-            (json!({"annotations": helm}), Some(Keeper::Helm { release: "mon".into(), namespace: None })),
+            (
+                json!({"annotations": helm}),
+                Some(Keeper::Helm { release: "mon".into(), namespace: None }),
+            ),
             (
                 json!({"annotations": helm, "labels": {"helm.toolkit.fluxcd.io/name": "mon"}}),
                 Some(Keeper::Flux { name: "mon".into() }),
@@ -272,7 +276,10 @@ mod tests {
                 json!({"ownerReferences": [{"kind": "Policy", "name": "p"}]}),
                 Some(Keeper::Owner { kind: "Policy".into(), name: "p".into() }),
             ),
-            (json!({"managedFields": [{"manager": "kyverno"}]}), Some(Keeper::Manager("kyverno".into()))),
+            (
+                json!({"managedFields": [{"manager": "kyverno"}]}),
+                Some(Keeper::Manager("kyverno".into())),
+            ),
             (json!({"managedFields": [{"manager": "kubectl-create"}]}), None),
         ];
         for (metadata, keeper) in cases {

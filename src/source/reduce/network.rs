@@ -41,7 +41,11 @@ pub(super) fn service(object: WithSpec<ServiceSpec>, location: Option<Location>)
         let port = entry.port?;
         let unset = [PortRef::Number(0), PortRef::Name(String::new())];
         let target = entry.target_port.filter(|target| !unset.contains(target));
-        Some(ServicePort { name: entry.name, port, target: target.unwrap_or(PortRef::Number(port)) })
+        Some(ServicePort {
+            name: entry.name,
+            port,
+            target: target.unwrap_or(PortRef::Number(port)),
+        })
     });
     Service {
         id: object.metadata.id(),
@@ -95,7 +99,10 @@ pub(super) fn slice(object: SliceObject) -> EndpointSlice {
             address: entry.addresses.first()?.parse().ok()?,
             ready: entry.conditions.ready.unwrap_or(true),
             pod: pod.map(|pod| {
-                ObjectRef::new(pod.namespace.unwrap_or_else(|| metadata.namespace.clone()), pod.name)
+                ObjectRef::new(
+                    pod.namespace.unwrap_or_else(|| metadata.namespace.clone()),
+                    pod.name,
+                )
             }),
             node: entry.node_name,
         })
@@ -141,12 +148,17 @@ pub(super) fn policy(WithSpec { metadata, spec }: WithSpec<PolicySpec>) -> Optio
         return None;
     }
     let openings = spec.ingress.into_iter().flat_map(|mut rule| {
-        let pods_only = !rule.from.is_empty() && rule.from.iter().all(|peer| peer.ip_block.is_none());
+        let pods_only =
+            !rule.from.is_empty() && rule.from.iter().all(|peer| peer.ip_block.is_none());
         if rule.ports.is_empty() {
             rule.ports.push(PolicyPort::default());
         }
         let tcp = rule.ports.into_iter().filter(|p| p.protocol.as_ref().is_none_or(|p| p == "TCP"));
         tcp.map(move |p| PolicyOpening { port: p.port, end_port: p.end_port, pods_only })
     });
-    Some(NetworkPolicy { name: metadata.name, pods: spec.pod_selector, openings: openings.collect() })
+    Some(NetworkPolicy {
+        name: metadata.name,
+        pods: spec.pod_selector,
+        openings: openings.collect(),
+    })
 }

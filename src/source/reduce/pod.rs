@@ -113,18 +113,24 @@ pub(super) fn template(workload: WorkloadObject, location: Option<Location>) -> 
     }
 }
 
-pub(super) fn pod(PodObject { metadata, spec, status }: PodObject, location: Option<Location>) -> Pod {
+pub(super) fn pod(
+    PodObject { metadata, spec, status }: PodObject,
+    location: Option<Location>,
+) -> Pod {
     let sidecars = spec.init_containers.iter().filter(|c| c.restart_policy == "Always");
     let running: Vec<_> = spec.containers.iter().chain(sidecars).collect();
     let ports = running.iter().flat_map(|container| &container.ports);
     let mesh = MESHES.iter().find(|(proxy, _)| running.iter().any(|c| c.name == *proxy));
     let terminating = metadata.deletion_timestamp.is_some();
-    let ready = !terminating && status.conditions.iter().any(|c| c.r#type == "Ready" && c.status == "True");
+    let ready =
+        !terminating && status.conditions.iter().any(|c| c.r#type == "Ready" && c.status == "True");
     Pod {
         id: metadata.id(),
         workload: workload(&metadata),
         replicas: None,
-        ports: ports.map(|p| ContainerPort { name: p.name.clone(), port: p.container_port }).collect(),
+        ports: ports
+            .map(|p| ContainerPort { name: p.name.clone(), port: p.container_port })
+            .collect(),
         mesh: mesh.map(|(proxy, annotation)| {
             let listed = metadata.annotations.get(*annotation).map_or("", String::as_str);
             ((*proxy).to_owned(), listed.split(',').filter_map(|p| p.trim().parse().ok()).collect())
@@ -132,8 +138,12 @@ pub(super) fn pod(PodObject { metadata, spec, status }: PodObject, location: Opt
         node: spec.node_name,
         host_network: spec.host_network,
         ready,
-        trouble: (!ready).then(|| if terminating { "terminating".into() } else { trouble(&status) }),
-        restarts: status.container_statuses.iter().fold(0, |sum, c| sum.saturating_add(c.restart_count)),
+        trouble: (!ready)
+            .then(|| if terminating { "terminating".into() } else { trouble(&status) }),
+        restarts: status
+            .container_statuses
+            .iter()
+            .fold(0, |sum, c| sum.saturating_add(c.restart_count)),
         labels: metadata.labels,
         location,
     }
@@ -150,7 +160,8 @@ fn workload(metadata: &Metadata) -> Option<String> {
 }
 
 fn trouble(status: &Status) -> String {
-    let failed = |kind: &str| status.conditions.iter().find(|c| c.r#type == kind && c.status != "True");
+    let failed =
+        |kind: &str| status.conditions.iter().find(|c| c.r#type == kind && c.status != "True");
     let told = |reason: &str, message: &str| {
         text::excerpt(format!("{reason}: {message}").trim_end_matches([':', ' ']), 300)
     };

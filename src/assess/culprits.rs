@@ -1,0 +1,127 @@
+//! What the cluster shows of a fault's likely cause.
+
+use super::{Case, Replica};
+use crate::{
+    model::{Code, Link, NetworkPolicy, Pod, PolicyOpening, Status, text},
+    probe::Fault,
+    tls::CertInfo,
+};
+
+const KUBELET_PORT: u16 = 10250;
+
+pub(super) fn of(case: &Case, replica: &Replica, fault: &Fault, all: &[Replica]) -> Vec<String> {
+    let dropped = matches!(fault.code, Code::ConnectTimeout | Code::ControlPlaneUnreachable);
+    let intercepted = fault.code.link() == Link::Tls || fault.code == Code::ConnectionClosed;
+    let hints = [
+        dropped.then(|| network_policy(case, replica)).flatten(),
+        intercepted.then(|| mesh(replica)).flatten(),
+        (fault.code.link() >= Link::Tls).then(|| kubelet(replica)).flatten(),
+        (fault.code == Code::CertUntrusted).then(|| bundle_age(case, replica)).flatten(),
+        (fault.code == Code::ConnectionRefused).then(|| undeclared_port(replica)).flatten(),
+        other_workload(replica, all),
+        restarts(replica),
+    ];
+    hints.into_iter().flatten().collect()
+}
+
+fn rejected<'a>(replica: &Replica<'a>) -> Option<&'a CertInfo> {
+    replica.outcome?.observed.rejected.as_deref()
+}
+
+fn network_policy(case: &Case, replica: &Replica) -> Option<String> {
+    let (pod, port) = (replica.pod?, replica.target.address.port);
+    let policies = &case.snapshot.backing(&case.plan.webhook)?.policies;
+    let selecting: Vec<&NetworkPolicy> =
+        policies.iter().map(|p| &**p).filter(|p| p.pods.matches(&pod.labels)).collect();
+    let names = text::list(selecting.iter().map(|policy| &policy.name), 4);
+    let mut openings = selecting
+        .iter()
+        .flat_map(|policy| &policy.openings)
+        .filter(|o| opens(o, pod, port))
+        .peekable();
+    if selecting.is_empty() || pod.host_network {
+        None
+    } else if openings.peek().is_none() {
+        Some(format!("NetworkPolicy {names} selects the pod and does not open port {port}."))
+    } else {
+        openings.all(|opening| opening.pods_only).then(|| {
+            format!("NetworkPolicy {names} opens port {port} only to pods, and the API server is usually not one.")
+        })
+    }
+}
+
+fn opens(opening: &PolicyOpening, pod: &Pod, port: u16) -> bool {
+    opening.port.as_ref().is_none_or(|first| {
+        pod.port(first)
+            .is_some_and(|first| (first..=opening.end_port.unwrap_or(first)).contains(&port))
+    })
+}
+
+fn mesh(replica: &Replica) -> Option<String> {
+    let port = replica.target.address.port;
+    let (proxy, _) =
+        replica.pod?.mesh.as_ref().filter(|(_, excluded)| !excluded.contains(&port))?;
+    Some(format!(
+        "The mesh sidecar {proxy} intercepts port {port}, and the API server is no member of the mesh. \
+         Exclude the port, or make mutual TLS permissive on it."
+    ))
+}
+
+fn kubelet(replica: &Replica) -> Option<String> {
+    let node = replica.target.node.as_deref().unwrap_or_default();
+    let names_node = rejected(replica).is_some_and(|leaf| {
+        leaf.subject.contains("system:node:") || leaf.names.iter().any(|name| name == node)
+    });
+    let on_node = replica.pod.is_some_and(|pod| pod.host_network);
+    (replica.target.address.port == KUBELET_PORT && (names_node || on_node))
+        .then(|| "The kubelet answers on port 10250 of this address, not the webhook. Move the webhook to another port.".into())
+}
+
+/// The newest CA of the bundle, and the refused certificate.
+fn ca_and_leaf<'a>(replica: &Replica<'a>) -> Option<(CertInfo, &'a CertInfo)> {
+    let newest = replica.target.call.trust.anchors().into_iter().max_by_key(|ca| ca.not_before)?;
+    Some((newest, rejected(replica)?))
+}
+
+/// The pod serves a certificate from before the CA was replaced.
+pub(super) fn is_outdated(replica: &Replica) -> bool {
+    replica.pod.is_some()
+        && ca_and_leaf(replica).is_some_and(|(ca, leaf)| leaf.not_before < ca.not_before)
+}
+
+fn bundle_age(case: &Case, replica: &Replica) -> Option<String> {
+    let (ca, leaf) = ca_and_leaf(replica)?;
+    let dates = format!(
+        "The served certificate dates from {} and the caBundle's CA from {}",
+        leaf.not_before, ca.not_before
+    );
+    Some(match case.plan.webhook.configuration.managers.first() {
+        _ if is_outdated(replica) => {
+            format!("{dates}: the certificate is older, so the pod has not reloaded it.")
+        }
+        Some(manager) => format!("{dates}. The configuration was last written by {manager}."),
+        None => format!("{dates}."),
+    })
+}
+
+fn undeclared_port(replica: &Replica) -> Option<String> {
+    let (ports, port) = (replica.pod?.named_ports(), replica.target.address.port);
+    (!ports.has(port)).then(|| {
+        format!("The Service targets port {port}, and the pod declares {}.", ports.described())
+    })
+}
+
+fn other_workload(replica: &Replica, all: &[Replica]) -> Option<String> {
+    let working = all.iter().filter(|other| other.status == Status::Healthy);
+    let theirs: Vec<_> = working.filter_map(|other| other.pod?.workload.as_ref()).collect();
+    let ours = replica.pod?.workload.as_ref().filter(|ours| !theirs.contains(ours))?;
+    Some(format!(
+        "This pod belongs to {ours} and the working ones to {}: the Service's selector catches another workload.",
+        theirs.first()?
+    ))
+}
+
+fn restarts(replica: &Replica) -> Option<String> {
+    let pod = replica.pod.filter(|pod| pod.restarts > 0)?;
+    Some(format!("Pod {} has had {}.", pod.id.name, text::count(pod.restarts as usize, "restart")))
+}

@@ -1,0 +1,88 @@
+//! Joins the webhooks' verdicts into a report, and adds what only the whole can show.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+
+use crate::{
+    gate::{self, Filter},
+    model::{Gate, Link, PathTest, Report, SCHEMA_VERSION, Snapshot, Via, WebhookReport, text},
+    probe::{Outcome, Path},
+};
+
+const REASONS_SHOWN: usize = 3;
+
+/// `amend` sets what only the caller knows, before the gate is decided.
+pub fn report(
+    snapshot: &Snapshot,
+    mut webhooks: Vec<Arc<WebhookReport>>,
+    via: Option<Via>,
+    strict: bool,
+    amend: impl FnOnce(&mut Report),
+) -> Report {
+    blame_shared_path(&mut webhooks);
+    let now = Timestamp::now();
+    let mut report = Report {
+        schema_version: SCHEMA_VERSION,
+        generated_at: Timestamp::from_second(now.as_second()).unwrap_or(now),
+        gate: Gate::Closed,
+        reason: String::new(),
+        via,
+        stale: None,
+        notes: snapshot.gaps.clone(),
+        webhooks,
+        origin: snapshot.origin,
+        incomplete: !snapshot.gaps.is_empty(),
+        namespaces: snapshot.namespaces.clone(),
+        resources: snapshot.resources.clone(),
+    };
+    amend(&mut report);
+    let decision = gate::decide(&report, &Filter { strict, ..Filter::default() });
+    Report { gate: decision.gate, reason: decision.reason, ..report }
+}
+
+/// Where the API server's own path was not tested, and why.
+pub fn notes<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<String> {
+    let mut reasons = BTreeMap::<&str, usize>::new();
+    for outcome in outcomes {
+        if let Path::Untested(Some(reason)) = &outcome.path {
+            *reasons.entry(reason).or_default() += 1;
+        }
+    }
+    let notes = reasons.into_iter().take(REASONS_SHOWN).map(|(reason, backends)| {
+        format!(
+            "The API server's own path to {} is untested. {reason}",
+            text::count(backends, "backend")
+        )
+    });
+    notes.collect()
+}
+
+/// Unrelated webhooks do not lose their network at the same time.
+fn blame_shared_path(webhooks: &mut [Arc<WebhookReport>]) {
+    if webhooks.iter().any(|webhook| webhook.api_server_path == PathTest::Works) {
+        return;
+    }
+    let cut_off = |webhook: &WebhookReport| webhook.api_server_path == PathTest::Broken;
+    let services: BTreeSet<_> =
+        webhooks.iter().filter(|w| cut_off(w)).filter_map(|w| w.webhook.service()).collect();
+    if services.len() < 2 {
+        return;
+    }
+    let evidence = format!(
+        "The API server reaches none of the {} Services that were tested. Suspect its tunnel (konnectivity), its routes or \
+         one firewall, and not this webhook.",
+        services.len()
+    );
+    for webhook in webhooks.iter_mut().filter(|webhook| cut_off(webhook)) {
+        let findings = &mut Arc::make_mut(webhook).findings;
+        if let Some(finding) =
+            findings.iter_mut().find(|finding| finding.code.link() == Link::Network)
+        {
+            finding.evidence.insert(0, evidence.clone());
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The flags of every command that looks at a cluster.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, bail};
+use serde_json::Value;
+
+use crate::{
+    inspect::Inspector,
+    model::{Via, duration},
+    probe::Settings,
+    resolve::Policy,
+    source::cluster,
+    tls::{self, KeyPair},
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster and probes")]
+pub struct ClusterArgs {
+    /// The kubeconfig to use [default: KUBECONFIG, ~/.kube/config, then the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// How to reach backends [default: direct in a pod, api-server elsewhere]
+    #[arg(long, value_enum)]
+    via: Option<Via>,
+    /// Give up connecting after this, or after timeoutSeconds if that is shorter
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::parse_positive)]
+    connect_timeout: Duration,
+    /// Leave out this webhook or configuration; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    ignore: Vec<String>,
+    /// Send this webhook or configuration no review, only TLS handshakes; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    handshake_only: Vec<String>,
+    /// Probe this webhook or configuration with the object in a YAML or JSON file; may be repeated
+    #[arg(long, value_name = "NAME=FILE", value_parser = name_and_file)]
+    probe_object: Vec<(String, PathBuf)>,
+    /// A PEM certificate to present to backends that ask for one
+    #[arg(long, value_name = "FILE", requires = "client_key")]
+    client_cert: Option<PathBuf>,
+    /// The PEM key of --client-cert
+    #[arg(long, value_name = "FILE", requires = "client_cert")]
+    client_key: Option<PathBuf>,
+}
+
+impl ClusterArgs {
+    /// Reads local files only; nothing is asked of the cluster yet.
+    pub async fn inspector(&self) -> anyhow::Result<Inspector> {
+        let objects = self.probe_object.iter().map(|(name, file)| {
+            let object =
+                read_object(file).with_context(|| format!("--probe-object {}", file.display()))?;
+            anyhow::Ok((name.clone(), object))
+        });
+        let policy = Policy {
+            ignored: self.ignore.clone(),
+            handshake_only: self.handshake_only.clone(),
+            objects: objects.collect::<Result<_, _>>()?,
+        };
+        let identity = self
+            .client_cert
+            .as_ref()
+            .zip(self.client_key.as_ref())
+            .map(|(cert, key)| KeyPair::load(cert, key));
+        let tls = tls::probe_client_config(
+            identity.transpose().context("--client-cert and --client-key")?,
+        )?;
+        let cluster::Connection { client, inside } =
+            cluster::connect(self.kubeconfig.clone(), self.context.clone()).await?;
+        let via = self.via.unwrap_or(if inside { Via::Direct } else { Via::ApiServer });
+        let near_api_server = inside || via == Via::Direct;
+        Ok(Inspector {
+            client,
+            policy,
+            settings: Settings { via, connect_timeout: self.connect_timeout, tls, near_api_server },
+        })
+    }
+
+    pub fn ignores(&self, webhook: &crate::model::Webhook) -> bool {
+        self.ignore.iter().any(|name| webhook.id.is_named(name))
+    }
+}
+
+fn name_and_file(text: &str) -> Result<(String, PathBuf), String> {
+    let (name, file) = text.split_once('=').ok_or("expected NAME=FILE")?;
+    Ok((name.to_owned(), file.into()))
+}
+
+fn read_object(file: &PathBuf) -> anyhow::Result<Value> {
+    let object: Value = serde_saphyr::from_str(&std::fs::read_to_string(file)?)?;
+    if !object.is_object() {
+        bail!("expected one object");
+    }
+    Ok(object)
+}

@@ -1,0 +1,156 @@
+//! Decides from a report, with no I/O, whether a deployment should go ahead.
+
+use serde::Serialize;
+
+use crate::model::{
+    ApiResource, Gate, Namespace, Operation, Origin, Report, Rule, Severity, Status, Webhook,
+    WebhookReport, text,
+};
+
+/// Which writes the caller is about to make. What it leaves open may be anything.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub namespace: Option<String>,
+    /// As kubectl takes it: `deployments.apps`, `pods`, `pods/exec`.
+    pub resource: Option<String>,
+    pub operation: Option<Operation>,
+    /// A webhook's or a configuration's name.
+    pub webhook: Option<String>,
+    pub strict: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Decision {
+    pub gate: Gate,
+    pub reason: String,
+    pub blocking: Vec<String>,
+}
+
+pub fn decide(report: &Report, filter: &Filter) -> Decision {
+    let closed = |reason| Decision { gate: Gate::Closed, reason, blocking: Vec::new() };
+    if let Some(stale) = &report.stale {
+        return closed(stale.clone());
+    }
+    let named =
+        |entry: &WebhookReport| filter.webhook.as_ref().is_none_or(|name| entry.id.is_named(name));
+    // A mistyped name must not read as all clear.
+    if let Some(name) =
+        filter.webhook.as_ref().filter(|_| !report.webhooks.iter().any(|entry| named(entry)))
+    {
+        return closed(format!(
+            "No webhook or configuration is named {}.",
+            text::excerpt(name, 253)
+        ));
+    }
+    let resource =
+        filter.resource.as_deref().map(|resource| Resource::parse(resource, &report.resources));
+    let blocking: Vec<_> = (report.webhooks.iter())
+        .filter(|entry| closes(entry, filter.strict, report.origin) && named(entry))
+        .filter(|entry| meets(&entry.webhook, filter, resource.as_ref(), report))
+        .collect();
+    if blocking.is_empty() && filter.strict && report.incomplete {
+        return closed("Not every webhook could be listed.".into());
+    }
+    let Some(worst) = blocking.iter().min_by_key(|entry| entry.status) else {
+        let reason = if filter.strict {
+            "No webhook is broken, unknown or warned of."
+        } else {
+            "No fail-closed webhook is known to be broken."
+        };
+        return Decision { gate: Gate::Open, reason: reason.into(), blocking: Vec::new() };
+    };
+    let cause = worst
+        .findings
+        .first()
+        .map(|finding| format!(" ({})", finding.code.as_str()))
+        .unwrap_or_default();
+    let state = if worst.status == Status::Healthy {
+        "has a warning".into()
+    } else {
+        format!("is {}", worst.status.as_str())
+    };
+    let others = match blocking.len() - 1 {
+        0 => String::new(),
+        more => format!(", and {more} more close the gate"),
+    };
+    Decision {
+        gate: Gate::Closed,
+        reason: format!("{} {state}{cause}{others}.", worst.id.name),
+        blocking: blocking.iter().map(|entry| entry.id.name.clone()).collect(),
+    }
+}
+
+fn closes(entry: &WebhookReport, strict: bool, origin: Origin) -> bool {
+    match entry.status {
+        // The API server refuses a configuration with a bad timeout, whatever its policy.
+        Status::Failing | Status::Degraded => {
+            strict || entry.webhook.fails_closed() || !entry.webhook.is_acceptable()
+        }
+        Status::Unknown if origin == Origin::Cluster => strict,
+        Status::Unknown | Status::Healthy => strict && entry.has(Severity::Warning),
+    }
+}
+
+/// A resource filter, made as exact as discovery allows.
+struct Resource<'a> {
+    /// Group (`None` for any), plural, and whether it is namespaced, where that is known.
+    candidates: Vec<(Option<&'a str>, &'a str, Option<bool>)>,
+    subresource: &'a str,
+}
+
+impl<'a> Resource<'a> {
+    fn parse(text: &'a str, served: &'a [ApiResource]) -> Self {
+        let (main, subresource) = text.split_once('/').unwrap_or((text, ""));
+        let (name, group) =
+            main.split_once('.').map_or((main, None), |(name, group)| (name, Some(group)));
+        let known = served.iter().filter(|resource| {
+            let versioned = |group: &str| {
+                group.split_once('.').unwrap_or((group, "")) == (&resource.version, &resource.group)
+            };
+            (resource.plural.eq_ignore_ascii_case(name) || resource.kind.eq_ignore_ascii_case(name))
+                && group.is_none_or(|group| group == resource.group || versioned(group))
+        });
+        let mut candidates: Vec<_> = known
+            .map(|r| (Some(r.group.as_str()), r.plural.as_str(), Some(r.namespaced)))
+            .collect();
+        if candidates.is_empty() {
+            // Its CRD may come with the release.
+            candidates.push((group, name, None));
+        }
+        Self { candidates, subresource }
+    }
+}
+
+/// Whether some write that passes the filter could meet the webhook.
+fn meets(webhook: &Webhook, filter: &Filter, resource: Option<&Resource>, report: &Report) -> bool {
+    if let Some(crd) = &webhook.converts {
+        let is_it = |&(group, plural, _): &(Option<&str>, &str, _)| {
+            plural == crd.plural && group.is_none_or(|g| g == crd.group)
+        };
+        return resource.is_none_or(|resource| resource.candidates.iter().any(is_it));
+    }
+    if filter.namespace.is_none() && filter.operation.is_none() && resource.is_none() {
+        return true;
+    }
+    let selected =
+        filter.namespace.as_ref().zip(report.namespaces.as_ref()).is_none_or(|(name, known)| {
+            match known.get(name) {
+                Some(namespace) => webhook.namespace_selector.matches(&namespace.labels),
+                None => webhook.namespace_selector.matches(&Namespace::bare_labels(name)),
+            }
+        });
+    let covers = |rule: &Rule| {
+        let Some(resource) = resource else { return selected };
+        resource.candidates.iter().any(|&(group, plural, namespaced)| {
+            let has_no_namespace = namespaced == Some(false) && plural != "namespaces";
+            group.is_none_or(|group| rule.covers_group(group))
+                && rule.covers_resource(plural, resource.subresource)
+                && namespaced.is_none_or(|namespaced| rule.covers_scope(namespaced))
+                && (selected || has_no_namespace)
+        })
+    };
+    webhook
+        .rules
+        .iter()
+        .any(|rule| filter.operation.is_none_or(|op| rule.covers_operation(op)) && covers(rule))
+}

@@ -1,0 +1,3 @@
+//! Reports in the forms that people and programs read.
+
+pub mod terminal;

@@ -1,0 +1,4 @@
+//! Where snapshots come from.
+
+pub mod cluster;
+pub mod reduce;
