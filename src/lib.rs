@@ -26,6 +26,8 @@ mod output;
 
 mod monitor;
 
+mod web;
+
 mod cli;
 
 pub use cli::run;

@@ -4,6 +4,7 @@ mod check;
 mod cluster;
 mod logging;
 mod proxy;
+mod serve;
 
 use std::{io::Write, process::ExitCode};
 
@@ -23,6 +24,8 @@ struct Cli {
 enum Command {
     /// Check every webhook of a cluster once, the way the API server calls it
     Check(Box<check::Args>),
+    /// Check continuously, and serve metrics, a gate for pipelines, the report and a page
+    Serve(Box<serve::Args>),
     /// Run beside one webhook server, and turn its hangs into quick, named failures
     Proxy(Box<proxy::Args>),
     /// Print a shell's completion script
@@ -61,6 +64,7 @@ pub fn run() -> ExitCode {
 async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Check(args) => check::run(*args).await,
+        Command::Serve(args) => serve::run(*args).await,
         Command::Proxy(args) => proxy::run(*args).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

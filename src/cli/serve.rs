@@ -1,0 +1,99 @@
+//! `admitwatch serve`.
+
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
+
+use super::{cluster::ClusterArgs, logging::LogArgs};
+use crate::{
+    model::duration,
+    monitor,
+    server::Listener,
+    tls::KeyPair,
+    web::{self, Authority, Lifetimes, Listeners},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Time between probes of one backend. A change in the cluster triggers a probe at once
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse_positive)]
+    interval: Duration,
+
+    /// Who may call the TLS port
+    #[arg(long, value_enum, default_value = "kubernetes")]
+    auth: Auth,
+
+    /// How long an allowed token passes without a new review
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse_positive)]
+    auth_cache: Duration,
+
+    /// How long after its last review an allowed token passes while no review can be made
+    #[arg(long, value_name = "DURATION", default_value = "4h", value_parser = duration::parse)]
+    auth_grace: Duration,
+
+    #[command(flatten)]
+    listen: ListenArgs,
+
+    #[command(flatten)]
+    log: LogArgs,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Auth {
+    /// Bearer tokens that RBAC allows to get the route's path
+    Kubernetes,
+    /// Everybody
+    None,
+}
+
+#[derive(clap::Args)]
+pub struct ListenArgs {
+    /// Where to serve TLS
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443")]
+    listen: SocketAddr,
+
+    /// The certificate chain, in PEM; reloaded when it changes [default: self-signed]
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+
+    /// Its private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+
+    /// Where to serve plain HTTP with no authentication, for kubectl port-forward
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    http_listen: SocketAddr,
+
+    /// How long to go on accepting after SIGTERM, while a Service stops routing here
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration::parse)]
+    shutdown_delay: Duration,
+}
+
+impl ListenArgs {
+    pub fn bind(&self) -> anyhow::Result<Listeners> {
+        let key_pair = match self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {
+            Some((cert, key)) => KeyPair::watch(cert, key)?,
+            None => KeyPair::self_signed(&["admitwatch", "localhost"])?,
+        };
+        Ok(Listeners {
+            tls: Listener::bind("--listen", self.listen)?.with_tls(key_pair.server_config()?),
+            plain: Listener::bind("--http-listen", self.http_listen)?,
+            shutdown_delay: self.shutdown_delay,
+        })
+    }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.log.start();
+    let listeners = args.listen.bind()?;
+    let inspector = args.cluster.inspector().await?;
+    let lifetimes = Lifetimes { cache: args.auth_cache, grace: args.auth_grace };
+    let authority = match args.auth {
+        Auth::Kubernetes => Some(Authority::new(inspector.client.clone(), lifetimes)),
+        Auth::None => None,
+    };
+    let reports = monitor::spawn(inspector, args.interval)?;
+    web::serve(reports, listeners, authority).await?;
+    Ok(ExitCode::SUCCESS)
+}

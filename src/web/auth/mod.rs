@@ -1,0 +1,83 @@
+//! `--auth kubernetes`: who may get which route of the TLS port.
+
+mod authority;
+mod budget;
+mod review;
+mod token;
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{Request, State},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use http::{StatusCode, header::WWW_AUTHENTICATE};
+
+pub use authority::{Authority, Lifetimes};
+
+use super::refusal;
+use authority::Verdict;
+use token::Token;
+
+/// Marks a request whose caller is not known, on the one route that answers it.
+#[derive(Clone, Copy)]
+pub struct Anonymous;
+
+/// Lets a request pass only with a token that may get its path.
+pub async fn require(
+    State(authority): State<Arc<Authority>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let Some(token) = Token::from_headers(request.headers()) else {
+        return unauthorized("this route needs a bearer token");
+    };
+    let path = request.uri().path().to_owned();
+    match authority.decide(token, &path).await {
+        Verdict::Allowed => next.run(request).await,
+        Verdict::BadToken => unauthorized(BAD_TOKEN),
+        Verdict::Forbidden => forbidden(&path),
+        Verdict::Unreviewed => unauthorized(
+            "the API server cannot review this token now, and a broken webhook may be why; \
+             kubectl port-forward to the plain port needs no token",
+        ),
+        Verdict::Throttled => refusal::busy("too many new tokens are being reviewed"),
+    }
+}
+
+/// Lets a request pass as `Anonymous` if it has no token, or one that cannot be reviewed now:
+/// the gate must give its verdict just when a webhook blocks the reviews.
+pub async fn prefer(
+    State(authority): State<Arc<Authority>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let path = request.uri().path().to_owned();
+    let verdict = match Token::from_headers(request.headers()) {
+        Some(token) => authority.decide(token, &path).await,
+        None => Verdict::Unreviewed,
+    };
+    match verdict {
+        Verdict::Allowed => {}
+        Verdict::BadToken => return unauthorized(BAD_TOKEN),
+        Verdict::Forbidden => return forbidden(&path),
+        Verdict::Unreviewed | Verdict::Throttled => {
+            request.extensions_mut().insert(Anonymous);
+        }
+    }
+    next.run(request).await
+}
+
+const BAD_TOKEN: &str = "the API server does not accept this token";
+
+fn unauthorized(reason: &str) -> Response {
+    ([(WWW_AUTHENTICATE, "Bearer")], refusal::with(StatusCode::UNAUTHORIZED, reason))
+        .into_response()
+}
+
+fn forbidden(path: &str) -> Response {
+    let role = if path == "/metrics" { "admitwatch-scraper" } else { "admitwatch-reader" };
+    let reason = format!("this account may not get {path}; bind it to the ClusterRole {role}");
+    refusal::with(StatusCode::FORBIDDEN, &reason)
+}

@@ -1,0 +1,108 @@
+//! The parameters of `/gate`. A misspelt filter matches no webhook and would open the gate, so
+//! whatever cannot be meant is refused.
+
+use std::{collections::HashSet, time::Duration};
+
+use crate::{
+    gate::Filter,
+    model::{Operation, duration},
+};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+#[derive(Default)]
+pub struct GateQuery {
+    pub filter: Filter,
+    pub wait: Duration,
+}
+
+impl GateQuery {
+    pub fn parse(query: &str) -> Result<Self, String> {
+        let (mut parsed, mut seen) = (Self::default(), HashSet::new());
+        for (key, value) in form_urlencoded::parse(query.as_bytes()) {
+            if !seen.insert(key.clone()) {
+                return Err(format!("{key}: given twice"));
+            }
+            parsed.set(&key, &value).map_err(|problem| format!("{key}: {problem}"))?;
+        }
+        Ok(parsed)
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        let filter = &mut self.filter;
+        match key {
+            "namespace" => filter.namespace = Some(spelt(value, "-", "a namespace's name")?),
+            "resource" => {
+                let value = value.to_ascii_lowercase();
+                filter.resource =
+                    Some(spelt(&value, "-./", "a resource such as deployments.apps")?);
+            }
+            "webhook" if value.is_empty() => return Err("expected a name".into()),
+            "webhook" => filter.webhook = Some(value.to_owned()),
+            "operation" => filter.operation = Some(operation(value)?),
+            "strict" => filter.strict = value.parse().map_err(|_| "expected true or false")?,
+            "wait" => self.wait = wait(value)?,
+            _ => {
+                return Err(
+                    "not one of namespace, resource, operation, webhook, strict and wait".into()
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A name of lower-case letters and digits, with `marks` inside it.
+fn spelt(value: &str, marks: &str, expected: &str) -> Result<String, String> {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let inner = value.chars().all(|c| plain(c) || marks.contains(c));
+    let fine = inner && value.starts_with(plain) && value.ends_with(plain);
+    fine.then(|| value.to_owned()).ok_or_else(|| format!("expected {expected}"))
+}
+
+fn operation(value: &str) -> Result<Operation, &'static str> {
+    let named = |operation: &Operation| operation.as_str().eq_ignore_ascii_case(value);
+    Operation::ALL.into_iter().find(named).ok_or("expected CREATE, UPDATE, DELETE or CONNECT")
+}
+
+fn wait(value: &str) -> Result<Duration, &'static str> {
+    let wait = duration::parse(value).ok().filter(|wait| *wait <= LONGEST_WAIT);
+    wait.ok_or("expected a duration such as 60s, of 5m at most")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_every_parameter() {
+        let query = "namespace=a-1&resource=deployments.apps&operation=update&webhook=w&strict=true&wait=5m";
+        let GateQuery { filter, wait } = GateQuery::parse(query).unwrap();
+        assert_eq!(filter.namespace.as_deref(), Some("a-1"));
+        assert_eq!(filter.resource.as_deref(), Some("deployments.apps"));
+        assert_eq!(filter.webhook.as_deref(), Some("w"));
+        assert_eq!((filter.operation, filter.strict), (Some(Operation::Update), true));
+        assert_eq!(wait, LONGEST_WAIT);
+    }
+
+    #[test]
+    fn a_malformed_parameter_is_named() {
+        for query in [
+            "wait=soon",
+            "wait=301s",
+            "wait=-1s",
+            "strict=yes",
+            "operation=PATCH",
+            "namespace=",
+            "namespace=$(NAMESPACE)",
+            "namespace=a&namespace=b",
+            "resource=pods,services",
+            "resource=pods.",
+            "webhook=",
+            "namespaces=a",
+        ] {
+            let problem = GateQuery::parse(query).err().unwrap();
+            assert_eq!(problem.split(':').next(), query.split('=').next(), "{problem}");
+        }
+    }
+}

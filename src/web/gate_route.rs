@@ -1,0 +1,64 @@
+//! `/gate`: the verdict from memory, at once or as soon as it is open.
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Json,
+    extract::{RawQuery, State},
+    response::{IntoResponse, Response},
+};
+use http::StatusCode;
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::{Port, auth::Anonymous, gate_query::GateQuery, refusal};
+use crate::{
+    gate::{self, Decision, Filter},
+    model::Gate,
+};
+
+/// Half of a listener's connections, so that the other routes keep answering.
+pub const WAITING_CALLS: usize = 128;
+
+pub async fn answer(
+    State(port): State<Arc<Port>>,
+    anonymous: Option<Extension<Anonymous>>,
+    RawQuery(query): RawQuery,
+) -> Response {
+    let GateQuery { filter, wait } = match GateQuery::parse(&query.unwrap_or_default()) {
+        Ok(query) => query,
+        Err(problem) => return refusal::with(StatusCode::BAD_REQUEST, &problem),
+    };
+    let mut decision = decide(&port, &filter);
+    if decision.gate == Gate::Closed && !wait.is_zero() {
+        let Ok(_seat) = port.waiting_calls.try_acquire() else {
+            return refusal::busy("the gate is closed, and too many calls are waiting for it");
+        };
+        // However the wait ends, the latest decision is the answer.
+        let opened = timeout(wait, follow_until_open(&port, &filter, &mut decision));
+        port.stop.run_until_cancelled(opened).await;
+    }
+    let status = match decision.gate {
+        Gate::Open => StatusCode::OK,
+        Gate::Closed => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    match anonymous {
+        Some(_) => (status, Json(json!({ "gate": decision.gate }))).into_response(),
+        None => (status, Json(decision)).into_response(),
+    }
+}
+
+async fn follow_until_open(port: &Port, filter: &Filter, decision: &mut Decision) {
+    // The port marks no report as seen, so none that came since `decision` is missed.
+    let mut reports = port.reports.clone();
+    while decision.gate == Gate::Closed && reports.changed().await.is_ok() {
+        *decision = decide(port, filter);
+    }
+}
+
+fn decide(port: &Port, filter: &Filter) -> Decision {
+    match port.report() {
+        Some(report) => gate::decide(&report, filter),
+        None => Decision { gate: Gate::Closed, reason: super::NO_REPORT.into(), blocking: vec![] },
+    }
+}

@@ -1,0 +1,96 @@
+//! One webhook, as the page shows it.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+
+use super::plot::Plot;
+use crate::model::{Finding, Severity, Status, WebhookReport, text};
+
+pub struct Row<'a> {
+    pub webhook: &'a WebhookReport,
+    /// The same in every rendering, so that the script can find the row again.
+    pub id: String,
+    pub open: bool,
+    pub detailed: bool,
+    now: Timestamp,
+}
+
+impl<'a> Row<'a> {
+    pub fn new(webhook: &'a WebhookReport, now: Timestamp) -> Self {
+        let mut hasher = DefaultHasher::new();
+        webhook.id.hash(&mut hasher);
+        Self { webhook, id: format!("w{:x}", hasher.finish()), open: false, detailed: false, now }
+    }
+
+    /// Lower is worse. What closes the gate comes before all that fails open.
+    pub fn rank(&self) -> u8 {
+        match (self.webhook.status, self.fails_closed()) {
+            (Status::Failing, true) => 0,
+            (Status::Degraded, true) => 1,
+            (Status::Failing, false) => 2,
+            (Status::Degraded, false) => 3,
+            (Status::Unknown, _) => 4,
+            (Status::Healthy, _) if self.webhook.has(Severity::Warning) => 5,
+            (Status::Healthy, _) => 6,
+        }
+    }
+
+    pub fn fails_closed(&self) -> bool {
+        self.webhook.webhook.fails_closed()
+    }
+
+    /// The finding that stands in the closed row.
+    pub fn headline(&self) -> Option<&Finding> {
+        let notable = |finding: &&Finding| {
+            finding.severity != Severity::Info || self.webhook.status != Status::Healthy
+        };
+        self.webhook.findings.iter().find(notable)
+    }
+
+    /// What becomes of the requests that it intercepts.
+    pub fn effect(&self) -> &'static str {
+        match (self.webhook.status, self.fails_closed()) {
+            (Status::Failing, true) => "Blocks",
+            (Status::Degraded, true) => "Blocks some",
+            (Status::Failing, false) => "Passes unchecked",
+            (Status::Degraded, false) => "Passes some unchecked",
+            (Status::Unknown | Status::Healthy, _) => "Intercepts",
+        }
+    }
+
+    /// What the filter searches, beside the text of the closed row.
+    pub fn keywords(&self) -> String {
+        let WebhookReport { destination, intercepts, findings, backends, .. } = self.webhook;
+        let mut words = vec![destination.as_str(), intercepts];
+        words.extend(findings.iter().map(|finding| finding.code.as_str()));
+        for backend in backends {
+            words.push(&backend.address);
+            words.extend(backend.pod.iter().chain(&backend.node).map(String::as_str));
+        }
+        words.join(" ")
+    }
+
+    /// How long the status has lasted.
+    pub fn age(&self) -> Option<String> {
+        let (since, _) = self.webhook.history.changes.back()?;
+        let seconds = self.now.duration_since(*since).as_secs().max(1).unsigned_abs();
+        Some(text::duration(Duration::from_secs(seconds)))
+    }
+
+    pub fn plot(&self) -> Option<Plot> {
+        Plot::new(&self.webhook.history, self.webhook.webhook.timeout())
+    }
+}
+
+/// A phase of a probe, or a dash where it did not run.
+pub fn phase(span: &Option<Duration>) -> String {
+    match *span {
+        None => "–".into(),
+        Some(span) if span.as_millis() == 0 => "<1 ms".into(),
+        Some(span) => text::duration(span),
+    }
+}

@@ -1,0 +1,101 @@
+//! Which route is where, who may get it, and the headers on every answer. openapi.json describes them.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::{RawQuery, State},
+    middleware::{from_fn_with_state, map_response},
+    response::{IntoResponse, Response},
+    routing::{MethodRouter, get},
+};
+use http::{
+    StatusCode,
+    header::{
+        CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY,
+        X_CONTENT_TYPE_OPTIONS,
+    },
+};
+use jiff::Timestamp;
+use tower_http::{CompressionLevel, compression::CompressionLayer};
+
+use super::{
+    NO_REPORT, Port,
+    auth::{self, Authority},
+    gate_route, page, refusal,
+};
+use crate::output::metrics;
+
+const JSON: &str = "application/json";
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+/// Without an authority, everybody may get everything.
+pub fn router(port: Port, authority: Option<Arc<Authority>>) -> Router {
+    let mut gate = get(gate_route::answer);
+    // Kubernetes lets every account get the paths under /api, /apis and /openapi: none belongs here.
+    let mut protected = Router::new()
+        .route("/", get(page))
+        .route("/metrics", get(metrics))
+        .route("/report", get(report))
+        .route_layer(CompressionLayer::new().quality(CompressionLevel::Fastest));
+    if let Some(authority) = authority {
+        gate = gate.route_layer(from_fn_with_state(authority.clone(), auth::prefer));
+        protected = protected.route_layer(from_fn_with_state(authority, auth::require));
+    }
+    protected
+        .route("/gate", gate)
+        .route("/livez", get(live))
+        .route("/readyz", get(ready))
+        .route("/openapi.json", embedded(JSON, include_str!("openapi.json")))
+        .route("/page.css", embedded("text/css; charset=utf-8", page::STYLE))
+        .route("/page.js", embedded("text/javascript; charset=utf-8", page::SCRIPT))
+        .route("/icon.svg", embedded("image/svg+xml", page::ICON))
+        .fallback(async || refusal::with(StatusCode::NOT_FOUND, "/openapi.json lists the routes"))
+        .layer(map_response(harden))
+        .with_state(Arc::new(port))
+}
+
+fn embedded(content_type: &'static str, body: &'static str) -> MethodRouter<Arc<Port>> {
+    get(async move || ([(CONTENT_TYPE, content_type)], body))
+}
+
+async fn harden(response: Response) -> impl IntoResponse {
+    let headers = [
+        (CONTENT_SECURITY_POLICY, CONTENT_POLICY),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (REFERRER_POLICY, "no-referrer"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    (headers, response)
+}
+
+async fn live() -> &'static str {
+    "ok\n"
+}
+
+/// A stale report leaves it ready: the Service must go on delivering the closed gate.
+async fn ready(State(port): State<Arc<Port>>) -> Response {
+    match port.report() {
+        Some(_) => "ok\n".into_response(),
+        None => refusal::with(StatusCode::SERVICE_UNAVAILABLE, NO_REPORT),
+    }
+}
+
+async fn metrics(State(port): State<Arc<Port>>) -> Response {
+    let report = port.report();
+    port.renderer.respond(metrics::CONTENT_TYPE, || Ok(metrics::render(report)?)).await
+}
+
+async fn report(State(port): State<Arc<Port>>) -> Response {
+    let Some(report) = port.report() else {
+        return refusal::with(StatusCode::SERVICE_UNAVAILABLE, NO_REPORT);
+    };
+    port.renderer.respond(JSON, move || Ok(serde_json::to_string(&report)?)).await
+}
+
+async fn page(State(port): State<Arc<Port>>, RawQuery(query): RawQuery) -> Response {
+    let (report, query) = (port.report(), query.unwrap_or_default());
+    let render = move || Ok(page::render(report.as_deref(), &query, Timestamp::now())?);
+    port.renderer.respond("text/html; charset=utf-8", render).await
+}
