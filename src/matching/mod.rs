@@ -2,10 +2,14 @@
 
 mod conditions;
 mod expression;
+#[cfg(test)]
+pub mod fixture;
 mod knowledge;
 mod request;
 mod rules;
 mod selectors;
+#[cfg(test)]
+mod tests;
 
 pub use request::{Request, User};
 

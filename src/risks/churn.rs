@@ -26,7 +26,6 @@ struct Record {
     changes: VecDeque<Change>,
 }
 
-#[derive(Clone)]
 struct Change {
     at: Timestamp,
     what: Vec<String>,
@@ -69,17 +68,15 @@ impl Churn {
         let what: BTreeSet<_> = changes.iter().flat_map(|change| &change.what).collect();
         let managers: BTreeSet<_> = changes.iter().flat_map(|change| &change.managers).collect();
         let mut message = format!(
-            "Configuration {} has changed at least {THRESHOLD} times in five minutes",
-            id.configuration
+            "Configuration {} has changed at least {THRESHOLD} times in five minutes: {}",
+            id.configuration,
+            text::list(&what, 5),
         );
-        if !what.is_empty() {
-            message = format!("{message}: {}", text::list(&what, 5));
-        }
         if !managers.is_empty() {
             let names = managers.iter().map(|manager| text::excerpt(manager, 128));
             message = format!("{message}. It is written by {}", text::list(names, 5));
         }
-        let advice = if !what.is_empty() && what.iter().all(|w| w.starts_with(difference::ORDER)) {
+        let advice = if what.iter().all(|w| w.starts_with(difference::ORDER)) {
             "Have the writer sort the list: the meaning never changes."
         } else {
             Code::ConfigurationChurn.advice()
@@ -105,11 +102,11 @@ impl Record {
         if self.deleted.is_some() || old.created != new.created {
             what.push("it is deleted and created again".into());
         }
-        let count = usize::from(!what.is_empty());
-        let change =
-            Change { at: now, what, managers: new.managers.iter().take(2).cloned().collect() };
-        self.changes.extend(std::iter::repeat_n(change, count));
-        self.changes.drain(..self.changes.len().saturating_sub(THRESHOLD));
+        if !what.is_empty() {
+            let managers = new.managers.iter().take(2).cloned().collect();
+            self.changes.push_back(Change { at: now, what, managers });
+            self.changes.drain(..self.changes.len().saturating_sub(THRESHOLD));
+        }
         self.changes
     }
 }
@@ -124,4 +121,58 @@ fn same_configuration(a: &WebhookId, b: &WebhookId) -> bool {
 
 fn is_recent(then: Timestamp, now: Timestamp) -> bool {
     now.duration_since(then) <= WINDOW
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::matching::fixture::{selector, webhook};
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    /// Shows two states in turn, null for "deleted", one every `gap` seconds.
+    fn flip(states: [Value; 2], changes: i64, gap: i64) -> Churn {
+        let mut churn = Churn::default();
+        for (step, state) in (0..=changes).zip(states.iter().cycle()) {
+            churn.observe(
+                &Vec::from_iter(state.is_object().then(|| webhook("a", state))),
+                at(step * gap),
+            );
+        }
+        churn
+    }
+
+    fn message(churn: &Churn, second: i64) -> String {
+        churn
+            .finding(&webhook("a", &json!({})).id, at(second))
+            .map(|f| f.message)
+            .unwrap_or_default()
+    }
+
+    #[test]
+    fn ten_changes_within_five_minutes_are_churn_until_they_age() {
+        let timeouts = || [json!({}), json!({"timeoutSeconds": 3})];
+        assert!(message(&flip(timeouts(), 10, 1), 10).ends_with(": timeoutSeconds."));
+        assert_eq!(message(&flip(timeouts(), 10, 1), 302), "");
+        assert_eq!(message(&flip(timeouts(), 9, 1), 9), "");
+        assert_eq!(message(&flip(timeouts(), 20, 60), 1200), "");
+        assert_eq!(message(&flip([json!({}), json!({})], 20, 1), 20), "");
+    }
+
+    #[test]
+    fn says_how_it_changes() {
+        let values = |values| json!({"objectSelector": selector("a", "In", values)});
+        for (states, words) in [
+            ([values(&["x", "y"]), values(&["y", "x"])], ": only the order of objectSelector."),
+            ([values(&["x", "y"]), values(&["x"])], ": objectSelector."),
+            ([json!({}), Value::Null], ": it is deleted and created again."),
+        ] {
+            let message = message(&flip(states, 20, 1), 20);
+            assert!(message.ends_with(words), "{message}");
+        }
+    }
 }

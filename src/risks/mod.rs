@@ -9,6 +9,8 @@ mod edit;
 mod effort;
 mod self_deadlock;
 mod single_point;
+#[cfg(test)]
+mod tests;
 mod timeout_budget;
 mod users;
 

@@ -2,4 +2,7 @@
 
 pub mod harness;
 
+mod certificates;
 mod control_plane;
+mod matcher;
+mod risks;
