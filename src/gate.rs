@@ -2,9 +2,12 @@
 
 use serde::Serialize;
 
-use crate::model::{
-    ApiResource, Gate, Namespace, Operation, Origin, Report, Rule, Severity, Status, Webhook,
-    WebhookReport, text,
+use crate::{
+    matching::{self, Match, Request},
+    model::{
+        ApiResource, Gate, Namespace, Operation, Origin, Report, Rule, Severity, Snapshot, Status,
+        Webhook, WebhookReport, text,
+    },
 };
 
 /// Which writes the caller is about to make. What it leaves open may be anything.
@@ -93,8 +96,11 @@ fn closes(entry: &WebhookReport, strict: bool, origin: Origin) -> bool {
 
 /// A resource filter, made as exact as discovery allows.
 struct Resource<'a> {
-    /// Group (`None` for any), plural, and whether it is namespaced, where that is known.
-    candidates: Vec<(Option<&'a str>, &'a str, Option<bool>)>,
+    /// Empty for a resource that is not served: its CRD may come with the release.
+    served: Vec<&'a ApiResource>,
+    name: &'a str,
+    /// `None` for any.
+    group: Option<&'a str>,
     subresource: &'a str,
 }
 
@@ -103,35 +109,64 @@ impl<'a> Resource<'a> {
         let (main, subresource) = text.split_once('/').unwrap_or((text, ""));
         let (name, group) =
             main.split_once('.').map_or((main, None), |(name, group)| (name, Some(group)));
-        let known = served.iter().filter(|resource| {
+        let served = served.iter().filter(|resource| {
             let versioned = |group: &str| {
                 group.split_once('.').unwrap_or((group, "")) == (&resource.version, &resource.group)
             };
             (resource.plural.eq_ignore_ascii_case(name) || resource.kind.eq_ignore_ascii_case(name))
                 && group.is_none_or(|group| group == resource.group || versioned(group))
         });
-        let mut candidates: Vec<_> = known
-            .map(|r| (Some(r.group.as_str()), r.plural.as_str(), Some(r.namespaced)))
-            .collect();
-        if candidates.is_empty() {
-            // Its CRD may come with the release.
-            candidates.push((group, name, None));
-        }
-        Self { candidates, subresource }
+        Self { served: served.collect(), name, group, subresource }
+    }
+
+    fn is(&self, group: &str, plural: &str) -> bool {
+        self.served.iter().any(|served| served.group == group && served.plural == plural)
+            || (self.served.is_empty()
+                && self.name == plural
+                && self.group.is_none_or(|g| g == group))
     }
 }
 
 /// Whether some write that passes the filter could meet the webhook.
 fn meets(webhook: &Webhook, filter: &Filter, resource: Option<&Resource>, report: &Report) -> bool {
     if let Some(crd) = &webhook.converts {
-        let is_it = |&(group, plural, _): &(Option<&str>, &str, _)| {
-            plural == crd.plural && group.is_none_or(|g| g == crd.group)
-        };
-        return resource.is_none_or(|resource| resource.candidates.iter().any(is_it));
+        return resource.is_none_or(|resource| resource.is(&crd.group, &crd.plural));
     }
-    if filter.namespace.is_none() && filter.operation.is_none() && resource.is_none() {
-        return true;
+    match resource {
+        None if filter.namespace.is_none() && filter.operation.is_none() => true,
+        Some(resource) if !resource.served.is_empty() => {
+            meets_served(webhook, filter, resource, report)
+        }
+        _ => meets_unknown(webhook, filter, resource, report),
     }
+}
+
+fn meets_served(webhook: &Webhook, filter: &Filter, resource: &Resource, report: &Report) -> bool {
+    let (namespaces, resources) = (report.namespaces.clone(), report.resources.clone());
+    let cluster = Snapshot { namespaces, resources, ..Snapshot::default() };
+    let operations =
+        Operation::ALL.into_iter().filter(|op| filter.operation.is_none_or(|o| o == *op));
+    operations.flat_map(|op| resource.served.iter().map(move |served| (*served, op))).any(
+        |(served, op)| {
+            let name = filter.namespace.clone().filter(|_| served.plural == "namespaces");
+            let request = Request {
+                subresource: resource.subresource.into(),
+                namespace: filter.namespace.clone(),
+                name: name.unwrap_or_default(),
+                ..Request::new(served.clone(), op)
+            };
+            matching::matches(webhook, &request, &cluster) != Match::No
+        },
+    )
+}
+
+/// With no version or scope to go by, only the rules' names and the namespace can rule a webhook out.
+fn meets_unknown(
+    webhook: &Webhook,
+    filter: &Filter,
+    resource: Option<&Resource>,
+    report: &Report,
+) -> bool {
     let selected =
         filter.namespace.as_ref().zip(report.namespaces.as_ref()).is_none_or(|(name, known)| {
             match known.get(name) {
@@ -140,17 +175,11 @@ fn meets(webhook: &Webhook, filter: &Filter, resource: Option<&Resource>, report
             }
         });
     let covers = |rule: &Rule| {
-        let Some(resource) = resource else { return selected };
-        resource.candidates.iter().any(|&(group, plural, namespaced)| {
-            let has_no_namespace = namespaced == Some(false) && plural != "namespaces";
-            group.is_none_or(|group| rule.covers_group(group))
-                && rule.covers_resource(plural, resource.subresource)
-                && namespaced.is_none_or(|namespaced| rule.covers_scope(namespaced))
-                && (selected || has_no_namespace)
-        })
+        filter.operation.is_none_or(|op| rule.covers_operation(op))
+            && resource.is_none_or(|Resource { name, group, subresource, .. }| {
+                group.is_none_or(|group| rule.covers_group(group))
+                    && rule.covers_resource(name, subresource)
+            })
     };
-    webhook
-        .rules
-        .iter()
-        .any(|rule| filter.operation.is_none_or(|op| rule.covers_operation(op)) && covers(rule))
+    selected && webhook.rules.iter().any(covers)
 }
