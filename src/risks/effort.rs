@@ -5,9 +5,9 @@ use crate::{
     model::{Snapshot, Webhook},
 };
 
-/// In comparisons of one label. Clusters with hundreds of overlapping webhooks stay below it.
+/// In comparisons of one label: enough for some 300 webhooks that all meet the same writes.
 const LIMIT: usize = 1_000_000;
-const PER_MATCH: usize = 4;
+const PER_MATCH: usize = 8;
 const PER_CONDITION: usize = 200;
 
 #[derive(Default)]

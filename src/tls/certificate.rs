@@ -3,6 +3,7 @@
 use aws_lc_rs::digest;
 use jiff::Timestamp;
 use x509_parser::{
+    asn1_rs::Any,
     num_bigint::BigUint,
     objects::{oid_registry, oid2sn},
     oid_registry as oids,
@@ -62,8 +63,8 @@ pub struct Extensions {
 impl Certificate {
     /// The error completes "cannot be parsed: ".
     pub fn parse(der: &[u8]) -> Result<Self, &'static str> {
-        let (rest, parsed) = X509Certificate::from_der(der).map_err(|_| "it is malformed")?;
-        if !rest.is_empty() || parsed.signature != parsed.signature_algorithm {
+        let (_, parsed) = X509Certificate::from_der(der).map_err(|_| "it is malformed")?;
+        if has_sound_envelope(der, &parsed) != Some(true) {
             return Err("it is malformed");
         }
         if parsed.raw_serial().first().is_some_and(|byte| byte & 0x80 != 0) {
@@ -89,6 +90,23 @@ impl Certificate {
             extensions,
         })
     }
+}
+
+/// The bytes that the signature does not cover, about which x509-parser is laxer than Go.
+fn has_sound_envelope(der: &[u8], parsed: &X509Certificate<'_>) -> Option<bool> {
+    const SEQUENCE: u8 = 0x30;
+    const BIT_STRING: u8 = 0x03;
+    let signed = parsed.tbs_certificate.as_ref();
+    let (trailing, whole) = Any::from_der(der).ok()?;
+    let unsigned = whole.data.strip_prefix(signed)?;
+    let (signature, _) = Any::from_der(unsigned).ok()?;
+    let algorithm = unsigned.strip_suffix(signature)?;
+    Some(
+        matches!((der, signature, trailing), ([SEQUENCE, ..], [BIT_STRING, ..], []))
+            && parsed.signature_value.unused_bits == 0
+            && parsed.signature == parsed.signature_algorithm
+            && signed.windows(algorithm.len()).any(|bytes| bytes == algorithm),
+    )
 }
 
 impl CertInfo {

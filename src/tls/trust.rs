@@ -149,3 +149,70 @@ fn check_host(leaf: &Certificate, host: &str) -> Result<(), Fault> {
     let reason = format!("The API server asks for {host}, but the certificate {has}.");
     Err(Fault { code: Code::CertNameMismatch, reason })
 }
+
+// Chains are compared with a real API server in tests/it/certificates.
+#[cfg(test)]
+mod tests {
+    use rcgen::{
+        BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd,
+    };
+
+    use super::*;
+
+    const HOST: &str = "hook.shop.svc";
+
+    fn ca(name: &str, last_year: i32) -> CertifiedIssuer<'static, KeyPair> {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.not_after = date_time_ymd(last_year, 1, 1);
+        CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+    }
+
+    fn leaf(ca: &CertifiedIssuer<'_, KeyPair>) -> Vec<u8> {
+        let mut params = CertificateParams::new([HOST.into()]).unwrap();
+        params.not_after = date_time_ymd(2040, 1, 1);
+        params.signed_by(&KeyPair::generate().unwrap(), ca).unwrap().der().to_vec()
+    }
+
+    fn verify(trust: &Trust, leaf: &[u8], host: &str, year: i32) -> Result<Verified, Rejection> {
+        trust.verify(&[leaf.into()], host, format!("{year}-06-01T00:00:00Z").parse().unwrap())
+    }
+
+    #[test]
+    fn a_remembered_signature_excuses_nothing_else() {
+        let ca = ca("ca", 2030);
+        let (trust, leaf) = (Trust::from_bundle(ca.pem().as_bytes()).unwrap(), leaf(&ca));
+        assert_eq!(verify(&trust, &leaf, HOST, 2029).unwrap().issuers, trust.anchors());
+
+        let reason = |host, year| verify(&trust, &leaf, host, year).unwrap_err().reason;
+        assert_eq!(
+            reason(HOST, 2030),
+            "The CA certificate \"CN=ca\" expired at 2030-01-01T00:00:00Z."
+        );
+        assert!(reason(HOST, 2040).starts_with("The serving certificate"));
+        assert!(reason("other.svc", 2029).ends_with("is valid only for hook.shop.svc."));
+        for (position, flip) in (0..leaf.len()).flat_map(|p| [(p, 0x01), (p, 0x80)]) {
+            let mut damaged = leaf.clone();
+            damaged[position] ^= flip;
+            assert!(verify(&trust, &damaged, HOST, 2029).is_err(), "byte {position} ^ {flip}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_issuer_is_told_from_a_regenerated_one() {
+        let leaf = leaf(&ca("ca", 2030));
+        let bundled = |name| Trust::from_bundle(ca(name, 2030).pem().as_bytes()).unwrap();
+        for (trust, words) in [
+            (bundled("ca"), "has another key"),
+            (bundled("other"), "\"CN=ca\", but the caBundle holds only \"CN=other\""),
+            (Trust::new(Vec::new(), true), "the caBundle is empty"),
+        ] {
+            let rejection = verify(&trust, &leaf, HOST, 2029).unwrap_err();
+            assert!(
+                rejection.code == Code::CertUntrusted && rejection.reason.contains(words),
+                "{rejection:?}"
+            );
+        }
+    }
+}
