@@ -1,0 +1,96 @@
+//! The demo's webhook servers: real TLS on loopback, with certificates made on the spot.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use axum::{Json, Router, routing::post};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa};
+use rustls::{
+    crypto::aws_lc_rs::sign::any_supported_type,
+    pki_types::{PrivatePkcs8KeyDer, ServerName},
+    sign::CertifiedKey,
+};
+use serde_json::{Value, json};
+use time::OffsetDateTime;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    proxy::{Proxy, Settings, Upstream, UpstreamTls},
+    server::Listener,
+    tls::{KeyPair, Trust},
+};
+
+pub const PATH: &str = "/validate";
+
+pub struct Authority(CertifiedIssuer<'static, rcgen::KeyPair>);
+
+impl Authority {
+    pub fn new(name: &str, age_in_days: i64) -> anyhow::Result<Self> {
+        let mut params = valid(CertificateParams::default(), name, -age_in_days, 3650);
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        Ok(Self(CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate()?)?))
+    }
+
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    /// Valid between two days, counted from today.
+    pub fn issue(&self, host: &str, from: i64, until: i64) -> anyhow::Result<KeyPair> {
+        let key = rcgen::KeyPair::generate()?;
+        let params = valid(CertificateParams::new([host.to_owned()])?, host, from, until);
+        let certificate = params.signed_by(&key, &self.0)?;
+        let signer = any_supported_type(&PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
+        Ok(KeyPair::fixed(Arc::new(CertifiedKey::new(vec![certificate.der().clone()], signer))))
+    }
+}
+
+fn valid(mut params: CertificateParams, name: &str, from: i64, until: i64) -> CertificateParams {
+    let day = |offset| OffsetDateTime::now_utc() + time::Duration::days(offset);
+    (params.not_before, params.not_after) = (day(from), day(until));
+    params.distinguished_name.push(DnType::CommonName, name);
+    params
+}
+
+#[derive(Clone, Copy)]
+pub enum Behaviour {
+    Allows,
+    /// Serves another path than the configuration names.
+    OldImage,
+    Hangs,
+}
+
+/// Serves until the process ends.
+pub fn webhook(key_pair: &KeyPair, behaviour: Behaviour) -> anyhow::Result<SocketAddr> {
+    let routes = match behaviour {
+        Behaviour::Allows => Router::new().route(PATH, post(allow)),
+        Behaviour::OldImage => Router::new().route("/v1alpha1/validate", post(allow)),
+        Behaviour::Hangs => Router::new().route(PATH, post(|| tokio::time::sleep(Duration::from_secs(60)))),
+    };
+    let listener = listen(key_pair)?;
+    let address = listener.address();
+    tokio::spawn(listener.serve(routes, CancellationToken::new()));
+    Ok(address)
+}
+
+pub fn sidecar(key_pair: &KeyPair, upstream: SocketAddr, ca: &Authority, host: &str) -> anyhow::Result<SocketAddr> {
+    let trust = Trust::from_bundle(ca.pem().as_bytes()).map_err(anyhow::Error::msg)?;
+    let tls = UpstreamTls::trusting(trust, Some(ServerName::try_from(host.to_owned())?));
+    let url = format!("https://{upstream}").parse().map_err(anyhow::Error::msg)?;
+    let listener = listen(key_pair)?;
+    let address = listener.address();
+    tokio::spawn(Proxy::new(Upstream::new(url, tls), Settings::default()).serve(listener, CancellationToken::new()));
+    Ok(address)
+}
+
+fn listen(key_pair: &KeyPair) -> anyhow::Result<Listener> {
+    Ok(Listener::bind("a machine that has loopback", (Ipv4Addr::LOCALHOST, 0).into())?.with_tls(key_pair.server_config()?))
+}
+
+async fn allow(Json(review): Json<Value>) -> Json<Value> {
+    let response = json!({"uid": review.pointer("/request/uid"), "allowed": true});
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+}
