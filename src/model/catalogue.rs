@@ -279,3 +279,26 @@ impl Serialize for Code {
         serializer.serialize_str(self.as_str())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const INTRODUCTION: &str = "# Findings\n\n\
+        Every code, with its usual severity. `admitwatch explain CODE` prints the same text.\n\n\
+        <!-- Made from src/model/catalogue.rs: UPDATE_DOCS=1 cargo test --lib catalogue -->\n";
+
+    #[test]
+    fn the_docs_list_every_code_in_the_catalogues_words() {
+        let sections = Code::ALL.iter().map(|code| {
+            let (name, severity) = (code.as_str(), code.severity().as_str());
+            format!("\n## {name}\n\n**{}** ({severity}). {}\n\nFix: {}\n", code.title(), code.meaning(), code.advice())
+        });
+        let page = INTRODUCTION.to_owned() + &sections.collect::<String>();
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/findings.md");
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, &page).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == page, "docs/findings.md is out of date");
+    }
+}
