@@ -24,6 +24,7 @@ mod proxy;
 mod inspect;
 mod output;
 
+mod demo;
 mod monitor;
 
 mod web;

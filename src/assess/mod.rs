@@ -196,3 +196,6 @@ fn chain(case: &Case, replicas: &[Replica], findings: &[Finding]) -> Vec<(Link, 
     };
     links.map(|link| (link, state(link))).collect()
 }
+
+#[cfg(test)]
+mod tests;

@@ -40,7 +40,7 @@ pub(super) fn of(webhook: &Webhook, cause: Code) -> Option<WayOut> {
         backup: webhook.id.backup(),
         patch: set("Ignore", SHORT_TIMEOUT_SECONDS),
         undo: set("Fail", webhook.timeout_seconds),
-        protection_lost: format!("{} will pass {without}.", reach::described(webhook)),
+        protection_lost: format!("Failing open lets {} pass {without}.", reach::described(webhook)),
         restored_by: webhook.configuration.keeper.as_ref().map(restored_by),
     })
 }

@@ -31,10 +31,17 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let starting = Progress::with_message("Starting webhooks on loopback…".into());
     let demo::Demo { snapshot, settings } = demo::start().await?;
     drop(starting);
-    print(&terminal::report(&inspect::standalone(&snapshot, settings.clone()).await, args.verbose))?;
+    print(&terminal::report(
+        &inspect::standalone(&snapshot, settings.clone()).await,
+        args.verbose,
+    ))?;
     if let Some(listeners) = listeners {
-        print(&format!("The page is at http://{}/ until you press Ctrl-C.\n", listeners.plain.address()))?;
-        web::serve(monitor::spawn_standalone(snapshot, settings, INTERVAL), listeners, None).await?;
+        print(&format!(
+            "The page is at http://{}/ until you press Ctrl-C.\n",
+            listeners.plain.address()
+        ))?;
+        web::serve(monitor::spawn_standalone(snapshot, settings, INTERVAL), listeners, None)
+            .await?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod cluster;
+mod demo;
 mod logging;
 mod proxy;
 mod serve;
@@ -28,6 +29,8 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Run beside one webhook server, and turn its hangs into quick, named failures
     Proxy(Box<proxy::Args>),
+    /// Diagnose sound and broken webhooks on loopback; needs no cluster
+    Demo(Box<demo::Args>),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -66,6 +69,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check(args) => check::run(*args).await,
         Command::Serve(args) => serve::run(*args).await,
         Command::Proxy(args) => proxy::run(*args).await,
+        Command::Demo(args) => demo::run(*args).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "admitwatch", &mut script);

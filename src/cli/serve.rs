@@ -7,6 +7,7 @@ use crate::{
     model::duration,
     monitor,
     server::Listener,
+    source::cluster,
     tls::KeyPair,
     web::{self, Authority, Lifetimes, Listeners},
 };
@@ -88,6 +89,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.log.start();
     let listeners = args.listen.bind()?;
     let inspector = args.cluster.inspector().await?;
+    cluster::require_rights(&inspector.client).await?;
     let lifetimes = Lifetimes { cache: args.auth_cache, grace: args.auth_grace };
     let authority = match args.auth {
         Auth::Kubernetes => Some(Authority::new(inspector.client.clone(), lifetimes)),

@@ -11,8 +11,8 @@ use servers::{Authority, Behaviour};
 use crate::{
     inspect,
     model::{
-        ApiResource, Backing, ContainerPort, Endpoint, EndpointSlice, ObjectRef, Pod, PortRef, Service, ServicePort,
-        Snapshot, Via,
+        ApiResource, Backing, ContainerPort, Endpoint, EndpointSlice, ObjectRef, Pod, PortRef,
+        Service, ServicePort, Snapshot, Via,
     },
     probe::Settings,
     source::reduce::{Object, ObjectKind, reduce},
@@ -44,9 +44,17 @@ pub async fn start() -> anyhow::Result<Demo> {
     }
     snapshot.webhooks.sort_by(|a, b| a.id.cmp(&b.id));
     let connect_timeout = Duration::from_secs(TIMEOUT_SECONDS);
-    let settings = Settings { via: Via::Direct, connect_timeout, tls: tls::probe_client_config(None)?, near_api_server: true };
+    let settings = Settings {
+        via: Via::Direct,
+        connect_timeout,
+        tls: tls::probe_client_config(None)?,
+        near_api_server: true,
+    };
     // The hang has been going on for a while, so the sidecar has seen calls go unanswered.
-    futures::future::join_all((0..EARLIER_WRITES).map(|_| inspect::standalone(&snapshot, settings.clone()))).await;
+    futures::future::join_all(
+        (0..EARLIER_WRITES).map(|_| inspect::standalone(&snapshot, settings.clone())),
+    )
+    .await;
     Ok(Demo { snapshot, settings })
 }
 
@@ -56,14 +64,27 @@ fn products(ca: &Authority) -> anyhow::Result<Vec<Product>> {
     let sound = |name| servers::webhook(&current(name)?, Behaviour::Allows);
     let expired = servers::webhook(&ca.issue(&host("backups"), -93, -3)?, Behaviour::Allows)?;
     let previous_ca = Authority::new("previous-demo-ca", 400)?;
-    let stale = servers::webhook(&previous_ca.issue(&host("policy"), -200, 165)?, Behaviour::Allows)?;
+    let stale =
+        servers::webhook(&previous_ca.issue(&host("policy"), -200, 165)?, Behaviour::Allows)?;
     let hung = |name| servers::webhook(&current(name)?, Behaviour::Hangs);
-    let shielded = servers::sidecar(&current("signing-with-sidecar")?, hung("signing-with-sidecar")?, ca, &host("signing-with-sidecar"))?;
+    let shielded = servers::sidecar(
+        &current("signing-with-sidecar")?,
+        hung("signing-with-sidecar")?,
+        ca,
+        &host("signing-with-sidecar"),
+    )?;
     let product = |name, kind, replicas| Product { name, kind, service_port: 443, replicas };
     Ok(vec![
         product("queues", "Queue", vec![sound("queues")?, sound("queues")?]),
-        Product { service_port: 8443, ..product("alerting", "AlertRule", vec![sound("alerting")?]) },
-        product("gateway", "Route", vec![servers::webhook(&current("gateway")?, Behaviour::OldImage)?]),
+        Product {
+            service_port: 8443,
+            ..product("alerting", "AlertRule", vec![sound("alerting")?])
+        },
+        product(
+            "gateway",
+            "Route",
+            vec![servers::webhook(&current("gateway")?, Behaviour::OldImage)?],
+        ),
         product("backups", "Schedule", vec![expired]),
         product("signing", "Signature", vec![hung("signing")?]),
         product("signing-with-sidecar", "Signature", vec![shielded]),
@@ -73,7 +94,8 @@ fn products(ca: &Authority) -> anyhow::Result<Vec<Product>> {
 
 fn install(snapshot: &mut Snapshot, product: &Product, ca: &Authority) -> anyhow::Result<()> {
     let name = product.name;
-    let (group, plural) = (format!("{name}.example.com"), format!("{}s", product.kind.to_lowercase()));
+    let (group, plural) =
+        (format!("{name}.example.com"), format!("{}s", product.kind.to_lowercase()));
     let configuration = json!({
         "metadata": {"name": name, "annotations": {"meta.helm.sh/release-name": name}},
         "webhooks": [{
@@ -86,10 +108,18 @@ fn install(snapshot: &mut Snapshot, product: &Product, ca: &Authority) -> anyhow
             },
         }],
     });
-    if let Object::Webhooks { webhooks, .. } = reduce(ObjectKind::Validating, &configuration.to_string(), None)? {
+    if let Object::Webhooks { webhooks, .. } =
+        reduce(ObjectKind::Validating, &configuration.to_string(), None)?
+    {
         snapshot.webhooks.extend(webhooks);
     }
-    Arc::make_mut(&mut snapshot.resources).push(ApiResource::new(&group, "v1", &plural, product.kind, true));
+    Arc::make_mut(&mut snapshot.resources).push(ApiResource::new(
+        &group,
+        "v1",
+        &plural,
+        product.kind,
+        true,
+    ));
     snapshot.backings.insert(ObjectRef::new(name, "webhook"), backing(product));
     Ok(())
 }
@@ -98,17 +128,37 @@ fn backing(product: &Product) -> Backing {
     let https = || "https".to_owned();
     let service = Service {
         id: ObjectRef::new(product.name, "webhook"),
-        ports: vec![ServicePort { name: https(), port: product.service_port, target: PortRef::Name(https()) }],
+        ports: vec![ServicePort {
+            name: https(),
+            port: product.service_port,
+            target: PortRef::Name(https()),
+        }],
         ..Service::default()
     };
     let replicas = product.replicas.iter().enumerate().map(|(number, address)| {
         let id = ObjectRef::new(product.name, format!("webhook-{number}"));
         let ports = vec![ContainerPort { name: https(), port: address.port() }];
-        let endpoint = Endpoint { address: address.ip(), ready: true, pod: Some(id.clone()), node: None };
-        let slice = EndpointSlice { service: "webhook".into(), ports: ports.clone(), endpoints: vec![endpoint] };
-        let pod = Pod { id, ports, ready: true, workload: Some("statefulset/webhook".into()), ..Pod::default() };
+        let endpoint =
+            Endpoint { address: address.ip(), ready: true, pod: Some(id.clone()), node: None };
+        let slice = EndpointSlice {
+            service: "webhook".into(),
+            ports: ports.clone(),
+            endpoints: vec![endpoint],
+        };
+        let pod = Pod {
+            id,
+            ports,
+            ready: true,
+            workload: Some("statefulset/webhook".into()),
+            ..Pod::default()
+        };
         (Arc::new(slice), Arc::new(pod))
     });
     let (slices, pods) = replicas.unzip();
-    Backing { service: Ok(Some(Arc::new(service))), slices: Ok(slices), pods: Ok(pods), ..Backing::default() }
+    Backing {
+        service: Ok(Some(Arc::new(service))),
+        slices: Ok(slices),
+        pods: Ok(pods),
+        ..Backing::default()
+    }
 }

@@ -68,7 +68,9 @@ pub fn webhook(key_pair: &KeyPair, behaviour: Behaviour) -> anyhow::Result<Socke
     let routes = match behaviour {
         Behaviour::Allows => Router::new().route(PATH, post(allow)),
         Behaviour::OldImage => Router::new().route("/v1alpha1/validate", post(allow)),
-        Behaviour::Hangs => Router::new().route(PATH, post(|| tokio::time::sleep(Duration::from_secs(60)))),
+        Behaviour::Hangs => {
+            Router::new().route(PATH, post(|| tokio::time::sleep(Duration::from_secs(60))))
+        }
     };
     let listener = listen(key_pair)?;
     let address = listener.address();
@@ -76,21 +78,32 @@ pub fn webhook(key_pair: &KeyPair, behaviour: Behaviour) -> anyhow::Result<Socke
     Ok(address)
 }
 
-pub fn sidecar(key_pair: &KeyPair, upstream: SocketAddr, ca: &Authority, host: &str) -> anyhow::Result<SocketAddr> {
+pub fn sidecar(
+    key_pair: &KeyPair,
+    upstream: SocketAddr,
+    ca: &Authority,
+    host: &str,
+) -> anyhow::Result<SocketAddr> {
     let trust = Trust::from_bundle(ca.pem().as_bytes()).map_err(anyhow::Error::msg)?;
     let tls = UpstreamTls::trusting(trust, Some(ServerName::try_from(host.to_owned())?));
     let url = format!("https://{upstream}").parse().map_err(anyhow::Error::msg)?;
     let listener = listen(key_pair)?;
     let address = listener.address();
-    tokio::spawn(Proxy::new(Upstream::new(url, tls), Settings::default()).serve(listener, CancellationToken::new()));
+    tokio::spawn(
+        Proxy::new(Upstream::new(url, tls), Settings::default())
+            .serve(listener, CancellationToken::new()),
+    );
     Ok(address)
 }
 
 fn listen(key_pair: &KeyPair) -> anyhow::Result<Listener> {
-    Ok(Listener::bind("a machine that has loopback", (Ipv4Addr::LOCALHOST, 0).into())?.with_tls(key_pair.server_config()?))
+    Ok(Listener::bind("a machine that has loopback", (Ipv4Addr::LOCALHOST, 0).into())?
+        .with_tls(key_pair.server_config()?))
 }
 
 async fn allow(Json(review): Json<Value>) -> Json<Value> {
     let response = json!({"uid": review.pointer("/request/uid"), "allowed": true});
-    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    Json(
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
+    )
 }

@@ -62,7 +62,9 @@ impl Inspector {
         {
             guard.record(target, outcome);
         }
-        conclude(snapshot, &plans, &outcomes, Some(self.settings.via), strict)
+        let mut report = conclude(snapshot, &plans, &outcomes, Some(self.settings.via), strict);
+        report.notes.extend(self.policy.notes(snapshot));
+        report
     }
 
     pub async fn prober(&self) -> Prober {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::{
-    model::{Labels, Namespace, Snapshot, Webhook},
+    model::{Backing, Labels, Namespace, ObjectRef, Snapshot, Webhook},
     source::reduce::{Object, ObjectKind, reduce},
 };
 
@@ -59,4 +59,53 @@ pub fn cluster(namespaces: &[(&str, &str)]) -> Snapshot {
         namespaces: Some(Arc::new(namespaces.iter().map(namespace).collect())),
         ..Snapshot::default()
     }
+}
+
+fn merged(mut base: Value, fields: &Value) -> Value {
+    base.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    base
+}
+
+/// Service `a/hook`, from 443 to the port named https. `spec` replaces fields of its own.
+pub fn service(spec: &Value) -> Value {
+    let usual = json!({"selector": {"app": "hook"}, "ports": [{"name": "https", "port": 443, "targetPort": "https"}]});
+    json!({"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": "a", "name": "hook"}, "spec": merged(usual, spec)})
+}
+
+/// A pod with https on 9443. `fields` replace whole top-level fields.
+pub fn pod(name: &str, fields: &Value) -> Value {
+    let spec = json!({"containers": [{"name": "hook", "ports": [{"name": "https", "containerPort": 9443}]}]});
+    merged(
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "a", "name": name}, "spec": spec}),
+        fields,
+    )
+}
+
+/// The endpoints of pods `hook-0`, `hook-1` and so on, on 9443.
+pub fn slice(port_name: &str, addresses: &[&str]) -> Value {
+    let endpoint = |(n, ip)| json!({"addresses": [ip], "targetRef": {"kind": "Pod", "name": format!("hook-{n}")}});
+    json!({
+        "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "metadata": {"namespace": "a"},
+        "ports": [{"name": port_name, "port": 9443}], "endpoints": addresses.iter().enumerate().map(endpoint).collect::<Vec<_>>(),
+    })
+}
+
+/// A cluster with webhook `a`, and these objects behind it.
+pub fn installed(fields: &Value, objects: &[Value]) -> Snapshot {
+    let mut backing = Backing::default();
+    for object in objects {
+        let kind = ObjectKind::of(
+            object["apiVersion"].as_str().unwrap(),
+            object["kind"].as_str().unwrap(),
+        );
+        match reduce(kind.unwrap(), &object.to_string(), None).unwrap() {
+            Object::Service(service) => backing.service = Ok(Some(service)),
+            Object::Slice(slice) => backing.slices.as_mut().unwrap().push(slice),
+            Object::Pod(pod) => backing.pods.as_mut().unwrap().push(pod),
+            Object::Policy(policy) => backing.policies.extend(policy),
+            other => panic!("{other:?}"),
+        }
+    }
+    let backings = [(ObjectRef::new("a", "hook"), backing)].into();
+    Snapshot { webhooks: vec![webhook("a", fields)], backings, ..cluster(&[("default", "")]) }
 }

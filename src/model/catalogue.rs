@@ -292,7 +292,12 @@ mod tests {
     fn the_docs_list_every_code_in_the_catalogues_words() {
         let sections = Code::ALL.iter().map(|code| {
             let (name, severity) = (code.as_str(), code.severity().as_str());
-            format!("\n## {name}\n\n**{}** ({severity}). {}\n\nFix: {}\n", code.title(), code.meaning(), code.advice())
+            format!(
+                "\n## {name}\n\n**{}** ({severity}). {}\n\nFix: {}\n",
+                code.title(),
+                code.meaning(),
+                code.advice()
+            )
         });
         let page = INTRODUCTION.to_owned() + &sections.collect::<String>();
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/findings.md");

@@ -21,9 +21,9 @@ pub use report::{
 };
 pub use selector::{Labels, Operator, Requirement, Selector};
 pub use snapshot::{
-    ApiResource, Backing, ContainerPort, Endpoint, EndpointSlice, Environment, Namespace,
-    Namespaces, NetworkPolicy, ObjectRef, Origin, Pod, PolicyOpening, PortRef, Provider, Read,
-    Service, ServicePort, ServiceType, Snapshot,
+    ApiResource, Backing, ContainerPort, Endpoint, EndpointSlice, Namespace, Namespaces,
+    NetworkPolicy, ObjectRef, Origin, Pod, PolicyOpening, PortRef, Provider, Read, Service,
+    ServicePort, ServiceType, Snapshot,
 };
 pub use webhook::{
     Configuration, ConvertedResource, Destination, FailurePolicy, Keeper, Kind, MatchCondition,

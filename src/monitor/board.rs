@@ -217,6 +217,7 @@ impl Board {
             report.stale = self.stale();
             report.notes.extend(assess::notes(probed(&self.entries).map(|(_, outcome)| outcome)));
             report.notes.extend(self.traffic.note());
+            report.notes.extend(self.resolver.policy.notes(snapshot));
         }))
     }
 

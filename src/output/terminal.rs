@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use anstyle::{AnsiColor, Style};
 
-use crate::model::{Finding, Gate, Origin, Report, Severity, Status, WayOut, WebhookReport, text};
+use crate::model::{
+    Finding, Gate, Link, LinkState, Origin, Report, Severity, Status, WayOut, WebhookReport, text,
+};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -99,7 +101,8 @@ fn block(group: &[&WebhookReport], verbose: bool) -> String {
             shown.push(finding);
         }
     }
-    if verbose || first.status == Status::Degraded {
+    let answer_is_at_fault = first.chain.contains(&(Link::Answer, LinkState::Broken));
+    if verbose || answer_is_at_fault || first.status == Status::Degraded {
         out += &labelled("replicas", replicas(first));
     }
     out + "\n"

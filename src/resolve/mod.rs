@@ -32,6 +32,18 @@ pub struct Policy {
     pub objects: BTreeMap<String, Value>,
 }
 
+impl Policy {
+    /// A mistyped name would leave a webhook probed in a way that the operator ruled out.
+    pub fn notes(&self, snapshot: &Snapshot) -> Vec<String> {
+        let names = self.ignored.iter().chain(&self.handshake_only).chain(self.objects.keys());
+        let unknown =
+            names.filter(|name| !snapshot.webhooks.iter().any(|webhook| webhook.id.is_named(name)));
+        unknown
+            .map(|name| format!("A flag names {name}, which is no webhook or configuration."))
+            .collect()
+    }
+}
+
 /// What to probe for one webhook, or why there is nothing to probe.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -226,3 +238,6 @@ fn unread(what: &str, reason: &str) -> Box<Finding> {
     let fix = "Use an account that may list services, endpointslices and pods in the webhook's namespace.";
     Box::new(Finding::new(Code::ProbeInconclusive, message, fix).with_severity(Severity::Info))
 }
+
+#[cfg(test)]
+mod tests;

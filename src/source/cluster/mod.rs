@@ -14,17 +14,37 @@ pub use access::{ClusterError, Connection, connect, heartbeat};
 use assemble::Assembly;
 use feed::Feed;
 pub use follow::{Update, follow};
-use kube::Client;
+use kube::{Api, Client, api::ListParams};
 use query::Query;
 use tokio::sync::Notify;
+use unparsed::Unparsed;
 
-use crate::model::{ApiResource, Snapshot};
+use crate::{
+    model::{ApiResource, Snapshot},
+    source::reduce::ObjectKind,
+};
 
 const FIRST_CONTACT_DEADLINE: Duration = Duration::from_secs(10);
+const RIGHTS_DEADLINE: Duration = Duration::from_secs(2);
 
 /// The cluster as it is now.
 pub async fn read(client: &Client) -> Result<Snapshot, ClusterError> {
     Reader::open(client.clone(), false).await?.snapshot().await
+}
+
+/// Fails if this account may not list the configurations. An API server that is away is no error: it may come back.
+pub async fn require_rights(client: &Client) -> Result<(), ClusterError> {
+    for kind in [ObjectKind::Mutating, ObjectKind::Validating] {
+        let configurations = Api::<Unparsed>::all_with(client.clone(), &kind);
+        match access::within(RIGHTS_DEADLINE, configurations.list(&ListParams::default().limit(1)))
+            .await
+        {
+            Err(refusal @ ClusterError::Refused(_)) => return Err(refusal),
+            Err(_) => break,
+            Ok(_) => {}
+        }
+    }
+    Ok(())
 }
 
 struct Reader {

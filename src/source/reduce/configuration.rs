@@ -7,8 +7,8 @@ use serde::{Deserialize, de::Error as _};
 
 use super::{Metadata, Object};
 use crate::model::{
-    ApiResource, Configuration, ConvertedResource, Destination, FailurePolicy, Keeper, Kind,
-    Location, MatchCondition, ObjectRef, Rule, Selector, Webhook, WebhookId,
+    Configuration, ConvertedResource, Destination, FailurePolicy, Keeper, Kind, Location,
+    MatchCondition, ObjectRef, Rule, Selector, Webhook, WebhookId,
 };
 
 const DEFAULT_PORT: u16 = 443;

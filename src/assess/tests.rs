@@ -1,0 +1,208 @@
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    matching::fixture,
+    model::Provider,
+    probe::{Fault, Observed},
+    resolve::Resolver,
+    source::cluster::traffic::Counters,
+    tls::{CertInfo, Verified},
+};
+
+const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+fn outcome(verdict: Verdict) -> Outcome {
+    Outcome { verdict, observed: Observed::default(), path: Path::Untested(None) }
+}
+
+fn works() -> Outcome {
+    outcome(Verdict::Works(Some(Answer::Allowed)))
+}
+
+fn fails(code: Code) -> Outcome {
+    outcome(Fault::new(code, "It fails.").into())
+}
+
+fn certificate(from_day: i64, until_day: i64) -> CertInfo {
+    let day = |offset: i64| NOW + SignedDuration::from_hours(24 * offset);
+    let (subject, issuer, fingerprint, names) = Default::default();
+    CertInfo {
+        subject,
+        issuer,
+        fingerprint,
+        names,
+        not_before: day(from_day),
+        not_after: day(until_day),
+    }
+}
+
+fn snapshot(replicas: usize, more: &[Value]) -> Snapshot {
+    let slice = fixture::slice("https", &["10.0.0.1", "10.0.0.2"][..replicas]);
+    fixture::installed(&json!({}), &[&[fixture::service(&json!({})), slice], more].concat())
+}
+
+fn assessed(
+    snapshot: &Snapshot,
+    outcomes: &[Outcome],
+    real_calls: Option<RealCalls>,
+) -> WebhookReport {
+    let plan = &Resolver::default().plans(snapshot, |_| true, &HashSet::new())[0];
+    let outcomes = outcomes.iter().map(Some).collect();
+    webhook(Case {
+        plan,
+        snapshot,
+        outcomes,
+        risks: Vec::new(),
+        refusals: &Refusals::default(),
+        real_calls,
+        now: NOW,
+    })
+}
+
+fn outline(report: &WebhookReport) -> (Status, Vec<Code>) {
+    (report.status, report.findings.iter().map(|finding| finding.code).collect())
+}
+
+#[test]
+fn replicas_add_up_to_a_status() {
+    use {Code::*, Status::*};
+    let disliked = || outcome(Verdict::Disliked(Fault::new(HttpError, "500.")));
+    let cases = [
+        ([works(), works()], Healthy, vec![]),
+        ([works(), fails(CertExpired)], Degraded, vec![CertExpired]),
+        ([fails(CertExpired), fails(CertExpired)], Failing, vec![CertExpired]),
+        ([works(), fails(ProbeInconclusive)], Unknown, vec![ProbeInconclusive]),
+        (
+            [fails(ProbeInconclusive), fails(PathNotFound)],
+            Degraded,
+            vec![PathNotFound, ProbeInconclusive],
+        ),
+        ([disliked(), disliked()], Unknown, vec![ProbeInconclusive]),
+        ([works(), disliked()], Degraded, vec![HttpError]),
+    ];
+    for (outcomes, status, codes) in cases {
+        assert_eq!(outline(&assessed(&snapshot(2, &[]), &outcomes, None)), (status, codes));
+    }
+}
+
+#[test]
+fn a_hang_gets_a_way_out_that_also_shortens_the_wait() {
+    let way_out = |code| {
+        assessed(&snapshot(1, &[]), &[fails(code)], None).findings.remove(0).way_out.unwrap()
+    };
+    let patch = |fields: &str| {
+        format!(
+            r#"kubectl patch validatingwebhookconfiguration a -p '{{"webhooks":[{{{fields}}}]}}'"#
+        )
+    };
+    assert_eq!(way_out(Code::PathNotFound).patch, patch(r#""failurePolicy":"Ignore","name":"a""#));
+    assert_eq!(
+        way_out(Code::ResponseTimeout).patch,
+        patch(r#""failurePolicy":"Ignore","name":"a","timeoutSeconds":3"#)
+    );
+    assert_eq!(
+        way_out(Code::ResponseTimeout).undo,
+        patch(r#""failurePolicy":"Fail","name":"a","timeoutSeconds":10"#)
+    );
+}
+
+#[test]
+fn names_the_likely_culprit() {
+    let policy = |ingress: Value| json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "lock"}, "spec": {"ingress": [ingress]}});
+    let plain = || fixture::pod("hook-0", &json!({}));
+    let owned = |pod, name: &str| {
+        fixture::pod(
+            pod,
+            &json!({"metadata": {"namespace": "a", "name": pod, "ownerReferences": [{"kind": "DaemonSet", "name": name}]}}),
+        )
+    };
+    let meshed =
+        fixture::pod("hook-0", &json!({"spec": {"containers": [{"name": "istio-proxy"}]}}));
+    let cases = [
+        (
+            vec![plain(), policy(json!({"ports": [{"port": 443}]}))],
+            Code::ConnectTimeout,
+            Some("lock selects the pod and does not open port 9443"),
+        ),
+        (
+            vec![plain(), policy(json!({"from": [{"podSelector": {}}]}))],
+            Code::ControlPlaneUnreachable,
+            Some("only to pods"),
+        ),
+        (
+            vec![plain(), policy(json!({"ports": [{"port": 9000, "endPort": 9999}]}))],
+            Code::ConnectTimeout,
+            None,
+        ),
+        (vec![plain(), policy(json!({"ports": [{"port": "https"}]}))], Code::ConnectTimeout, None),
+        (vec![meshed], Code::ConnectionClosed, Some("istio-proxy intercepts port 9443")),
+        (
+            vec![owned("hook-0", "agent"), owned("hook-1", "hook")],
+            Code::PathNotFound,
+            Some("catches another workload"),
+        ),
+    ];
+    for (objects, code, words) in cases {
+        let evidence = assessed(&snapshot(2, &objects), &[fails(code), works()], None)
+            .findings
+            .remove(0)
+            .evidence;
+        match words {
+            Some(words) => assert!(evidence[0].contains(words), "{evidence:?}"),
+            None => assert!(evidence[0].starts_with("Other replicas work"), "{evidence:?}"),
+        }
+    }
+}
+
+#[test]
+fn the_firewall_rule_is_the_providers_and_names_the_pods_port() {
+    for (provider, rule) in [
+        (Provider::Gke, "--allow tcp:9443"),
+        (Provider::Eks, "--port 9443"),
+        (Provider::Aks, "-port-ranges 9443"),
+    ] {
+        let mut snapshot = snapshot(1, &[]);
+        snapshot.environment.provider = Some(provider);
+        let fix = assessed(&snapshot, &[fails(Code::ControlPlaneUnreachable)], None)
+            .findings
+            .remove(0)
+            .fix;
+        assert!(
+            fix.contains(rule) && fix.contains("10250") && fix.contains("hostNetwork"),
+            "{fix}"
+        );
+    }
+}
+
+#[test]
+fn warns_only_near_the_end_of_a_lifetime_or_a_timeout() {
+    let warnings = |leaf, ca, answer_ms| {
+        let mut outcome = works();
+        outcome.observed.verified = Some(Arc::new(Verified { leaf, issuers: vec![ca] }));
+        outcome.observed.phases.answer = Some(Duration::from_millis(answer_ms));
+        outline(&assessed(&snapshot(1, &[]), &[outcome], None))
+    };
+    let long = || certificate(-3600, 31);
+    assert_eq!(warnings(certificate(-2, 5), long(), 7999), (Status::Healthy, vec![]));
+    assert_eq!(warnings(certificate(-360, 5), long(), 1).1, [Code::CertExpiring]);
+    assert_eq!(warnings(long(), certificate(-3600, 29), 1).1, [Code::CertExpiring]);
+    assert_eq!(warnings(long(), long(), 8000), (Status::Healthy, vec![Code::LatencyNearTimeout]));
+}
+
+#[test]
+fn real_calls_count_when_they_fail_again_and_again_or_are_slow() {
+    let with = |counted, ambiguous| {
+        outline(&assessed(&snapshot(1, &[]), &[works()], Some(RealCalls { counted, ambiguous })))
+    };
+    let failed = |times| Counters { failed_closed: times, calls: 50.0, ..Counters::default() };
+    assert_eq!(with(failed(1.0), false), (Status::Healthy, vec![Code::RealCallsFailing]));
+    assert_eq!(with(failed(3.0), false), (Status::Degraded, vec![Code::RealCallsFailing]));
+    assert_eq!(with(failed(3.0), true).0, Status::Unknown);
+    let slow = |seconds| Counters { calls: 2.0, seconds, ..Counters::default() };
+    assert_eq!(with(slow(17.0), false), (Status::Healthy, vec![Code::LatencyNearTimeout]));
+    assert_eq!(with(slow(15.0), false), (Status::Healthy, vec![]));
+}
