@@ -2,7 +2,12 @@
 
 pub mod harness;
 
+mod authentication;
 mod certificates;
 mod control_plane;
+mod manifests;
 mod matcher;
+mod page;
+mod prometheus;
 mod risks;
+mod serve_routes;

@@ -31,6 +31,7 @@
 
 mod access;
 mod api;
+mod browser;
 mod certs;
 mod cluster;
 mod hook;
@@ -51,6 +52,6 @@ mod wait;
 pub use serde_json::{Value, json};
 
 pub use self::{
-    access::*, api::*, certs::*, cluster::*, hook::*, isolation::*, network::*, pod::*, product::*,
-    program::*, relay::*, reply::*, report::*, requirements::*, server::*, wait::*,
+    access::*, api::*, browser::*, certs::*, cluster::*, hook::*, isolation::*, network::*, pod::*,
+    product::*, program::*, relay::*, reply::*, report::*, requirements::*, server::*, wait::*,
 };
