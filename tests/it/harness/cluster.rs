@@ -173,14 +173,15 @@ impl Cluster {
     fn kube_proxy(&self) -> Program {
         // Zero leaves alone the settings that a user namespace may not change.
         let fixed = [
-            "--proxy-mode=nftables",
             "--oom-score-adj=0",
             "--conntrack-max-per-core=0",
             "--conntrack-tcp-timeout-established=0",
             "--conntrack-tcp-timeout-close-wait=0",
         ];
-        let alpha = (self.minor_version() < 31).then_some("--feature-gates=NFTablesProxyMode=true");
-        Program::new("kube-proxy", &fixed).args(alpha).args([
+        // The nftables mode was an alpha before 1.31.
+        let mode = if self.minor_version() < 31 { "iptables" } else { "nftables" };
+        Program::new("kube-proxy", &fixed).args([
+            format!("--proxy-mode={mode}"),
             format!("--kubeconfig={}", self.kubeconfig),
             format!("--hostname-override={NODE}"),
         ])

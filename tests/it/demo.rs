@@ -1,0 +1,38 @@
+//! `demo`, which needs no cluster.
+
+use crate::harness::*;
+
+const CODES: [&str; 5] = [
+    "service-port-missing",
+    "path-not-found",
+    "cert-expired",
+    "response-timeout",
+    "cert-untrusted",
+];
+
+#[test]
+fn it_diagnoses_each_staged_fault_in_plain_text() {
+    let run = admitwatch(&["demo"]).run().expect_status(0);
+    for code in CODES {
+        assert!(run.stdout.contains(code), "no {code} in {run}");
+    }
+    assert!(!run.stdout.contains('\x1b'), "colour in a pipe: {run}");
+}
+
+#[test]
+fn it_serves_its_report_until_it_is_stopped() {
+    isolated(|| {
+        let demo = Serve::start(admitwatch(&["demo", "--serve"])).ready();
+        let report = demo.report();
+        let webhooks = report["webhooks"].as_array().unwrap();
+        for status in ["healthy", "degraded", "failing"] {
+            assert!(webhooks.iter().any(|webhook| webhook["status"] == status), "none is {status}");
+        }
+        for code in CODES {
+            assert!(webhooks.iter().any(|webhook| codes(webhook).contains(&code)), "no {code}");
+        }
+        assert_eq!(demo.get("/gate").status, 503);
+        demo.process.signal("TERM");
+        demo.process.wait().expect_status(0);
+    });
+}

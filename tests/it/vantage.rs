@@ -1,0 +1,154 @@
+//! Seeing what the API server sees, from a pod or a laptop, with all rights or few.
+
+use std::time::Duration;
+
+use crate::harness::{Verdict::*, *};
+
+#[test]
+fn a_control_plane_firewall_is_named_with_the_port_to_open() {
+    with_cluster(|cluster| {
+        let pod = Pod::default().drops_packets_of(Sender::ApiServer);
+        let hook = Hook::new("walled").pods([pod]).timeout(4).install(cluster);
+        wait_until("writes time out", || hook.write().call_failed());
+
+        let report = cluster.check(&["--via", "direct"]);
+        let entry = webhook(&report, "walled");
+        let fix = finding(entry, "control-plane-unreachable")["fix"].as_str().unwrap();
+        assert!(["8443", "10250", "hostNetwork"].iter().all(|word| fix.contains(word)), "{fix}");
+        assert_eq!(entry["apiServerPath"], "broken");
+
+        let reader = cluster.account("reader", &reader(&[])).kubeconfig;
+        let report = cluster.check(&["--via", "direct", "--kubeconfig", &reader]);
+        Healthy.expect(&report, "walled");
+        assert_eq!(webhook(&report, "walled")["apiServerPath"], "untested");
+        assert!(report["notes"].to_string().contains("pods/proxy"), "{report:#}");
+
+        let serve = cluster.serve(&["--via", "direct", "--interval", "1s"]);
+        serve.wait_for("walled", Failing("control-plane-unreachable"));
+        open_firewall();
+        serve.wait_for("walled", Healthy);
+        assert!(hook.write().admitted());
+    });
+}
+
+#[test]
+fn a_laptop_with_fewer_rights_calls_nothing_healthy_that_it_did_not_test() {
+    with_cluster(|cluster| {
+        let hooks = [
+            Hook::new("sound"),
+            Hook::new("untrusted").ca_bundle(Cert::ca("other").pem),
+            Hook::new("no-path").answer(|_| Reply::text(404, "")),
+            Hook::new("no-service").without_service(),
+        ];
+        let _hooks = side_by_side(hooks, |hook| hook.install(cluster));
+        become_laptop();
+        let check_as = |name, rules: &[Value]| {
+            cluster.check(&["--kubeconfig", &cluster.account(name, rules).kubeconfig])
+        };
+        let may = |subresource| reader(&[rights(&["get", "create"], &[subresource])]);
+        let lacks = |report: &Value, name, right| {
+            Unknown("probe-inconclusive").expect(report, name);
+            assert!(webhook(report, name).to_string().contains(right), "{right}: {report:#}");
+        };
+
+        let report = check_as("reads", &reader(&[]));
+        lacks(&report, "sound", "pods/proxy");
+        lacks(&report, "no-path", "pods/proxy");
+        Failing("service-missing").expect(&report, "no-service");
+
+        let report = check_as("proxies", &may("pods/proxy"));
+        lacks(&report, "sound", "pods/portforward");
+        lacks(&report, "untrusted", "pods/portforward");
+        Failing("path-not-found").expect(&report, "no-path");
+
+        let report = check_as("forwards", &may("pods/portforward"));
+        lacks(&report, "sound", "pods/proxy");
+        Failing("cert-untrusted").expect(&report, "untrusted");
+
+        let configurations = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
+        let report = check_as("lists", &[rights(&["list"], &configurations)]);
+        lacks(&report, "sound", "services");
+        lacks(&report, "no-service", "services");
+
+        Healthy.expect(&cluster.check(&["sound"]), "sound");
+        assert_eq!(dropped_packets(), 0, "a laptop dialled a pod");
+    });
+}
+
+#[test]
+fn a_wildcard_webhook_that_refuses_the_proxy_request_takes_the_blame_alone() {
+    with_cluster(|cluster| {
+        let _sound = Hook::new("sound").timeout(3).install(cluster);
+        let everything = json!({"rules": rules("*", "*", "*/*"), "namespaceSelector": null});
+        let wildcard = Hook::new("wildcard").webhook(everything).timeout(6).install(cluster);
+        let proxy = "/api/v1/namespaces/sound-system/pods/https:webhook-0:8443/proxy/";
+        let expect = |code| {
+            wait_until("pods/proxy is refused", || {
+                Written::from(cluster.api.get(proxy)).call_failed()
+            });
+            let [from_pod, from_laptop] =
+                ["direct", "api-server"].map(|via| cluster.check(&["--via", via]));
+            Failing(code).expect(&from_pod, "wildcard");
+            Healthy.expect(&from_pod, "sound");
+            assert_eq!(webhook(&from_pod, "sound")["apiServerPath"], "untested");
+            assert_eq!(webhook(&from_laptop, "wildcard")["status"], "failing", "{from_laptop:#}");
+            Unknown("probe-inconclusive").expect(&from_laptop, "sound");
+            assert!(webhook(&from_laptop, "sound").to_string().contains("wildcard.example.com"));
+        };
+        wildcard.set_answer(|_| Reply::Hang);
+        expect("response-timeout");
+        wildcard.replicas[0].server.stop();
+        expect("connection-refused");
+    });
+}
+
+#[test]
+fn kubeconfigs_work_as_in_kubectl_even_over_a_slow_link() {
+    with_cluster(|cluster| {
+        let _hook = Hook::new("policy").install(cluster);
+        become_laptop();
+        let admin = || json!({"token": ADMIN_TOKEN});
+        let works = |kubeconfig: &str| {
+            cluster.kubectl(&["get", "nodes", "--kubeconfig", kubeconfig]).run().expect_status(0);
+            Healthy.expect(&cluster.check(&["--kubeconfig", kubeconfig]), "policy");
+        };
+
+        let version = "client.authentication.k8s.io/v1";
+        let credential =
+            json!({"apiVersion": version, "kind": "ExecCredential", "status": admin()});
+        let plugin = json!({"exec": {
+            "apiVersion": version, "interactiveMode": "Never",
+            "command": "cat", "args": [file("credential.json", credential.to_string())],
+        }});
+        works(&cluster.kubeconfig_with("plugin", json!({}), plugin));
+
+        let mut params = leaf_params(&["operator"]);
+        params.distinguished_name.push(rcgen::DnType::OrganizationName, "system:masters");
+        cluster.ca.sign(params).files("operator");
+        let relative = json!({"client-certificate": "operator.crt", "client-key": "operator.key"});
+        works(&cluster.kubeconfig_with("certificate", json!({}), relative));
+
+        // Nothing listens on that port, so only the proxy leads to the API server.
+        let proxy = http_proxy();
+        let url = format!("http://{}", proxy.address);
+        let mut hidden = json!({"server": format!("https://{API_SERVER_IP}:1")});
+        let by_variable = cluster.kubeconfig_with("variable", hidden.clone(), admin());
+        let check = cluster.admitwatch(&["check", "--strict", "--kubeconfig", &by_variable]);
+        check.env("HTTPS_PROXY", &url).run().expect_status(0);
+        let exempt =
+            cluster.admitwatch(&["check", "--strict"]).env("HTTPS_PROXY", "http://127.0.0.1:1");
+        exempt.env("NO_PROXY", "10.0.0.0/8").run().expect_status(0);
+        hidden["proxy-url"] = json!(url);
+        works(&cluster.kubeconfig_with("proxied", hidden, admin()));
+
+        let both = format!("{by_variable}:{}", cluster.kubeconfig);
+        let check = cluster.admitwatch(&["check", "--strict", "--context", "admin"]);
+        check.env("KUBECONFIG", both).run().expect_status(0);
+
+        let _hasty = Hook::new("hasty").timeout(1).install(cluster);
+        let link = slow_link(Duration::from_millis(600));
+        let server = json!({"server": format!("https://{}", link.address)});
+        let far_away = cluster.kubeconfig_with("far-away", server, admin());
+        Healthy.expect(&cluster.check(&["hasty", "--kubeconfig", &far_away]), "hasty");
+    });
+}
