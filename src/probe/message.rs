@@ -99,7 +99,9 @@ impl Reply {
     }
 
     pub fn set_location(&mut self, location: &str) {
-        self.headers.extend(location.parse().ok().map(|value| (header::LOCATION, value)));
+        if let Ok(value) = location.parse() {
+            self.headers.insert(header::LOCATION, value);
+        }
     }
 
     /// How long the API server would wait before it asks again.
