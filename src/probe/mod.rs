@@ -12,11 +12,13 @@ mod tunnel;
 use std::{sync::Arc, time::Duration};
 
 use direct::Direct;
+use futures::FutureExt;
 use kube::Client;
 pub use outcome::{Fault, Observed, Outcome, Path, Verdict};
 use pace::Pace;
 use relay::Relay;
 use rustls::ClientConfig;
+use tokio::sync::oneshot;
 use tunnel::Look;
 
 use crate::{
@@ -132,7 +134,7 @@ impl Prober {
     async fn directly_and_by_relay(&self, relay: Relay<'_>, review: Option<&Review>) -> Outcome {
         let mut relayed = Observed::default();
         let ((verdict, mut observed), ping) =
-            tokio::join!(self.directly(relay.target, review), self.ping(relay, &mut relayed));
+            self.beside_ping(self.directly(relay.target, review), relay, &mut relayed).await;
         observed.refusal = relayed.refusal;
         let unreachable = verdict.fault().is_some_and(Fault::is_unreachable);
         let (verdict, path) = match ping {
@@ -153,27 +155,30 @@ impl Prober {
         Outcome { verdict, observed, path }
     }
 
-    async fn ping<'a>(
+    /// Tests the API server's path while `own` talks to the backend by another.
+    async fn beside_ping<'a, T>(
         &self,
+        own: impl Future<Output = T>,
         relay: Relay<'a>,
         observed: &mut Observed,
-    ) -> Result<Relay<'a>, Fault> {
+    ) -> (T, Result<Relay<'a>, Fault>) {
         if let Some(refusal) = self.refused.get(&relay.pod.namespace) {
-            return Err(refusal);
+            return (own.await, Err(refusal));
         }
-        let ping = relay.ping(self.connect_timeout(relay.target), observed).await;
+        let (busy, done) = oneshot::channel::<()>();
+        let own = own.inspect(|_| drop(busy));
+        let ping = relay.ping(self.connect_timeout(relay.target), done.map(drop), observed);
+        let (own, ping) = tokio::join!(own, ping);
         if let Err(fault @ Fault { missing_right: Some(_), .. }) = &ping {
             self.refused.insert(relay.pod.namespace.clone(), fault.clone());
         }
-        ping
+        (own, ping)
     }
 
     async fn through_api_server(&self, relay: Relay<'_>, review: Option<&Review>) -> Outcome {
         let (mut observed, mut relayed) = (Observed::default(), Observed::default());
-        let (look, ping) = tokio::join!(
-            tunnel::look(relay, &self.settings.tls, &mut observed),
-            self.ping(relay, &mut relayed)
-        );
+        let look = tunnel::look(relay, &self.settings.tls, &mut observed);
+        let (look, ping) = self.beside_ping(look, relay, &mut relayed).await;
         observed.refusal = observed.refusal.or(relayed.refusal);
         let path = match &ping {
             Ok(_) => Path::Works,

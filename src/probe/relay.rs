@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use http::header;
 use hyper_util::client::legacy::connect::capture_connection;
 use kube::Client;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Fault, Observed,
@@ -38,12 +39,18 @@ pub struct Relay<'a> {
 
 impl Relay<'_> {
     /// Asks the API server to reach the port. Any answer from the backend will do, so this asks for nothing.
+    ///
+    /// A slow server is no firewall, so this also waits a little beyond `own_attempt` to reach it.
     pub async fn ping(
         self,
         connect_timeout: Duration,
+        own_attempt: impl Future<Output = ()>,
         observed: &mut Observed,
     ) -> Result<Self, Fault> {
-        let limit = connect_timeout + self.allowance();
+        let limit = async {
+            let outlast = own_attempt.then(|()| sleep(SLACK));
+            tokio::join!(sleep(connect_timeout + self.allowance()), outlast);
+        };
         let baseline = match self.exchange(&Ask::get("/"), limit, observed).await? {
             Some((Ok(_), took)) => took,
             // It got there, and the server has a way of its own to refuse a GET.
@@ -84,11 +91,11 @@ impl Relay<'_> {
         }
     }
 
-    /// The reply and how long it took; `None` if `limit` passed first.
+    /// The reply and how long it took; `None` if `limit`, which starts with the request, ends first.
     async fn exchange(
         &self,
         ask: &Ask,
-        limit: Duration,
+        limit: impl Future<Output = ()>,
         observed: &mut Observed,
     ) -> Result<Option<(Result<Reply, Fault>, Duration)>, Fault> {
         let ObjectRef { namespace, name } = self.pod;
@@ -110,7 +117,7 @@ impl Relay<'_> {
             biased;
             _ = async { connection.wait_for_connection_metadata().await.is_some() } => None,
             response = &mut response => Some(response),
-            () = tokio::time::sleep(CONNECTION_DEADLINE) => return Err(api_server_silent()),
+            () = sleep(CONNECTION_DEADLINE) => return Err(api_server_silent()),
         };
         let started = Instant::now();
         let reply = async {
@@ -126,12 +133,13 @@ impl Relay<'_> {
             };
             Reply::read(response.map_err(failed)?).await
         };
-        match timeout(limit, reply).await {
-            Ok(reply) => Ok(Some((
+        tokio::select! {
+            biased;
+            reply = reply => Ok(Some((
                 reply.and_then(|reply| backend_reply(reply, &prefix, observed)),
                 started.elapsed(),
             ))),
-            Err(_) => self.confirm_api_server().await.map(|()| None),
+            () = limit => self.confirm_api_server().await.map(|()| None),
         }
     }
 }
@@ -143,7 +151,8 @@ impl Route for Relay<'_> {
         patience: Duration,
         observed: &mut Observed,
     ) -> Result<Reply, Fault> {
-        let exchanged = self.exchange(ask, patience + self.baseline + SLACK, observed).await?;
+        let limit = async { sleep(patience + self.baseline + SLACK).await };
+        let exchanged = self.exchange(ask, limit, observed).await?;
         let (reply, took) = exchanged
             .unwrap_or_else(|| (Err(too_slow(&self.target.call)), patience + self.baseline));
         let took = took.saturating_sub(self.baseline);

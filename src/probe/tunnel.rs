@@ -56,7 +56,8 @@ pub async fn look(relay: Relay<'_>, tls: &ClientConfig, observed: &mut Observed)
     let stalled = observed.phases.tls.take().is_some_and(|took| took >= left);
     let fault = match opened {
         Ok(session) => {
-            match session.send(&Ask::get("/"), call, left, &mut Observed::default()).await {
+            let patience = left.max(call.timeout);
+            match session.send(&Ask::get("/"), call, patience, &mut Observed::default()).await {
                 Err(fault) if fault.code == Code::ClientCertRequired => return Look::Broken(fault),
                 sent => {
                     return Look::Verified {
