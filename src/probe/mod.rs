@@ -193,6 +193,13 @@ impl Prober {
                 session::too_slow(&relay.target.call).into()
             }
             (Look::Verified { .. }, Err(fault)) if path == Path::Broken => cut_off(fault),
+            (Look::Verified { .. }, Err(fault)) if fault.code == Code::TlsHandshakeFailed => {
+                let detail = format!(
+                    "Its certificate holds, but it refuses the handshake of pods/proxy, which unlike a real call names no server. {}",
+                    fault.detail
+                );
+                Fault::inconclusive(detail).into()
+            }
             (Look::Unclear(seen), Err(fault))
                 if seen.code == Code::TlsHandshakeFailed
                     && fault.code != Code::ConnectionRefused =>
