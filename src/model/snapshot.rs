@@ -190,6 +190,8 @@ pub struct Pod {
     /// For a template: how many pods it asks for, where it says.
     pub replicas: Option<u32>,
     pub node: Option<String>,
+    /// The first of its addresses.
+    pub address: Option<IpAddr>,
     pub ports: Vec<ContainerPort>,
     pub host_network: bool,
     pub ready: bool,

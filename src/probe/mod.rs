@@ -29,6 +29,8 @@ use crate::{
 
 /// How long a refused path test is not tried again in a namespace, which spares the audit log.
 const REFUSAL_REMEMBERED: Duration = Duration::from_secs(60);
+const NO_RELAY: &str =
+    "The API server can be asked to reach only a pod, and only at its first address.";
 
 #[derive(Clone)]
 pub struct Settings {
@@ -61,10 +63,14 @@ impl Prober {
     pub async fn probe(&self, target: &Target, handshake_only: bool) -> Outcome {
         let review =
             target.call.review.as_ref().ok().filter(|_| !handshake_only && !target.fragile);
-        let relay =
-            self.cluster.as_ref().zip(target.pod.as_ref()).map(|((client, round_trip), pod)| {
-                Relay { client, target, pod, round_trip: *round_trip, baseline: Duration::ZERO }
-            });
+        let pod = target.pod.as_ref().filter(|_| !target.secondary);
+        let relay = self.cluster.as_ref().zip(pod).map(|((client, round_trip), pod)| Relay {
+            client,
+            target,
+            pod,
+            round_trip: *round_trip,
+            baseline: Duration::ZERO,
+        });
         // Boxed, so that thousands of backends that wait for their turn stay small.
         let probe = || Box::pin(self.choose_routes(target, review, relay));
         let (mut outcome, stalled) = self.pace.run(1 + u32::from(relay.is_some()), probe).await;
@@ -87,9 +93,7 @@ impl Prober {
             (Via::Direct, Some(relay)) => Box::pin(self.directly_and_by_relay(relay, review)).await,
             (Via::ApiServer, Some(relay)) => Box::pin(self.through_api_server(relay, review)).await,
             (Via::ApiServer, None) if !target.call.external => {
-                let fault = Fault::inconclusive(
-                    "It is no pod, so the API server cannot be asked to reach it.",
-                );
+                let fault = Fault::inconclusive(NO_RELAY);
                 untested(fault.into(), Observed::default(), None)
             }
             (_, None) => {
@@ -105,7 +109,7 @@ impl Prober {
                     );
                     verdict = Fault::inconclusive(detail).into();
                 }
-                untested(verdict, observed, self.cluster.as_ref().map(|_| "The backend is no pod."))
+                untested(verdict, observed, self.cluster.as_ref().map(|_| NO_RELAY))
             }
         }
     }

@@ -59,6 +59,8 @@ pub struct Target {
     pub address: Address,
     pub pod: Option<ObjectRef>,
     pub node: Option<String>,
+    /// The address is not the pod's first, which alone pods/proxy dials.
+    pub secondary: bool,
     /// A restarted container is a new backend.
     pub restarts: u32,
     /// It restarted right after a review, and gets no more of them.
@@ -133,10 +135,14 @@ impl Resolver {
                         });
                         let fragile = pod.as_ref().is_some_and(|pod| fragile.contains(pod));
                         let restarts = known.map_or(0, |pod| pod.restarts);
+                        let first = known.and_then(|pod| pod.address);
+                        let secondary =
+                            first.is_some_and(|first| address.host.parse() != Ok(first));
                         Arc::new(Target {
                             address,
                             pod,
                             node,
+                            secondary,
                             restarts,
                             fragile,
                             admission_delay,

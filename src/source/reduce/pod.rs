@@ -49,6 +49,8 @@ struct Port {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
+    #[serde(rename = "podIP")]
+    pod_ip: String,
     reason: String,
     message: String,
     conditions: Vec<Condition>,
@@ -136,6 +138,7 @@ pub(super) fn pod(
             ((*proxy).to_owned(), listed.split(',').filter_map(|p| p.trim().parse().ok()).collect())
         }),
         node: spec.node_name,
+        address: status.pod_ip.parse().ok(),
         host_network: spec.host_network,
         ready,
         trouble: (!ready)
