@@ -67,12 +67,13 @@ impl ClusterArgs {
         let tls = tls::probe_client_config(
             identity.transpose().context("--client-cert and --client-key")?,
         )?;
-        let cluster::Connection { client, inside } =
+        let cluster::Connection { client, server, inside } =
             cluster::connect(self.kubeconfig.clone(), self.context.clone()).await?;
         let via = self.via.unwrap_or(if inside { Via::Direct } else { Via::ApiServer });
         let near_api_server = inside || via == Via::Direct;
         Ok(Inspector {
             client,
+            server,
             policy,
             settings: Settings { via, connect_timeout: self.connect_timeout, tls, near_api_server },
         })

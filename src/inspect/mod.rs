@@ -27,6 +27,7 @@ const ROUND_TRIP_DEADLINE: Duration = Duration::from_secs(3);
 pub struct Inspector {
     /// It never retries.
     pub client: Client,
+    pub server: String,
     pub settings: Settings,
     pub policy: Policy,
 }
@@ -34,7 +35,13 @@ pub struct Inspector {
 impl Inspector {
     pub async fn snapshot(&self) -> Result<Snapshot, ClusterError> {
         let _spinner = Progress::with_message("Reading the cluster…".into());
-        cluster::read(&self.client).await
+        cluster::read(&self.client).await.map_err(|error| match error {
+            // The kubeconfig's current context is often not the one that its owner has in mind.
+            ClusterError::Unreachable(cause) => {
+                ClusterError::Unreachable(format!("{}: {cause}", self.server))
+            }
+            other => other,
+        })
     }
 
     pub async fn report(

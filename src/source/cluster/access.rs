@@ -50,6 +50,8 @@ impl From<kube::core::Status> for ClusterError {
 
 pub struct Connection {
     pub client: Client,
+    /// The API server's host and port.
+    pub server: String,
     /// We run in a pod, where pod addresses can be dialled.
     pub inside: bool,
 }
@@ -80,8 +82,10 @@ pub async fn connect(
     // A 503 from pods/proxy is a result, and a review must not be sent fifteen times.
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_DEADLINE);
+    let url = &config.cluster_url;
+    let server = format!("{}:{}", url.host().unwrap_or_default(), url.port_u16().unwrap_or(443));
     let client = Client::try_from(config).map_err(|error| unconfigured(&error))?;
-    Ok(Connection { client, inside })
+    Ok(Connection { client, server, inside })
 }
 
 pub async fn within<T>(
