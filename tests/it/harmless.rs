@@ -30,7 +30,7 @@ fn reviews_are_dry_runs_and_go_only_where_they_are_safe() {
         let on_update = install(intercepting("on-update", rules("UPDATE", "apps", "deployments")));
         let on_all = install(intercepting("on-all", rules("*", "*", "*")));
         let spare = install(Hook::new("spare").pods([Pod::default(), Pod::default().not_ready()]));
-        let hangs = install(Hook::new("hangs").answer(|_| Reply::Hang).timeout(4));
+
         let elsewhere = Server::start((pod_address(), 80), Transport::Plain);
         let location = format!("http://{}/", elsewhere.address);
         let _redirects = install(
@@ -49,7 +49,13 @@ fn reviews_are_dry_runs_and_go_only_where_they_are_safe() {
         }
         assert_eq!(elsewhere.connections(), 0);
         assert_eq!(spare.replicas[1].server.connections(), 0);
-        assert_eq!(reviews(&hangs).len(), ROUTES.len(), "a probe that timed out was repeated");
+
+        let hangs = install(Hook::new("hangs").answer(|_| Reply::Hang).timeout(4));
+        cluster
+            .admitwatch(&["check", "--strict", "--via", "direct", "hangs"])
+            .run()
+            .expect_status(1);
+        assert_eq!(reviews(&hangs).len(), 1, "a probe that timed out was repeated");
 
         for (hook, operation, kind) in [
             (&on_pods, "CREATE", "Pod"),

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    Cluster, Process, Program, Verdict, free_address, http::Client, http::Response, wait_until,
-    webhook,
+    Cluster, Process, Program, Verdict, free_address, http::Client, http::Response, wait_for,
+    wait_until, webhook,
 };
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_admitwatch");
@@ -12,6 +12,19 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_admitwatch");
 /// admitwatch with no cluster.
 pub fn admitwatch(args: &[&str]) -> Program {
     Program::new(BINARY, args)
+}
+
+/// The report of a `check`, whose exit status must follow its gate.
+///
+/// On an overloaded machine admitwatch withholds its verdict, and says so. Then it runs again.
+#[track_caller]
+pub fn report_of(check: impl Fn() -> Program) -> Value {
+    let run = wait_for("admitwatch has had enough CPU", || {
+        Some(check().args(["-o", "json"]).run()).filter(|run| !run.stdout.contains("lack of CPU"))
+    });
+    let report = run.json();
+    run.expect_status(i32::from(report["gate"] == "closed"));
+    report
 }
 
 impl Cluster {
@@ -23,10 +36,7 @@ impl Cluster {
     /// The report of `check -o json`, whether its gate is open or closed.
     #[track_caller]
     pub fn check(&self, args: &[&str]) -> Value {
-        let run = self.admitwatch(&["check", "-o", "json"]).args(args).run();
-        let report = run.json();
-        run.expect_status(i32::from(report["gate"] == "closed"));
-        report
+        report_of(|| self.admitwatch(&["check"]).args(args))
     }
 
     /// Starts `serve`, and waits for its first report.

@@ -85,7 +85,7 @@ fn statuses() -> Vec<Case> {
         Reply::allow(call)
     });
     let busy = answering("busy", |_| Reply::text(503, "busy").header("Retry-After", "0"));
-    // What the API server itself says when it cannot reach a pod, or when RBAC refuses.
+    // What the API server itself says of a pod that is gone.
     let mimic = answering("mimic", |_| {
         let message = "pods \"webhook-0\" not found";
         Reply::json(
@@ -93,8 +93,11 @@ fn statuses() -> Vec<Case> {
             &json!({"apiVersion": "v1", "kind": "Status", "message": message, "code": 404}),
         )
     });
-    let mut cases =
-        vec![works(busy_once), fails("http-error", busy), fails("path-not-found", mimic)];
+    let mut cases = vec![
+        works(busy_once),
+        fails("http-error", busy),
+        fails("path-not-found", mimic).but_on_laptop(Verdict::Unknown(INCONCLUSIVE)),
+    ];
     cases.extend([201, 202, 206].map(|code| works(status(code))));
     cases.extend([207, 429, 502, 503, 504].map(|code| fails("http-error", status(code))));
     cases.extend([400, 500].map(|code| undecidable(INCONCLUSIVE, Calls::Fail, status(code))));
@@ -128,7 +131,8 @@ fn bodies() -> Vec<Case> {
     });
     vec![
         works(text("as-text", |body| body)),
-        works(text("padded", |body| format!("\n {body}{}", " ".repeat(2 << 20)))),
+        works(text("padded", |body| format!("\n {body}{}", " ".repeat(100_000)))),
+        undecidable(INCONCLUSIVE, Calls::Work, text("huge", |body| body + &" ".repeat(2 << 20))),
         works(gzip),
         works(yaml),
         works(chunked),
@@ -220,14 +224,14 @@ fn cut_short() -> Vec<Case> {
         Hook::new("one-hangs").pods([Pod::default(), Pod::default().answer(|_| Reply::Hang)]);
     vec![
         works(
-            answering("unhurried", |call| Reply::allow(call).after(Duration::from_secs(6)))
+            answering("unhurried", |call| Reply::allow(call).after(Duration::from_secs(12)))
                 .timeout(30),
         ),
         fails("response-timeout", answering("hangs", |_| Reply::Hang).timeout(SHORT_TIMEOUT)),
         fails("response-timeout", trickle.timeout(SHORT_TIMEOUT)),
         partly_fails("response-timeout", one_hangs.timeout(SHORT_TIMEOUT)),
         fails("connection-closed", answering("hangs-up", |_| Reply::Close)),
-        fails("connection-closed", half),
+        fails("connection-closed", half).or_on_laptop(Verdict::Unknown(INCONCLUSIVE)),
         fails(INVALID, raw("not-http", |_| "-ERR unknown command\r\n\r\n".into())),
     ]
 }

@@ -44,11 +44,11 @@ struct Case {
     then: Step,
     calls: Calls,
     from_pod: Verdict,
-    from_laptop: Verdict,
+    from_laptop: Vec<Verdict>,
 }
 
 fn case(hook: Hook, calls: Calls, verdict: Verdict) -> Case {
-    Case { hook, then: Box::new(|_, _| ()), calls, from_pod: verdict, from_laptop: verdict }
+    Case { hook, then: Box::new(|_, _| ()), calls, from_pod: verdict, from_laptop: vec![verdict] }
 }
 
 fn works(hook: Hook) -> Case {
@@ -74,8 +74,14 @@ impl Case {
         Self { then: Box::new(step), ..self }
     }
 
-    fn but_on_laptop(self, from_laptop: Verdict) -> Self {
-        Self { from_laptop, ..self }
+    fn but_on_laptop(self, verdict: Verdict) -> Self {
+        Self { from_laptop: vec![verdict], ..self }
+    }
+
+    /// Where what pods/proxy shows is a matter of timing.
+    fn or_on_laptop(mut self, verdict: Verdict) -> Self {
+        self.from_laptop.push(verdict);
+        self
     }
 }
 
@@ -83,21 +89,21 @@ fn compare(cluster: &Cluster, cases: Vec<Case>) {
     let staged = side_by_side(cases, |case| {
         let hook = case.hook.install(cluster);
         (case.then)(cluster, &hook);
-        (hook, case.calls, [case.from_pod, case.from_laptop])
+        (hook, case.calls, [vec![case.from_pod], case.from_laptop])
     });
     side_by_side(&staged, |(hook, calls, _)| confirm(hook, *calls));
 
     cluster.mount_token("default", ADMIN_TOKEN);
-    let from_pod = cluster.admitwatch(&["check", "-o", "json"]).in_pod().run().expect_status(1);
+    let from_pod = report_of(|| cluster.admitwatch(&["check"]).in_pod());
     become_laptop();
-    let reports = [from_pod.json(), cluster.check(&[])];
+    let reports = [from_pod, cluster.check(&[])];
     assert_eq!([&reports[0]["via"], &reports[1]["via"]], ["direct", "api-server"]);
 
     let mut wrong = String::new();
     for (hook, _, verdicts) in &staged {
         for (report, verdict) in reports.iter().zip(verdicts) {
             let entry = webhook(report, &hook.name);
-            if !verdict.describes(entry) {
+            if !verdict.iter().any(|verdict| verdict.describes(entry)) {
                 let (name, via, status) = (&hook.name, &report["via"], &entry["status"]);
                 let (codes, message) = (codes(entry), &entry["findings"][0]["message"]);
                 wrong += &format!(

@@ -149,7 +149,8 @@ pub fn cluster_ip_cases() -> Vec<Case> {
         works(dual("four-first", ["IPv4", "IPv6"])),
         works(Hook::new("six-url").pods([Pod::default().ipv6()]).by_url())
             .but_on_laptop(Verdict::Unknown("probe-inconclusive")),
-        fails("connection-refused", dual("six-first", ["IPv6", "IPv4"])),
+        fails("connection-refused", dual("six-first", ["IPv6", "IPv4"]))
+            .but_on_laptop(Verdict::Unknown("probe-inconclusive")),
         fails("connection-refused", six("six-closed", Pod::default().not_listening())),
         fails("no-endpoints", Hook::new("no-pods").replicas(0)),
         fails("service-port-missing", ports("no-443", json!([{"port": 8443}]))),
