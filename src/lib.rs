@@ -22,6 +22,10 @@ mod assess;
 mod proxy;
 
 mod inspect;
+
+mod explain;
+mod preflight;
+
 mod output;
 
 mod demo;

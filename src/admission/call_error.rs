@@ -25,6 +25,12 @@ pub fn refusal(message: &str) -> Option<Refusal> {
     Some(Refusal { webhook: name.to_owned(), cause })
 }
 
+/// Whether the reason after `is forbidden: ` comes from authorization, and not from admission.
+pub fn is_authorization(reason: &str) -> bool {
+    let openings = ["User ", "user ", "attempt to grant extra", "cannot set blockOwnerDeletion"];
+    openings.iter().any(|opening| reason.starts_with(opening))
+}
+
 /// The code for what follows `failed calling webhook "NAME": `, or for a bare dial or TLS error.
 pub fn classify(cause: &str) -> Option<Code> {
     let Call { url, error } = Call::parse(cause);
@@ -102,6 +108,8 @@ const OPENINGS: &[(&str, Code)] = {
         ("proxy error from", TunnelUnavailable),
         ("dialing proxy", TunnelUnavailable),
         ("dial unix", TunnelUnavailable),
+        ("read unix", TunnelUnavailable),
+        ("write unix", TunnelUnavailable),
         ("dial timeout, backstop", TunnelUnavailable),
         ("dial timeout, context", CallTimeout),
         ("tunnel closed", TunnelUnavailable),
@@ -139,6 +147,7 @@ const OPENINGS: &[(&str, Code)] = {
         ("the server has asked for the client to provide credentials", ClientCertRequired),
         ("the server ", HttpError),
         ("an error on the server", HttpError),
+        ("admitwatch", HttpError),
         ("stopped after 10 redirects", HttpError),
         // The body, with and without the wrapper that Kubernetes 1.22 added.
         ("received invalid webhook response", ResponseInvalid),

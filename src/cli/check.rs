@@ -1,16 +1,16 @@
 //! `admitwatch check`
 
-use std::{process::ExitCode, time::Duration};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::bail;
 use tokio::time::Instant;
 
 use super::{Output, cluster::ClusterArgs, print};
 use crate::{
-    inspect::{Inspector, Progress, RestartGuard},
+    inspect::{self, Inspector, Progress, RestartGuard},
     model::{Gate, Report, Snapshot, Webhook, duration, text},
     output::terminal,
-    source::cluster::ClusterError,
+    source::{cluster::ClusterError, files},
 };
 
 const BETWEEN_PASSES: Duration = Duration::from_secs(2);
@@ -23,6 +23,12 @@ pub struct Args {
     /// Check only these webhooks or configurations
     #[arg(value_name = "NAME")]
     names: Vec<String>,
+    /// Check manifests, with no cluster: a file, a folder, or - for standard input; may be repeated
+    #[arg(short, long = "filename", value_name = "PATH", conflicts_with = "wait")]
+    files: Vec<PathBuf>,
+    /// With -f: the namespace of objects that name none
+    #[arg(short, long, default_value = "default", requires = "files")]
+    namespace: String,
     /// Close the gate for fail-open webhooks, unknown statuses and warnings too
     #[arg(long)]
     strict: bool,
@@ -40,7 +46,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let report = args.until_open(&args.cluster.inspector().await?).await?;
+    let report = match args.files.is_empty() {
+        true => args.until_open(&args.cluster.inspector().await?).await?,
+        false => args.of_files()?,
+    };
     print(&match args.output {
         Output::Text => terminal::report(&report, args.verbose),
         Output::Json => serde_json::to_string_pretty(&report)? + "\n",
@@ -49,6 +58,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 impl Args {
+    fn of_files(&self) -> anyhow::Result<Report> {
+        let snapshot = files::snapshot(&self.files, &self.namespace)?;
+        self.require_names(&snapshot)?;
+        Ok(inspect::offline(&snapshot, |webhook| self.wants(webhook), self.strict))
+    }
+
     async fn until_open(&self, inspector: &Inspector) -> anyhow::Result<Report> {
         let deadline = Instant::now() + self.wait.unwrap_or_default();
         let mut guard = RestartGuard::default();

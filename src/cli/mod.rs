@@ -3,7 +3,9 @@
 mod check;
 mod cluster;
 mod demo;
+mod explain;
 mod logging;
+mod preflight;
 mod proxy;
 mod serve;
 
@@ -27,6 +29,10 @@ enum Command {
     Check(Box<check::Args>),
     /// Check continuously, and serve metrics, a gate for pipelines, the report and a page
     Serve(Box<serve::Args>),
+    /// Foresee whether applying manifests would succeed now, without changing anything
+    Preflight(Box<preflight::Args>),
+    /// Name the cause of a pasted error, or document a code
+    Explain(Box<explain::Args>),
     /// Run beside one webhook server, and turn its hangs into quick, named failures
     Proxy(Box<proxy::Args>),
     /// Diagnose sound and broken webhooks on loopback; needs no cluster
@@ -68,6 +74,8 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Check(args) => check::run(*args).await,
         Command::Serve(args) => serve::run(*args).await,
+        Command::Preflight(args) => preflight::run(*args).await,
+        Command::Explain(args) => explain::run(*args).await,
         Command::Proxy(args) => proxy::run(*args).await,
         Command::Demo(args) => demo::run(*args).await,
         Command::Completions { shell } => {

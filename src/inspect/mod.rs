@@ -105,7 +105,7 @@ async fn probe_all(prober: &Prober, plans: &[Plan]) -> Vec<Vec<Outcome>> {
     let each_webhook = plans.iter().map(|plan| {
         join_all(plan.targets.iter().map(async |target| {
             let outcome = prober.probe(target, false).await;
-            progress.0.inc(1);
+            progress.step();
             outcome
         }))
     });
@@ -157,6 +157,10 @@ impl Progress {
             bar.enable_steady_tick(Duration::from_millis(120));
         }
         Self(bar)
+    }
+
+    pub fn step(&self) {
+        self.0.inc(1);
     }
 }
 

@@ -8,14 +8,14 @@ use crate::model::{
     Finding, Gate, Link, LinkState, Origin, Report, Severity, Status, WayOut, WebhookReport, text,
 };
 
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
-const RED: Style = AnsiColor::Red.on_default().bold();
-const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
-const GREEN: Style = AnsiColor::Green.on_default();
+pub(super) const BOLD: Style = Style::new().bold();
+pub(super) const DIM: Style = Style::new().dimmed();
+pub(super) const RED: Style = AnsiColor::Red.on_default().bold();
+pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
+pub(super) const GREEN: Style = AnsiColor::Green.on_default();
 const COMMAND: Style = AnsiColor::Cyan.on_default();
 /// More quiet webhooks than this are counted and not listed.
-const QUIET_LISTED: usize = 20;
+pub(super) const QUIET_LISTED: usize = 20;
 /// The width of the column of labels.
 const LABEL: usize = 9;
 
@@ -41,8 +41,11 @@ pub fn report(report: &Report, verbose: bool) -> String {
             text::count(quiet.len(), "webhook")
         );
     }
-    out.extend(report.notes.iter().map(|note| format!("{DIM}note: {}{DIM:#}\n", line(note))));
-    out + &summary(report)
+    out + &notes(&report.notes) + &summary(report)
+}
+
+pub(super) fn notes(notes: &[String]) -> String {
+    notes.iter().map(|note| format!("{DIM}note: {}{DIM:#}\n", line(note))).collect()
 }
 
 /// A finding with its evidence, fix and way out, as indented lines.
@@ -50,7 +53,7 @@ pub fn finding(finding: &Finding) -> String {
     statement(finding) + &remedies(&[finding])
 }
 
-fn line(words: &str) -> String {
+pub(super) fn line(words: &str) -> String {
     text::excerpt(words, usize::MAX)
 }
 

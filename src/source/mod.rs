@@ -1,4 +1,5 @@
 //! Where snapshots come from.
 
 pub mod cluster;
+pub mod files;
 pub mod reduce;

@@ -1,0 +1,91 @@
+//! `admitwatch explain`
+
+use std::{
+    io::{self, IsTerminal, Read, Write},
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+
+use super::{Output, cluster::ClusterArgs, print};
+use crate::{
+    explain::{self, Cause, Explanation, Reader},
+    model::{Code, text},
+    output,
+};
+
+const MAX_PASTE_BYTES: u64 = 16 << 20;
+/// The text has already given an answer, which a cluster that is slow to read must not hold up.
+const READ_DEADLINE: Duration = Duration::from_secs(15);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit status: 0 if a cause was named, 1 if nothing was recognised, 2 for bad input."
+)]
+pub struct Args {
+    /// The error as it was printed, or a code [default: standard input]
+    text: Vec<String>,
+    /// Read the text alone, and do not look at the cluster
+    #[arg(long)]
+    offline: bool,
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value = "text")]
+    output: Output,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let pasted = match args.text.join(" ") {
+        text if args.text.is_empty() || text == "-" => standard_input()?,
+        text => text,
+    };
+    let explanation = match Code::from_name(pasted.trim()) {
+        Some(code) => Explanation::new(vec![Cause::documenting(code)]),
+        None => diagnose(&pasted, &args).await?,
+    };
+    print(&match args.output {
+        Output::Text => output::explanation::text(&explanation),
+        Output::Json => serde_json::to_string_pretty(&explanation)? + "\n",
+    })?;
+    Ok(if explanation.causes.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+async fn diagnose(pasted: &str, args: &Args) -> anyhow::Result<Explanation> {
+    let mut explanation = Reader::new()?.read(pasted);
+    if !args.offline
+        && explain::concerns_webhooks(&explanation)
+        && let Err(error) = consult(&args.cluster, &mut explanation).await
+    {
+        let reason = text::excerpt(&format!("{error:#}"), 400);
+        explanation.notes.push(format!("The cluster was not checked: {reason}"));
+    }
+    Ok(explanation)
+}
+
+async fn consult(cluster: &ClusterArgs, explanation: &mut Explanation) -> anyhow::Result<()> {
+    let read = tokio::time::timeout(READ_DEADLINE, async {
+        let inspector = cluster.inspector().await?;
+        anyhow::Ok((inspector.snapshot().await?, inspector))
+    });
+    let late = || format!("it could not be read within {}", text::duration(READ_DEADLINE));
+    let (snapshot, inspector) = read.await.ok().with_context(late)??;
+    explain::consult(&inspector, &snapshot, explanation).await;
+    Ok(())
+}
+
+fn standard_input() -> anyhow::Result<String> {
+    if io::stdin().is_terminal() {
+        writeln!(io::stderr(), "Paste the error, then press Ctrl-D on a line of its own.")?;
+    }
+    let mut bytes = Vec::new();
+    let read = io::stdin().take(MAX_PASTE_BYTES + 1).read_to_end(&mut bytes);
+    let read = read.context("cannot read standard input")?;
+    ensure!(
+        read as u64 <= MAX_PASTE_BYTES,
+        "the text is larger than {} MiB",
+        MAX_PASTE_BYTES >> 20
+    );
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}

@@ -1,0 +1,62 @@
+//! `admitwatch preflight`
+
+use std::{path::PathBuf, process::ExitCode};
+
+use super::{Output, cluster::ClusterArgs, print};
+use crate::{
+    model::Gate,
+    output,
+    preflight::{self, Release},
+    source::files,
+};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit status: 0 if nothing is blocked, 1 if something is, 2 if nothing could be checked."
+)]
+pub struct Args {
+    /// Manifests: a file, a folder, or - for standard input
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
+    files: Vec<PathBuf>,
+    /// The namespace of objects that name none [default: the context's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The Helm release's name, to check the write of its release Secret too
+    #[arg(long, value_name = "NAME")]
+    release: Option<String>,
+    /// The namespace may be missing, since Helm will be told to create it
+    #[arg(long)]
+    create_namespace: bool,
+    /// Also fail for warnings, and for whatever could not be tried
+    #[arg(long)]
+    strict: bool,
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value = "text")]
+    output: Output,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut manifests = Vec::new();
+    files::read(&args.files, |manifest| {
+        manifests.push(manifest);
+        Ok(())
+    })?;
+    let inspector = args.cluster.inspector().await?;
+    let release = Release {
+        manifests,
+        namespace: args.namespace.unwrap_or_else(|| inspector.client.default_namespace().into()),
+        name: args.release,
+        creates_namespace: args.create_namespace,
+    };
+
+    let cluster = inspector.snapshot().await?;
+    let forecast = preflight::foresee(&inspector, cluster, release, args.strict).await?;
+
+    print(&match args.output {
+        Output::Text => output::forecast::text(&forecast),
+        Output::Json => serde_json::to_string_pretty(&forecast)? + "\n",
+    })?;
+    Ok(if forecast.gate == Gate::Open { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,78 @@
+//! What `explain` answers. Its JSON form is a released interface.
+
+use serde::{Serialize, Serializer};
+
+use crate::model::{Code, Finding, ObjectRef, SCHEMA_VERSION};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub schema_version: u32,
+    /// Likeliest first.
+    pub causes: Vec<Cause>,
+    /// What the cluster showed, or why it was not asked.
+    pub notes: Vec<String>,
+}
+
+impl Explanation {
+    pub fn new(causes: Vec<Cause>) -> Self {
+        Self { schema_version: SCHEMA_VERSION, causes, notes: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Cause {
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub webhook: Option<String>,
+    #[serde(serialize_with = "namespace_and_name")]
+    pub service: Option<ObjectRef>,
+    pub basis: Basis,
+    /// The group and kind whose conversion failed.
+    #[serde(skip)]
+    pub converts: Option<(String, String)>,
+}
+
+/// Ordered strongest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    /// A check of the cluster has just shown it.
+    Cluster,
+    /// The text says so.
+    Text,
+    /// The text is ambiguous, and this is one of the things that it can mean.
+    Possible,
+}
+
+impl Cause {
+    pub fn new(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        let finding = Finding::new(code, message, fix);
+        Self { finding, webhook: None, service: None, basis: Basis::Text, converts: None }
+    }
+
+    /// What the catalogue says of a code.
+    pub fn documenting(code: Code) -> Self {
+        Self::new(code, format!("{}. {}", code.title(), code.meaning()), code.advice())
+    }
+
+    pub fn code(&self) -> Code {
+        self.finding.code
+    }
+
+    pub fn of_webhook(self, webhook: Option<String>) -> Self {
+        Self { webhook, ..self }
+    }
+
+    /// Another thing that the same text can mean.
+    pub fn or_possibly(&self, code: Code, message: &str) -> Self {
+        Self { finding: Finding::generic(code, message), basis: Basis::Possible, ..self.clone() }
+    }
+}
+
+fn namespace_and_name<S: Serializer>(
+    service: &Option<ObjectRef>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    service.as_ref().map(ObjectRef::to_string).serialize(to)
+}

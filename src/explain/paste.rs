@@ -1,0 +1,91 @@
+//! Undoes what tools and terminals do to an error: colour, frames, escapes and folded lines.
+
+use std::borrow::Cow;
+
+use regex::{Captures, Regex};
+
+/// Pasted text on one line, with single spaces.
+pub struct Paste {
+    pub text: String,
+    /// The offsets, in order, at which a line of the original starts a new error.
+    starts: Vec<usize>,
+}
+
+impl Paste {
+    /// Where the error that is under way at `offset` ends, going by lines alone.
+    pub fn end_of_error(&self, offset: usize) -> usize {
+        let next = self.starts.partition_point(|start| *start <= offset);
+        self.starts.get(next).copied().unwrap_or(self.text.len())
+    }
+}
+
+pub struct Unwrapper {
+    escape: Regex,
+    frame: Regex,
+    new_error: Regex,
+}
+
+impl Unwrapper {
+    pub fn new() -> Result<Self, regex::Error> {
+        Ok(Self {
+            escape: Regex::new(concat!(
+                r"(?:\x1b|\\+(?:u001[bB]|x1b|033|e))\[[0-9;]*[A-Za-z]",
+                r#"|\\+\r?\n[ \t]*|\\+(?:["'/nrt ]|u[0-9a-fA-F]{4})"#,
+                r"|&(?:quot|#34|#x22|#39|#x27|amp);|''|[“”‘’]",
+            ))?,
+            frame: Regex::new(r"^(?:\s*[│╷╵┃|>] ?)+|\s*[│┃]$")?,
+            new_error: Regex::new(concat!(
+                r"^(?:[A-Z{]|\[?[0-9]{2,4}[-/:][0-9]|(?:\S+ +){0,2} *Warning  |\s*(?:\* |Warning |[Mm]essage:|Error[: ])",
+                r"|error:|error when |[a-z]+=|admission webhook|conversion webhook|failed |",
+                r"one or more |rpc error)",
+            ))?,
+        })
+    }
+
+    /// The ways to read `pasted`, the likelier first. A line may have been folded at a space, or by
+    /// a terminal in the middle of a word.
+    pub fn readings(&self, pasted: &str) -> Vec<Paste> {
+        let widths: Vec<usize> = pasted.lines().map(|line| line.chars().count()).collect();
+        let width = widths.iter().copied().max().unwrap_or_default();
+        let mut readings = vec![self.flatten(pasted)];
+        if widths.len() > 1 && width <= 400 {
+            let lines = pasted.lines().zip(&widths);
+            let glued = lines.flat_map(|(line, n)| [line, if *n == width { "" } else { "\n" }]);
+            readings.push(self.flatten(&glued.collect::<String>()));
+            let full = widths.iter().filter(|n| **n == width).count();
+            if full > 1 && full * 2 > widths.len() {
+                readings.reverse();
+            }
+        }
+        readings
+    }
+
+    fn flatten(&self, pasted: &str) -> Paste {
+        let plain = self.escape.replace_all(pasted, |found: &Captures| unescape(&found[0]));
+        let mut paste = Paste { text: String::with_capacity(plain.len()), starts: Vec::new() };
+        for line in plain.lines() {
+            let line = self.frame.replace_all(line, "");
+            if self.new_error.is_match(&line) && !paste.text.ends_with(": ") {
+                paste.starts.push(paste.text.len());
+            }
+            paste.text.extend(line.split_whitespace().flat_map(|word| [word, " "]));
+        }
+        paste
+    }
+}
+
+/// Any number of backslashes counts as one, since logs get escaped once more by each tool.
+fn unescape(escape: &str) -> Cow<'static, str> {
+    match escape.trim_start_matches('\\') {
+        "\"" | "&quot;" | "&#34;" | "&#x22;" | "“" | "”" => "\"".into(),
+        "'" | "''" | "&#39;" | "&#x27;" | "‘" | "’" => "'".into(),
+        "&amp;" => "&".into(),
+        "/" => "/".into(),
+        "n" => "\n".into(),
+        "t" | " " => " ".into(),
+        other => other
+            .strip_prefix('u')
+            .and_then(|digits| char::from_u32(u32::from_str_radix(digits, 16).ok()?))
+            .map_or("".into(), |character| character.to_string().into()),
+    }
+}

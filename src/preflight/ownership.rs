@@ -1,0 +1,133 @@
+//! Who applied an object last, and which of its fields that tool will remove.
+
+use serde_json::Value;
+
+use super::target::text_at;
+
+/// The field managers of each deploying tool. It applies server-side under the first.
+const TOOLS: [&[&str]; 5] = [
+    &["helm"],
+    &["helm-controller"],
+    &["kustomize-controller"],
+    &["argocd-controller", "argocd-application-controller"],
+    KUBECTL,
+];
+const KUBECTL: &[&str] = &["kubectl", "kubectl-client-side-apply"];
+
+/// The tool that will apply the release, as one object's managedFields show it.
+pub struct Applier<'a> {
+    managers: &'static [&'static str],
+    entries: Vec<&'a Value>,
+}
+
+impl<'a> Applier<'a> {
+    pub fn of(live: &'a Value, is_helm: bool) -> Self {
+        let all = live.pointer("/metadata/managedFields").and_then(Value::as_array);
+        let by = |managers: &'static [&'static str]| {
+            let entries = all.into_iter().flatten().filter(|entry| {
+                managers.contains(&text_at(entry, "/manager")) && entry.get("subresource").is_none()
+            });
+            Self { managers, entries: entries.collect() }
+        };
+        let mut tools = TOOLS.into_iter().map(by);
+        tools.find(|tool| is_helm || !tool.entries.is_empty()).unwrap_or_else(|| by(KUBECTL))
+    }
+
+    pub fn manager(&self) -> &'static str {
+        self.managers.first().copied().unwrap_or_default()
+    }
+
+    /// A tool takes over the fields of its own client-side writes, so those are no conflict.
+    pub fn owns(&self, manager: &str) -> bool {
+        self.managers.contains(&manager)
+    }
+
+    /// Whether it applies server-side, so that a dry run of that is exactly what it will do.
+    pub fn applies_server_side(&self) -> bool {
+        !self.entries.is_empty() && self.client_side_fields().next().is_none()
+    }
+
+    fn client_side_fields(&self) -> impl Iterator<Item = &'a Value> {
+        let updates = self.entries.iter().filter(|entry| text_at(entry, "/operation") == "Update");
+        updates.filter_map(|entry| entry.get("fieldsV1"))
+    }
+
+    /// `applied` without the fields that the tool once set client-side and `manifest` now lacks.
+    /// Its three-way patch removes them, where a server-side apply would keep them.
+    pub fn after_removals(&self, applied: &Value, manifest: &Value) -> Option<Value> {
+        let mut pruned = applied.clone();
+        for owned in self.client_side_fields() {
+            // Nothing in the metadata is immutable.
+            for (key, owned) in children(owned).filter(|(key, _)| *key != "f:metadata") {
+                prune_child(&mut pruned, Some(manifest), key, owned);
+            }
+        }
+        (pruned != *applied).then_some(pruned)
+    }
+}
+
+fn children(owned: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    owned.as_object().into_iter().flatten().filter(|(key, _)| *key != ".")
+}
+
+/// `key` is `f:NAME` for a field, or `k:{FIELDS}` for a list's entry.
+fn prune_child(parent: &mut Value, wanted: Option<&Value>, key: &str, owned: &Value) {
+    // Where only parts of a child are owned, only those go.
+    let wholly = owned.get(".").is_some() || children(owned).next().is_none();
+    let prune = |child: &mut Value, wanted| {
+        children(owned).for_each(|(key, owned)| prune_child(child, wanted, key, owned));
+    };
+    match (key.split_once(':'), parent) {
+        (Some(("f", name)), Value::Object(map)) => {
+            let wanted =
+                wanted.and_then(|wanted| wanted.get(name)).filter(|value| !value.is_null());
+            if wanted.is_none() && wholly {
+                map.remove(name);
+            } else if let Some(child) = map.get_mut(name) {
+                prune(child, wanted);
+            }
+        }
+        (Some(("k", fields)), Value::Array(items)) => {
+            let Ok(Value::Object(fields)) = serde_json::from_str(fields) else { return };
+            // A manifest may leave out a part of the key that has a default, such as a port's protocol.
+            let is_it =
+                |item: &Value| fields.iter().all(|(k, v)| item.get(k).is_none_or(|own| own == v));
+            match wanted
+                .and_then(Value::as_array)
+                .and_then(|all| all.iter().find(|item| is_it(item)))
+            {
+                None => items.retain(|item| !is_it(item)),
+                wanted => {
+                    items.iter_mut().filter(|item| is_it(item)).for_each(|i| prune(i, wanted))
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_the_tools_own_fields_are_removed() {
+        let ports = json!({r#"k:{"port":80,"protocol":"TCP"}"#: {".": {}}, r#"k:{"port":81,"protocol":"TCP"}"#: {".": {}}});
+        let owned = json!({"f:spec": {"f:gone": {}, "f:kept": {}, "f:ports": ports}});
+        let live = json!({"metadata": {"managedFields": [
+            {"manager": "helm", "operation": "Update", "fieldsV1": owned},
+            {"manager": "binder", "operation": "Update", "fieldsV1": {"f:spec": {"f:bound": {}}}},
+        ]}});
+        let port = |port: u16| json!({"port": port, "protocol": "TCP"});
+        let applied =
+            json!({"spec": {"gone": 1, "kept": 1, "bound": 1, "ports": [port(80), port(81)]}});
+        let manifest = json!({"spec": {"kept": 1, "ports": [{"port": 81}]}});
+
+        let applier = Applier::of(&live, false);
+        assert!(applier.manager() == "helm" && !applier.applies_server_side());
+        let left = json!({"spec": {"kept": 1, "bound": 1, "ports": [port(81)]}});
+        assert_eq!(applier.after_removals(&applied, &manifest), Some(left));
+    }
+}

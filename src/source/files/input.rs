@@ -1,0 +1,85 @@
+//! Files, folders and standard input, as text.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use super::InputError;
+
+const MAX_INPUT_BYTES: u64 = 128 << 20;
+
+pub struct Input {
+    path: PathBuf,
+    /// It was found in a folder, where other YAML than manifests may lie.
+    pub found: bool,
+}
+
+/// What is left of the limit on all input together.
+pub struct Allowance(u64);
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self(MAX_INPUT_BYTES)
+    }
+}
+
+/// The files that `paths` stand for, in order.
+pub fn expand(paths: &[PathBuf]) -> Result<Vec<Input>, InputError> {
+    let mut inputs = Vec::new();
+    for path in paths {
+        if path.is_dir() {
+            walk(path, &mut inputs)?;
+        } else {
+            inputs.push(Input { path: path.clone(), found: false });
+        }
+    }
+    Ok(inputs)
+}
+
+fn walk(folder: &Path, inputs: &mut Vec<Input>) -> Result<(), InputError> {
+    let file = folder.display().to_string();
+    if folder.join("Chart.yaml").is_file() {
+        return Err(InputError::Chart(file));
+    }
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let mut entries = entries.map_err(|source| InputError::Unreadable { file, source })?;
+    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in entries {
+        let path = entry.path();
+        let extension = path.extension().unwrap_or_default();
+        // `file_type` does not follow links, so a link to a parent folder makes no loop.
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            walk(&path, inputs)?;
+        } else if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+        {
+            inputs.push(Input { path, found: true });
+        }
+    }
+    Ok(())
+}
+
+impl Input {
+    pub fn is_stdin(&self) -> bool {
+        self.path.as_os_str() == "-"
+    }
+
+    pub fn name(&self) -> String {
+        if self.is_stdin() { "<stdin>".into() } else { self.path.display().to_string() }
+    }
+
+    pub fn bytes(&self, allowance: &mut Allowance) -> Result<Vec<u8>, InputError> {
+        let unreadable = |source| InputError::Unreadable { file: self.name(), source };
+        let source: Box<dyn Read> = match self.is_stdin() {
+            true => Box::new(io::stdin()),
+            false => Box::new(File::open(&self.path).map_err(unreadable)?),
+        };
+        let mut bytes = Vec::new();
+        let read = source.take(allowance.0 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+        let too_large = || InputError::TooLarge { file: self.name(), mib: MAX_INPUT_BYTES >> 20 };
+        allowance.0 = allowance.0.checked_sub(read as u64).ok_or_else(too_large)?;
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,134 @@
+//! A snapshot of manifests, for the same checks as a cluster's.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use serde_json::Value;
+
+use super::{InputError, Manifest};
+use crate::{
+    model::{
+        ApiResource, Backing, Location, Namespaces, NetworkPolicy, ObjectRef, Origin, Pod, Service,
+        Snapshot, Webhook,
+    },
+    source::reduce::{Object, ObjectKind, reduce},
+};
+
+/// Reads `paths`, with `namespace` for the objects that name none.
+pub fn snapshot(paths: &[PathBuf], namespace: &str) -> Result<Snapshot, InputError> {
+    let mut collector = Collector::default();
+    super::read(paths, |manifest| collector.add(&manifest, namespace))?;
+    Ok(collector.finish())
+}
+
+/// Of two objects with one kind and name, the later counts, as when they are applied.
+#[derive(Default)]
+pub struct Collector {
+    webhooks: BTreeMap<(ObjectKind, String), Vec<Arc<Webhook>>>,
+    resources: Vec<ApiResource>,
+    namespaces: Namespaces,
+    services: BTreeMap<ObjectRef, Arc<Service>>,
+    /// By namespace, then by kind and name.
+    pods: BTreeMap<String, BTreeMap<(String, String), Arc<Pod>>>,
+    policies: BTreeMap<ObjectRef, Arc<NetworkPolicy>>,
+}
+
+impl Collector {
+    pub fn add(&mut self, manifest: &Manifest, namespace: &str) -> Result<(), String> {
+        let Some(kind) = ObjectKind::of(manifest.api_version(), manifest.kind()) else {
+            return Ok(());
+        };
+        let id = ObjectRef::new(manifest.namespace_or(namespace), manifest.name());
+        let mut object = manifest.object.clone();
+        drop_nulls(&mut object);
+        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.insert("namespace".into(), id.namespace.clone().into());
+        }
+        let reduced = reduce(kind, &object.to_string(), Some(manifest.location.clone()));
+        match reduced.map_err(|error| unfit(manifest, &error))? {
+            Object::Webhooks { webhooks, resources } => {
+                let placed = webhooks.into_iter().map(|webhook| at_own_line(webhook, manifest));
+                self.webhooks.insert((kind, id.name), placed.collect());
+                self.resources.extend(resources);
+            }
+            Object::Namespace(namespace) => self.namespaces.extend([(id.name, namespace)]),
+            Object::Service(service) => self.services.extend([(id, service)]),
+            Object::Pod(pod) => {
+                let pods = self.pods.entry(id.namespace).or_default();
+                pods.insert((manifest.kind().into(), id.name), pod);
+            }
+            Object::Policy(policy) => self.policies.extend(policy.map(|policy| (id, policy))),
+            Object::Slice(_) => {}
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Snapshot {
+        let mut webhooks: Vec<_> = self.webhooks.values().flatten().cloned().collect();
+        webhooks.sort_by_key(|webhook| webhook.id.kind);
+        let mut backings = BTreeMap::new();
+        for id in webhooks.iter().filter_map(|webhook| webhook.service()) {
+            backings.entry(id.clone()).or_insert_with(|| self.backing(id));
+        }
+        Snapshot {
+            origin: Origin::Files,
+            webhooks,
+            backings,
+            namespaces: Some(Arc::new(self.namespaces)),
+            resources: Arc::new(self.resources),
+            ..Snapshot::default()
+        }
+    }
+
+    fn backing(&self, id: &ObjectRef) -> Backing {
+        let Some(service) = self.services.get(id) else {
+            let namesakes = self.services.keys().filter(|other| other.name == id.name);
+            let namesakes = namesakes.map(|other| other.namespace.clone()).collect();
+            return Backing { namesakes, ..Backing::default() };
+        };
+        let nearby =
+            || self.pods.get(&id.namespace).into_iter().flat_map(BTreeMap::values).cloned();
+        let selects = !service.selector.is_empty();
+        let pods: Vec<_> =
+            nearby().filter(|pod| selects && pod.has_labels(&service.selector)).collect();
+        Backing {
+            service: Ok(Some(service.clone())),
+            neighbours: if selects && pods.is_empty() { nearby().collect() } else { Vec::new() },
+            pods: Ok(pods),
+            policies: id.siblings(&self.policies).map(|(_, policy)| policy.clone()).collect(),
+            ..Backing::default()
+        }
+    }
+}
+
+/// Templates leave many keys without a value, which Go reads as absent.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(map) => {
+            map.retain(|_, value| !value.is_null());
+            map.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => {
+            // `apiGroups: [~]`, or a dash with nothing after it, is the core group.
+            let of_text = !items.iter().any(Value::is_object);
+            items.retain(|item| of_text || !item.is_null());
+            items.iter_mut().filter(|item| item.is_null()).for_each(|item| *item = "".into());
+            items.iter_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}
+
+fn at_own_line(mut webhook: Arc<Webhook>, manifest: &Manifest) -> Arc<Webhook> {
+    if let Some(&line) = manifest.webhook_lines.get(webhook.position) {
+        let configuration = Arc::make_mut(&mut Arc::make_mut(&mut webhook).configuration);
+        configuration.location = Some(Location { line, ..manifest.location.clone() });
+    }
+    webhook
+}
+
+fn unfit(manifest: &Manifest, error: &serde_json::Error) -> String {
+    // The position is one in the JSON form, which the user never sees.
+    let reason = error.to_string();
+    let reason = reason.rsplit_once(" at line ").map_or(reason.as_str(), |(reason, _)| reason);
+    format!("{} {}: {reason}", manifest.kind(), manifest.name())
+}

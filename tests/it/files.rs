@@ -1,0 +1,118 @@
+//! `check -f`: manifests, with no cluster.
+
+use std::fs;
+
+use crate::harness::*;
+
+/// The webhook's entry starts on line 30.
+const OPERATOR: &str = "\
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: operator
+  annotations:
+spec:
+  template:
+    metadata:
+      labels: {app: operator}
+    spec:
+      hostNetwork: no
+      containers:
+        - name: operator
+          ports: [{name: https, containerPort: 8443}]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: operator
+spec:
+  selector: {app: operator}
+  ports: [{port: 443, targetPort: https}]
+---
+# Source: operator/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: operator
+webhooks:
+  - name: widgets.example.com
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: operator, namespace: widgets}
+      caBundle: ''
+    rules:
+      - {operations: [CREATE], apiGroups: [example.com], apiVersions: [v1], resources: [widgets]}
+";
+
+fn check(path: &str, input: impl AsRef<[u8]>) -> Run {
+    admitwatch(&["check", "-f", path, "-n", "widgets", "-o", "json", "--strict"]).stdin(input).run()
+}
+
+#[test]
+fn sound_manifests_pass_however_they_were_saved() {
+    let windows = format!("\u{feff}{}", OPERATOR.replace('\n', "\r\n"));
+    let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let pulled = format!("Pulled: example.com/operator:1.0\nDigest: sha256:00\n---\n{OPERATOR}");
+    for input in [OPERATOR.as_bytes(), windows.as_bytes(), &utf16, pulled.as_bytes()] {
+        let report = check("-", input).expect_status(0).json();
+        assert_eq!(webhook(&report, "operator")["status"], "unknown");
+    }
+}
+
+#[test]
+fn a_planted_fault_is_found_with_its_line() {
+    for (sound, broken, code) in [
+        ("port: 443", "port: 8443", "service-port-missing"),
+        ("targetPort: https", "targetPort: web", "target-port-unresolved"),
+        ("selector: {app: operator}", "selector: {app: other}", "no-endpoints"),
+        ("timeoutSeconds: 10", "timeoutSeconds: 31", "timeout-out-of-range"),
+        ("caBundle: ''", "caBundle: bm90IFBFTQ==", "ca-bundle-invalid"),
+        (
+            "[example.com], apiVersions: [v1], resources: [widgets]",
+            "[''], apiVersions: [v1], resources: [pods]",
+            "self-deadlock",
+        ),
+    ] {
+        let report = check("-", OPERATOR.replace(sound, broken)).expect_status(1).json();
+        let found = finding(webhook(&report, "operator"), code);
+        assert_eq!(found["file"], "<stdin>", "{code}");
+        assert!(found["line"] == 30 || found["line"] == 16, "{found}");
+    }
+}
+
+#[test]
+fn a_folder_is_read_in_depth_and_its_other_files_are_passed_over() {
+    let folder = tempfile::tempdir().unwrap();
+    let (root, miswired) = (folder.path(), OPERATOR.replace("port: 443", "port: 8443"));
+    fs::create_dir(root.join("templates")).unwrap();
+    for (index, document) in miswired.split("---\n").enumerate() {
+        fs::write(root.join(format!("templates/{index}.yml")), document).unwrap();
+    }
+    fs::write(root.join("values.yaml"), "replicas: 1").unwrap();
+    fs::write(root.join("README.md"), "{ not YAML").unwrap();
+    std::os::unix::fs::symlink(root, root.join("loop")).unwrap();
+
+    let report = check(root.to_str().unwrap(), "").expect_status(1).json();
+    let found = finding(webhook(&report, "operator"), "service-port-missing");
+    assert!(found["file"].as_str().unwrap().contains("/templates/"), "{found}");
+
+    fs::write(root.join("Chart.yaml"), "name: operator").unwrap();
+    assert!(check(root.to_str().unwrap(), "").expect_status(2).stderr.contains("helm template"));
+}
+
+#[test]
+fn bad_input_gets_one_line_and_status_2() {
+    for (path, input, said) in [
+        ("-", String::new(), "before the pipe"),
+        ("-", "---\n# nothing\n".into(), "before the pipe"),
+        ("-", OPERATOR.replace("  annotations:", " annotations:"), "<stdin>:5: not valid YAML"),
+        ("-", OPERATOR.replace("port: 443", "port: high"), "<stdin>:16: Service operator"),
+        ("absent.yaml", String::new(), "cannot read absent.yaml"),
+        ("/dev/zero", String::new(), "larger than 128 MiB"),
+    ] {
+        let run = check(path, input).expect_status(2);
+        assert!(run.stderr.contains(said) && run.stderr.lines().count() == 1, "{run}");
+    }
+}

@@ -1,0 +1,162 @@
+//! Whatever `preflight` foresees, Helm then really does, and `explain` names it from Helm's output.
+
+use std::fs;
+
+use super::*;
+
+struct Release<'a> {
+    cluster: &'a Cluster,
+    namespace: String,
+    /// False for the client-side patches that Helm 3 always makes.
+    server_side: bool,
+}
+
+impl<'a> Release<'a> {
+    fn install(cluster: &'a Cluster, name: &str, server_side: bool, objects: &[Value]) -> Self {
+        let release = Self { cluster, namespace: name.into(), server_side };
+        cluster.create_namespace(name);
+        release.write_chart(objects);
+        release.apply().expect_status(0);
+        release
+    }
+
+    fn write_chart(&self, objects: &[Value]) {
+        fs::create_dir_all(scratch().join("chart/templates")).unwrap();
+        file("chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
+        // Indented JSON is YAML too, and has none of the braces that start a template's action.
+        let documents: String = objects.iter().map(|object| format!("---\n{object:#}\n")).collect();
+        file("chart/templates/all.yaml", documents);
+    }
+
+    fn helm(&self, args: &[&str]) -> Run {
+        let chart = scratch().join("chart");
+        let release = ["shop", chart.to_str().unwrap(), "-n", &self.namespace];
+        self.cluster.program("helm", args).args(release).run()
+    }
+
+    fn apply(&self) -> Run {
+        self.helm(&["upgrade", "--install", &format!("--server-side={}", self.server_side)])
+    }
+
+    fn foresee(&self, objects: &[Value]) -> Run {
+        self.write_chart(objects);
+        let rendered = self.helm(&["template"]).expect_status(0).stdout;
+        preflight(self.cluster, &rendered, &["-n", &self.namespace, "--release", "shop"])
+    }
+
+    #[track_caller]
+    fn upgrades_to(&self, objects: &[Value]) {
+        let forecast = self.foresee(objects);
+        assert!(results(&forecast).iter().all(|result| result == "ok"), "{forecast}");
+        let upgrade = self.apply().expect_status(0);
+        let output = upgrade.stdout + &upgrade.stderr;
+        self.cluster.admitwatch(&["explain"]).stdin(output).run().expect_status(1);
+    }
+
+    #[track_caller]
+    fn fails_to_upgrade_to(&self, objects: &[Value], code: &str) -> Run {
+        let forecast = self.foresee(objects);
+        let blocked: Vec<_> = results(&forecast).into_iter().filter(|r| r != "ok").collect();
+        assert_eq!(blocked, [format!("blocked {code}")], "{forecast}");
+        self.fails_with(code);
+        forecast
+    }
+
+    #[track_caller]
+    fn fails_with(&self, code: &str) {
+        let error = self.apply().expect_status(1).stderr;
+        for source in ["--offline", "--via=direct"] {
+            let explain = self.cluster.admitwatch(&["explain", "-o", "json", source]);
+            let run = explain.stdin(&error).run().expect_status(0);
+            assert_eq!(run.json()["causes"][0]["code"], code, "{error}{run}");
+        }
+    }
+}
+
+fn with_helm(test: impl FnOnce(&Cluster)) {
+    if require("helm") {
+        with_cluster(test);
+    }
+}
+
+fn service(port: u16) -> Value {
+    object("v1", "Service", "web", json!({"spec": {"ports": [{"port": port}]}}))
+}
+
+#[test]
+fn changes_to_existing_objects_are_foreseen() {
+    with_helm(|cluster| {
+        for (name, server_side) in [("server-side", true), ("client-side", false)] {
+            let labels = json!({"app": "web", "tier": "front"});
+            let probed = |kind: &str| {
+                deployment(labels.clone(), json!({"readinessProbe": {kind: {"port": 80}}}))
+            };
+            let migrate = job(json!({"env": [{"name": "A", "value": "1"}]}));
+            let release = Release::install(
+                cluster,
+                name,
+                server_side,
+                &[probed("httpGet"), service(80), migrate.clone()],
+            );
+
+            release.upgrades_to(&[probed("tcpSocket"), service(8080), migrate.clone()]);
+
+            let narrowed = deployment(json!({"app": "web"}), json!({}));
+            let forecast =
+                release.fails_to_upgrade_to(&[narrowed, service(8080), migrate], "immutable-field");
+            let change =
+                r#"is {\"app\":\"web\",\"tier\":\"front\"} and would become {\"app\":\"web\"}"#;
+            assert!(forecast.stdout.contains(change), "{forecast}");
+
+            // Only a removal: a server-side apply alone would keep the variable, and be accepted.
+            release.fails_to_upgrade_to(
+                &[probed("tcpSocket"), service(8080), job(json!({}))],
+                "immutable-field",
+            );
+
+            release.fails_to_upgrade_to(&[widget(json!({}))], "crd-missing");
+        }
+    });
+}
+
+#[test]
+fn broken_webhooks_are_foreseen() {
+    with_helm(|cluster| {
+        let release = Release::install(cluster, "shop", true, &[config_map("a")]);
+        let in_shop =
+            json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "shop"}}});
+
+        let ports = json!({"ports": [{"name": "https", "port": 8443, "targetPort": "https"}]});
+        let miswired =
+            Hook::new("miswired").webhook(in_shop.clone()).service(ports).install(cluster);
+        release.fails_to_upgrade_to(&[config_map("a"), config_map("b")], "service-port-missing");
+        cluster.delete(&miswired.configuration);
+
+        let on_secrets = with(in_shop, json!({"rules": rules("CREATE", "", "secrets")}));
+        let dead = Hook::new("dead").webhook(on_secrets).pods([Pod::default().not_listening()]);
+        let dead = dead.install(cluster);
+        let forecast = release.fails_to_upgrade_to(&[config_map("a")], "connection-refused");
+        assert_eq!(forecast.json()["objects"][1]["name"], "sh.helm.release.v1.shop.v3");
+
+        cluster.delete(&dead.configuration);
+        wait_until("Secrets are admitted", || release.apply().status == 0);
+        release.upgrades_to(&[config_map("a"), config_map("b")]);
+    });
+}
+
+#[test]
+fn a_conflict_is_a_warning_and_a_recreated_hook_is_no_error() {
+    with_helm(|cluster| {
+        let hook = |image: &str| {
+            let annotations = json!({"helm.sh/hook": "pre-install,pre-upgrade"});
+            let spec = json!({"immutable": true, "data": {"a": image}, "metadata": {"annotations": annotations}});
+            with(config_map("hook"), spec)
+        };
+        let release = Release::install(cluster, "shop", true, &[config_map("a"), hook("1")]);
+        release.upgrades_to(&[config_map("a"), hook("2")]);
+
+        cluster.patch(&within("shop", config_map("a")), json!({"data": {"a": "by hand"}}));
+        assert_eq!(results(&release.foresee(&[config_map("a")])), ["ok field-conflict", "ok"]);
+        release.fails_with("field-conflict");
+    });
+}

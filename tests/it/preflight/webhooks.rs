@@ -1,0 +1,85 @@
+//! The webhooks that objects meet: those in the cluster, and those that come with them.
+
+use super::*;
+
+fn dead(name: &str) -> Hook {
+    Hook::new(name).pods([Pod::default().not_listening()])
+}
+
+#[test]
+fn a_broken_webhook_blocks_only_what_it_fails_closed_on() {
+    with_cluster(|cluster| {
+        let on_pods = json!({"rules": rules("CREATE", "", "pods")});
+        let conditions =
+            json!([{"name": "a", "expression": "request.userInfo.username == 'other'"}]);
+        let _hooks = [
+            Hook::new("sound"),
+            dead("closed"),
+            dead("open").fail_open(),
+            dead("pods").webhook(on_pods),
+            dead("others").webhook(json!({"matchConditions": conditions})),
+        ]
+        .map(|hook| hook.install(cluster));
+        let web = within("pods", deployment(json!({"app": "web"}), json!({})));
+
+        let (objects, wanted): (Vec<_>, Vec<_>) = [
+            (within("sound", config_map("a")), "ok"),
+            (within("closed", config_map("a")), "blocked connection-refused"),
+            (within("closed", config_map("NO")), "blocked connection-refused invalid-object"),
+            (within("open", config_map("a")), "ok connection-refused"),
+            (within("others", config_map("a")), "ok connection-refused"),
+            (web.clone(), "blocked connection-refused"),
+            (with(web, json!({"spec": {"replicas": 0}})), "ok"),
+        ]
+        .into_iter()
+        .unzip();
+        let forecast = assert_foresees(cluster, &objects, &wanted).json();
+        assert_eq!(forecast["objects"][0]["webhooks"], json!(["sound.example.com"]));
+        assert_eq!(forecast["objects"][5]["calls"][0]["forPods"], true);
+    });
+}
+
+#[test]
+fn a_webhook_that_no_probe_may_reach_is_found_out_by_a_few_dry_runs() {
+    with_cluster(|cluster| {
+        let hook = Hook::new("silent").timeout(1).transport(Transport::silent()).install(cluster);
+        let read = rights(&["list"], &["*"]);
+        let deployer =
+            cluster.account("deployer", &[read, rights(&["get", "create"], &["configmaps"])]);
+        let objects: Vec<_> =
+            (0..100).map(|n| within("silent", config_map(&format!("c{n}")))).collect();
+
+        let command = cluster.admitwatch(&["preflight", "-f", "-", "-o", "json", "--kubeconfig"]);
+        let run = command.args([&deployer.kubeconfig]).stdin(documents(&objects)).run();
+        assert!(results(&run).iter().all(|result| result.starts_with("blocked")), "{run}");
+        assert!(hook.replicas[0].server.connections() < 50);
+    });
+}
+
+#[test]
+fn webhooks_that_come_with_the_release_are_checked_too() {
+    with_cluster(|cluster| {
+        let hook = Hook::new("policy").install_backend(cluster);
+        let (configuration, intercepted) =
+            (hook.configuration.clone(), within("policy", config_map("a")));
+        assert_foresees(
+            cluster,
+            &[configuration.clone(), intercepted.clone()],
+            &["ok", "ok install-order"],
+        );
+
+        let service =
+            object("v1", "Service", "webhook", json!({"spec": {"ports": [{"port": 8443}]}}));
+        let run = preflight(
+            cluster,
+            &documents(&[within(&hook.namespace, service), configuration.clone(), intercepted]),
+            &[],
+        );
+        assert_eq!(results(&run)[1..], ["ok service-port-missing", "blocked service-port-missing"]);
+
+        cluster.create(&configuration);
+        let mut placeholder = configuration;
+        placeholder["webhooks"][0]["clientConfig"]["caBundle"] = "Cg==".into();
+        assert_foresees(cluster, &[placeholder], &["ok ca-bundle-invalid field-conflict"]);
+    });
+}
