@@ -74,11 +74,13 @@ impl<'a> Row<'a> {
         words.join(" ")
     }
 
-    /// How long the status has lasted.
+    /// How long the status has lasted. The first one may be older than admitwatch's memory.
     pub fn age(&self) -> Option<String> {
-        let (since, _) = self.webhook.history.changes.back()?;
+        let changes = &self.webhook.history.changes;
+        let (since, _) = changes.back()?;
         let seconds = self.now.duration_since(*since).as_secs().max(1).unsigned_abs();
-        Some(text::duration(Duration::from_secs(seconds)))
+        let bound = if changes.len() == 1 { "at least " } else { "" };
+        Some(format!("{bound}{}", text::duration(Duration::from_secs(seconds))))
     }
 
     pub fn plot(&self) -> Option<Plot> {
