@@ -9,13 +9,13 @@ use tokio_util::sync::CancellationToken;
 use super::{metrics::Metrics, relay::Proxy};
 use crate::tls::KeyPair;
 
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub fn routes(proxy: Arc<Proxy>, serving: KeyPair, stop: CancellationToken) -> Router {
     let metrics = Metrics { proxy, serving };
     let scrape = move || async move {
         let page = metrics.render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
-        page.map(|page| ([(CONTENT_TYPE, OPEN_METRICS)], page))
+        page.map(|page| ([(CONTENT_TYPE, PROMETHEUS_TEXT)], page))
     };
     // The upstream plays no part: an unready pod gets no calls, and nobody would see our message.
     let ready = move || async move {

@@ -23,3 +23,4 @@ mod risks;
 mod serve_routes;
 mod vantage;
 mod verdicts;
+mod sidecar;
