@@ -98,7 +98,8 @@ impl fmt::Debug for Metrics {
 /// Every outcome starts at zero, or `increase()` would miss a path's first failure.
 fn encode_requests(encoder: &mut DescriptorEncoder, rows: &[Row]) -> fmt::Result {
     let help = "Calls by path and by how they ended.";
-    let mut family = encoder.encode_descriptor("requests_total", help, None, MetricType::Counter)?;
+    let mut family =
+        encoder.encode_descriptor("requests_total", help, None, MetricType::Counter)?;
     for row in rows {
         for outcome in Outcome::ALL {
             let labels = [("path", &*row.path), ("outcome", outcome.label())];

@@ -22,7 +22,7 @@ const BACKLOG: u32 = 1024;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// Just over the longest call that the API server makes.
 const DRAIN_LIMIT: Duration = Duration::from_secs(31);
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(20);
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(5);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
@@ -120,9 +120,9 @@ impl Listener {
         }
         // What remains is a lack of files or memory, which one connection less may cure.
         self.warn(&format!("cannot accept a connection: {error}"));
-        if !connections.evict() {
-            sleep(PAUSE_AFTER_ERROR).await;
-        }
+        // The pause comes first, so that the client which took the last file can be answered.
+        sleep(PAUSE_AFTER_ERROR).await;
+        connections.evict();
     }
 
     fn warn(&mut self, message: &str) {

@@ -66,6 +66,14 @@ fn a_hang_is_named_to_the_user_and_failure_policy_stays_in_charge() {
         assert!(
             admitted.headers.get("warning").unwrap().contains("admitwatch: admitted unchecked")
         );
+
+        let report = cluster.check(&["--via=direct"]);
+        for name in ["closed", "open", "lenient"] {
+            let checked = webhook(&report, name);
+            assert_eq!(checked["status"], "failing", "{checked:#}");
+            let message = checked["findings"][0]["message"].as_str().unwrap();
+            assert!(message.contains("admitwatch: ") && message.contains("timed out"), "{message}");
+        }
     });
 }
 

@@ -99,3 +99,25 @@ fn the_most_calls_fit_in_the_open_files() {
         });
     });
 }
+
+#[test]
+fn running_out_of_files_is_survived_and_not_blamed_on_the_webhook() {
+    isolated(|| {
+        let sidecar = Sidecar::start(&["--breaker-failures=1"]);
+        let process = &sidecar.proxy.process;
+        let mut kept = sidecar.client.connect().unwrap();
+        assert_eq!(kept.send("POST", "/other", b"{}").unwrap().status, 200);
+        sidecar.webhook.disconnect();
+        let limit = |files| sh(&format!("prlimit --pid {} --nofile={files}:", process.id()));
+        limit(3);
+        assert_failure(&kept.send("POST", ADMIT, b"{}").unwrap(), 503, "out of open files");
+
+        limit(40);
+        let connect = |_| TcpStream::connect(&sidecar.proxy.http.address).unwrap();
+        let crowd: Vec<_> = (0..100).map(connect).collect();
+        assert_eq!(sidecar.sum("breaker_open", ""), 0.0);
+        assert!(process.stderr().contains("cannot accept a connection"));
+        drop(crowd);
+        wait_until("calls pass again", || sidecar.client.is_ok(ADMIT));
+    });
+}
