@@ -131,3 +131,97 @@ tests:
             exp_annotations:
               summary: No replica of admitwatch can be scraped, so no webhook is being watched.
               runbook_url: docs/metrics.md#admitwatchabsent
+
+  - name: two sidecars with an open breaker page once, until it closes
+    interval: 1m
+    input_series:
+      - series: admitwatch_proxy_breaker_open{instance="a", path="/admit"}
+        values: 0 1x3 0x3
+      - series: admitwatch_proxy_breaker_open{instance="b", path="/admit"}
+        values: 0 1x3 0x3
+    alert_rule_test:
+      - { eval_time: 1m, alertname: AdmitwatchProxyBreakerOpen }
+      - eval_time: 2m
+        alertname: AdmitwatchProxyBreakerOpen
+        exp_alerts:
+          - exp_labels: { severity: critical, path: /admit }
+            exp_annotations:
+              summary: The webhook at /admit gives no answer, so its sidecar fails calls at once.
+              runbook_url: docs/metrics.md#admitwatchproxybreakeropen
+      - { eval_time: 6m, alertname: AdmitwatchProxyBreakerOpen }
+
+  - name: a sidecar's failing calls warn, while denials, rare errors and unknown paths do not
+    interval: 1m
+    input_series:
+      - series: admitwatch_proxy_requests_total{path="/flaky", outcome="allowed"}
+        values: 0+90x20
+      - series: admitwatch_proxy_requests_total{path="/flaky", outcome="timeout"}
+        values: 0+10x20
+      - series: admitwatch_proxy_requests_total{path="/strict", outcome="denied"}
+        values: 0+99x20
+      - series: admitwatch_proxy_requests_total{path="/strict", outcome="error"}
+        values: 0+1x20
+      - series: admitwatch_proxy_requests_total{path="other", outcome="error"}
+        values: 0+50x20
+    alert_rule_test:
+      - { eval_time: 5m, alertname: AdmitwatchProxyCallsFailing }
+      - eval_time: 15m
+        alertname: AdmitwatchProxyCallsFailing
+        exp_alerts:
+          - exp_labels: { severity: warning, path: /flaky }
+            exp_annotations:
+              summary: Over 5% of the calls to /flaky fail.
+              runbook_url: docs/metrics.md#admitwatchproxycallsfailing
+
+  - name: a single unchecked admission warns for a while
+    interval: 1m
+    input_series:
+      - series: admitwatch_proxy_requests_total{path="/admit", outcome="admitted_unchecked"}
+        values: 0x3 1x20
+    alert_rule_test:
+      - { eval_time: 3m, alertname: AdmitwatchProxyAdmittingUnchecked }
+      - eval_time: 5m
+        alertname: AdmitwatchProxyAdmittingUnchecked
+        exp_alerts:
+          - exp_labels: { severity: warning, path: /admit }
+            exp_annotations:
+              summary: Writes were admitted without the webhook at /admit.
+              runbook_url: docs/metrics.md#admitwatchproxyadmittingunchecked
+      - { eval_time: 20m, alertname: AdmitwatchProxyAdmittingUnchecked }
+
+  - name: real calls near their timeout warn
+    interval: 1m
+    input_series:
+      - series: admitwatch_proxy_timeout_used_ratio_bucket{path="/slow", le="0.8"}
+        values: 0+90x20
+      - series: admitwatch_proxy_timeout_used_ratio_count{path="/slow"}
+        values: 0+100x20
+      - series: admitwatch_proxy_timeout_used_ratio_bucket{path="/quick", le="0.8"}
+        values: 0+99x20
+      - series: admitwatch_proxy_timeout_used_ratio_count{path="/quick"}
+        values: 0+100x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: AdmitwatchProxyLatencyNearTimeout
+        exp_alerts:
+          - exp_labels: { severity: warning, path: /slow }
+            exp_annotations:
+              summary: Over 5% of the calls to /slow take over 80% of their timeout.
+              runbook_url: docs/metrics.md#admitwatchproxylatencyneartimeout
+
+  - name: a sidecar's certificate warns in its last hours
+    interval: 1m
+    input_series:
+      - series: admitwatch_proxy_certificate_expiry_timestamp_seconds{certificate="serving"}
+        values: 22200x40
+      - series: admitwatch_proxy_certificate_expiry_timestamp_seconds{certificate="upstream_ca"}
+        values: 900000x40
+    alert_rule_test:
+      - { eval_time: 20m, alertname: AdmitwatchProxyCertificateExpiring }
+      - eval_time: 30m
+        alertname: AdmitwatchProxyCertificateExpiring
+        exp_alerts:
+          - exp_labels: { severity: warning, certificate: serving }
+            exp_annotations:
+              summary: A sidecar's serving certificate has under 6 hours left.
+              runbook_url: docs/metrics.md#admitwatchproxycertificateexpiring

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use prometheus_client::{
     collector::Collector,
-    encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text},
+    encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text},
     metrics::MetricType,
     registry::Registry,
 };
@@ -29,11 +29,10 @@ struct Row {
 }
 
 impl Metrics {
-    /// In Prometheus's classic text format, which every scraper and `promtool` can read.
     pub fn render(&self) -> Result<String, fmt::Error> {
         let (mut registry, mut page) = (Registry::with_prefix("admitwatch_proxy"), String::new());
         registry.register_collector(Box::new(self.clone()));
-        text::encode_registry(&mut page, &registry).map(|()| page)
+        prometheus_text::encode(&mut page, &registry).map(|()| page)
     }
 
     fn rows(&self) -> Vec<Row> {
@@ -98,13 +97,12 @@ impl fmt::Debug for Metrics {
 /// Every outcome starts at zero, or `increase()` would miss a path's first failure.
 fn encode_requests(encoder: &mut DescriptorEncoder, rows: &[Row]) -> fmt::Result {
     let help = "Calls by path and by how they ended.";
-    let mut family =
-        encoder.encode_descriptor("requests_total", help, None, MetricType::Counter)?;
+    let mut family = encoder.encode_descriptor("requests", help, None, MetricType::Counter)?;
     for row in rows {
         for outcome in Outcome::ALL {
             let labels = [("path", &*row.path), ("outcome", outcome.label())];
-            // The classic format has `_total` in the family's name; `encode_counter` would repeat it.
-            family.encode_family(&labels)?.encode_gauge(&row.stats.calls(outcome))?;
+            let mut counter = family.encode_family(&labels)?;
+            counter.encode_counter::<NoLabelSet, _, u64>(&row.stats.calls(outcome), None)?;
         }
     }
     Ok(())

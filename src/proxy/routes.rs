@@ -4,18 +4,17 @@ use std::sync::Arc;
 
 use axum::{Router, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
+use prometheus_client::encoding::prometheus_text;
 use tokio_util::sync::CancellationToken;
 
 use super::{metrics::Metrics, relay::Proxy};
 use crate::tls::KeyPair;
 
-const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
-
 pub fn routes(proxy: Arc<Proxy>, serving: KeyPair, stop: CancellationToken) -> Router {
     let metrics = Metrics { proxy, serving };
     let scrape = move || async move {
         let page = metrics.render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
-        page.map(|page| ([(CONTENT_TYPE, PROMETHEUS_TEXT)], page))
+        page.map(|page| ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], page))
     };
     // The upstream plays no part: an unready pod gets no calls, and nobody would see our message.
     let ready = move || async move {

@@ -21,6 +21,6 @@ mod preflight;
 mod prometheus;
 mod risks;
 mod serve_routes;
+mod sidecar;
 mod vantage;
 mod verdicts;
-mod sidecar;

@@ -92,3 +92,55 @@ spec:
           annotations:
             summary: No replica of admitwatch can be scraped, so no webhook is being watched.
             runbook_url: docs/metrics.md#admitwatchabsent
+        # The sidecar. Where there is none, these have no series and stay silent.
+        - alert: AdmitwatchProxyBreakerOpen
+          expr: max by (cluster, namespace, job, path) (admitwatch_proxy_breaker_open) == 1
+          for: 1m
+          labels:
+            severity: critical
+          annotations:
+            summary: "The webhook at {{ $labels.path }} gives no answer, so its sidecar fails calls at once."
+            runbook_url: docs/metrics.md#admitwatchproxybreakeropen
+        - alert: AdmitwatchProxyCallsFailing
+          expr: |
+            sum by (cluster, namespace, job, path) (
+              rate(admitwatch_proxy_requests_total{outcome=~"error|timeout|breaker_open|over_limit", path!="other"}[5m])
+            )
+            > 0.05 * sum by (cluster, namespace, job, path) (rate(admitwatch_proxy_requests_total[5m]))
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: "Over 5% of the calls to {{ $labels.path }} fail."
+            runbook_url: docs/metrics.md#admitwatchproxycallsfailing
+        - alert: AdmitwatchProxyAdmittingUnchecked
+          expr: |
+            sum by (cluster, namespace, job, path) (
+              increase(admitwatch_proxy_requests_total{outcome="admitted_unchecked"}[10m])
+            ) > 0
+          labels:
+            severity: warning
+          annotations:
+            summary: "Writes were admitted without the webhook at {{ $labels.path }}."
+            runbook_url: docs/metrics.md#admitwatchproxyadmittingunchecked
+        - alert: AdmitwatchProxyLatencyNearTimeout
+          expr: |
+            sum by (cluster, namespace, job, path) (rate(admitwatch_proxy_timeout_used_ratio_bucket{le="0.8"}[5m]))
+            < 0.95 * sum by (cluster, namespace, job, path) (rate(admitwatch_proxy_timeout_used_ratio_count[5m]))
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: "Over 5% of the calls to {{ $labels.path }} take over 80% of their timeout."
+            runbook_url: docs/metrics.md#admitwatchproxylatencyneartimeout
+        - alert: AdmitwatchProxyCertificateExpiring
+          expr: |
+            min by (cluster, namespace, job, certificate) (
+              admitwatch_proxy_certificate_expiry_timestamp_seconds
+            ) - time() < 6 * 3600
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: "A sidecar's {{ $labels.certificate }} certificate has under 6 hours left."
+            runbook_url: docs/metrics.md#admitwatchproxycertificateexpiring
