@@ -11,7 +11,8 @@ fn intercepting(name: &str, rules: Value) -> Hook {
 }
 
 fn reviews(hook: &Staged) -> Vec<Value> {
-    hook.calls().iter().map(Call::request).filter(Value::is_object).collect()
+    let probes = hook.calls().into_iter().filter(|call| !call.is_real());
+    probes.map(|call| call.request()).filter(Value::is_object).collect()
 }
 
 #[test]
