@@ -16,7 +16,8 @@ const GAUGES: [(&str, &str); 4] =
 type Sample = [f64; GAUGES.len()];
 
 pub fn run(fleet: &Fleet, share: Share, card: &mut Scorecard) {
-    let seconds = share.of(15 * 60).max(3);
+    // Any shorter, and the webhooks would still be piling up in the middle third.
+    let seconds = share.of(15 * 60).max(2 * LIVE_WEBHOOKS);
     let (serve, proxy) = (fleet.serve("2s"), fleet.proxy());
     let samples: Vec<[Sample; 2]> = thread::scope(|scope| {
         scope.spawn(|| churn(fleet, seconds));
