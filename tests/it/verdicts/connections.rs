@@ -33,6 +33,15 @@ fn at_host(name: &str, pod: Pod) -> Hook {
     hook.webhook(json!({"clientConfig": {"url": url}}))
 }
 
+/// Nothing here enforces it: the firewall does that.
+fn deny_ingress(cluster: &Cluster, hook: &Staged) {
+    cluster.create(&json!({
+        "apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy",
+        "metadata": {"name": "default-deny", "namespace": hook.namespace},
+        "spec": {"podSelector": {}, "policyTypes": ["Ingress"]},
+    }));
+}
+
 fn network() -> Vec<Case> {
     let named = Pod::default();
     add_host("named.test", named.address);
@@ -49,7 +58,9 @@ fn network() -> Vec<Case> {
             .but_on_laptop(OUT_OF_REACH),
         fails("connect-timeout", behind("cut-off", Sender::Everybody))
             .but_on_laptop(Verdict::Failing("control-plane-unreachable")),
-        fails("control-plane-unreachable", behind("walled", Sender::ApiServer)),
+        fails("control-plane-unreachable", behind("walled", Sender::ApiServer))
+            .then(deny_ingress)
+            .naming("default-deny"),
         partly_fails("control-plane-unreachable", one_walled),
     ]
 }
@@ -92,8 +103,8 @@ fn certificates() -> Vec<Case> {
         fails("cert-not-yet-valid", edited("early", |cert| cert.not_before = days(1))),
         fails("cert-name-mismatch", edited("common-name", |cert| cert.subject_alt_names.clear())),
         fails("cert-name-mismatch", issued_for("long", "webhook.long-system.svc.cluster.local")),
-        fails("cert-name-mismatch", issued_for("wide", "*.svc")),
-        partly_fails("cert-untrusted", stale),
+        fails("cert-name-mismatch", issued_for("wide", "*.svc")).naming("webhook.wide-system.svc"),
+        partly_fails("cert-untrusted", stale).naming("webhook-1"),
     ]
 }
 
@@ -143,6 +154,11 @@ fn handshakes() -> Vec<Case> {
     let raw = |name, transport| Hook::new(name).transport(transport).timeout(SHORT_TIMEOUT);
     // Closing with most of the hello unread sends a reset.
     let reset = Transport::raw(|mut socket| socket.read_exact(&mut [0; 8]));
+    let containers = json!([
+        {"name": "webhook", "image": "webhook:1", "ports": [{"name": "https", "containerPort": POD_PORT}]},
+        {"name": "istio-proxy", "image": "proxy:1"},
+    ]);
+    let meshed = Pod::default().with(json!({"spec": {"containers": containers}}));
     let ssh = Transport::raw(|mut socket| {
         socket.write_all(b"SSH-2.0-OpenSSH_9.2\r\n")?;
         socket.read_to_end(&mut Vec::new()).map(drop)
@@ -157,7 +173,7 @@ fn handshakes() -> Vec<Case> {
         fails("tls-handshake-failed", raw("plain-http", Transport::Plain)),
         fails("tls-handshake-failed", raw("stalls", Transport::silent()))
             .but_on_laptop(Verdict::Failing("connect-timeout")),
-        fails("tls-handshake-failed", raw("resets", reset)),
+        fails("tls-handshake-failed", raw("resets", reset).pods([meshed])).naming("istio-proxy"),
         fails("tls-handshake-failed", raw("ssh", ssh)),
     ]
 }

@@ -45,10 +45,18 @@ struct Case {
     calls: Calls,
     from_pod: Verdict,
     from_laptop: Vec<Verdict>,
+    clue: &'static str,
 }
 
 fn case(hook: Hook, calls: Calls, verdict: Verdict) -> Case {
-    Case { hook, then: Box::new(|_, _| ()), calls, from_pod: verdict, from_laptop: vec![verdict] }
+    Case {
+        hook,
+        then: Box::new(|_, _| ()),
+        calls,
+        from_pod: verdict,
+        from_laptop: vec![verdict],
+        clue: "",
+    }
 }
 
 fn works(hook: Hook) -> Case {
@@ -74,6 +82,11 @@ impl Case {
         Self { then: Box::new(step), ..self }
     }
 
+    /// What the first finding must tell its reader.
+    fn naming(self, clue: &'static str) -> Self {
+        Self { clue, ..self }
+    }
+
     fn but_on_laptop(self, verdict: Verdict) -> Self {
         Self { from_laptop: vec![verdict], ..self }
     }
@@ -89,9 +102,9 @@ fn compare(cluster: &Cluster, cases: Vec<Case>) {
     let staged = side_by_side(cases, |case| {
         let hook = case.hook.install(cluster);
         (case.then)(cluster, &hook);
-        (hook, case.calls, [vec![case.from_pod], case.from_laptop])
+        (hook, case.calls, [vec![case.from_pod], case.from_laptop], case.clue)
     });
-    side_by_side(&staged, |(hook, calls, _)| confirm(hook, *calls));
+    side_by_side(&staged, |(hook, calls, ..)| confirm(hook, *calls));
 
     cluster.mount_token("default", ADMIN_TOKEN);
     let from_pod = report_of(|| cluster.admitwatch(&["check"]).in_pod());
@@ -100,15 +113,14 @@ fn compare(cluster: &Cluster, cases: Vec<Case>) {
     assert_eq!([&reports[0]["via"], &reports[1]["via"]], ["direct", "api-server"]);
 
     let mut wrong = String::new();
-    for (hook, _, verdicts) in &staged {
+    for (hook, _, verdicts, clue) in &staged {
         for (report, verdict) in reports.iter().zip(verdicts) {
             let entry = webhook(report, &hook.name);
-            if !verdict.iter().any(|verdict| verdict.describes(entry)) {
+            let first = entry["findings"][0].to_string();
+            if !verdict.iter().any(|verdict| verdict.describes(entry)) || !first.contains(clue) {
                 let (name, via, status) = (&hook.name, &report["via"], &entry["status"]);
-                let (codes, message) = (codes(entry), &entry["findings"][0]["message"]);
-                wrong += &format!(
-                    "{name} via {via}: not {verdict:?} but {status} {codes:?} {message}\n"
-                );
+                wrong +=
+                    &format!("{name} via {via}: not {verdict:?} {clue} but {status} {first}\n");
             }
         }
     }

@@ -102,6 +102,11 @@ fn broken() -> Vec<Case> {
     let unscheduled = Pod::default().not_ready().with(json!({
         "spec": {"nodeName": null}, "status": {"phase": "Pending", "podIP": null, "podIPs": null},
     }));
+    let killed = Pod::default().not_ready().with(json!({"status": {"containerStatuses": [{
+        "name": "webhook", "image": "webhook:1", "imageID": "", "ready": false, "restartCount": 7,
+        "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+        "lastState": {"terminated": {"reason": "OOMKilled", "exitCode": 137}},
+    }]}}));
     let udp_first = json!([
         {"name": "quic", "port": 443, "protocol": "UDP", "targetPort": 9999},
         {"name": "https", "port": 443, "targetPort": "https"},
@@ -110,17 +115,17 @@ fn broken() -> Vec<Case> {
     let stranger = Hook::new("stranger").pods([Pod::default(), Pod::default().not_listening()]);
     vec![
         fails("service-missing", Hook::new("no-service").without_service()),
-        fails("service-missing", elsewhere("no-namespace", "gone")),
+        fails("service-missing", elsewhere("no-namespace", "gone")).naming("namespace gone"),
         fails("service-missing", elsewhere("wrong-namespace", "default")),
-        fails("service-port-missing", ports("no-443", json!([{"port": 8443}]))),
+        fails("service-port-missing", ports("no-443", json!([{"port": 8443}]))).naming("8443"),
         fails("service-port-missing", calling(Hook::new("calls-target"), json!({"port": 8443}))),
         fails("target-port-unresolved", Hook::new("renamed").pods([declaring(8443, "webhook")])),
         fails("no-endpoints", Hook::new("no-pods").replicas(0)),
-        fails("no-endpoints", other_labels),
+        fails("no-endpoints", other_labels).naming("app=webhook"),
         fails("no-endpoints", Hook::new("finished").pods([finished])),
         fails("no-endpoints", selectorless("no-slices")),
         fails("target-port-unresolved", selectorless("misnamed")).then(endpoints_by_hand("web")),
-        fails("endpoints-not-ready", Hook::new("not-ready").pods([Pod::default().not_ready()])),
+        fails("endpoints-not-ready", Hook::new("not-ready").pods([killed])).naming("OOMKilled"),
         fails("endpoints-not-ready", Hook::new("unscheduled").pods([unscheduled])),
         fails("connection-refused", ports("wrong-target", json!([{"port": 443}]))),
         fails("connection-refused", ports("udp-first", udp_first)),
