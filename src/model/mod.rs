@@ -19,7 +19,7 @@ pub use report::{
     BackendReport, Gate, Link, LinkState, PathTest, Phases, Report, SCHEMA_VERSION, Status, Via,
     WebhookReport,
 };
-pub use selector::{Labels, Operator, Requirement, Selector};
+pub use selector::{Labels, Operator, Selector};
 pub use snapshot::{
     ApiResource, Backing, ContainerPort, Endpoint, EndpointSlice, Namespace, Namespaces,
     NetworkPolicy, ObjectRef, Origin, Pod, PolicyOpening, PortRef, Provider, Read, Service,
