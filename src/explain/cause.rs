@@ -53,7 +53,14 @@ impl Cause {
 
     /// What the catalogue says of a code.
     pub fn documenting(code: Code) -> Self {
-        Self::new(code, format!("{}. {}", code.title(), code.meaning()), code.advice())
+        let severity = code.severity().as_str();
+        let message = format!("{} In a report, its usual severity is {severity}.", code.meaning());
+        Self::new(code, message, code.advice())
+    }
+
+    /// A cause of which the text tells no more than its code.
+    pub fn generic(code: Code) -> Self {
+        Self::new(code, code.meaning(), code.advice())
     }
 
     pub fn code(&self) -> Code {

@@ -79,7 +79,7 @@ fn meaning(code: Code) -> String {
             most often the pods are starting, crashing or not ready; else there are none, the \
             selector misses them, or targetPort names a port that they lack."
             .into(),
-        _ => format!("{}. {}", code.title(), code.meaning()),
+        _ => code.meaning().into(),
     }
 }
 

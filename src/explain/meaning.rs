@@ -23,7 +23,7 @@ pub fn read(sentence: &Sentence) -> Vec<Cause> {
         FailedCall | FailedConversion | CallFragment => return failed_call::read(sentence),
         NotFound => return not_found(),
         Denial => Some(denial(sentence)),
-        NoDryRun => Some(Cause::documenting(Code::DryRunUnsupported).of_webhook(sentence.name())),
+        NoDryRun => Some(Cause::generic(Code::DryRunUnsupported).of_webhook(sentence.name())),
         BadPatch => Some(bad_patch(sentence)),
         Invalid => invalid(sentence),
         Undecodable => Some(undecodable(sentence)),
@@ -150,7 +150,7 @@ fn conflict(sentence: &Sentence) -> Cause {
     let entry = sentence.rest.split_once(".webhooks[name=").map(|(_, entry)| entry);
     let webhook = entry.and_then(|entry| entry.split_once(']'));
     let webhook = webhook.map(|(name, _)| name.replace(['"', ' '], ""));
-    let mut cause = Cause::documenting(Code::FieldConflict).of_webhook(webhook);
+    let mut cause = Cause::generic(Code::FieldConflict).of_webhook(webhook);
     cause.finding.message.push_str(" No call to a webhook has failed.");
     cause.finding.evidence.push(quote(sentence.rest));
     cause

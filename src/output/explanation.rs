@@ -1,7 +1,10 @@
 //! What `explain` found, for a person at a terminal.
 
-use super::terminal::{self, BOLD, DIM, line};
-use crate::explain::{Basis, Cause, Explanation};
+use super::terminal::{self, BOLD, DIM};
+use crate::{
+    explain::{Basis, Cause, Explanation},
+    model::text,
+};
 
 const NOTHING: &str = "No webhook or API server error was recognised in this text.
 Paste the whole message, or run admitwatch check to test every webhook.\n";
@@ -15,15 +18,17 @@ pub fn text(explanation: &Explanation) -> String {
 }
 
 fn block(cause: &Cause) -> String {
-    let basis = match cause.basis {
-        Basis::Cluster => Some("seen in the cluster just now".to_owned()),
-        Basis::Text => None,
-        Basis::Possible => Some("possibly".to_owned()),
+    let lead = match cause.basis {
+        Basis::Cluster => "Seen in the cluster now: ",
+        Basis::Text => "",
+        Basis::Possible => "Possibly: ",
     };
-    let webhook = cause.webhook.as_ref().map(|name| format!("webhook {name}"));
-    let service = cause.service.as_ref().map(|id| format!("Service {id}"));
-    let facts: Vec<_> = [basis, webhook, service].into_iter().flatten().collect();
-    let heading =
-        format!("{BOLD}{}{BOLD:#}  {DIM}{}{DIM:#}", cause.code().title(), line(&facts.join(" · ")));
-    format!("{heading}\n{}\n", terminal::finding(&cause.finding))
+    let webhook = cause.webhook.as_ref().map(|name| format!("  webhook {name}"));
+    let service = cause.service.as_ref().map(|id| format!("  Service {id}"));
+    let names: String = [webhook, service].into_iter().flatten().collect();
+    let (title, names) = (cause.code().title(), text::printable(&names));
+    format!(
+        "{lead}{BOLD}{title}{BOLD:#}{DIM}{names}{DIM:#}\n{}\n",
+        terminal::finding(&cause.finding)
+    )
 }

@@ -58,7 +58,10 @@ fn changes(target: &Target, field: &str) -> Vec<String> {
     };
     let describe = |Change { path, old, new }| {
         let subject = if path == field { "it" } else { &path };
-        format!("{subject} is {} and would become {}", show(old), show(new))
+        match new {
+            Some(_) => format!("{subject} is {} and would become {}", show(old), show(new)),
+            None => format!("{subject} is {} and not in the manifest", show(old)),
+        }
     };
     all.into_iter().map(describe).collect()
 }

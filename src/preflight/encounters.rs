@@ -130,10 +130,8 @@ impl Health {
         let report = self.reports.get(id).filter(|report| report.status.is_broken());
         let errors = report.iter().flat_map(|report| &report.findings);
         let errors = errors.filter(|finding| finding.severity == Severity::Error).cloned();
-        let whose = if met.for_pods { "Its pods meet" } else { "It meets" };
         let named = errors.chain(self.unreachable.borrow().get(id).cloned()).map(|finding| {
-            let message =
-                format!("{whose} webhook {}, which is broken. {}", id.name, finding.message);
+            let message = format!("Webhook {} is broken. {}", id.name, finding.message);
             Finding { message, ..finding }
         });
         named.collect()

@@ -11,7 +11,7 @@ use super::{
     incoming::Incoming,
     ownership::Applier,
     pods, refusal,
-    target::{Target, untried},
+    target::{Target, leaves_untried, untried},
     update::{Tried, Update},
 };
 use crate::model::{Code, Finding, Kind, Severity};
@@ -163,7 +163,6 @@ fn about_pods(finding: Finding, account_is_new: bool) -> Finding {
     let said = finding.message.to_lowercase();
     let of_account = account_is_new || said.contains("serviceaccount \"default\"");
     let (verdict, code, severity) = match finding.code {
-        _ if finding.message.starts_with("Its pods") => return finding,
         Code::Forbidden => ("could not be tried", Code::ProbeInconclusive, Severity::Info),
         Code::Denied if of_account && said.contains("account") => {
             ("could not be tried", Code::ProbeInconclusive, Severity::Info)
@@ -172,7 +171,8 @@ fn about_pods(finding: Finding, account_is_new: bool) -> Finding {
             ("may have to wait", Code::Denied, Severity::Warning)
         }
         code if finding.severity == Severity::Error => ("would be refused", code, Severity::Error),
-        code => ("could not be tried", code, finding.severity),
+        code if leaves_untried(&finding) => ("could not be tried", code, finding.severity),
+        code => ("meet a broken webhook", code, finding.severity),
     };
     Finding {
         code,

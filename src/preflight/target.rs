@@ -170,6 +170,6 @@ pub fn untried(reason: impl Into<String>, fix: &str) -> Finding {
     Finding::new(Code::ProbeInconclusive, reason, fix)
 }
 
-fn leaves_untried(finding: &Finding) -> bool {
+pub fn leaves_untried(finding: &Finding) -> bool {
     matches!(finding.code, Code::ProbeInconclusive | Code::DryRunUnsupported | Code::RequestTimeout)
 }

@@ -108,7 +108,7 @@ fn bad_input_gets_one_line_and_status_2() {
         ("-", String::new(), "before the pipe"),
         ("-", "---\n# nothing\n".into(), "before the pipe"),
         ("-", OPERATOR.replace("  annotations:", " annotations:"), "<stdin>:5: not valid YAML"),
-        ("-", OPERATOR.replace("port: 443", "port: high"), "<stdin>:16: Service operator"),
+        ("-", OPERATOR.replace("port: 443", "port: high"), "<stdin>:16: Service operator: port: "),
         ("absent.yaml", String::new(), "cannot read absent.yaml"),
         ("/dev/zero", String::new(), "larger than 128 MiB"),
     ] {

@@ -1,6 +1,10 @@
 //! A snapshot of manifests, for the same checks as a cluster's.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -12,6 +16,9 @@ use crate::{
     },
     source::reduce::{Object, ObjectKind, reduce},
 };
+
+/// How many other objects are offered as what a broken reference may have meant.
+const SUGGESTIONS: usize = 100;
 
 /// Reads `paths`, with `namespace` for the objects that name none.
 pub fn snapshot(paths: &[PathBuf], namespace: &str) -> Result<Snapshot, InputError> {
@@ -43,8 +50,9 @@ impl Collector {
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.insert("namespace".into(), id.namespace.clone().into());
         }
-        let reduced = reduce(kind, &object.to_string(), Some(manifest.location.clone()));
-        match reduced.map_err(|error| unfit(manifest, &error))? {
+        let json = object.to_string();
+        let reduced = reduce(kind, &json, Some(manifest.location.clone()));
+        match reduced.map_err(|error| unfit(manifest, &json, &error))? {
             Object::Webhooks { webhooks, resources } => {
                 let placed = webhooks.into_iter().map(|webhook| at_own_line(webhook, manifest));
                 self.webhooks.insert((kind, id.name), placed.collect());
@@ -65,9 +73,10 @@ impl Collector {
     pub fn finish(self) -> Snapshot {
         let mut webhooks: Vec<_> = self.webhooks.values().flatten().cloned().collect();
         webhooks.sort_by_key(|webhook| webhook.id.kind);
+        let index = Index::of(&self);
         let mut backings = BTreeMap::new();
         for id in webhooks.iter().filter_map(|webhook| webhook.service()) {
-            backings.entry(id.clone()).or_insert_with(|| self.backing(id));
+            backings.entry(id.clone()).or_insert_with(|| self.backing(id, &index));
         }
         Snapshot {
             origin: Origin::Files,
@@ -79,24 +88,54 @@ impl Collector {
         }
     }
 
-    fn backing(&self, id: &ObjectRef) -> Backing {
+    fn backing(&self, id: &ObjectRef, index: &Index) -> Backing {
         let Some(service) = self.services.get(id) else {
-            let namesakes = self.services.keys().filter(|other| other.name == id.name);
-            let namesakes = namesakes.map(|other| other.namespace.clone()).collect();
+            let namesakes = index.namespaces.get(id.name.as_str()).into_iter().flatten();
+            let namesakes = namesakes.take(SUGGESTIONS).map(ToString::to_string).collect();
             return Backing { namesakes, ..Backing::default() };
         };
-        let nearby =
-            || self.pods.get(&id.namespace).into_iter().flat_map(BTreeMap::values).cloned();
-        let selects = !service.selector.is_empty();
-        let pods: Vec<_> =
-            nearby().filter(|pod| selects && pod.has_labels(&service.selector)).collect();
+        let pods = index.selected_by(service);
+        let misses = pods.is_empty() && !service.selector.is_empty();
+        let nearby = self.pods.get(&id.namespace).filter(|_| misses).into_iter().flatten();
         Backing {
             service: Ok(Some(service.clone())),
-            neighbours: if selects && pods.is_empty() { nearby().collect() } else { Vec::new() },
+            neighbours: nearby.take(SUGGESTIONS).map(|(_, pod)| pod.clone()).collect(),
             pods: Ok(pods),
             policies: id.siblings(&self.policies).map(|(_, policy)| policy.clone()).collect(),
             ..Backing::default()
         }
+    }
+}
+
+/// Spares each Service a search through all other objects.
+#[derive(Default)]
+struct Index<'a> {
+    /// Where a Service of each name is.
+    namespaces: HashMap<&'a str, Vec<&'a str>>,
+    /// By namespace, label and value.
+    pods: HashMap<[&'a str; 3], Vec<&'a Arc<Pod>>>,
+}
+
+impl<'a> Index<'a> {
+    fn of(collector: &'a Collector) -> Self {
+        let mut index = Self::default();
+        for id in collector.services.keys() {
+            index.namespaces.entry(&id.name).or_default().push(&id.namespace);
+        }
+        for pod in collector.pods.values().flat_map(BTreeMap::values) {
+            for (key, value) in &pod.labels {
+                index.pods.entry([&pod.id.namespace, key, value]).or_default().push(pod);
+            }
+        }
+        index
+    }
+
+    fn selected_by(&self, service: &Service) -> Vec<Arc<Pod>> {
+        let having = service.selector.iter().map(|(key, value)| {
+            self.pods.get(&[&*service.id.namespace, key, value]).map_or(&[][..], Vec::as_slice)
+        });
+        let fewest = having.min_by_key(|pods| pods.len()).unwrap_or_default();
+        fewest.iter().copied().filter(|pod| pod.has_labels(&service.selector)).cloned().collect()
     }
 }
 
@@ -126,9 +165,12 @@ fn at_own_line(mut webhook: Arc<Webhook>, manifest: &Manifest) -> Arc<Webhook> {
     webhook
 }
 
-fn unfit(manifest: &Manifest, error: &serde_json::Error) -> String {
-    // The position is one in the JSON form, which the user never sees.
+/// The error's position is one in `json`, which the user never sees, so the field is named instead.
+fn unfit(manifest: &Manifest, json: &str, error: &serde_json::Error) -> String {
     let reason = error.to_string();
     let reason = reason.rsplit_once(" at line ").map_or(reason.as_str(), |(reason, _)| reason);
-    format!("{} {}: {reason}", manifest.kind(), manifest.name())
+    let before = json.get(..error.column()).filter(|_| !reason.starts_with("missing field"));
+    let field = before.and_then(|before| before.rsplit_once("\":")?.0.rsplit('"').next());
+    let field = field.map(|field| format!("{field}: ")).unwrap_or_default();
+    format!("{} {}: {field}{reason}", manifest.kind(), manifest.name())
 }

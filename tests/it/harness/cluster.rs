@@ -130,9 +130,12 @@ impl Cluster {
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=accounts.pub",
             "--service-account-signing-key-file=accounts.key",
-            // No controller here makes the default account that this plugin would give each pod.
-            "--disable-admission-plugins=ServiceAccount",
         ];
+        // The plugin gives each pod the default account, which only that controller makes.
+        let no_accounts = !self.options.controllers.contains(&"serviceaccount");
+        let fixed = fixed
+            .into_iter()
+            .chain(no_accounts.then_some("--disable-admission-plugins=ServiceAccount"));
         let program = self.network.program("kube-apiserver").args(fixed).args([
             format!("--advertise-address={API_SERVER_IP}"),
             format!("--service-cluster-ip-range={}", SERVICES[..families].join(",")),

@@ -23,7 +23,7 @@ fn one_run_tells_every_problem_apart_and_changes_nothing() {
 
         let (objects, wanted): (Vec<_>, Vec<_>) = [
             (config_map("sound"), "ok"),
-            (claim("slow"), "blocked immutable-field"),
+            (claim("slow"), "blocked immutable-field field-conflict"),
             (widget(json!({})), "blocked crd-missing"),
             (object("extensions/v1beta1", "Ingress", "old", json!({})), "blocked crd-missing"),
             (within("absent", config_map("a")), "blocked namespace-missing"),
@@ -122,4 +122,55 @@ fn a_secrets_data_is_never_printed() {
             assert!(!shown.contains(value) && !shown.contains(&base64(value)), "{run}");
         }
     });
+}
+
+#[test]
+fn the_pods_of_every_workload_are_tried_as_its_controller_makes_them() {
+    with_cluster_of(
+        Options { controllers: vec!["serviceaccount"], ..Options::default() },
+        |cluster| {
+            cluster.create(&namespace(
+                "baseline",
+                json!({"pod-security.kubernetes.io/enforce": "baseline"}),
+            ));
+            let default_account = "/api/v1/namespaces/baseline/serviceaccounts/default";
+            wait_until("the default account exists", || cluster.api.is_ok(default_account));
+            let foresee = |objects: &[Value]| {
+                results(&preflight(cluster, &documents(objects), &["-n", "baseline"]))
+            };
+            let web = |container| deployment(json!({"app": "web"}), container);
+            let privileged = json!({"securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}}});
+
+            let storage = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+            let claims = json!([{"metadata": {"name": "data"}, "spec": storage}]);
+            let mounting = web(json!({"volumeMounts": [{"name": "data", "mountPath": "/data"}]}));
+            let stateful = with(
+                mounting,
+                json!({"kind": "StatefulSet", "spec": {"volumeClaimTemplates": claims}}),
+            );
+            let nightly = json!({"schedule": "@daily", "jobTemplate": {"spec": job(privileged.clone())["spec"]}});
+            let nightly = object("batch/v1", "CronJob", "nightly", json!({"spec": nightly}));
+            let test = with(
+                job(privileged.clone()),
+                json!({"metadata": {"annotations": {"helm.sh/hook": "test"}}}),
+            );
+            assert_eq!(
+                foresee(&[stateful, nightly, test]),
+                ["ok", "blocked denied", "ok not-called"]
+            );
+
+            let as_web = |workload| {
+                with(
+                    workload,
+                    json!({"spec": {"template": {"spec": {"serviceAccountName": "web"}}}}),
+                )
+            };
+            let account = object("v1", "ServiceAccount", "web", json!({}));
+            assert_eq!(foresee(&[as_web(web(json!({})))]), ["blocked denied"]);
+            assert_eq!(
+                foresee(&[account, as_web(web(json!({}))), as_web(web(privileged))]),
+                ["ok", "ok", "blocked denied"]
+            );
+        },
+    );
 }

@@ -83,3 +83,29 @@ fn webhooks_that_come_with_the_release_are_checked_too() {
         assert_foresees(cluster, &[placeholder], &["ok ca-bundle-invalid field-conflict"]);
     });
 }
+
+#[test]
+fn a_dead_conversion_webhook_blocks_only_the_versions_that_need_it() {
+    with_cluster(|cluster| {
+        let hook = dead("convert").install_backend(cluster);
+        let mut crd = widget_crd(json!({}));
+        let stored = crd["spec"]["versions"][0].clone();
+        let other = with(stored.clone(), json!({"name": "v2", "storage": false}));
+        let webhook = json!({
+            "conversionReviewVersions": ["v1"],
+            "clientConfig": hook.configuration["webhooks"][0]["clientConfig"],
+        });
+        let conversion = json!({"strategy": "Webhook", "webhook": webhook});
+        merge(&mut crd["spec"], json!({"versions": [stored, other], "conversion": conversion}));
+        cluster.create(&crd);
+        wait_until("widgets are served", || cluster.api.is_ok("/apis/example.com/v2"));
+
+        let converted = with(widget(json!({})), json!({"apiVersion": "example.com/v2"}));
+        let wanted = ["ok connection-refused", "blocked connection-refused"];
+        assert_foresees(cluster, &[widget(json!({})), converted.clone()], &wanted);
+
+        let error = cluster.try_create(&within("default", converted)).message;
+        let explain = cluster.admitwatch(&["explain", "-o", "json", "--via", "direct", &error]);
+        assert_eq!(explain.run().json()["causes"][0]["webhook"], "widgets.example.com", "{error}");
+    });
+}
