@@ -2,7 +2,7 @@
 
 use super::{Case, Replica};
 use crate::{
-    model::{Code, Link, NetworkPolicy, Pod, PolicyOpening, Status, text},
+    model::{Code, Link, NetworkPolicy, Pod, PolicyOpening, Sources, Status, text},
     probe::Fault,
     tls::CertInfo,
 };
@@ -34,20 +34,22 @@ fn network_policy(case: &Case, replica: &Replica) -> Option<String> {
     let selecting: Vec<&NetworkPolicy> =
         policies.iter().map(|p| &**p).filter(|p| p.pods.matches(&pod.labels)).collect();
     let names = text::list(selecting.iter().map(|policy| &policy.name), 4);
-    let mut openings = selecting
-        .iter()
-        .flat_map(|policy| &policy.openings)
-        .filter(|o| opens(o, pod, port))
-        .peekable();
     if selecting.is_empty() || pod.host_network {
-        None
-    } else if openings.peek().is_none() {
-        Some(format!("NetworkPolicy {names} selects the pod and does not open port {port}."))
-    } else {
-        openings.all(|opening| opening.pods_only).then(|| {
-            format!("NetworkPolicy {names} opens port {port} only to pods, and the API server is usually not one.")
-        })
+        return None;
     }
+    let openings =
+        selecting.iter().flat_map(|policy| &policy.openings).filter(|o| opens(o, pod, port));
+    let effect = match openings.map(|opening| opening.admits).max() {
+        None => format!("selects the pod and does not open port {port}"),
+        Some(Sources::Pods) => {
+            format!("opens port {port} only to pods, and the API server is usually not one")
+        }
+        Some(Sources::Addresses) => format!(
+            "opens port {port} only to some addresses. If they are the control plane's and not admitwatch's, only the probe is shut out"
+        ),
+        Some(Sources::Anyone) => return None,
+    };
+    Some(format!("NetworkPolicy {names} {effect}."))
 }
 
 fn opens(opening: &PolicyOpening, pod: &Pod, port: u16) -> bool {

@@ -7,6 +7,9 @@ use crate::{
 };
 
 pub(super) fn of(case: &Case, replica: &Replica, fault: &Fault) -> String {
+    // Replacing a caBundle that another replica satisfies would break that one.
+    let bundle_is_right =
+        case.outcomes.iter().flatten().any(|outcome| outcome.observed.verified.is_some());
     let webhook = &case.plan.webhook;
     let advice = fault.code.advice();
     let with = |prose: &str, command: Option<String>| {
@@ -26,8 +29,8 @@ pub(super) fn of(case: &Case, replica: &Replica, fault: &Fault) -> String {
             retarget(case, replica)
                 .map_or(read_log.clone(), |retarget| format!("{retarget}\n{read_log}"))
         }
-        Code::CertUntrusted if culprits::is_outdated(replica) => with(
-            "Restart the pod, so that it loads the certificate that goes with the new CA:",
+        Code::CertUntrusted if bundle_is_right || culprits::is_outdated(replica) => with(
+            "Restart the pod, so that it loads the certificate that goes with the caBundle.",
             restart(replica),
         ),
         Code::CertUntrusted => webhook.ca_bundle_fix(),
@@ -43,7 +46,7 @@ pub(super) fn of(case: &Case, replica: &Replica, fault: &Fault) -> String {
             )
         }
         Code::CertExpired => with(
-            "Renew the certificate in its Secret unless that has happened, then make the server load it:",
+            "Renew the certificate in its Secret unless that has happened, then make the server load it.",
             restart(replica),
         ),
         Code::CertNameMismatch => {

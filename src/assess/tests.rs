@@ -159,6 +159,21 @@ fn names_the_likely_culprit() {
 }
 
 #[test]
+fn a_bundle_that_one_replica_satisfies_is_left_alone() {
+    let mut good = works();
+    good.observed.verified =
+        Some(Arc::new(Verified { leaf: certificate(-1, 90), issuers: Vec::new() }));
+    let fix = |other| {
+        assessed(&snapshot(2, &[]), &[fails(Code::CertUntrusted), other], None)
+            .findings
+            .remove(0)
+            .fix
+    };
+    assert!(fix(good).starts_with("Restart the pod"));
+    assert!(fix(fails(Code::CertUntrusted)).contains("put it into the caBundle"));
+}
+
+#[test]
 fn the_firewall_rule_is_the_providers_and_names_the_pods_port() {
     for (provider, rule) in [
         (Provider::Gke, "--allow tcp:9443"),

@@ -16,16 +16,7 @@ pub(super) fn of(webhook: &Webhook, cause: Code) -> Option<WayOut> {
     {
         return None;
     }
-    use Code::*;
-    let hangs = matches!(
-        cause,
-        ConnectTimeout
-            | ControlPlaneUnreachable
-            | TlsHandshakeFailed
-            | ResponseTimeout
-            | CallTimeout
-    );
-    let set = |policy: &str, timeout: i64| match hangs
+    let set = |policy: &str, timeout: i64| match cause.can_hang()
         && webhook.timeout_seconds > SHORT_TIMEOUT_SECONDS
     {
         true => webhook.patch(json!({"failurePolicy": policy, "timeoutSeconds": timeout})),

@@ -2,15 +2,15 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow};
 use serde_json::Value;
 
 use crate::{
     inspect::Inspector,
-    model::{Via, duration},
+    model::{Via, Webhook, duration},
     probe::Settings,
     resolve::Policy,
-    source::cluster,
+    source::{cluster, files},
     tls::{self, KeyPair},
 };
 
@@ -79,7 +79,7 @@ impl ClusterArgs {
         })
     }
 
-    pub fn ignores(&self, webhook: &crate::model::Webhook) -> bool {
+    pub fn ignores(&self, webhook: &Webhook) -> bool {
         self.ignore.iter().any(|name| webhook.id.is_named(name))
     }
 }
@@ -90,9 +90,13 @@ fn name_and_file(text: &str) -> Result<(String, PathBuf), String> {
 }
 
 fn read_object(file: &PathBuf) -> anyhow::Result<Value> {
-    let object: Value = serde_saphyr::from_str(&std::fs::read_to_string(file)?)?;
-    if !object.is_object() {
-        bail!("expected one object");
-    }
+    let mut objects = Vec::new();
+    files::read(std::slice::from_ref(file), |manifest| {
+        objects.push(manifest.object);
+        Ok(())
+    })?;
+    let [object] = objects
+        .try_into()
+        .map_err(|all: Vec<_>| anyhow!("expected one object, found {}", all.len()))?;
     Ok(object)
 }

@@ -252,6 +252,20 @@ impl Code {
         Self::ALL.iter().copied().find(|code| code.as_str() == name)
     }
 
+    /// Whether a fault with this code can keep a caller waiting until its deadline.
+    pub fn can_hang(self) -> bool {
+        use Code::*;
+        matches!(
+            self,
+            DnsFailed
+                | ConnectTimeout
+                | ControlPlaneUnreachable
+                | TlsHandshakeFailed
+                | ResponseTimeout
+                | CallTimeout
+        )
+    }
+
     /// The link of the chain that an error with this code breaks.
     pub fn link(self) -> Link {
         use Code::*;

@@ -23,7 +23,7 @@ pub use selector::{Labels, Operator, Selector};
 pub use snapshot::{
     ApiResource, Backing, ContainerPort, Endpoint, EndpointSlice, Namespace, Namespaces,
     NetworkPolicy, ObjectRef, Origin, Pod, PolicyOpening, PortRef, Provider, Read, Service,
-    ServicePort, ServiceType, Snapshot,
+    ServicePort, ServiceType, Snapshot, Sources,
 };
 pub use webhook::{
     Configuration, ConvertedResource, Destination, FailurePolicy, Keeper, Kind, MatchCondition,

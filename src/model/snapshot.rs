@@ -232,8 +232,15 @@ pub struct PolicyOpening {
     /// `None` opens every port.
     pub port: Option<PortRef>,
     pub end_port: Option<u16>,
-    /// The rule admits only pods, which a control plane usually is not.
-    pub pods_only: bool,
+    pub admits: Sources,
+}
+
+/// Ordered by how likely they are to include the API server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sources {
+    Pods,
+    Addresses,
+    Anyone,
 }
 
 pub type Namespaces = BTreeMap<String, Arc<Namespace>>;

@@ -105,6 +105,10 @@ impl Board {
         for plan in plans {
             let mut entry =
                 known.remove(&plan.webhook.id).unwrap_or_else(|| Entry::new(plan.clone()));
+            // The counters go by name, and a deleted webhook of this name may have failed.
+            if self.ready && entry.report.is_none() {
+                entry.sound_since = Some(Instant::now());
+            }
             let backing_before =
                 self.snapshot.as_ref().and_then(|before| before.backing(&plan.webhook));
             let changed = entry.plan.webhook != plan.webhook

@@ -18,8 +18,8 @@ pub struct Entry {
     pub report: Option<Arc<WebhookReport>>,
     /// Something has happened since `report` was made.
     pub dirty: bool,
-    /// Real calls from before this moment met a fault that is mended now, or another webhook.
-    pub sound_since: Instant,
+    /// Real calls that ended before this moment may have met a fault that is mended now.
+    pub sound_since: Option<Instant>,
     was_broken: bool,
 }
 
@@ -31,7 +31,7 @@ impl Entry {
             history: History::default(),
             report: None,
             dirty: true,
-            sound_since: Instant::now(),
+            sound_since: None,
             was_broken: false,
         }
     }
@@ -52,7 +52,7 @@ impl Entry {
     pub fn note_repair(&mut self) {
         let broken = self.is_broken();
         if self.was_broken && !broken {
-            self.sound_since = Instant::now();
+            self.sound_since = Some(Instant::now() + self.plan.webhook.timeout());
         }
         self.was_broken = broken;
     }

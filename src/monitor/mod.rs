@@ -15,15 +15,28 @@ use tokio::{
 
 use crate::{
     inspect::Inspector,
-    model::Report,
-    probe::Prober,
+    model::{Gate, Report, Snapshot},
+    probe::{Prober, Settings},
     resolve::Resolver,
     source::cluster::{self, Update},
 };
 
 /// `None` before the first report.
 pub type Reports = watch::Receiver<Option<Arc<Report>>>;
-type Publisher = watch::Sender<Option<Arc<Report>>>;
+
+struct Publisher(watch::Sender<Option<Arc<Report>>>);
+
+/// Should the monitor ever die, its last report must not hold the gate open.
+impl Drop for Publisher {
+    fn drop(&mut self) {
+        self.0.send_modify(|last| {
+            if let Some(report) = last.as_mut().map(Arc::make_mut) {
+                report.reason = "The report is stale: the monitor has stopped.".into();
+                (report.gate, report.stale) = (Gate::Closed, Some(report.reason.clone()));
+            }
+        });
+    }
+}
 
 /// News that changes no verdict, such as a latency, waits this long at most.
 const TICK: Duration = Duration::from_secs(1);
@@ -50,18 +63,14 @@ pub fn spawn(inspector: Inspector, interval: Duration) -> io::Result<Reports> {
                 results,
             )
         };
-        run(board, received, sampled, publisher).await;
+        run(board, received, sampled, Publisher(publisher)).await;
     };
     std::thread::Builder::new().name("monitor".into()).spawn(move || runtime.block_on(monitor))?;
     Ok(reports)
 }
 
 /// Monitors one snapshot that never changes, on the caller's runtime.
-pub fn spawn_standalone(
-    snapshot: crate::model::Snapshot,
-    settings: crate::probe::Settings,
-    interval: Duration,
-) -> Reports {
+pub fn spawn_standalone(snapshot: Snapshot, settings: Settings, interval: Duration) -> Reports {
     let (publisher, reports) = watch::channel(None);
     tokio::spawn(async move {
         let (updates, received) = mpsc::channel(1);
@@ -81,7 +90,7 @@ pub fn spawn_standalone(
                 results,
             )
         };
-        run(board, received, mpsc::channel(1).1, publisher).await;
+        run(board, received, mpsc::channel(1).1, Publisher(publisher)).await;
     });
     reports
 }
@@ -97,7 +106,7 @@ async fn run(
     let mut tick = tokio::time::interval(TICK);
     tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut hurried = Instant::now();
-    while !publisher.is_closed() {
+    while !publisher.0.is_closed() {
         let urgent = tokio::select! {
             Some(update) = updates.recv() => {
                 board.update(update);
@@ -110,7 +119,7 @@ async fn run(
             Some(result) = probed.recv() => board.record(result),
             _ = tick.tick() => {
                 if let Some(report) = board.report() {
-                    publisher.send_replace(Some(Arc::new(report)));
+                    publisher.0.send_replace(Some(Arc::new(report)));
                 }
                 false
             }

@@ -125,7 +125,7 @@ impl Traffic {
                 let since = rivals
                     .iter()
                     .map(|(_, rival)| rival.sound_since)
-                    .fold(entry.sound_since, Instant::max);
+                    .fold(entry.sound_since, Option::max);
                 calls.extend(
                     self.counted(name, since).map(|counted| {
                         (index, RealCalls { counted, ambiguous: !rivals.is_empty() })
@@ -136,11 +136,11 @@ impl Traffic {
         calls
     }
 
-    fn counted(&self, name: &Name, since: Instant) -> Option<Counters> {
+    fn counted(&self, name: &Name, since: Option<Instant>) -> Option<Counters> {
         let recent = self
             .windows
             .iter()
-            .filter(|window| window.from >= since && window.to.elapsed() <= REMEMBERED);
+            .filter(|window| Some(window.from) >= since && window.to.elapsed() <= REMEMBERED);
         recent
             .filter_map(|window| window.added.get(name).cloned())
             .reduce(|sum, more| sum.plus(&more))
@@ -168,7 +168,7 @@ mod tests {
             asked: Instant::now(),
             sample: Ok(Sample { server: Some(server.into()), webhooks }),
         });
-        traffic.counted(&name(), since).map_or(0.0, |counted| counted.failed_open)
+        traffic.counted(&name(), Some(since)).map_or(0.0, |counted| counted.failed_open)
     }
 
     #[tokio::test(start_paused = true)]

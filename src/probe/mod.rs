@@ -1,4 +1,4 @@
-//! The only place that dials webhooks. Chooses the routes to a backend, and weighs what each one saw.
+//! The only place that dials webhooks. Chooses the routes to a backend.
 
 mod conversation;
 mod direct;
@@ -8,6 +8,7 @@ mod pace;
 mod relay;
 mod session;
 mod tunnel;
+mod weigh;
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,14 +19,14 @@ pub use outcome::{Fault, Observed, Outcome, Path, Verdict};
 use pace::Pace;
 use relay::Relay;
 use rustls::ClientConfig;
-use tokio::sync::oneshot;
+use session::HANDSHAKE_LIMIT;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep_until},
+};
 use tunnel::Look;
 
-use crate::{
-    admission::review::Review,
-    model::{Code, Link, Via, text},
-    resolve::Target,
-};
+use crate::{admission::review::Review, model::Via, resolve::Target};
 
 /// How long a refused path test is not tried again in a namespace, which spares the audit log.
 const REFUSAL_REMEMBERED: Duration = Duration::from_secs(60);
@@ -74,7 +75,7 @@ impl Prober {
         // Boxed, so that thousands of backends that wait for their turn stay small.
         let probe = || Box::pin(self.choose_routes(target, review, relay));
         let (mut outcome, stalled) = self.pace.run(1 + u32::from(relay.is_some()), probe).await;
-        discount_stall(&mut outcome, stalled, target.call.timeout);
+        weigh::discount_stall(&mut outcome, stalled, target.call.timeout);
         outcome
     }
 
@@ -97,18 +98,9 @@ impl Prober {
                 untested(fault.into(), Observed::default(), None)
             }
             (_, None) => {
-                let (mut verdict, observed) = self.directly(target, review).await;
-                if let Verdict::Fails(fault) = &verdict
-                    && fault.is_unreachable()
-                    && target.call.external
-                    && !self.settings.near_api_server
-                {
-                    let detail = format!(
-                        "{} That is from outside the cluster; the API server may get through.",
-                        fault.detail
-                    );
-                    verdict = Fault::inconclusive(detail).into();
-                }
+                let (verdict, observed) = self.directly(target, review).await;
+                let far = target.call.external && !self.settings.near_api_server;
+                let verdict = if far { weigh::from_outside(verdict) } else { verdict };
                 untested(verdict, observed, self.cluster.as_ref().map(|_| NO_RELAY))
             }
         }
@@ -148,13 +140,7 @@ impl Prober {
                 return Outcome { path: Path::Works, ..outcome };
             }
             Ok(_) => (verdict, Path::Works),
-            Err(fault) if fault.code.link() != Link::Network => {
-                (verdict, Path::Untested(Some(fault.detail)))
-            }
-            Err(_) if unreachable => (verdict, Path::Broken),
-            // A server that hangs on every request also leaves the API server without a reply.
-            Err(_) if matches!(verdict, Verdict::Fails(_)) => (verdict, Path::Untested(None)),
-            Err(fault) => (cut_off(fault), Path::Broken),
+            Err(fault) => weigh::direct_without_relay(verdict, fault),
         };
         Outcome { verdict, observed, path }
     }
@@ -181,102 +167,30 @@ impl Prober {
 
     async fn through_api_server(&self, relay: Relay<'_>, review: Option<&Review>) -> Outcome {
         let (mut observed, mut relayed) = (Observed::default(), Observed::default());
-        let look = tunnel::look(relay, &self.settings.tls, &mut observed);
+        let handshake_given_up = Instant::now() + HANDSHAKE_LIMIT;
+        let look = async {
+            let look = tunnel::look(relay, &self.settings.tls, &mut observed).await;
+            // Only the API server's own time-out tells a frozen server from dropped packets.
+            if matches!(look, Look::Stalled) {
+                sleep_until(handshake_given_up).await;
+            }
+            look
+        };
         let (look, ping) = self.beside_ping(look, relay, &mut relayed).await;
         observed.refusal = observed.refusal.or(relayed.refusal);
-        let path = match &ping {
-            Ok(_) => Path::Works,
-            Err(fault) if fault.code.link() == Link::Network => Path::Broken,
-            Err(fault) => Path::Untested(Some(fault.detail.clone())),
-        };
-        let verdict = match (look, ping) {
-            (Look::Broken(fault), _) => fault.into(),
-            (Look::Verified { answers: false }, Err(fault))
-                if fault.code == Code::ConnectTimeout =>
-            {
-                session::too_slow(&relay.target.call).into()
-            }
-            (Look::Verified { .. }, Err(fault)) if path == Path::Broken => cut_off(fault),
-            (Look::Verified { .. }, Err(fault)) if fault.code == Code::TlsHandshakeFailed => {
-                let detail = format!(
-                    "Its certificate holds, but it refuses the handshake of pods/proxy, which unlike a real call names no server. {}",
-                    fault.detail
-                );
-                Fault::inconclusive(detail).into()
-            }
-            (Look::Unclear(seen), Err(fault))
-                if seen.code == Code::TlsHandshakeFailed
-                    && fault.code != Code::ConnectionRefused =>
-            {
-                seen.into()
-            }
-            (_, Err(fault)) => fault.into(),
-            (look, Ok(relay)) => {
-                let verdict = match review {
-                    Some(review) => {
-                        conversation::review(&relay, &relay.target.call, review, &mut observed)
-                            .await
-                    }
+        let call = &relay.target.call;
+        let (verdict, path) = match ping {
+            Ok(relay) => {
+                let relayed = match review.filter(|_| !matches!(look, Look::Broken(_))) {
+                    Some(review) => conversation::review(&relay, call, review, &mut observed).await,
                     None => Verdict::Works(None),
                 };
-                match (look, verdict) {
-                    // Both routes were cut, so it is the handshake and not the tunnel.
-                    (Look::Unclear(seen), Verdict::Fails(fault))
-                        if seen.code == Code::TlsHandshakeFailed
-                            && fault.code == Code::ConnectionClosed =>
-                    {
-                        seen.into()
-                    }
-                    (Look::Unclear(fault), Verdict::Works(_)) => {
-                        let detail = format!(
-                            "The API server reaches it, but its certificate was not verified. {}",
-                            fault.detail
-                        );
-                        Verdict::Unknown(Fault { code: Code::ProbeInconclusive, detail, ..fault })
-                    }
-                    (_, verdict) => verdict,
-                }
+                (weigh::tunnel_and_relay(look, relayed), Path::Works)
+            }
+            Err(fault) => {
+                (weigh::tunnel_without_relay(look, fault.clone(), call), weigh::path(&fault))
             }
         };
         Outcome { verdict, observed, path }
-    }
-}
-
-/// The backend answered us, and `fault` is what the API server met.
-fn cut_off(fault: Fault) -> Verdict {
-    Verdict::Fails(match fault.is_unreachable() {
-        true => Fault::new(
-            Code::ControlPlaneUnreachable,
-            format!("It answers admitwatch, but not the API server. {}", fault.detail),
-        ),
-        false => fault,
-    })
-}
-
-/// Time in which this process did not run is not the webhook's.
-fn discount_stall(outcome: &mut Outcome, stalled: Duration, timeout: Duration) {
-    let phases = &mut outcome.observed.phases;
-    for phase in [&mut phases.connect, &mut phases.tls, &mut phases.answer].into_iter().flatten() {
-        *phase = phase.saturating_sub(stalled);
-    }
-    use Code::*;
-    let timed = |code| {
-        matches!(
-            code,
-            ConnectTimeout
-                | ControlPlaneUnreachable
-                | TlsHandshakeFailed
-                | ResponseTimeout
-                | DnsFailed
-        )
-    };
-    if stalled > timeout / 4
-        && matches!(&outcome.verdict, Verdict::Fails(fault) if timed(fault.code))
-    {
-        let detail = format!(
-            "admitwatch itself stood still for {} of the probe, for lack of CPU.",
-            text::duration(stalled)
-        );
-        outcome.verdict = Fault::inconclusive(detail).into();
     }
 }

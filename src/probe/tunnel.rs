@@ -26,8 +26,12 @@ pub enum Look {
     Verified { answers: bool },
     /// The backend is at fault, in a way that the API server would meet too.
     Broken(Fault),
-    /// The tunnel may be at fault, or may not be ours to use.
-    Unclear(Fault),
+    /// The handshake failed, which may also be the tunnel's doing.
+    Cut(Fault),
+    /// The tunnel opened, and nothing came through it.
+    Stalled,
+    /// The tunnel does not work, or is not ours to use.
+    Unavailable(Fault),
 }
 
 struct Tunnel(Portforwarder);
@@ -45,11 +49,11 @@ pub async fn look(relay: Relay<'_>, tls: &ClientConfig, observed: &mut Observed)
     let started = Instant::now();
     let mut tunnel = match open(relay, patience, observed).await {
         Ok(tunnel) => tunnel,
-        Err(fault) => return Look::Unclear(fault),
+        Err(fault) => return Look::Unavailable(fault),
     };
     let (Some(stream), Some(reason)) = (tunnel.0.take_stream(port), tunnel.0.take_error(port))
     else {
-        return Look::Unclear(Fault::inconclusive("The port-forward has no stream."));
+        return Look::Unavailable(Fault::inconclusive("The port-forward has no stream."));
     };
     let left = patience.saturating_sub(started.elapsed()).max(call.timeout.min(HANDSHAKE_LIMIT));
     let opened = Session::open(stream, tls, call, left, observed).await;
@@ -69,13 +73,15 @@ pub async fn look(relay: Relay<'_>, tls: &ClientConfig, observed: &mut Observed)
         Err(fault) if fault.code == Code::TlsHandshakeFailed => fault,
         Err(fault) => return Look::Broken(fault),
     };
-    Look::Unclear(match timeout(REASON_DEADLINE, reason).await {
-        Ok(Some(reason)) => {
-            Fault::inconclusive(format!("The port-forward fails: {}.", text::excerpt(&reason, 300)))
-        }
-        _ if stalled => Fault::inconclusive("No TLS handshake came about through a port-forward."),
-        _ => fault,
-    })
+    match timeout(REASON_DEADLINE, reason).await {
+        Ok(Some(reason)) => Look::Unavailable(failed(&reason)),
+        _ if stalled => Look::Stalled,
+        _ => Look::Cut(fault),
+    }
+}
+
+fn failed(cause: &str) -> Fault {
+    Fault::inconclusive(format!("The port-forward fails: {}.", text::excerpt(cause, 300)))
 }
 
 async fn open(
@@ -84,15 +90,14 @@ async fn open(
     observed: &mut Observed,
 ) -> Result<Tunnel, Fault> {
     let pods = Api::<Pod>::namespaced(relay.client.clone(), &relay.pod.namespace);
-    let failed = |cause: String| Fault::inconclusive(format!("The port-forward fails: {cause}."));
     match timeout(patience, pods.portforward(&relay.pod.name, &[relay.target.address.port])).await {
         Ok(Ok(forwarder)) => Ok(Tunnel(forwarder)),
         Ok(Err(kube::Error::Api(status))) => {
             Err(api_server_fault(status.code, &status.message, SUBRESOURCE, observed)
                 .filter(|fault| fault.code == Code::ProbeInconclusive)
-                .unwrap_or_else(|| failed(text::excerpt(&status.message, 300))))
+                .unwrap_or_else(|| failed(&status.message)))
         }
-        Ok(Err(error)) => Err(failed(text::root_cause(&error))),
-        Err(_) => Err(failed(format!("no reply within {}", text::duration(patience)))),
+        Ok(Err(error)) => Err(failed(&text::root_cause(&error))),
+        Err(_) => Err(failed(&format!("no reply within {}", text::duration(patience)))),
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::Metadata;
 use crate::model::{
     ContainerPort, Endpoint, EndpointSlice, Labels, Location, NetworkPolicy, ObjectRef,
-    PolicyOpening, PortRef, Selector, Service, ServicePort, ServiceType,
+    PolicyOpening, PortRef, Selector, Service, ServicePort, ServiceType, Sources,
 };
 
 #[derive(Deserialize)]
@@ -148,13 +148,16 @@ pub(super) fn policy(WithSpec { metadata, spec }: WithSpec<PolicySpec>) -> Optio
         return None;
     }
     let openings = spec.ingress.into_iter().flat_map(|mut rule| {
-        let pods_only =
-            !rule.from.is_empty() && rule.from.iter().all(|peer| peer.ip_block.is_none());
+        let kinds = rule
+            .from
+            .iter()
+            .map(|peer| if peer.ip_block.is_some() { Sources::Addresses } else { Sources::Pods });
+        let admits = kinds.max().unwrap_or(Sources::Anyone);
         if rule.ports.is_empty() {
             rule.ports.push(PolicyPort::default());
         }
         let tcp = rule.ports.into_iter().filter(|p| p.protocol.as_ref().is_none_or(|p| p == "TCP"));
-        tcp.map(move |p| PolicyOpening { port: p.port, end_port: p.end_port, pods_only })
+        tcp.map(move |p| PolicyOpening { port: p.port, end_port: p.end_port, admits })
     });
     Some(NetworkPolicy {
         name: metadata.name,

@@ -171,8 +171,7 @@ fn handshakes() -> Vec<Case> {
         undecidable("client-cert-required", Calls::Fail, mutual),
         fails("tls-handshake-failed", offering("h2-only", &["h2"])),
         fails("tls-handshake-failed", raw("plain-http", Transport::Plain)),
-        fails("tls-handshake-failed", raw("stalls", Transport::silent()))
-            .but_on_laptop(Verdict::Failing("connect-timeout")),
+        fails("tls-handshake-failed", raw("stalls", Transport::silent())),
         fails("tls-handshake-failed", raw("resets", reset).pods([meshed])).naming("istio-proxy"),
         fails("tls-handshake-failed", raw("ssh", ssh)),
     ]
