@@ -14,7 +14,7 @@ use tokio::{
 use super::refusal;
 
 /// Of answers that clients have not read yet. A scrape of 1,000 webhooks has about 3 MB.
-const UNREAD_BYTES: u32 = 12 << 20;
+const UNREAD_BYTES: u32 = 8 << 20;
 const QUEUE: usize = 64;
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -84,7 +84,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn unread_answers_are_bounded_and_give_their_room_back() {
         let renderer = Renderer::default();
-        let ask = || renderer.respond("text/plain", || Ok("x".repeat(5 << 20)));
+        let ask = || renderer.respond("text/plain", || Ok("x".repeat(3 << 20)));
         let unread = [ask().await, ask().await];
         assert!(unread.iter().all(|answer| answer.status() == StatusCode::OK));
         assert_eq!(ask().await.status(), StatusCode::TOO_MANY_REQUESTS);
