@@ -47,8 +47,18 @@ pub fn decide(report: &Report, filter: &Filter) -> Decision {
     }
     let resource =
         filter.resource.as_deref().map(|resource| Resource::parse(resource, &report.resources));
+    // Nor a short or mistyped resource. Only a CRD can be yet to come, and its group has a dot.
+    if let Some(Resource { name, .. }) = resource
+        .as_ref()
+        .filter(|r| r.served.is_empty() && !r.group.is_some_and(|g| g.contains('.')))
+    {
+        return closed(format!(
+            "No resource is named {}; write it as deployments.apps.",
+            text::excerpt(name, 253)
+        ));
+    }
     let blocking: Vec<_> = (report.webhooks.iter())
-        .filter(|entry| closes(entry, filter.strict, report.origin) && named(entry))
+        .filter(|entry| closes(entry, filter, report.origin) && named(entry))
         .filter(|entry| meets(&entry.webhook, filter, resource.as_ref(), report))
         .collect();
     if blocking.is_empty() && filter.strict && report.incomplete {
@@ -83,12 +93,12 @@ pub fn decide(report: &Report, filter: &Filter) -> Decision {
     }
 }
 
-fn closes(entry: &WebhookReport, strict: bool, origin: Origin) -> bool {
+fn closes(entry: &WebhookReport, filter: &Filter, origin: Origin) -> bool {
+    let strict = filter.strict;
     match entry.status {
-        // The API server refuses a configuration with a bad timeout, whatever its policy.
-        Status::Failing | Status::Degraded => {
-            strict || entry.webhook.fails_closed() || !entry.webhook.is_acceptable()
-        }
+        Status::Failing | Status::Degraded => strict || entry.fails_closed(),
+        // Whoever names a webhook that was just installed wants its verdict.
+        Status::Unknown if filter.webhook.is_some() && entry.awaits_probe() => true,
         Status::Unknown if origin == Origin::Cluster => strict,
         Status::Unknown | Status::Healthy => strict && entry.has(Severity::Warning),
     }

@@ -11,7 +11,10 @@ use crate::model::{Labels, Operation, text};
 const COPIES_TRIED: usize = 8;
 
 pub enum PatchError {
+    /// The call has failed, and failurePolicy decides.
     Malformed(String),
+    /// It would fail on any object, and the write with it, whatever the policy.
+    Unusable(String),
     DoesNotApply(String),
 }
 
@@ -36,7 +39,7 @@ pub fn check(patch: &[u8], patch_type: Option<&str>, review: &Review) -> Result<
         return Ok(());
     }
     if review.question == Question::Admit(Operation::Delete) {
-        return Err(malformed("it patches an object that is being deleted"));
+        return Err(PatchError::Unusable("it patches an object that is being deleted".into()));
     }
     if patch_type != Some("JSONPatch") {
         return Err(malformed("its patchType is not JSONPatch"));
@@ -45,7 +48,10 @@ pub fn check(patch: &[u8], patch_type: Option<&str>, review: &Review) -> Result<
     for mut fields in operations {
         fields.entry("value").or_insert(Value::Null);
         let operation: PatchOperation = serde_json::from_value(fields.into()).map_err(|error| {
-            malformed(&text::excerpt(&format!("its patch has a bad operation: {error}"), 200))
+            PatchError::Unusable(text::excerpt(
+                &format!("its patch has a bad operation: {error}"),
+                200,
+            ))
         })?;
         copies += usize::from(matches!(operation, PatchOperation::Copy(_)));
         // The API server's library also counts from the end of a list, which ours cannot.
@@ -64,9 +70,9 @@ pub fn check(patch: &[u8], patch_type: Option<&str>, review: &Review) -> Result<
             .pointer(path)
             .is_none_or(|map| serde_json::from_value::<Option<Labels>>(map.clone()).is_ok())
     });
-    still_decodes
-        .then_some(())
-        .ok_or_else(|| malformed("its patch sets a label or annotation that is no string"))
+    still_decodes.then_some(()).ok_or_else(|| {
+        PatchError::Unusable("its patch sets a label or annotation that is no string".into())
+    })
 }
 
 fn apply(object: &mut Value, operation: PatchOperation) -> Result<(), PatchError> {

@@ -23,6 +23,8 @@ pub enum Answer {
 pub enum BadReply {
     /// The API server would fail the call.
     Invalid(String),
+    /// The API server would fail the write, even under `failurePolicy: Ignore`.
+    Fatal(String),
     /// The handler ran, and could not deal with the probe's object.
     Disliked(String),
     /// Our own sidecar has answered, with this warning.
@@ -182,9 +184,10 @@ fn admission(review: &Review, response: Response) -> Result<Answer, BadReply> {
     if review.kind == Kind::Mutating && !patch.is_empty() {
         patch::check(&patch, patch_type, review).map_err(|error| match error {
             PatchError::DoesNotApply(reason) if !review.realistic => BadReply::Disliked(reason),
-            PatchError::DoesNotApply(reason) | PatchError::Malformed(reason) => {
-                BadReply::Invalid(reason)
+            PatchError::DoesNotApply(reason) | PatchError::Unusable(reason) => {
+                BadReply::Fatal(reason)
             }
+            PatchError::Malformed(reason) => BadReply::Invalid(reason),
         })?;
     }
     Ok(Answer::Allowed)

@@ -39,7 +39,10 @@ fn finding(case: &Case, group: &[(&Replica, &Fault)], all: &[Replica]) -> Option
     }
     let hidden = (first.status == Status::Failing && all.iter().any(|replica| replica.status == Status::Healthy))
         .then(|| "Other replicas work. The API server keeps its connections, so writes may fail only now and then.".to_owned());
-    let finding = Finding::new(fault.code, message, fixes::of(case, first, fault));
+    let finding = Finding {
+        fatal: fault.fatal,
+        ..Finding::new(fault.code, message, fixes::of(case, first, fault))
+    };
     Some(finding.with_evidence(culprits::of(case, first, fault, all)).with_evidence(hidden))
 }
 
@@ -67,7 +70,7 @@ fn handshake_only(case: &Case, replicas: &[Replica]) -> Option<Finding> {
     Some(match (&replica.target.call.review, &replica.target.pod) {
         (Ok(_), Some(pod)) => {
             let message = format!(
-                "Pod {pod} restarted right after a probe's review, so it gets only handshakes until it is replaced."
+                "Pod {pod} restarted right after a probe's review, so it gets only handshakes: for ten minutes the first time, then until it is replaced."
             );
             let fix = format!(
                 "See whether the review crashed it:\n  {} logs {} --previous --tail=50\n{}",

@@ -60,7 +60,7 @@ pub fn webhook(case: Case<'_>) -> WebhookReport {
         .first_mut()
         .filter(|_| status.is_broken() && case.snapshot.origin == Origin::Cluster)
     {
-        first.way_out = way_out::of(webhook, first.code).map(Box::new);
+        first.way_out = way_out::of(webhook, first).map(Box::new);
     }
     let issuers =
         replicas.iter().filter_map(|r| r.outcome?.observed.verified.as_ref()?.issuers.last());
@@ -142,7 +142,7 @@ fn backend(replica: &Replica) -> BackendReport {
         node: replica.target.node.clone(),
         status: replica.status,
         result: match replica.outcome.map(|outcome| &outcome.verdict) {
-            None => "not probed yet",
+            None => BackendReport::PENDING,
             Some(Verdict::Works(None)) => "handshake only",
             Some(Verdict::Works(Some(Answer::Allowed))) => "allowed",
             Some(Verdict::Works(Some(Answer::Denied { .. }))) => "denied",

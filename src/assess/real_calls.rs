@@ -26,7 +26,9 @@ pub struct RealCalls {
 
 impl RealCalls {
     fn failures(&self, webhook: &Webhook) -> f64 {
-        self.counted.unusable
+        // The same counter takes every dry run that is refused for a webhook's side effects.
+        let unusable = if webhook.supports_dry_run { self.counted.unusable } else { 0.0 };
+        unusable
             + if webhook.fails_closed() {
                 self.counted.failed_closed
             } else {
@@ -97,7 +99,8 @@ pub(super) fn weigh(case: &Case, status: &mut Status, findings: &mut Vec<Finding
     else {
         return;
     };
-    let effect = if webhook.fails_closed() {
+    let fatal = webhook.supports_dry_run && real.counted.unusable >= AGAIN_AND_AGAIN;
+    let effect = if fatal || webhook.fails_closed() {
         "refused those writes"
     } else {
         "let those writes pass unchecked"
@@ -126,7 +129,11 @@ pub(super) fn weigh(case: &Case, status: &mut Status, findings: &mut Vec<Finding
         )
     });
     let fix = format!("{}{}", Code::RealCallsFailing.advice(), log.unwrap_or_default());
-    findings.push(Finding::new(Code::RealCallsFailing, message, fix).with_severity(severity));
+    findings.push(Finding {
+        fatal,
+        severity,
+        ..Finding::new(Code::RealCallsFailing, message, fix)
+    });
 }
 
 fn refusal(case: &Case, cause: &str, status: &mut Status, findings: &mut Vec<Finding>) {

@@ -3,24 +3,29 @@
 use serde_json::json;
 
 use super::reach;
-use crate::model::{Code, Keeper, Kind, WayOut, Webhook};
+use crate::model::{Code, Finding, Keeper, Kind, WayOut, Webhook};
 
 /// A webhook that hangs still costs every write its timeout when it fails open.
 const SHORT_TIMEOUT_SECONDS: i64 = 3;
 
-pub(super) fn of(webhook: &Webhook, cause: Code) -> Option<WayOut> {
+pub(super) fn of(webhook: &Webhook, cause: &Finding) -> Option<WayOut> {
+    let blocks = cause.fatal || (webhook.fails_closed() && cause.code != Code::AdmittedUnchecked);
     // Conversion cannot fail open, and switching it off would store objects in the wrong shape.
-    if !webhook.fails_closed()
-        || webhook.id.kind == Kind::Conversion
-        || cause == Code::AdmittedUnchecked
-    {
+    if !blocks || webhook.id.kind == Kind::Conversion {
         return None;
     }
-    let set = |policy: &str, timeout: i64| match cause.can_hang()
-        && webhook.timeout_seconds > SHORT_TIMEOUT_SECONDS
-    {
-        true => webhook.patch(json!({"failurePolicy": policy, "timeoutSeconds": timeout})),
-        false => webhook.patch(json!({"failurePolicy": policy})),
+    let (step, patch, undo) = if cause.fatal {
+        let condition = |key: &str, value: &str| json!({"matchConditions": [{"name": "admitwatch-way-out", key: value}]});
+        (
+            "Ignore does not help with this fault. Switching the webhook off",
+            condition("expression", "false"),
+            condition("$patch", "delete"),
+        )
+    } else if cause.code.can_hang() && webhook.timeout_seconds > SHORT_TIMEOUT_SECONDS {
+        let set = |policy: &str, timeout: i64| json!({"failurePolicy": policy, "timeoutSeconds": timeout});
+        ("Failing open", set("Ignore", SHORT_TIMEOUT_SECONDS), set("Fail", webhook.timeout_seconds))
+    } else {
+        ("Failing open", json!({"failurePolicy": "Ignore"}), json!({"failurePolicy": "Fail"}))
     };
     let without = if webhook.id.kind == Kind::Mutating {
         "without this webhook's changes"
@@ -29,9 +34,9 @@ pub(super) fn of(webhook: &Webhook, cause: Code) -> Option<WayOut> {
     };
     Some(WayOut {
         backup: webhook.id.backup(),
-        patch: set("Ignore", SHORT_TIMEOUT_SECONDS),
-        undo: set("Fail", webhook.timeout_seconds),
-        protection_lost: format!("Failing open lets {} pass {without}.", reach::described(webhook)),
+        patch: webhook.patch(patch),
+        undo: webhook.patch(undo),
+        protection_lost: format!("{step} lets {} pass {without}.", reach::described(webhook)),
         restored_by: webhook.configuration.keeper.as_ref().map(restored_by),
     })
 }

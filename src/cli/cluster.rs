@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     inspect::Inspector,
     model::{Via, Webhook, duration},
-    probe::Settings,
+    probe::{self, Settings},
     resolve::Policy,
     source::{cluster, files},
     tls::{self, KeyPair},
@@ -71,11 +71,19 @@ impl ClusterArgs {
             cluster::connect(self.kubeconfig.clone(), self.context.clone()).await?;
         let via = self.via.unwrap_or(if inside { Via::Direct } else { Via::ApiServer });
         let near_api_server = inside || via == Via::Direct;
+        let shares_loopback =
+            server.rsplit_once(':').is_some_and(|(host, _)| probe::is_loopback(host));
         Ok(Inspector {
             client,
             server,
             policy,
-            settings: Settings { via, connect_timeout: self.connect_timeout, tls, near_api_server },
+            settings: Settings {
+                via,
+                connect_timeout: self.connect_timeout,
+                tls,
+                near_api_server,
+                shares_loopback,
+            },
         })
     }
 

@@ -49,6 +49,7 @@ pub async fn start() -> anyhow::Result<Demo> {
         connect_timeout,
         tls: tls::probe_client_config(None)?,
         near_api_server: true,
+        shares_loopback: true,
     };
     // The hang has been going on for a while, so the sidecar has seen calls go unanswered.
     futures::future::join_all(

@@ -62,7 +62,7 @@ impl Inspector {
         guard: &mut RestartGuard,
     ) -> Report {
         let plans =
-            Resolver::new(self.policy.clone()).plans(snapshot, wanted, guard.fragile(snapshot));
+            Resolver::new(self.policy.clone()).plans(snapshot, wanted, &guard.fragile(snapshot));
         let outcomes = probe_all(&self.prober().await, &plans).await;
         for (target, outcome) in
             plans.iter().flat_map(|plan| &plan.targets).zip(outcomes.iter().flatten())

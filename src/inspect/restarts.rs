@@ -8,7 +8,7 @@ use std::{
 use tokio::time::Instant;
 
 use crate::{
-    model::{ObjectRef, Snapshot},
+    model::{Code, ObjectRef, Snapshot},
     probe::Outcome,
     resolve::Target,
 };
@@ -16,32 +16,99 @@ use crate::{
 /// Long enough for the kubelet's first back-off of 10 s, and for its report.
 const RIGHT_AFTER: Duration = Duration::from_secs(15);
 
+/// Most restarts have nothing to do with a probe, so a pod gets a second chance after this.
+const FIRST_PAUSE: Duration = Duration::from_secs(10 * 60);
+
 #[derive(Default)]
 pub struct RestartGuard {
     /// When a pod last got a review, and its restarts until then.
     reviewed: HashMap<ObjectRef, (Instant, u32)>,
-    fragile: HashSet<ObjectRef>,
+    /// Pods that get no reviews: until a moment, or after a second restart for good.
+    paused: HashMap<ObjectRef, Option<Instant>>,
+    pardoned: HashSet<ObjectRef>,
 }
 
 impl RestartGuard {
     pub fn record(&mut self, target: &Target, outcome: &Outcome) {
-        if let Some(pod) = target.pod.as_ref().filter(|_| outcome.observed.review_sent) {
+        // A server that hangs is restarted by its liveness probe, and has to be asked again.
+        let hung = outcome.verdict.fault().is_some_and(|fault| fault.code == Code::ResponseTimeout);
+        if let Some(pod) = target.pod.as_ref().filter(|_| outcome.observed.review_sent && !hung) {
             self.reviewed.insert(pod.clone(), (Instant::now(), target.restarts));
         }
     }
 
-    /// The pods that get no more reviews. A pod is forgotten when it is gone.
-    pub fn fragile(&mut self, snapshot: &Snapshot) -> &HashSet<ObjectRef> {
+    /// The pods that get no reviews. A pod is forgotten when it is gone.
+    pub fn fragile(&mut self, snapshot: &Snapshot) -> HashSet<ObjectRef> {
         let pods = snapshot.backings.values().flat_map(|backing| backing.known_pods());
         let restarts: HashMap<_, _> = pods.map(|pod| (&pod.id, pod.restarts)).collect();
         self.reviewed.retain(|_, (at, _)| at.elapsed() <= RIGHT_AFTER);
-        let restarted = self
-            .reviewed
-            .iter()
-            .filter(|(pod, (_, before))| restarts.get(pod).is_some_and(|now| now > before));
-        self.fragile.extend(restarted.map(|(pod, _)| pod.clone()));
+        for (pod, (_, before)) in &self.reviewed {
+            if restarts.get(pod).is_some_and(|now| now > before) {
+                let until = (!self.pardoned.contains(pod)).then(|| Instant::now() + FIRST_PAUSE);
+                self.paused.entry(pod.clone()).or_insert(until);
+            }
+        }
         // A count of zero is a new pod under the old name.
-        self.fragile.retain(|pod| restarts.get(pod).is_some_and(|count| *count > 0));
-        &self.fragile
+        let is_same = |pod: &ObjectRef| restarts.get(pod).is_some_and(|count| *count > 0);
+        self.paused.retain(|pod, _| is_same(pod));
+        self.pardoned.retain(is_same);
+        self.paused.keys().cloned().collect()
+    }
+
+    /// Ends the pauses that are over, and says whether there were any.
+    pub fn pardon(&mut self) -> bool {
+        let before = self.paused.len();
+        let over =
+            self.paused.extract_if(|_, until| until.is_some_and(|until| until <= Instant::now()));
+        self.pardoned.extend(over.map(|(pod, _)| pod));
+        self.paused.len() < before
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        matching::fixture,
+        probe::{Observed, Path, Verdict},
+        resolve::Resolver,
+    };
+
+    fn with_restarts(count: u32) -> Snapshot {
+        let pod = fixture::pod(
+            "hook-0",
+            &json!({"status": {"containerStatuses": [{"restartCount": count}]}}),
+        );
+        fixture::installed(
+            &json!({}),
+            &[fixture::service(&json!({})), fixture::slice("https", &["10.0.0.1"]), pod],
+        )
+    }
+
+    /// Whether reviews stop when the pod's restarts go from `count` to one more, `after` a review.
+    async fn stops(guard: &mut RestartGuard, count: u32, after: u64) -> bool {
+        let plans = Resolver::default().plans(&with_restarts(count), |_| true, &HashSet::new());
+        let observed = Observed { review_sent: true, ..Observed::default() };
+        guard.record(
+            &plans[0].targets[0],
+            &Outcome { verdict: Verdict::Works(None), observed, path: Path::Works },
+        );
+        tokio::time::advance(Duration::from_secs(after)).await;
+        !guard.fragile(&with_restarts(count + 1)).is_empty()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_first_restart_pauses_reviews_and_a_second_ends_them() {
+        let mut guard = RestartGuard::default();
+        assert!(!stops(&mut guard, 0, 20).await);
+        assert!(stops(&mut guard, 1, 2).await && !guard.pardon());
+        tokio::time::advance(FIRST_PAUSE).await;
+        assert!(guard.pardon() && guard.fragile(&with_restarts(2)).is_empty());
+        assert!(stops(&mut guard, 2, 2).await);
+        tokio::time::advance(10 * FIRST_PAUSE).await;
+        assert!(!guard.pardon());
+        assert!(guard.fragile(&with_restarts(0)).is_empty());
     }
 }

@@ -39,6 +39,9 @@ pub struct Finding {
     pub way_out: Option<Box<WayOut>>,
     #[serde(flatten)]
     pub location: Option<Location>,
+    /// The API server refuses the write even under `failurePolicy: Ignore`.
+    #[serde(skip)]
+    pub fatal: bool,
 }
 
 impl Finding {
@@ -52,6 +55,7 @@ impl Finding {
             evidence: Vec::new(),
             way_out: None,
             location: None,
+            fatal: false,
         }
     }
 

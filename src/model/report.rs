@@ -115,6 +115,15 @@ impl WebhookReport {
         self.findings.iter().any(|finding| finding.severity == severity)
     }
 
+    pub fn awaits_probe(&self) -> bool {
+        self.backends.iter().any(|backend| backend.result == BackendReport::PENDING)
+    }
+
+    /// Whether its faults refuse writes, and do not merely let them pass unchecked.
+    pub fn fails_closed(&self) -> bool {
+        self.webhook.fails_closed() || self.findings.iter().any(|finding| finding.fatal)
+    }
+
     pub fn serving_expires_at(&self) -> Option<Timestamp> {
         self.backends.iter().filter_map(|backend| backend.certificate_expires_at).min()
     }
@@ -195,6 +204,10 @@ pub struct BackendReport {
     pub seconds: Phases,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_expires_at: Option<Timestamp>,
+}
+
+impl BackendReport {
+    pub const PENDING: &str = "not probed yet";
 }
 
 /// How long each phase of a probe took; `None` for a phase that did not run or cannot be seen.

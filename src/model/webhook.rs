@@ -83,11 +83,6 @@ impl Webhook {
         Duration::from_secs(self.timeout_seconds.clamp(1, Self::MAX_TIMEOUT_SECONDS).unsigned_abs())
     }
 
-    /// Whether the API server would store its timeout.
-    pub fn is_acceptable(&self) -> bool {
-        (1..=Self::MAX_TIMEOUT_SECONDS).contains(&self.timeout_seconds)
-    }
-
     pub fn fails_closed(&self) -> bool {
         self.failure_policy == FailurePolicy::Fail
     }

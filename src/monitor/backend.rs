@@ -2,7 +2,10 @@
 
 use std::{
     hash::{BuildHasher, RandomState},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -13,8 +16,8 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    model::Status,
-    probe::{Outcome, Prober, Verdict},
+    model::{Link, Status},
+    probe::{Fault, Outcome, Path, Prober, Verdict},
     resolve::Target,
 };
 
@@ -45,32 +48,50 @@ pub struct Backend {
     pub id: u64,
     pub target: Arc<Target>,
     pub outcome: Option<Outcome>,
-    wake: Arc<Notify>,
-    _task: AbortOnDropHandle<()>,
+    signals: Arc<Signals>,
+    task: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+struct Signals {
+    wake: Notify,
+    /// Some replica takes the probe's object, so a refusal of it is a fault, and is tried again in full.
+    accepted: AtomicBool,
 }
 
 impl Backend {
     pub fn start(id: u64, target: Arc<Target>, shared: Arc<Shared>) -> Self {
-        let wake = Arc::new(Notify::new());
+        let signals = Arc::<Signals>::default();
         let schedule = Schedule {
             id,
             target: target.clone(),
             shared,
+            signals: signals.clone(),
             alarmed: false,
             passed: false,
             backoff: None,
+            cut_off: None,
         };
         Self {
             id,
             target,
             outcome: None,
-            wake: wake.clone(),
-            _task: AbortOnDropHandle::new(tokio::spawn(schedule.run(wake))),
+            signals,
+            task: AbortOnDropHandle::new(tokio::spawn(schedule.run())),
         }
     }
 
+    /// The schedule never ends, short of a panic in a library.
+    pub fn has_died(&self) -> bool {
+        self.task.is_finished()
+    }
+
     pub fn probe_soon(&self) {
-        self.wake.notify_one();
+        self.signals.wake.notify_one();
+    }
+
+    pub fn object_is_accepted(&self) {
+        self.signals.accepted.store(true, Ordering::Relaxed);
     }
 }
 
@@ -78,11 +99,14 @@ struct Schedule {
     id: u64,
     target: Arc<Target>,
     shared: Arc<Shared>,
+    signals: Arc<Signals>,
     /// The last outcome was a failure that has been confirmed.
     alarmed: bool,
     /// This container has taken this review before.
     passed: bool,
     backoff: Option<Backoff>,
+    /// The API server could not reach it, and has not been seen to since.
+    cut_off: Option<Fault>,
 }
 
 struct Backoff {
@@ -92,7 +116,7 @@ struct Backoff {
 }
 
 impl Schedule {
-    async fn run(mut self, wake: Arc<Notify>) {
+    async fn run(mut self) {
         let interval = self.shared.interval;
         // All start together, so the second probes are spread over the interval.
         let offset = interval
@@ -104,7 +128,10 @@ impl Schedule {
             due = due.max(ended);
             tokio::select! {
                 () = sleep_until(due) => due += interval,
-                () = wake.notified() => sleep_until(due.min(ended + CLOSEST)).await,
+                () = self.signals.wake.notified() => {
+                    self.backoff = None;
+                    sleep_until(due.min(ended + CLOSEST)).await;
+                }
             }
         }
     }
@@ -116,8 +143,27 @@ impl Schedule {
             sleep(CONFIRM_AFTER).await;
             outcome = self.probe().await;
         }
+        self.hold_broken_path(&mut outcome);
         self.alarmed = is_alarming(&outcome);
         self.send(outcome, false).await;
+    }
+
+    /// A path test that cannot run, as when the API server is busy, does not mend a firewall.
+    fn hold_broken_path(&mut self, outcome: &mut Outcome) {
+        match (&outcome.path, &outcome.verdict, &self.cut_off) {
+            (Path::Works, ..) => self.cut_off = None,
+            (Path::Broken, Verdict::Fails(fault), _)
+                if fault.code.link() == Link::Network && !fault.is_unreachable() =>
+            {
+                self.cut_off = Some(fault.clone())
+            }
+            (Path::Untested(_), verdict, Some(fault)) if verdict.status() != Status::Failing => {
+                let detail =
+                    format!("{} That was earlier; the path cannot be tested now.", fault.detail);
+                outcome.verdict = Fault::new(fault.code, detail).into();
+            }
+            _ => {}
+        }
     }
 
     async fn send(&self, outcome: Outcome, unconfirmed: bool) {
@@ -125,7 +171,8 @@ impl Schedule {
     }
 
     async fn probe(&mut self) -> Outcome {
-        let resting = self.backoff.as_mut().filter(|backoff| backoff.left > 0);
+        let accepted = self.signals.accepted.load(Ordering::Relaxed);
+        let resting = self.backoff.as_mut().filter(|backoff| backoff.left > 0 && !accepted);
         let mut outcome = self.shared.prober.probe(&self.target, resting.is_some()).await;
         if let Some(backoff) = resting {
             backoff.left -= 1;

@@ -14,7 +14,7 @@ use crate::{
     assess::{self, Case, Refusals},
     inspect::RestartGuard,
     model::{Finding, Report, Snapshot, Via, WebhookId, text},
-    probe::{Outcome, Prober},
+    probe::{Outcome, Prober, Verdict},
     resolve::{Resolver, Target},
     risks::{self, Churn},
     source::cluster::{ClusterError, Update},
@@ -78,7 +78,10 @@ impl Board {
                 let now = Timestamp::now();
                 revisions.iter().for_each(|webhooks| self.churn.revise(webhooks, now));
                 self.churn.observe(&snapshot.webhooks, now);
-                self.adopt(*snapshot);
+                // Losing sight of a broken webhook must not turn it unknown, and so open the gate.
+                if outage.is_none() || self.snapshot.is_none() {
+                    self.adopt(*snapshot);
+                }
                 outage
             }
         };
@@ -98,7 +101,7 @@ impl Board {
     /// Keeps the backends that are still the same, with their schedules and outcomes.
     fn adopt(&mut self, snapshot: Snapshot) {
         self.risks = risks::evaluate(&snapshot);
-        let plans = self.resolver.plans(&snapshot, |_| true, self.guard.fragile(&snapshot));
+        let plans = self.resolver.plans(&snapshot, |_| true, &self.guard.fragile(&snapshot));
         let mut known: HashMap<_, _> =
             self.entries.drain(..).map(|entry| (entry.plan.webhook.id.clone(), entry)).collect();
         self.owners.clear();
@@ -131,7 +134,7 @@ impl Board {
             entry.plan.targets =
                 entry.backends.iter().map(|backend| backend.target.clone()).collect();
             entry.dirty = true;
-            entry.note_repair();
+            entry.note_progress();
             self.entries.push(entry);
         }
         self.snapshot = Some(snapshot);
@@ -157,9 +160,11 @@ impl Board {
             (outcome.verdict.fault().map(|fault| fault.code), outcome.observed.refusal.is_some())
         };
         let (before, after) = (backend.outcome.as_ref().map(gist), gist(&outcome));
+        let accepted = matches!(outcome.verdict, Verdict::Works(Some(_)));
         backend.outcome = Some(outcome);
+        entry.backends.iter().filter(|_| accepted).for_each(Backend::object_is_accepted);
         entry.dirty = true;
-        entry.note_repair();
+        entry.note_progress();
         if before.is_some_and(|before| before != after) && !after.1 {
             self.retry_refused();
         }
@@ -182,8 +187,13 @@ impl Board {
 
     /// `None` until every backend of the first snapshot has been probed.
     pub fn report(&mut self) -> Option<Report> {
+        if self.guard.pardon()
+            && let Some(snapshot) = self.snapshot.clone()
+        {
+            self.adopt(snapshot);
+        }
         let snapshot = self.snapshot.as_ref()?;
-        self.ready = self.ready || self.entries.iter().all(Entry::is_probed);
+        self.ready = self.ready || self.entries.iter().all(Entry::is_settled);
         if !self.ready {
             return None;
         }
@@ -226,6 +236,9 @@ impl Board {
     }
 
     fn stale(&self) -> Option<String> {
+        if self.entries.iter().flat_map(|entry| &entry.backends).any(Backend::has_died) {
+            return Some("The report is stale: a probe has crashed. The log says where.".into());
+        }
         let (since, error) = self.outage.as_ref()?;
         let away = Duration::from_secs(since.elapsed().as_secs());
         (since.elapsed() >= self.shared.interval * INTERVALS_TO_STALE).then(|| {

@@ -1,6 +1,6 @@
 //! One webhook under watch: its backends, its history and its latest verdict.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -10,6 +10,8 @@ use crate::{
     model::{History, Severity, Status, WebhookReport, text},
     resolve::Plan,
 };
+
+const LONGEST_FIRST_PROBE: Duration = Duration::from_secs(90);
 
 pub struct Entry {
     pub plan: Plan,
@@ -21,6 +23,8 @@ pub struct Entry {
     /// Real calls that ended before this moment may have met a fault that is mended now.
     pub sound_since: Option<Instant>,
     was_broken: bool,
+    /// Since when some backend has been without an outcome.
+    waiting_since: Option<Instant>,
 }
 
 impl Entry {
@@ -33,10 +37,16 @@ impl Entry {
             dirty: true,
             sound_since: None,
             was_broken: false,
+            waiting_since: None,
         }
     }
 
-    pub fn is_probed(&self) -> bool {
+    /// Every backend has an outcome, or they change so fast that no probe gets to end.
+    pub fn is_settled(&self) -> bool {
+        self.waiting_since.is_none_or(|since| since.elapsed() > LONGEST_FIRST_PROBE)
+    }
+
+    fn is_probed(&self) -> bool {
         self.backends.iter().all(|backend| backend.outcome.is_some())
     }
 
@@ -49,7 +59,9 @@ impl Entry {
             || self.backends.iter().any(fails)
     }
 
-    pub fn note_repair(&mut self) {
+    pub fn note_progress(&mut self) {
+        self.waiting_since =
+            if self.is_probed() { None } else { self.waiting_since.or(Some(Instant::now())) };
         let broken = self.is_broken();
         if self.was_broken && !broken {
             self.sound_since = Some(Instant::now() + self.plan.webhook.timeout());
@@ -60,7 +72,7 @@ impl Entry {
     /// While new backends await their first probe the last verdict stands, unless a fault has shown.
     /// A rollout then neither flickers to unknown nor opens the gate on an untested repair.
     pub fn needs_verdict(&self) -> bool {
-        self.dirty && (self.report.is_none() || self.is_probed() || self.is_broken())
+        self.dirty && (self.report.is_none() || self.is_settled() || self.is_broken())
     }
 
     pub fn publish(&mut self, mut report: WebhookReport, now: Timestamp) {

@@ -23,7 +23,7 @@ const LABEL: usize = 9;
 pub fn report(report: &Report, verbose: bool) -> String {
     let mut entries: Vec<&WebhookReport> = report.webhooks.iter().map(|entry| &**entry).collect();
     entries.sort_by_key(|entry| {
-        (entry.status, Reverse(entry.status.is_broken() && entry.webhook.fails_closed()))
+        (entry.status, Reverse(entry.status.is_broken() && entry.fails_closed()))
     });
     let (loud, quiet): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
         let untested = entry.status == Status::Unknown && report.origin == Origin::Cluster;
@@ -122,7 +122,7 @@ fn mark(entry: &WebhookReport) -> String {
 }
 
 fn heading(entry: &WebhookReport) -> String {
-    let effect = match (entry.status.is_broken(), entry.webhook.fails_closed()) {
+    let effect = match (entry.status.is_broken(), entry.fails_closed()) {
         (true, true) => "fails closed · blocks",
         (true, false) => "fails open · skipped for",
         (false, true) => "fails closed · intercepts",

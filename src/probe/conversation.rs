@@ -154,6 +154,7 @@ fn judge(review: &Review, uid: &str, reply: &Reply) -> Verdict {
     match reply::judge(review, uid, reply.header(header::CONTENT_TYPE), &reply.body) {
         Ok(answer) => Verdict::Works(Some(answer)),
         Err(BadReply::Invalid(reason)) => Verdict::Fails(invalid(reason)),
+        Err(BadReply::Fatal(reason)) => Verdict::Fails(Fault { fatal: true, ..invalid(reason) }),
         Err(BadReply::Disliked(reason)) => Verdict::Disliked(invalid(reason)),
         Err(BadReply::Unreadable(detail)) => Verdict::Unknown(Fault::inconclusive(detail)),
         Err(BadReply::Unchecked(warning)) => Verdict::Fails(Fault::new(

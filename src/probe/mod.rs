@@ -10,7 +10,7 @@ mod session;
 mod tunnel;
 mod weigh;
 
-use std::{sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use direct::Direct;
 use futures::FutureExt;
@@ -40,6 +40,8 @@ pub struct Settings {
     pub tls: Arc<ClientConfig>,
     /// The addresses of URL webhooks mean here what they mean to the API server.
     pub near_api_server: bool,
+    /// The API server is on our loopback. GKE and EKS have webhooks on theirs.
+    pub shares_loopback: bool,
 }
 
 pub struct Prober {
@@ -71,6 +73,7 @@ impl Prober {
             pod,
             round_trip: *round_trip,
             baseline: Duration::ZERO,
+            cut: false,
         });
         // Boxed, so that thousands of backends that wait for their turn stay small.
         let probe = || Box::pin(self.choose_routes(target, review, relay));
@@ -95,6 +98,16 @@ impl Prober {
             (Via::ApiServer, Some(relay)) => Box::pin(self.through_api_server(relay, review)).await,
             (Via::ApiServer, None) if !target.call.external => {
                 let fault = Fault::inconclusive(NO_RELAY);
+                untested(fault.into(), Observed::default(), None)
+            }
+            (_, None)
+                if target.call.external
+                    && is_loopback(&target.address.host)
+                    && !self.settings.shares_loopback =>
+            {
+                let fault = Fault::inconclusive(
+                    "It is on the API server's own loopback, which nothing else can dial.",
+                );
                 untested(fault.into(), Observed::default(), None)
             }
             (_, None) => {
@@ -139,6 +152,10 @@ impl Prober {
                 let outcome = self.through_api_server(relay, review).await;
                 return Outcome { path: Path::Works, ..outcome };
             }
+            Ok(Relay { cut: true, .. }) => weigh::direct_with_cut_relay(
+                verdict,
+                self.settings.tls.client_auth_cert_resolver.has_certs(),
+            ),
             Ok(_) => (verdict, Path::Works),
             Err(fault) => weigh::direct_without_relay(verdict, fault),
         };
@@ -193,4 +210,9 @@ impl Prober {
         };
         Outcome { verdict, observed, path }
     }
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }

@@ -70,11 +70,13 @@ pub struct Fault {
     pub detail: String,
     /// The right that the probe lacked: verbs and resource.
     pub missing_right: Option<&'static str>,
+    /// `failurePolicy: Ignore` does not soften it.
+    pub fatal: bool,
 }
 
 impl Fault {
     pub fn new(code: Code, detail: impl Into<String>) -> Self {
-        Self { code, detail: detail.into(), missing_right: None }
+        Self { code, detail: detail.into(), missing_right: None, fatal: false }
     }
 
     pub fn inconclusive(detail: impl Into<String>) -> Self {

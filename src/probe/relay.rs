@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::FutureExt;
-use http::header;
+use http::{HeaderName, header};
 use hyper_util::client::legacy::connect::capture_connection;
 use kube::Client;
 use tokio::time::{Instant, sleep, timeout};
@@ -35,6 +35,8 @@ pub struct Relay<'a> {
     pub round_trip: Duration,
     /// What a request through here takes when the backend answers at once. It is not held against the webhook.
     pub baseline: Duration,
+    /// The ping's connection was cut, by the server or by something on the way to it.
+    pub cut: bool,
 }
 
 impl Relay<'_> {
@@ -51,7 +53,10 @@ impl Relay<'_> {
             let outlast = own_attempt.then(|()| sleep(SLACK));
             tokio::join!(sleep(connect_timeout + self.allowance()), outlast);
         };
-        let baseline = match self.exchange(&Ask::get("/"), limit, observed).await? {
+        let exchanged = self.exchange(&Ask::get("/"), limit, observed).await?;
+        let cut =
+            matches!(&exchanged, Some((Err(fault), _)) if fault.code == Code::ConnectionClosed);
+        let baseline = match exchanged {
             Some((Ok(_), took)) => took,
             // It got there, and the server has a way of its own to refuse a GET.
             Some((Err(fault), took))
@@ -73,7 +78,7 @@ impl Relay<'_> {
         };
         // The API server's first handshake with the backend is in a ping, and not in the review after it.
         let usual = self.round_trip + self.target.admission_delay + SLACK / 10;
-        Ok(Self { baseline: baseline.min(usual), ..self })
+        Ok(Self { baseline: baseline.min(usual), cut, ..self })
     }
 
     /// What the way through the API server may add to one exchange.
@@ -86,7 +91,7 @@ impl Relay<'_> {
         match timeout(HEARTBEAT_DEADLINE + 4 * self.round_trip, self.client.apiserver_version())
             .await
         {
-            Ok(Ok(_)) => Ok(()),
+            Ok(Ok(_) | Err(kube::Error::Api(_))) => Ok(()),
             _ => Err(api_server_silent()),
         }
     }
@@ -175,12 +180,30 @@ fn backend_reply(mut reply: Reply, prefix: &str, observed: &mut Observed) -> Res
         let path = path.to_owned();
         reply.set_location(&path);
     }
+    if is_plain_refusal(&reply) {
+        return Err(Fault::inconclusive(format!(
+            "The API server, or a gateway before it, answers {}.",
+            reply.described()
+        )));
+    }
     let message = reply.status_message().filter(|_| !reply.status.is_success());
     match message.and_then(|message| {
         api_server_fault(reply.status.as_u16(), &message, "pods/proxy", observed)
     }) {
         Some(fault) => Err(fault),
         None => Ok(reply),
+    }
+}
+
+/// The API server's filters refuse in plain text, and a gateway's errors lack the API server's Audit-Id.
+fn is_plain_refusal(reply: &Reply) -> bool {
+    let starts = |words: &str| reply.body.starts_with(words.as_bytes());
+    let from_gateway = reply.header(HeaderName::from_static("audit-id")).is_empty();
+    match reply.status.as_u16() {
+        429 => from_gateway || starts("Too many requests, please") || starts("The apiserver "),
+        500 => starts("Internal Server Error: \"/api/"),
+        502..=504 => from_gateway,
+        _ => false,
     }
 }
 

@@ -27,6 +27,19 @@ pub fn direct_without_relay(own: Verdict, ping: Fault) -> (Verdict, Path) {
     }
 }
 
+/// We dialled the backend ourselves, and the API server's ping was cut off without an answer.
+pub fn direct_with_cut_relay(own: Verdict, showed_certificate: bool) -> (Verdict, Path) {
+    const CUT: &str = "The API server's connection through pods/proxy is cut without an answer.";
+    let verdict = match own {
+        // pods/proxy shows no client certificate, which explains it where we needed one.
+        Verdict::Works(_) if !showed_certificate => Verdict::Unknown(Fault::inconclusive(format!(
+            "It answers admitwatch. {CUT} A broken tunnel or a mesh's strict mutual TLS does that, and so does a server that needs SNI."
+        ))),
+        other => other,
+    };
+    (verdict, Path::Untested(Some(CUT.into())))
+}
+
 /// We looked through a port-forward, and the API server's ping failed.
 pub fn tunnel_without_relay(look: Look, ping: Fault, call: &Call) -> Verdict {
     match (look, ping.code) {

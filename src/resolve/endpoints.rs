@@ -121,7 +121,7 @@ fn why_none(
             "Read the pods' events and the last log:\n  {0} describe pods -l {selector}\n  {0} logs {1} --all-containers --tail=50{2}",
             id.kubectl(),
             text::shell_word(&first.id.name),
-            if first.restarts > 0 { " --previous" } else { "" },
+            if first.restarts > 0 { " --previous --ignore-errors" } else { "" },
         );
         let troubles = pods
             .iter()

@@ -228,14 +228,14 @@ impl Resolver {
 type Walk<T> = Result<T, Box<Finding>>;
 
 fn timeout_in_range(webhook: &Webhook) -> Walk<()> {
-    if webhook.is_acceptable() {
+    if (1..=Webhook::MAX_TIMEOUT_SECONDS).contains(&webhook.timeout_seconds) {
         return Ok(());
     }
     let message = format!(
         "timeoutSeconds is {}, so the API server would refuse the configuration.",
         webhook.timeout_seconds
     );
-    Err(Box::new(Finding::generic(Code::TimeoutOutOfRange, message)))
+    Err(Box::new(Finding { fatal: true, ..Finding::generic(Code::TimeoutOutOfRange, message) }))
 }
 
 /// A step that could not be read never counts as passed.

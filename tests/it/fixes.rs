@@ -106,3 +106,26 @@ fn the_way_out_lets_writes_through_and_its_undo_restores_the_configuration() {
         }
     });
 }
+
+#[test]
+fn a_patch_that_cannot_apply_blocks_under_ignore_and_its_way_out_switches_the_webhook_off() {
+    with_cluster(|cluster| {
+        let patch = br#"[{"op": "remove", "path": "/data/absent"}]"#.to_vec();
+        let bad = json!({"patchType": "JSONPatch", "patch": patch});
+        let hook = Hook::new("bad-patch")
+            .mutating()
+            .fail_open()
+            .answer(move |call| Reply::review(call, bad.clone()));
+        let hook = hook.install(cluster);
+        wait_until("writes fail", || !hook.write().admitted());
+        let before = cluster.get(&hook.configuration)["webhooks"].take();
+
+        let report = cluster.check(&["--via", "direct"]);
+        assert_eq!(report["gate"], "closed");
+        let way_out = &finding(webhook(&report, "bad-patch"), "response-invalid")["wayOut"];
+        paste(cluster, way_out["patch"].as_str().unwrap());
+        wait_until("writes pass", || hook.write().admitted());
+        paste(cluster, way_out["undo"].as_str().unwrap());
+        assert_eq!(cluster.get(&hook.configuration)["webhooks"], before);
+    });
+}

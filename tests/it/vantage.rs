@@ -152,3 +152,64 @@ fn kubeconfigs_work_as_in_kubectl_even_over_a_slow_link() {
         Healthy.expect(&cluster.check(&["hasty", "--kubeconfig", &far_away]), "hasty");
     });
 }
+
+#[test]
+fn a_webhook_on_the_api_servers_own_loopback_is_not_blamed() {
+    with_cluster(|cluster| {
+        let managed =
+            json!({"clientConfig": {"service": null, "url": "https://localhost:5443/admit"}});
+        let hook = Hook::new("managed").webhook(managed).install_backend(cluster);
+        cluster.create(&hook.configuration);
+        Unknown("probe-inconclusive").expect(&cluster.check(&["--via", "direct"]), "managed");
+    });
+}
+
+#[test]
+fn a_firewall_stays_named_when_the_path_can_no_longer_be_tested() {
+    with_cluster(|cluster| {
+        let pod = Pod::default().drops_packets_of(Sender::ApiServer);
+        let _hook = Hook::new("walled").pods([pod]).timeout(2).install(cluster);
+        let account = cluster.account("prober", &reader(&[rights(&["get"], &["pods/proxy"])]));
+        let serve = cluster.serve(&[
+            "--via",
+            "direct",
+            "--interval",
+            "1s",
+            "--kubeconfig",
+            &account.kubeconfig,
+        ]);
+        serve.wait_for("walled", Failing("control-plane-unreachable"));
+
+        let patch = json!({"rules": reader(&[])}).to_string();
+        cluster
+            .program("kubectl", &["patch", "clusterrole", "prober", "-p", &patch])
+            .run()
+            .expect_status(0);
+        wait_until("the path is untested", || {
+            serve.report()["notes"].to_string().contains("pods/proxy")
+        });
+        Failing("control-plane-unreachable").expect(&serve.report(), "walled");
+    });
+}
+
+#[test]
+fn kubeconfig_files_are_found_as_kubectl_finds_them_and_plugins_leak_nothing() {
+    with_cluster(|cluster| {
+        let real = cluster.kubeconfig_for("real", ADMIN_TOKEN);
+        let check = || cluster.admitwatch(&["check"]);
+        check().env("KUBECONFIG", &format!("/missing:{real}")).run().expect_status(0);
+        cluster.mount_token("default", ADMIN_TOKEN);
+        check().in_pod().env("KUBECONFIG", "/missing").run().expect_status(2);
+
+        let script = "printf 'sec%s' ret-token; echo log in first >&2; exit 1";
+        let plugin = json!({"exec": {
+            "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "sh", "args": ["-c", script],
+        }});
+        let failing = cluster.kubeconfig_with("failing", json!({}), plugin);
+        let run = check().args(["--kubeconfig", &failing]).run().expect_status(2);
+        assert!(
+            run.stderr.contains("log in first") && !run.stderr.contains("secret-token"),
+            "{run}"
+        );
+    });
+}

@@ -1,17 +1,13 @@
-//! Finds the cluster as kubectl does, and asks the API server about itself.
+//! Requests with deadlines, their errors, and what the API server says of itself.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
-use kube::{
-    Client, Config,
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
-};
+use kube::Client;
 
 use crate::model::{ApiResource, text};
 
 /// How long one request, or one page of a list, may take.
 pub const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
-const CONNECT_DEADLINE: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ClusterError {
@@ -30,7 +26,7 @@ impl From<kube::Error> for ClusterError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::from(*status),
-            other => Self::Unreachable(text::root_cause(&other)),
+            other => Self::Unreachable(without_credentials(&other)),
         }
     }
 }
@@ -48,44 +44,33 @@ impl From<kube::core::Status> for ClusterError {
     }
 }
 
-pub struct Connection {
-    pub client: Client,
-    /// The API server's host and port.
-    pub server: String,
-    /// We run in a pod, where pod addresses can be dialled.
-    pub inside: bool,
-}
-
-pub async fn connect(
-    kubeconfig: Option<PathBuf>,
-    context: Option<String>,
-) -> Result<Connection, ClusterError> {
-    let unconfigured =
-        |error: &dyn std::error::Error| ClusterError::Unconfigured(error.to_string());
-    let chosen = kubeconfig.is_some() || context.is_some();
-    let read = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-    let (mut config, inside) = match read {
-        Ok(file) => {
-            let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-            let config = Config::from_custom_kubeconfig(file, &options).await;
-            (config.map_err(|error| unconfigured(&error))?, false)
-        }
-        Err(absent @ (KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath)) if !chosen => {
-            (Config::incluster().map_err(|_| unconfigured(&absent))?, true)
-        }
-        // The parser's message would quote the file, credentials and all.
-        Err(KubeconfigError::Parse(_)) => {
-            return Err(ClusterError::Unconfigured("the kubeconfig does not parse".into()));
-        }
-        Err(error) => return Err(unconfigured(&error)),
+/// The error's cause. kube's own words would include a proxy's password, or all that a credential plugin printed.
+pub fn without_credentials(error: &kube::Error) -> String {
+    use kube::{Error, client::AuthError};
+    let auth = match error {
+        Error::Auth(auth) => Some(auth),
+        Error::Service(other) => other.downcast_ref(),
+        _ => None,
     };
-    // A 503 from pods/proxy is a result, and a review must not be sent fifteen times.
-    config.default_retry = false;
-    config.connect_timeout = Some(CONNECT_DEADLINE);
-    let url = &config.cluster_url;
-    let server = format!("{}:{}", url.host().unwrap_or_default(), url.port_u16().unwrap_or(443));
-    let client = Client::try_from(config).map_err(|error| unconfigured(&error))?;
-    Ok(Connection { client, server, inside })
+    match (error, auth) {
+        (_, Some(AuthError::AuthExecRun { out, .. })) => {
+            format!(
+                "the credential plugin ended with {}: {}",
+                out.status,
+                text::excerpt(&String::from_utf8_lossy(&out.stderr), 300)
+            )
+        }
+        (_, Some(AuthError::AuthExecParse(_))) => {
+            "the credential plugin printed no ExecCredential".into()
+        }
+        (_, Some(AuthError::AuthExecStart(cause))) => {
+            format!("the credential plugin does not start: {cause}")
+        }
+        (Error::ProxyProtocolUnsupported { .. }, _) => {
+            "the proxy's URL is not http, https or socks5".into()
+        }
+        _ => text::root_cause(error),
+    }
 }
 
 pub async fn within<T>(

@@ -11,7 +11,7 @@ use tokio::{
 use super::{ClusterError, Reader, heartbeat};
 use crate::{
     model::{Snapshot, Webhook},
-    source::reduce::Object,
+    source::reduce::{Object, ObjectKind},
 };
 
 /// Changes that come together, as a pod's and its endpoint's do, give one snapshot.
@@ -35,12 +35,13 @@ pub enum Update {
 /// Runs until the receiver is dropped.
 pub async fn follow(client: Client, interval: Duration, updates: mpsc::Sender<Update>) {
     let beat = interval.clamp(Duration::from_secs(1), LONGEST_BEAT);
+    let mut lists_crds = false;
     loop {
         // A watch on a frozen server is just quiet, so only the heartbeat can tell. Once it has
         // failed, no open connection is trusted: everything is listed anew.
         let (since, error) = tokio::select! {
             lost = lose_contact(&client, beat) => lost,
-            Err(error) = send_snapshots(&client, &updates) => (Instant::now(), error),
+            Err(error) = send_snapshots(&client, &updates, &mut lists_crds) => (Instant::now(), error),
         };
         if updates.send(Update::Lost(since, error)).await.is_err() {
             return;
@@ -59,15 +60,20 @@ async fn lose_contact(client: &Client, beat: Duration) -> (Instant, ClusterError
     }
 }
 
+/// An account may lack the right to CRDs, but one that has listed them cannot do without.
 async fn send_snapshots(
     client: &Client,
     updates: &mpsc::Sender<Update>,
+    lists_crds: &mut bool,
 ) -> Result<Infallible, ClusterError> {
     let mut reader = Reader::open(client.clone(), true).await?;
     loop {
         let revisions = take_revisions(&reader);
         let snapshot = Box::new(reader.snapshot().await?);
-        let essential = reader.feeds.iter().filter(|(query, _)| query.is_essential());
+        *lists_crds |= snapshot.gaps.is_empty();
+        let essential = reader.feeds.iter().filter(|(query, _)| {
+            query.is_essential() || (*lists_crds && query.kind == ObjectKind::Crd)
+        });
         let failures = essential.filter_map(|(_, feed)| feed.held.borrow().failure.clone());
         let outage = failures.min_by_key(|(since, _)| *since);
         let _ = updates.send(Update::Snapshot { snapshot, revisions, outage }).await;

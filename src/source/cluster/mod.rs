@@ -4,17 +4,19 @@ mod access;
 mod assemble;
 mod feed;
 mod follow;
+mod kubeconfig;
 mod query;
 pub mod traffic;
 mod unparsed;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-pub use access::{ClusterError, Connection, connect, heartbeat};
+pub use access::{ClusterError, heartbeat};
 use assemble::Assembly;
 use feed::Feed;
 pub use follow::{Update, follow};
 use kube::{Api, Client, api::ListParams};
+pub use kubeconfig::{Connection, connect};
 use query::Query;
 use tokio::sync::Notify;
 use unparsed::Unparsed;

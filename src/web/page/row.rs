@@ -40,7 +40,7 @@ impl<'a> Row<'a> {
     }
 
     pub fn fails_closed(&self) -> bool {
-        self.webhook.webhook.fails_closed()
+        self.webhook.fails_closed()
     }
 
     /// The finding that stands in the closed row.
