@@ -146,9 +146,53 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, path: /admit }
             exp_annotations:
-              summary: The webhook at /admit gives no answer, so its sidecar fails calls at once.
+              summary: The webhook at /admit did not answer its latest calls, so its sidecar's breaker is open.
               runbook_url: docs/metrics.md#admitwatchproxybreakeropen
       - { eval_time: 6m, alertname: AdmitwatchProxyBreakerOpen }
+
+  - name: an open breaker that nothing calls stops paging and warns, until a call fails again
+    interval: 1m
+    input_series:
+      - series: admitwatch_proxy_breaker_open{instance="a", path="/admit"}
+        values: 1x20
+      - series: admitwatch_proxy_last_request_timestamp_seconds{instance="a", path="/admit"}
+        values: 0x14 900x5
+      - series: admitwatch_proxy_breaker_open{instance="b", path="/admit"}
+        values: 0x20
+      - series: admitwatch_proxy_last_request_timestamp_seconds{instance="b", path="/admit"}
+        values: 0+60x20
+    alert_rule_test:
+      - { eval_time: 9m, alertname: AdmitwatchProxyBreakerUntried }
+      - { eval_time: 11m, alertname: AdmitwatchProxyBreakerOpen }
+      - eval_time: 11m
+        alertname: AdmitwatchProxyBreakerUntried
+        exp_alerts:
+          - exp_labels: { severity: warning, path: /admit }
+            exp_annotations:
+              summary: The webhook at /admit gave no answer when last called, over 10 minutes ago. It may have recovered.
+              runbook_url: docs/metrics.md#admitwatchproxybreakeruntried
+      - { eval_time: 17m, alertname: AdmitwatchProxyBreakerUntried }
+      - eval_time: 17m
+        alertname: AdmitwatchProxyBreakerOpen
+        exp_alerts:
+          - exp_labels: { severity: critical, path: /admit }
+            exp_annotations:
+              summary: The webhook at /admit did not answer its latest calls, so its sidecar's breaker is open.
+              runbook_url: docs/metrics.md#admitwatchproxybreakeropen
+
+  - name: a path that fails from its first call warns, though its series starts above zero
+    interval: 1m
+    input_series:
+      - series: admitwatch_proxy_requests_total{path="/moved", outcome="error"}
+        values: _x3 40+1x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: AdmitwatchProxyCallsFailing
+        exp_alerts:
+          - exp_labels: { severity: warning, path: /moved }
+            exp_annotations:
+              summary: Over 5% of the calls to /moved fail.
+              runbook_url: docs/metrics.md#admitwatchproxycallsfailing
 
   - name: a sidecar's failing calls warn, while denials, rare errors and unknown paths do not
     interval: 1m
@@ -173,21 +217,25 @@ tests:
               summary: Over 5% of the calls to /flaky fail.
               runbook_url: docs/metrics.md#admitwatchproxycallsfailing
 
-  - name: a single unchecked admission warns for a while
+  - name: unchecked admissions before a path's first scrape warn for a while, even once the pod has gone
     interval: 1m
     input_series:
       - series: admitwatch_proxy_requests_total{path="/admit", outcome="admitted_unchecked"}
-        values: 0x3 1x20
+        values: _x4 40 40 stale
+      - series: admitwatch_proxy_last_unchecked_timestamp_seconds{path="/admit"}
+        values: _x4 200 200 stale
+      - series: admitwatch_proxy_last_unchecked_timestamp_seconds{path="/long-ago"}
+        values: _x4 -9000x20
     alert_rule_test:
       - { eval_time: 3m, alertname: AdmitwatchProxyAdmittingUnchecked }
-      - eval_time: 5m
+      - eval_time: 12m
         alertname: AdmitwatchProxyAdmittingUnchecked
         exp_alerts:
           - exp_labels: { severity: warning, path: /admit }
             exp_annotations:
               summary: Writes were admitted without the webhook at /admit.
               runbook_url: docs/metrics.md#admitwatchproxyadmittingunchecked
-      - { eval_time: 20m, alertname: AdmitwatchProxyAdmittingUnchecked }
+      - { eval_time: 14m, alertname: AdmitwatchProxyAdmittingUnchecked }
 
   - name: real calls near their timeout warn
     interval: 1m

@@ -84,14 +84,28 @@ groups:
           summary: No replica of admitwatch can be scraped, so no webhook is being watched.
           runbook_url: docs/metrics.md#admitwatchabsent
       # The sidecar. Where there is none, these have no series and stay silent.
+      - record: path:admitwatch_proxy_open_breaker_idle_seconds:min
+        expr: |
+          min by (cluster, namespace, job, path) (
+            time() - admitwatch_proxy_last_request_timestamp_seconds and admitwatch_proxy_breaker_open == 1
+          )
       - alert: AdmitwatchProxyBreakerOpen
-        expr: max by (cluster, namespace, job, path) (admitwatch_proxy_breaker_open) == 1
+        expr: |
+          max by (cluster, namespace, job, path) (admitwatch_proxy_breaker_open) == 1
+          unless path:admitwatch_proxy_open_breaker_idle_seconds:min >= 600
         for: 1m
         labels:
           severity: critical
         annotations:
-          summary: "The webhook at {{ $labels.path }} gives no answer, so its sidecar fails calls at once."
+          summary: "The webhook at {{ $labels.path }} did not answer its latest calls, so its sidecar's breaker is open."
           runbook_url: docs/metrics.md#admitwatchproxybreakeropen
+      - alert: AdmitwatchProxyBreakerUntried
+        expr: path:admitwatch_proxy_open_breaker_idle_seconds:min >= 600
+        labels:
+          severity: warning
+        annotations:
+          summary: "The webhook at {{ $labels.path }} gave no answer when last called, over 10 minutes ago. It may have recovered."
+          runbook_url: docs/metrics.md#admitwatchproxybreakeruntried
       - alert: AdmitwatchProxyCallsFailing
         expr: |
           sum by (cluster, namespace, job, path) (
@@ -106,9 +120,9 @@ groups:
           runbook_url: docs/metrics.md#admitwatchproxycallsfailing
       - alert: AdmitwatchProxyAdmittingUnchecked
         expr: |
-          sum by (cluster, namespace, job, path) (
-            increase(admitwatch_proxy_requests_total{outcome="admitted_unchecked"}[10m])
-          ) > 0
+          time() - max by (cluster, namespace, job, path) (
+            max_over_time(admitwatch_proxy_last_unchecked_timestamp_seconds[10m])
+          ) < 600
         labels:
           severity: warning
         annotations:

@@ -19,7 +19,8 @@ use crate::{
     tls,
 };
 
-const TIMEOUT_SECONDS: u64 = 2;
+/// The least with which the sidecar's breaker opens without a longer wait.
+const TIMEOUT_SECONDS: u64 = 3;
 /// More than the sidecar's breaker needs to open.
 const EARLIER_WRITES: usize = 6;
 

@@ -1,6 +1,6 @@
 //! The circuit breaker of one path. Time is an argument.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use tokio::time::Instant;
 
@@ -85,6 +85,14 @@ impl Breaker {
         }
     }
 
+    /// Ends a trial whose caller has gone while the webhook may still answer. That answer would
+    /// close the breaker, but the next trial need not wait for it.
+    pub fn end_trial(&mut self, ticket: &mut Ticket, now: Instant) {
+        if mem::take(&mut ticket.is_trial) && ticket.answers == self.answers {
+            self.state = State::Open { next_trial: now + TRIAL_PAUSE };
+        }
+    }
+
     fn extend_streak(&mut self, issued: Instant, last: Silence) -> u32 {
         let (calls, since) = match &self.streak {
             Some(streak) => (streak.calls.saturating_add(1), streak.since.min(issued)),
@@ -140,6 +148,21 @@ mod tests {
         let hung: Vec<_> = (0..9).map(|_| breaker.admit(now).unwrap()).collect();
         call(&mut breaker, Verdict::Answered);
         hung.into_iter().for_each(|ticket| breaker.settle(ticket, silent(), now));
+        assert!(!breaker.is_open());
+    }
+
+    #[test]
+    fn a_trial_that_outlives_its_caller_delays_no_other_and_can_still_close_it() {
+        let (mut breaker, start) = (Breaker::new(1), Instant::now());
+        let after = |pauses| start + TRIAL_PAUSE * pauses;
+        let first = breaker.admit(start).unwrap();
+        breaker.settle(first, silent(), start);
+        let mut outliving = breaker.admit(after(1)).unwrap();
+        breaker.end_trial(&mut outliving, after(2));
+        assert!(breaker.admit(after(2)).is_none());
+        let mut next = breaker.admit(after(3)).unwrap();
+        breaker.settle(outliving, Verdict::Answered, after(3));
+        breaker.end_trial(&mut next, after(4));
         assert!(!breaker.is_open());
     }
 

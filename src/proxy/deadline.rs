@@ -1,27 +1,43 @@
 //! How long a caller waits, and how long the webhook must be silent before that counts against it.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
+
+use tokio::time::Instant;
 
 use crate::model::duration;
 
 /// The most that Kubernetes gives a webhook.
 const LONGEST: Duration = Duration::from_secs(30);
-/// The least that it gives: `?timeout=` is rounded up to whole seconds.
-const SHORTEST: Duration = Duration::from_secs(1);
 /// Its default `timeoutSeconds`.
 const USUAL: Duration = Duration::from_secs(10);
+/// A shorter timeout is never taken for the webhook's own: any user can name it.
+const CREDIBLE: Duration = Duration::from_secs(3);
 const MARGIN: Duration = Duration::from_millis(250);
-/// A silence this long is a sign of a hang, unless the webhook is known to be slow.
-const TELLING: Duration = Duration::from_secs(2);
 /// What an honest caller may spend on sending its body.
 const SENDING_ALLOWANCE: Duration = Duration::from_millis(100);
+/// A timeout is remembered through the rest of its period, and through the next.
+const PERIOD: Duration = Duration::from_secs(5 * 60);
 
-/// The `timeout` parameter of a query. One that is absent or makes no sense is the longest.
-pub fn timeout(query: Option<&str>) -> Duration {
-    form_urlencoded::parse(query.unwrap_or_default().as_bytes())
-        .find(|(name, _)| name == "timeout")
-        .and_then(|(_, value)| duration::parse_positive(&value).ok())
-        .map_or(LONGEST, |timeout| timeout.min(LONGEST))
+/// The `timeout` parameter of a call, if it is one that an API server could have sent.
+#[derive(Clone, Copy, Debug)]
+pub struct Timeout(Option<Duration>);
+
+impl Timeout {
+    pub fn of_query(query: Option<&str>) -> Self {
+        let named = form_urlencoded::parse(query.unwrap_or_default().as_bytes())
+            .find(|(name, _)| name == "timeout")
+            .and_then(|(_, value)| duration::parse_positive(&value).ok());
+        Self(named.filter(|timeout| *timeout <= LONGEST))
+    }
+
+    /// The API server names one in every call. Scanners and health checks do not.
+    pub fn is_named(self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn duration(self) -> Duration {
+        self.0.unwrap_or(LONGEST)
+    }
 }
 
 /// The part of a timeout that the webhook gets, so that our answer beats the caller's clock.
@@ -29,28 +45,37 @@ pub fn less_margin(timeout: Duration) -> Duration {
     timeout - MARGIN.min(timeout / 5)
 }
 
-/// What a path has shown of its webhook's `timeoutSeconds` and of its speed.
+/// What a path has shown of its webhook's `timeoutSeconds`: the longest timeout named of late.
 ///
 /// The API server passes on a user's shorter deadline, as from `kubectl --request-timeout`. Such a
 /// call runs out of time without proving a hang, so the webhook is given longer to answer it.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Patience {
-    longest_timeout: Duration,
-    slowest_answer: Duration,
+    period_began: Instant,
+    longest: Duration,
+    longest_before: Duration,
 }
 
 impl Patience {
-    /// `None` if running out of time counts against the webhook; otherwise how long it really gets.
-    pub fn extension(&mut self, timeout: Duration, spent_sending: Duration) -> Option<Duration> {
-        self.longest_timeout = self.longest_timeout.max(timeout);
-        let full = if self.longest_timeout < SHORTEST { USUAL } else { self.longest_timeout };
-        let fair = full.min(TELLING.max(self.slowest_answer * 2));
-        let granted = (timeout + SENDING_ALLOWANCE).saturating_sub(spent_sending);
-        (granted < fair).then(|| less_margin(full))
+    pub fn new(now: Instant) -> Self {
+        Self { period_began: now, longest: Duration::ZERO, longest_before: Duration::ZERO }
     }
 
-    pub fn answered(&mut self, took: Duration) {
-        self.slowest_answer = self.slowest_answer.max(took);
+    /// Only a named timeout begins a period, so an idle path forgets nothing.
+    pub fn learn(&mut self, timeout: Timeout, now: Instant) {
+        let Timeout(Some(named)) = timeout else { return };
+        if now >= self.period_began + PERIOD {
+            (self.period_began, self.longest_before) = (now, mem::take(&mut self.longest));
+        }
+        self.longest = self.longest.max(named);
+    }
+
+    /// `None` if running out of time counts against the webhook; otherwise how long it really gets.
+    pub fn extension(&self, timeout: Timeout, spent_sending: Duration) -> Option<Duration> {
+        let longest = self.longest.max(self.longest_before);
+        let full = if longest < CREDIBLE { USUAL } else { longest };
+        let granted = (timeout.duration() + SENDING_ALLOWANCE).saturating_sub(spent_sending);
+        (granted < full).then(|| less_margin(full))
     }
 }
 
@@ -60,6 +85,13 @@ mod tests {
 
     const fn ms(milliseconds: u64) -> Duration {
         Duration::from_millis(milliseconds)
+    }
+
+    /// The extension, in milliseconds, of a call that is sent promptly.
+    fn call(patience: &mut Patience, timeout: &str, now: Instant) -> Option<u128> {
+        let timeout = Timeout::of_query(Some(&format!("timeout={timeout}")));
+        patience.learn(timeout, now);
+        patience.extension(timeout, ms(5)).map(|extension| extension.as_millis())
     }
 
     #[test]
@@ -75,28 +107,51 @@ mod tests {
             (Some("mytimeout=1s"), 29_750),
             (None, 29_750),
         ] {
-            assert_eq!(less_margin(timeout(query)), ms(expected), "{query:?}");
+            assert_eq!(less_margin(Timeout::of_query(query).duration()), ms(expected), "{query:?}");
         }
     }
 
     #[test]
-    fn the_webhooks_own_timeout_always_counts() {
+    fn the_webhooks_own_timeout_counts_unless_it_is_tiny() {
+        let now = Instant::now();
         for seconds in 1..=30 {
-            let mut patience = Patience::default();
-            patience.answered(ms(seconds * 900));
-            assert_eq!(patience.extension(ms(seconds * 1000), ms(5)), None);
+            let (mut patience, timeout) = (Patience::new(now), format!("{seconds}s"));
+            for later in 0..4 {
+                let extension = call(&mut patience, &timeout, now + PERIOD * later);
+                assert_eq!(extension, (seconds < 3).then_some(9750), "{timeout}");
+            }
         }
     }
 
     #[test]
     fn a_hurried_or_slow_caller_leaves_the_webhook_its_full_time() {
-        let mut patience = Patience::default();
-        assert_eq!(patience.extension(ms(20), ms(0)), Some(ms(9750)));
-        assert_eq!(patience.extension(ms(5000), ms(0)), None);
-        assert_eq!(patience.extension(ms(1000), ms(0)), Some(ms(4750)));
-        assert_eq!(patience.extension(ms(5000), ms(4500)), Some(ms(4750)));
-        assert_eq!(patience.extension(ms(3000), ms(0)), None);
-        patience.answered(ms(2900));
-        assert_eq!(patience.extension(ms(3000), ms(0)), Some(ms(4750)));
+        let now = Instant::now();
+        let mut patience = Patience::new(now);
+        assert_eq!(call(&mut patience, "5s", now), None);
+        for hurried in ["20ms", "1s", "2s", "3s", "4s"] {
+            assert_eq!(call(&mut patience, hurried, now), Some(4750), "{hurried}");
+        }
+        assert_eq!(patience.extension(Timeout(Some(ms(5000))), ms(500)), Some(ms(4750)));
+    }
+
+    #[test]
+    fn an_absent_or_invalid_timeout_teaches_nothing() {
+        let now = Instant::now();
+        let mut patience = Patience::new(now);
+        patience.learn(Timeout::of_query(None), now);
+        for invalid in ["", "soon", "0s", "-1s", "31s"] {
+            assert_eq!(call(&mut patience, invalid, now), None, "{invalid}");
+        }
+        assert_eq!(call(&mut patience, "3s", now), None);
+    }
+
+    #[test]
+    fn a_long_timeout_is_forgotten_through_shorter_calls_and_not_through_idleness() {
+        let start = Instant::now();
+        let (mut patience, next_day) = (Patience::new(start), start + PERIOD * 288);
+        call(&mut patience, "30s", start);
+        assert_eq!(call(&mut patience, "3s", next_day), Some(29_750));
+        assert_eq!(call(&mut patience, "3s", next_day + PERIOD - ms(1)), Some(29_750));
+        assert_eq!(call(&mut patience, "3s", next_day + PERIOD), None);
     }
 }

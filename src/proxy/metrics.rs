@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
+use jiff::Timestamp;
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text},
@@ -25,6 +26,7 @@ pub struct Metrics {
 struct Row {
     path: Arc<str>,
     breaker_open: bool,
+    last_call: Option<Timestamp>,
     stats: Stats,
 }
 
@@ -40,7 +42,9 @@ impl Metrics {
         let rows = paths.iter().map(|path| {
             let state = path.state();
             let (breaker_open, stats) = (state.breaker.is_open(), state.stats.clone());
-            Row { path: path.label.clone(), breaker_open, stats }
+            let last_call = Timestamp::now().checked_sub(state.last_call.elapsed()).ok();
+            let last_call = last_call.filter(|_| !stats.durations.is_empty());
+            Row { path: path.label.clone(), breaker_open, last_call, stats }
         });
         rows.collect()
     }
@@ -83,6 +87,12 @@ impl Collector for Metrics {
         encode_durations(&mut encoder, &rows)?;
         encode_timeout_used(&mut encoder, &rows)?;
         encode_breakers(&mut encoder, &rows)?;
+        let (name, help) = ("last_request_timestamp_seconds", "When the path was last called.");
+        encode_times(&mut encoder, name, help, &rows, |row| row.last_call)?;
+        // A counter cannot tell that: it may be above zero when it is first scraped.
+        let (name, help) =
+            ("last_unchecked_timestamp_seconds", "When a write last passed unchecked.");
+        encode_times(&mut encoder, name, help, &rows, |row| row.stats.last_unchecked)?;
         self.encode_load(&mut encoder)?;
         self.encode_expiry(&mut encoder)
     }
@@ -133,6 +143,19 @@ fn encode_breakers(encoder: &mut DescriptorEncoder, rows: &[Row]) -> fmt::Result
     let mut family = encoder.encode_descriptor("breaker_open", help, None, MetricType::Gauge)?;
     rows.iter().try_for_each(|row| {
         family.encode_family(&[("path", &*row.path)])?.encode_gauge(&i64::from(row.breaker_open))
+    })
+}
+
+fn encode_times(
+    encoder: &mut DescriptorEncoder,
+    name: &str,
+    help: &str,
+    rows: &[Row],
+    time: fn(&Row) -> Option<Timestamp>,
+) -> fmt::Result {
+    let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+    rows.iter().filter_map(|row| Some((&*row.path, time(row)?))).try_for_each(|(path, time)| {
+        family.encode_family(&[("path", path)])?.encode_gauge(&time.as_second())
     })
 }
 

@@ -11,8 +11,10 @@ use super::{breaker::Breaker, deadline::Patience, lock, outcome::Outcome, stats:
 
 const MAX_PATHS: usize = 128;
 const MAX_PATH_BYTES: usize = 256;
-/// Stands for every path that has no entry of its own. No real path lacks the leading slash.
+/// Stands for stray calls and for entries that were given up. No real path lacks the leading slash.
 const OTHER: &str = "other";
+/// Stands for the real calls to paths that can have no entry. Unlike `OTHER`, it raises alerts.
+const UNLISTED: &str = "unlisted";
 
 pub struct Path {
     pub label: Arc<str>,
@@ -24,15 +26,21 @@ pub struct PathState {
     pub patience: Patience,
     pub stats: Stats,
     pub last_call: Instant,
+    /// Whether a call has named a timeout, as the API server's do.
+    pub had_real_call: bool,
+    /// Attempts that still wait for the webhook, though their callers have had an answer.
+    pub late_attempts: usize,
 }
 
 impl Path {
     fn new(label: &str, breaker_failures: u32) -> Arc<Self> {
         let state = PathState {
             breaker: Breaker::new(breaker_failures),
-            patience: Patience::default(),
+            patience: Patience::new(Instant::now()),
             stats: Stats::default(),
             last_call: Instant::now(),
+            had_real_call: false,
+            late_attempts: 0,
         };
         Arc::new(Self { label: label.into(), state: Mutex::new(state) })
     }
@@ -47,40 +55,47 @@ impl PathState {
     fn is_proven(&self) -> bool {
         self.stats.calls(Outcome::Allowed) + self.stats.calls(Outcome::Denied) > 0
     }
+
+    /// Whether nothing suggests that a webhook is configured at this path.
+    fn is_stray(&self) -> bool {
+        !self.had_real_call && !self.is_proven()
+    }
 }
 
 type Table = HashMap<Arc<str>, Arc<Path>>;
 
 pub struct Paths {
     table: Mutex<Table>,
-    /// It has no breaker: one path's hang must not fail another's calls.
+    /// These two have no breaker: one path's hang must not fail another's calls.
     other: Arc<Path>,
+    unlisted: Arc<Path>,
     breaker_failures: u32,
 }
 
 impl Paths {
     pub fn new(breaker_failures: u32) -> Self {
-        Self { table: Mutex::default(), other: Path::new(OTHER, 0), breaker_failures }
+        let (other, unlisted) = (Path::new(OTHER, 0), Path::new(UNLISTED, 0));
+        Self { table: Mutex::default(), other, unlisted, breaker_failures }
     }
 
-    pub fn get(&self, name: &str) -> Arc<Path> {
+    pub fn get(&self, name: &str, is_real_call: bool) -> Arc<Path> {
         let mut table = lock(&self.table);
         if let Some(known) = table.get(name) {
             return known.clone();
         }
         if !is_plain(name) || (table.len() >= MAX_PATHS && !self.evict(&mut table)) {
-            return self.other.clone();
+            return if is_real_call { &self.unlisted } else { &self.other }.clone();
         }
         let path = Path::new(name, self.breaker_failures);
         table.insert(path.label.clone(), path.clone());
         path
     }
 
-    /// Gives up the entry of a path that the webhook does not serve, such as a scanner's guess.
+    /// Gives up the entry of a scanner's guess. A 404 to a real call is an outage, and keeps its path.
     pub fn not_found(&self, path: Arc<Path>) {
         let (mut table, label) = (lock(&self.table), path.label.clone());
         drop(path);
-        if table.get(&label).is_some_and(|path| is_unused(path) && !path.state().is_proven()) {
+        if table.get(&label).is_some_and(|path| is_unused(path) && path.state().is_stray()) {
             self.fold(&mut table, &label);
         }
     }
@@ -88,14 +103,14 @@ impl Paths {
     pub fn all(&self) -> Vec<Arc<Path>> {
         let mut all: Vec<_> = lock(&self.table).values().cloned().collect();
         all.sort_by(|a, b| a.label.cmp(&b.label));
-        all.push(self.other.clone());
+        all.extend([self.other.clone(), self.unlisted.clone()]);
         all
     }
 
     fn evict(&self, table: &mut Table) -> bool {
         let least_worth = table.values().filter(|path| is_unused(path)).min_by_key(|path| {
             let state = path.state();
-            (state.breaker.is_open(), state.is_proven(), state.last_call)
+            (state.breaker.is_open(), state.is_proven(), state.had_real_call, state.last_call)
         });
         least_worth.map(|path| path.label.clone()).map(|label| self.fold(table, &label)).is_some()
     }
@@ -125,7 +140,7 @@ mod tests {
     use super::*;
 
     fn call(paths: &Paths, name: &str, outcome: Outcome) -> Arc<Path> {
-        let path = paths.get(name);
+        let path = paths.get(name, false);
         path.state().stats.record(outcome, Duration::ZERO, None);
         path
     }
@@ -143,7 +158,7 @@ mod tests {
             call(&paths, &format!("/guess-{n}"), Outcome::Error);
         }
         call(&paths, "/new", Outcome::Allowed);
-        assert_eq!(paths.all().len(), MAX_PATHS + 1);
+        assert_eq!(paths.all().len(), MAX_PATHS + 2);
         assert_eq!(calls(&paths, Outcome::Allowed), [("/new".into(), 1), ("/real".into(), 1)]);
         assert_eq!(calls(&paths, Outcome::Error).iter().map(|(_, n)| n).sum::<u64>(), 1000);
     }
@@ -151,8 +166,9 @@ mod tests {
     #[test]
     fn paths_in_use_stay_and_the_overflow_is_shared() {
         let paths = Paths::new(5);
-        let _in_use: Vec<_> = (0..MAX_PATHS).map(|n| paths.get(&format!("/{n}"))).collect();
-        assert_eq!(&*paths.get("/one-more").label, OTHER);
+        let _in_use: Vec<_> = (0..MAX_PATHS).map(|n| paths.get(&format!("/{n}"), true)).collect();
+        assert_eq!(&*paths.get("/one-more", false).label, OTHER);
+        assert_eq!(&*paths.get("/one-more", true).label, UNLISTED);
     }
 
     #[test]

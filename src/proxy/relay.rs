@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     body::{self, Buffers},
     call::{Attempt, Call},
-    deadline,
+    deadline::Timeout,
     failure::{BodyError, Failure, Silence},
     fallback::Incident,
     forward::Forwarder,
@@ -81,7 +81,8 @@ impl Proxy {
     async fn handle(&self, request: Request<RequestBody>) -> Response<Bytes> {
         let (head, body) = request.into_parts();
         let uri = head.uri.clone();
-        let mut call = Call::begin(self.paths.get(uri.path()), deadline::timeout(uri.query()));
+        let timeout = Timeout::of_query(uri.query());
+        let mut call = Call::begin(self.paths.get(uri.path(), timeout.is_named()), timeout);
         let body = match self.receive(&call, body).await {
             Ok(body) => body,
             Err(error) => return self.stand_in(call, &uri, &Failure::Request(error), None),
@@ -109,7 +110,9 @@ impl Proxy {
         let waited = timeout_at(call.began + call.allowance(), &mut exchange).await;
         match (waited, attempt.extension) {
             (Err(_), Some(extension)) => {
-                tokio::spawn(await_late_answer(attempt, exchange, extension));
+                if let Some(attempt) = attempt.outlive_caller() {
+                    tokio::spawn(await_late_answer(attempt, exchange, extension));
+                }
                 timed_out()
             }
             (waited, _) => {

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use jiff::Timestamp;
+
 use super::outcome::Outcome;
 
 /// Fine from 1 to 30 s, where timeouts lie.
@@ -47,11 +49,16 @@ pub struct Stats {
     pub durations: BTreeMap<Outcome, Histogram>,
     /// Of the calls that reached the webhook: instant refusals would hide a slow one.
     pub timeout_used: Histogram,
+    pub last_unchecked: Option<Timestamp>,
 }
 
 impl Default for Stats {
     fn default() -> Self {
-        Self { durations: BTreeMap::new(), timeout_used: Histogram::new(&SHARES) }
+        Self {
+            durations: BTreeMap::new(),
+            timeout_used: Histogram::new(&SHARES),
+            last_unchecked: None,
+        }
     }
 }
 
@@ -59,6 +66,9 @@ impl Stats {
     /// `timeout` is given for a call that was sent on.
     pub fn record(&mut self, outcome: Outcome, took: Duration, timeout: Option<Duration>) {
         self.duration(outcome).observe(took.as_secs_f64());
+        if outcome == Outcome::AdmittedUnchecked {
+            self.last_unchecked = Some(Timestamp::now());
+        }
         if let Some(timeout) = timeout {
             self.timeout_used.observe(took.div_duration_f64(timeout).min(1.0));
         }
@@ -73,6 +83,7 @@ impl Stats {
             self.duration(*outcome).absorb(histogram);
         }
         self.timeout_used.absorb(&other.timeout_used);
+        self.last_unchecked = self.last_unchecked.max(other.last_unchecked);
     }
 
     fn duration(&mut self, outcome: Outcome) -> &mut Histogram {

@@ -4,7 +4,7 @@ use crate::harness::{Verdict::*, *};
 
 const CRD: &str = "widgets.example.com";
 
-fn convert(call: &Call) -> Reply {
+pub fn convert(call: &Call) -> Reply {
     let request = call.request();
     let mut objects = request["objects"].as_array().cloned().unwrap_or_default();
     for object in &mut objects {
@@ -15,7 +15,7 @@ fn convert(call: &Call) -> Reply {
     Reply::review(call, result)
 }
 
-fn install_crd(cluster: &Cluster, hook: &Staged) -> Value {
+pub fn install_crd(cluster: &Cluster, hook: &Staged) -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object"}});
     let version =
         |name, storage| json!({"name": name, "served": true, "storage": storage, "schema": schema});
@@ -34,17 +34,18 @@ fn install_crd(cluster: &Cluster, hook: &Staged) -> Value {
     }))
 }
 
+pub fn widget(version: &str) -> Value {
+    json!({
+        "apiVersion": format!("example.com/{version}"), "kind": "Widget",
+        "metadata": {"name": "one", "namespace": "default"},
+    })
+}
+
 #[test]
 fn a_conversion_webhook_is_judged_as_a_real_read_finds_it() {
     with_cluster(|cluster| {
         let hook = Hook::new("widgets").answer(convert).install_backend(cluster);
         let crd = install_crd(cluster, &hook);
-        let widget = |version| {
-            json!({
-                "apiVersion": format!("example.com/{version}"), "kind": "Widget",
-                "metadata": {"name": "one", "namespace": "default"},
-            })
-        };
         let stored =
             || cluster.api.post(&collection_path(&widget("v1")), &widget("v1")).status == 201;
         wait_until("the CRD is served", stored);

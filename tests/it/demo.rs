@@ -16,6 +16,8 @@ fn it_diagnoses_each_staged_fault_in_plain_text() {
     for code in CODES {
         assert!(run.stdout.contains(code), "no {code} in {run}");
     }
+    let words = run.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.contains("circuit breaker is open"), "{run}");
     assert!(!run.stdout.contains('\x1b'), "colour in a pipe: {run}");
 }
 

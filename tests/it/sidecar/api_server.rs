@@ -13,13 +13,13 @@ use std::{
 use super::*;
 
 /// A staged webhook whose pod's port is the proxy's.
-struct Proxied<'a> {
-    hook: Staged<'a>,
-    webhook: Server,
-    proxy: Serve,
+pub struct Proxied<'a> {
+    pub hook: Staged<'a>,
+    pub webhook: Server,
+    pub proxy: Serve,
 }
 
-fn install<'a>(cluster: &'a Cluster, hook: Hook, flags: &[&str]) -> Proxied<'a> {
+pub fn install<'a>(cluster: &'a Cluster, hook: Hook, flags: &[&str]) -> Proxied<'a> {
     let pod = Pod::default().not_listening();
     let tls_address = SocketAddr::new(pod.address, POD_PORT).to_string();
     let hook = hook.pods([pod]).install(cluster);
@@ -35,7 +35,7 @@ fn install<'a>(cluster: &'a Cluster, hook: Hook, flags: &[&str]) -> Proxied<'a> 
     Proxied { hook, webhook, proxy }
 }
 
-fn create(cluster: &Cluster, namespace: &str, name: &str) -> Response {
+pub fn create(cluster: &Cluster, namespace: &str, name: &str) -> Response {
     let path = format!("/api/v1/namespaces/{namespace}/configmaps");
     cluster.api.post(&path, &json!({"metadata": {"name": name}}))
 }

@@ -1,6 +1,4 @@
-//! What callers are told when the webhook fails, and what opens the breaker.
-
-use std::{io::Write, time::Duration};
+//! What callers are told when the webhook fails.
 
 use super::*;
 
@@ -37,61 +35,6 @@ fn each_way_to_give_no_answer_is_named() {
 }
 
 #[test]
-fn a_hang_opens_the_breaker_of_its_own_path_until_a_trial_is_answered() {
-    isolated(|| {
-        let sidecar = Sidecar::start(&[]);
-        let hang =
-            |call: &Call| if call.path() == "/hang" { Reply::Hang } else { Reply::allow(call) };
-        sidecar.webhook.set_answer(hang);
-        for answer in side_by_side(0..5, |_| sidecar.call("/hang?timeout=3s")) {
-            assert_failure(&answer, 503, "timed out");
-        }
-        assert_failure(&sidecar.call("/hang?timeout=3s"), 503, "circuit breaker is open");
-        assert_eq!(sidecar.webhook.calls().len(), 5);
-        assert_eq!((sidecar.calls("timeout"), sidecar.calls("breaker_open")), (5.0, 1.0));
-        assert_eq!(sidecar.sum("breaker_open", "/hang"), 1.0);
-        assert_eq!(sidecar.call(ADMIT).status, 200);
-
-        sidecar.webhook.set_answer(Reply::deny);
-        wait_until("a trial is answered", || sidecar.call("/hang?timeout=3s").status == 200);
-        assert_eq!(sidecar.sum("breaker_open", ""), 0.0);
-    });
-}
-
-#[test]
-fn hurried_slow_and_vanishing_callers_cannot_open_the_breaker() {
-    isolated(|| {
-        let sidecar = Sidecar::start(&["--breaker-failures=1"]);
-        sidecar.webhook.set_answer(|call| Reply::allow(call).after(Duration::from_millis(2500)));
-        let assert_closed = || {
-            assert_eq!(sidecar.sum("breaker_open", ""), 0.0);
-            assert_eq!(sidecar.call(ADMIT).status, 200);
-        };
-        for timeout in ["200ms", "1s", "2s"] {
-            assert_failure(&sidecar.call(&format!("/admit?timeout={timeout}")), 503, "timed out");
-            assert_closed();
-        }
-
-        let start = |timeout: &str, body: &str| {
-            let head = format!("POST /admit?timeout={timeout} HTTP/1.1\r\nContent-Length: 2\r\n");
-            let mut connection = sidecar.client.connect().unwrap();
-            connection.stream.get_mut().write_all(format!("{head}\r\n{body}").as_bytes()).unwrap();
-            connection.stream.get_mut().flush().unwrap();
-            connection
-        };
-        let mut slow = start("1s", "{");
-        assert!(http::read_head(&mut slow.stream).unwrap().0.contains("503"));
-        assert_closed();
-
-        let vanishing = start("30s", "{}");
-        wait_until("it is in flight", || sidecar.sum("requests_in_flight", "") == 1.0);
-        drop(vanishing);
-        wait_until("the hang-up is counted", || sidecar.calls("cancelled") == 1.0);
-        assert_closed();
-    });
-}
-
-#[test]
 fn on_failure_allow_admits_only_an_unanswered_admission_review() {
     isolated(|| {
         let sidecar = Sidecar::start(&["--on-failure=allow", "--max-body-mib=1"]);
@@ -101,6 +44,8 @@ fn on_failure_allow_admits_only_an_unanswered_admission_review() {
         assert_eq!(sidecar.call(ADMIT).text(), "panic");
         sidecar.webhook.set_answer(|_| Reply::text(200, vec![b' '; 2 << 20]));
         assert_failure(&sidecar.call(ADMIT), 503, "the answer is over the limit of 1 MiB");
+
+        assert_eq!(sidecar.sum("last_unchecked_timestamp_seconds", ""), 0.0);
 
         sidecar.webhook.stop();
         let conversion = json!({
@@ -112,6 +57,10 @@ fn on_failure_allow_admits_only_an_unanswered_admission_review() {
         for uid in (0..8).map(|n| n.to_string()) {
             let response = sidecar.client.post(ADMIT, &review(&uid)).json()["response"].take();
             assert_eq!((&response["uid"], &response["allowed"]), (&json!(uid), &json!(true)));
+        }
+        for name in ["last_unchecked_timestamp_seconds", "last_request_timestamp_seconds"] {
+            let ago = jiff::Timestamp::now().as_second() as f64 - sidecar.sum(name, "");
+            assert!((0.0..90.0).contains(&ago), "{name} was {ago} s ago");
         }
         assert_eq!(
             (sidecar.calls("admitted_unchecked"), sidecar.sum("breaker_open", "")),

@@ -1,6 +1,8 @@
 //! `admitwatch proxy`: alone between a client and a webhook, and behind a real API server.
 
+mod admitting;
 mod api_server;
+mod breaker;
 mod failures;
 mod limits;
 mod relaying;

@@ -66,6 +66,19 @@ fn a_closed_idle_connection_fails_no_call_and_a_broken_call_is_not_repeated() {
 }
 
 #[test]
+fn a_404_to_a_real_call_is_counted_where_the_alert_looks() {
+    isolated(|| {
+        let sidecar = Sidecar::start(&[]);
+        sidecar.webhook.set_answer(|_| Reply::text(404, "not here"));
+        for target in [ADMIT, "/admit", ADMIT, "/odd;path?timeout=5s", "/guess"] {
+            assert_eq!(sidecar.call(target).status, 404);
+        }
+        let errors = |path| sidecar.sum("requests_total", &format!(r#""{path}",outcome="error""#));
+        assert_eq!(["/admit", "unlisted", "other"].map(errors), [3.0, 1.0, 1.0]);
+    });
+}
+
+#[test]
 fn calls_are_counted_by_path_and_outcome_in_a_clean_scrape() {
     isolated(|| {
         let sidecar = Sidecar::start(&[]);

@@ -1,0 +1,108 @@
+//! What opens the breaker, and what must not.
+
+use std::{io::Write, time::Duration};
+
+use super::*;
+
+#[test]
+fn a_hang_opens_the_breaker_of_its_own_path_until_a_trial_is_answered() {
+    isolated(|| {
+        let sidecar = Sidecar::start(&[]);
+        let hang =
+            |call: &Call| if call.path() == "/hang" { Reply::Hang } else { Reply::allow(call) };
+        sidecar.webhook.set_answer(hang);
+        for answer in side_by_side(0..5, |_| sidecar.call("/hang?timeout=3s")) {
+            assert_failure(&answer, 503, "timed out");
+        }
+        assert_failure(&sidecar.call("/hang?timeout=3s"), 503, "circuit breaker is open");
+        assert_eq!(sidecar.webhook.calls().len(), 5);
+        assert_eq!((sidecar.calls("timeout"), sidecar.calls("breaker_open")), (5.0, 1.0));
+        assert_eq!(sidecar.sum("breaker_open", "/hang"), 1.0);
+        assert_eq!(sidecar.call(ADMIT).status, 200);
+
+        sidecar.webhook.set_answer(Reply::deny);
+        wait_until("a trial is answered", || sidecar.call("/hang?timeout=3s").status == 200);
+        assert_eq!(sidecar.sum("breaker_open", ""), 0.0);
+    });
+}
+
+#[test]
+fn hurried_slow_and_vanishing_callers_cannot_open_the_breaker() {
+    isolated(|| {
+        let sidecar = Sidecar::start(&["--breaker-failures=1"]);
+        sidecar.webhook.set_answer(|call| Reply::allow(call).after(Duration::from_millis(2500)));
+        let assert_closed = || {
+            assert_eq!(sidecar.sum("breaker_open", ""), 0.0);
+            assert_eq!(sidecar.call(ADMIT).status, 200);
+        };
+        for timeout in ["200ms", "1s", "2s"] {
+            assert_failure(&sidecar.call(&format!("/admit?timeout={timeout}")), 503, "timed out");
+            assert_closed();
+        }
+
+        let start = |timeout: &str, body: &str| {
+            let head = format!("POST /admit?timeout={timeout} HTTP/1.1\r\nContent-Length: 2\r\n");
+            let mut connection = sidecar.client.connect().unwrap();
+            connection.stream.get_mut().write_all(format!("{head}\r\n{body}").as_bytes()).unwrap();
+            connection.stream.get_mut().flush().unwrap();
+            connection
+        };
+        let mut slow = start("1s", "{");
+        assert!(http::read_head(&mut slow.stream).unwrap().0.contains("503"));
+        assert_closed();
+
+        let vanishing = start("30s", "{}");
+        wait_until("it is in flight", || sidecar.sum("requests_in_flight", "") == 1.0);
+        drop(vanishing);
+        wait_until("the hang-up is counted", || sidecar.calls("cancelled") == 1.0);
+        assert_closed();
+    });
+}
+
+#[test]
+fn short_timeouts_do_not_open_it_on_a_fresh_path_or_after_quick_answers() {
+    isolated(|| {
+        side_by_side(
+            [(None, "1s", 1500), (Some("10s"), "2s", 3000)],
+            |(earlier, hurried, takes)| {
+                let sidecar = Sidecar::start(&[]);
+                let call = |timeout| sidecar.call(&format!("/admit?timeout={timeout}"));
+                if let Some(timeout) = earlier {
+                    call(timeout).expect_success();
+                }
+                let takes = Duration::from_millis(takes);
+                sidecar.webhook.set_answer(move |call| Reply::allow(call).after(takes));
+                for answer in side_by_side(0..5, |_| call(hurried)) {
+                    assert_failure(&answer, 503, "timed out");
+                }
+                wait_until("the webhook has answered", || {
+                    sidecar.sum("requests_in_flight", "") == 0.0
+                });
+                assert!(!sidecar.proxy.process.stderr().contains("circuit breaker opened"));
+                call("10s").expect_success();
+            },
+        );
+    });
+}
+
+#[test]
+fn a_hang_under_a_timeout_of_one_second_opens_it_and_holds_few_slots() {
+    isolated(|| {
+        let sidecar = Sidecar::start(&[]);
+        let call = || sidecar.call("/admit?timeout=1s");
+        sidecar.call("/admit").expect_success();
+        sidecar.webhook.set_answer(|_| Reply::Hang);
+        side_by_side(0..40, |_| assert_failure(&call(), 503, "admitwatch"));
+        assert!(sidecar.sum("requests_in_flight", "") <= 16.0);
+        wait_until("it opens", || sidecar.sum("breaker_open", "") == 1.0);
+        let log = sidecar.proxy.process.stderr();
+        assert!(
+            log.contains("no answer within 9.8 s"),
+            "the call without a timeout counted: {log}"
+        );
+
+        sidecar.webhook.set_answer(Reply::allow);
+        wait_until("a trial is answered", || call().status == 200);
+        wait_until("every slot is free", || sidecar.sum("requests_in_flight", "") == 0.0);
+    });
+}
