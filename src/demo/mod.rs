@@ -22,7 +22,8 @@ use crate::{
 /// The least with which the sidecar's breaker opens without a longer wait.
 const TIMEOUT_SECONDS: u64 = 3;
 /// More than the sidecar's breaker needs to open.
-const EARLIER_WRITES: usize = 6;
+const EARLIER_WRITES: usize = 8;
+const SHIELDED: &str = "signing-with-sidecar";
 
 pub struct Demo {
     pub snapshot: Snapshot,
@@ -53,8 +54,10 @@ pub async fn start() -> anyhow::Result<Demo> {
         shares_loopback: true,
     };
     // The hang has been going on for a while, so the sidecar has seen calls go unanswered.
+    let mut shielded = snapshot.clone();
+    shielded.webhooks.retain(|webhook| webhook.id.configuration == SHIELDED);
     futures::future::join_all(
-        (0..EARLIER_WRITES).map(|_| inspect::standalone(&snapshot, settings.clone())),
+        (0..EARLIER_WRITES).map(|_| inspect::standalone(&shielded, settings.clone())),
     )
     .await;
     Ok(Demo { snapshot, settings })
@@ -69,12 +72,7 @@ fn products(ca: &Authority) -> anyhow::Result<Vec<Product>> {
     let stale =
         servers::webhook(&previous_ca.issue(&host("policy"), -200, 165)?, Behaviour::Allows)?;
     let hung = |name| servers::webhook(&current(name)?, Behaviour::Hangs);
-    let shielded = servers::sidecar(
-        &current("signing-with-sidecar")?,
-        hung("signing-with-sidecar")?,
-        ca,
-        &host("signing-with-sidecar"),
-    )?;
+    let shielded = servers::sidecar(&current(SHIELDED)?, hung(SHIELDED)?, ca, &host(SHIELDED))?;
     let product = |name, kind, replicas| Product { name, kind, service_port: 443, replicas };
     Ok(vec![
         product("queues", "Queue", vec![sound("queues")?, sound("queues")?]),
@@ -89,7 +87,7 @@ fn products(ca: &Authority) -> anyhow::Result<Vec<Product>> {
         ),
         product("backups", "Schedule", vec![expired]),
         product("signing", "Signature", vec![hung("signing")?]),
-        product("signing-with-sidecar", "Signature", vec![shielded]),
+        product(SHIELDED, "Signature", vec![shielded]),
         product("policy", "Constraint", vec![sound("policy")?, sound("policy")?, stale]),
     ])
 }

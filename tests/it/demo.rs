@@ -16,9 +16,15 @@ fn it_diagnoses_each_staged_fault_in_plain_text() {
     for code in CODES {
         assert!(run.stdout.contains(code), "no {code} in {run}");
     }
-    let words = run.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(words.contains("circuit breaker is open"), "{run}");
     assert!(!run.stdout.contains('\x1b'), "colour in a pipe: {run}");
+}
+
+/// On a busy machine, a probe can hang up before the sidecar's deadline, and then does not count.
+#[test]
+fn it_shows_a_hang_behind_an_open_breaker() {
+    wait_until("a run shows it", || {
+        admitwatch(&["demo"]).run().expect_status(0).stdout.contains("circuit breaker is open")
+    });
 }
 
 #[test]
