@@ -197,7 +197,7 @@ fn kubeconfig_files_are_found_as_kubectl_finds_them_and_plugins_leak_nothing() {
     with_cluster(|cluster| {
         let real = cluster.kubeconfig_for("real", ADMIN_TOKEN);
         let check = || cluster.admitwatch(&["check"]);
-        check().env("KUBECONFIG", &format!("/missing:{real}")).run().expect_status(0);
+        check().env("KUBECONFIG", format!("/missing:{real}")).run().expect_status(0);
         cluster.mount_token("default", ADMIN_TOKEN);
         check().in_pod().env("KUBECONFIG", "/missing").run().expect_status(2);
 
