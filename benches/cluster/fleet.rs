@@ -129,7 +129,7 @@ impl<'a> Fleet<'a> {
 
     /// admitwatch as in a pod, within 1,024 open files.
     pub fn admitwatch(&self, args: &[&str]) -> Program {
-        Program::new("prlimit", &["--nofile=1024", BINARY]).args(args).in_pod()
+        Program::new("prlimit", &["--nofile=1024", &binary()]).args(args).in_pod()
     }
 
     /// `proxy` in front of the fleet's server.

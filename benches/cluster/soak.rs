@@ -10,8 +10,8 @@ use crate::{
 };
 
 const LIVE_WEBHOOKS: usize = 30;
-const GAUGES: [(&str, &str); 4] =
-    [("memory", "MiB"), ("threads", ""), ("open files", ""), ("series", "")];
+const GAUGES: [(&str, &str); 5] =
+    [("memory", "MiB"), ("threads", ""), ("tasks", ""), ("open files", ""), ("series", "")];
 
 type Sample = [f64; GAUGES.len()];
 
@@ -22,7 +22,9 @@ pub fn run(fleet: &Fleet, share: Share, card: &mut Scorecard) {
     let samples: Vec<[Sample; 2]> = thread::scope(|scope| {
         scope.spawn(|| churn(fleet, seconds));
         scope.spawn(|| call(fleet, &proxy, seconds));
-        println!("  second, then MiB, threads, open files and series: of serve, and of proxy");
+        println!(
+            "  second, then MiB, threads, tasks, open files and series: of serve, and of proxy"
+        );
         let take = |second: u32| {
             let samples = [sample(&serve), sample(&proxy)];
             if second.is_multiple_of(60) {
@@ -55,9 +57,12 @@ pub fn run(fleet: &Fleet, share: Share, card: &mut Scorecard) {
 
 fn sample(server: &Serve) -> Sample {
     let metrics = server.get("/metrics").expect_success().text();
+    let mut samples = metrics.lines().filter_map(|line| line.split_once(' '));
+    let tasks = samples.find(|(name, _)| name.ends_with("_tasks"));
     [
         server.process.proc_status("VmRSS") as f64 / 1024.0,
         server.process.proc_status("Threads") as f64,
+        tasks.and_then(|(_, count)| count.parse().ok()).unwrap(),
         server.process.open_files() as f64,
         metrics.lines().filter(|line| !line.starts_with('#')).count() as f64,
     ]

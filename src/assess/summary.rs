@@ -36,6 +36,7 @@ pub fn report(
         webhooks,
         origin: snapshot.origin,
         incomplete: !snapshot.gaps.is_empty(),
+        tasks: 0,
         namespaces: snapshot.namespaces.clone(),
         resources: snapshot.resources.clone(),
     };

@@ -32,6 +32,9 @@ pub struct Report {
     /// Some webhooks could not be listed, so a strict gate stays closed.
     #[serde(skip)]
     pub incomplete: bool,
+    /// How many tasks the monitor had, which should follow the number of backends.
+    #[serde(skip)]
+    pub tasks: usize,
     #[serde(skip)]
     pub namespaces: Option<Arc<Namespaces>>,
     #[serde(skip)]

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use tokio::{sync::mpsc, time::Instant};
+use tokio::{runtime::Handle, sync::mpsc, time::Instant};
 
 use super::{
     backend::{Backend, Probed, Shared},
@@ -229,6 +229,7 @@ impl Board {
         let webhooks = self.entries.iter().filter_map(|entry| entry.report.clone()).collect();
         Some(assess::report(snapshot, webhooks, Some(self.via), false, |report| {
             report.stale = self.stale();
+            report.tasks = Handle::current().metrics().num_alive_tasks();
             report.notes.extend(assess::notes(probed(&self.entries).map(|(_, outcome)| outcome)));
             report.notes.extend(self.traffic.note());
             report.notes.extend(self.resolver.policy.notes(snapshot));

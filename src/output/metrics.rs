@@ -42,6 +42,8 @@ impl Collector for Scrape {
         let Some(report) = report else { return Ok(()) };
         gauge(&mut encoder, "report_timestamp_seconds", "When the report was made.")?
             .encode_gauge(&report.generated_at.as_second())?;
+        gauge(&mut encoder, "tasks", "The monitor's probe schedules, watches and connections.")?
+            .encode_gauge(&(report.tasks as i64))?;
         for family in FAMILIES {
             let mut series =
                 encoder.encode_descriptor(family.name, family.help, None, family.kind)?;

@@ -9,6 +9,7 @@ use prometheus_client::{
     metrics::MetricType,
     registry::Registry,
 };
+use tokio::runtime::Handle;
 
 use super::{
     outcome::Outcome,
@@ -52,7 +53,9 @@ impl Metrics {
     fn encode_load(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
         let calls = self.proxy.calls_in_flight();
         let bytes = self.proxy.forwarder.buffers.charged_bytes();
+        let tasks = Handle::try_current().map_or(0, |runtime| runtime.metrics().num_alive_tasks());
         for (name, help, value) in [
+            ("tasks", "Tasks of connections, and of calls that are followed up.", tasks),
             ("requests_in_flight", "Calls that wait for the webhook.", calls),
             ("buffered_bytes", "Bytes of bodies that count against --max-buffered-mib.", bytes),
         ] {

@@ -104,7 +104,7 @@ fn text_puts_problems_first_and_a_shared_cause_once() {
         assert!(!text.contains('\x1b'));
 
         let plugin = scratch().join("kubectl-admitwatch");
-        std::os::unix::fs::symlink(BINARY, plugin).unwrap();
+        std::os::unix::fs::symlink(binary(), plugin).unwrap();
         let as_plugin =
             cluster.program("sh", &["-c", "PATH=$HOME:$PATH kubectl admitwatch check a-sound"]);
         assert!(as_plugin.run().expect_status(0).stdout.contains("a-sound.example.com"));

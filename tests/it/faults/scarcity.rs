@@ -45,8 +45,16 @@ fn too_few_sockets_or_no_cpu() {
             .collect();
         cluster.create(&many);
         let with_files = |limit: u32, via| {
-            let args =
-                [&format!("--nofile={limit}"), BINARY, "check", "many", "-o", "json", "--via", via];
+            let args = [
+                &format!("--nofile={limit}"),
+                &binary(),
+                "check",
+                "many",
+                "-o",
+                "json",
+                "--via",
+                via,
+            ];
             cluster.program("prlimit", &args).run().expect_status(0).json()
         };
         assert_eq!(statuses(&with_files(1024, "direct")), ["healthy"; 150]);

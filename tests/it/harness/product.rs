@@ -7,11 +7,14 @@ use super::{
     wait_until, webhook,
 };
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_admitwatch");
+/// The benchmarks name a release build, which the features of dev-dependencies have not touched.
+pub fn binary() -> String {
+    std::env::var("ADMITWATCH_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_admitwatch").into())
+}
 
 /// admitwatch with no cluster.
 pub fn admitwatch(args: &[&str]) -> Program {
-    Program::new(BINARY, args)
+    Program::new(&binary(), args)
 }
 
 /// The report of a `check`, whose exit status must follow its gate.
@@ -30,7 +33,7 @@ pub fn report_of(check: impl Fn() -> Program) -> Value {
 impl Cluster {
     /// admitwatch as the administrator, outside the cluster.
     pub fn admitwatch(&self, args: &[&str]) -> Program {
-        self.program(BINARY, args)
+        self.program(&binary(), args)
     }
 
     /// The report of `check -o json`, whether its gate is open or closed.

@@ -56,7 +56,7 @@ fn mount(webhook: &Server, cert: &Cert, ca: &Cert) -> [String; 3] {
 /// The command line but for its two listeners, under the usual limit of open files.
 fn proxy_for(webhook: &Server, host: &str, cert: &Cert, ca: &Cert) -> Program {
     let [cert, key, ca] = mount(webhook, cert, ca);
-    Program::new("prlimit", &["--nofile=1024", BINARY, "proxy"])
+    Program::new("prlimit", &["--nofile=1024", &binary(), "proxy"])
         .args(["--tls-cert", &cert, "--tls-key", &key, "--upstream-ca", &ca])
         .args(["--upstream", &format!("https://{}", webhook.address)])
         .args(["--upstream-server-name", host])
