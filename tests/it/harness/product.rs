@@ -14,7 +14,7 @@ pub fn binary() -> String {
 
 /// admitwatch with no cluster.
 pub fn admitwatch(args: &[&str]) -> Program {
-    Program::new(&binary(), args)
+    Program::new(binary(), args)
 }
 
 /// The report of a `check`, whose exit status must follow its gate.
