@@ -212,6 +212,7 @@ mod tests {
         for (input, line, reason) in [
             ("a: 1\n b: 2\n".into(), 2, "not valid YAML"),
             ("a: 1\nname: {{ .Values.name }}".into(), 2, "helm template"),
+            ("a: 1\nb: [kubectl, apply, -f, -]".into(), 2, r#"Quote it: "-""#),
             ("---\n\nkind: Pod".into(), 3, "no apiVersion"),
             ("Error: chart not found".into(), 1, "not a Kubernetes object"),
             ("kind: A\nmetadata: {}\nkind: B\nmetadata: {}".into(), 3, "without a ---"),

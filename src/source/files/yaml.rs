@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, StrInput};
+use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, StrInput};
 
 use super::scalar;
 
@@ -82,7 +82,15 @@ impl<'a> Builder<'a> {
             }
             Some(Err(error)) => {
                 let line = self.lines_before + error.marker().line() as u64;
-                Err(Broken { line, reason: format!("not valid YAML: {}", error.info()) })
+                let reason = match error.kind() {
+                    ErrorKind::PlainScalarStartsWithDashFlowIndicator => {
+                        "a bare - inside [ ] or { } cannot be read, though kubectl accepts it. \
+                         Quote it: \"-\""
+                            .into()
+                    }
+                    _ => format!("not valid YAML: {}", error.info()),
+                };
+                Err(Broken { line, reason })
             }
             None => Err(self.broken("the input ends too early")),
         }
