@@ -31,6 +31,22 @@ pub fn is_authorization(reason: &str) -> bool {
     openings.iter().any(|opening| reason.starts_with(opening))
 }
 
+/// Whether the reason after `is forbidden: ` is a webhook's match condition that ended in an error.
+/// Several come as a list.
+pub fn is_failed_condition(reason: &str) -> bool {
+    reason.trim_start_matches('[').starts_with("expression ")
+}
+
+/// A pattern for a mutating webhook's patch that does not apply, or leaves an object that cannot be
+/// decoded. The API server passes on its libraries' words, and names no webhook.
+pub const BAD_PATCH: &str = concat!(
+    "Internal error occurred: (?:",
+    "(?:jsonpatch )?(?:add|replace|remove|move|copy|test) operation does not apply",
+    "|error in (?:add|replace|remove|move|copy|test) for (?:path|from)",
+    r"|testing value \S+ failed|Unexpected kind: |json: cannot unmarshal |v1\.[A-Z][A-Za-z]+\.",
+    "|illegal base64 data|quantities must match|unable to parse quantity)",
+);
+
 /// The code for what follows `failed calling webhook "NAME": `, or for a bare dial or TLS error.
 pub fn classify(cause: &str) -> Option<Code> {
     let Call { url, error } = Call::parse(cause);

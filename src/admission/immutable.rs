@@ -24,7 +24,16 @@ const WORDINGS: &[&str] = &[
 
 /// Where `message`, a validation error, says that a field cannot be changed.
 pub fn find(message: &str) -> Option<usize> {
-    WORDINGS.iter().filter_map(|wording| message.find(wording)).min()
+    let places = WORDINGS.iter().flat_map(|wording| message.match_indices(wording).take(16));
+    places.map(|(at, _)| at).filter(|at| !message.get(..*at).is_some_and(ends_in_a_value)).min()
+}
+
+/// Whether `start` breaks off inside the quotes of a refused value. A paste may have lost the
+/// escapes within the value, so the `: ` that ends one counts for more than the number of quotes.
+fn ends_in_a_value(start: &str) -> bool {
+    let quotes = start.matches('"').count() - start.matches("\\\"").count();
+    let since = start.rsplit('"').next().unwrap_or_default();
+    quotes % 2 == 1 && !since.starts_with(": ") && !since.contains("}: ")
 }
 
 /// How to get the change through, and what that deletes. `namespace` is `None` where it is not known
@@ -76,5 +85,23 @@ pub fn way_through(kind: &str, name: &str, namespace: Option<&str>, field: &str)
             "{keep} Or give the object a new name. Deleting it before the release also deletes its \
              contents and whatever it owns.{delete}"
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_words_of_a_refused_value_are_no_verdict() {
+        for (message, fixed) in [
+            (r#"Invalid value: "this is immutable": must be a label"#, false),
+            (r#"Invalid value: {"a":"\"b\" is immutable"}: must be a label"#, false),
+            (r#"Invalid value: "is immutable": field is immutable"#, true),
+            (r#"Invalid value: {"args":["5" disk"]}: field is immutable"#, true),
+            (r#"Invalid value: "string": field "size" is immutable"#, true),
+        ] {
+            assert_eq!(find(message).is_some(), fixed, "{message}");
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! What a failed call to a webhook means, and the next command.
 
-use super::{cause::Cause, grammar::Sentence};
+use super::{cause::Cause, grammar::Sentence, sidecar};
 use crate::{
     admission::call_error::{self, Call},
     model::{Code, ObjectRef, text},
@@ -12,9 +12,11 @@ const LONGEST_CAUSE: usize = 1500;
 pub fn read(sentence: &Sentence) -> Vec<Cause> {
     let said = text::excerpt(sentence.run_on, LONGEST_CAUSE);
     let own = text::excerpt(sentence.rest, LONGEST_CAUSE);
+    let by_sidecar = sidecar::classify(Call::parse(&said).error);
     let code = match sentence.part("invalid") {
         Some(_) => Code::ResponseInvalid,
-        None => call_error::classify(&said)
+        None => by_sidecar
+            .or_else(|| call_error::classify(&said))
             .or_else(|| classify_damaged(&own))
             .unwrap_or(Code::RealCallsFailing),
     };
@@ -30,11 +32,15 @@ pub fn read(sentence: &Sentence) -> Vec<Cause> {
         (_, Some((group, kind))) => format!("the conversion webhook of {kind}.{group}"),
         _ => "a webhook or another backend".to_owned(),
     };
-    let mut message = format!("The API server's call to {called} failed. {}", meaning(code));
+    let (meaning, advice) = match by_sidecar {
+        Some(_) => ("Its sidecar was reached, and got no answer from it.".into(), sidecar::FIX),
+        None => (meaning(code), code.advice()),
+    };
+    let mut message = format!("The API server's call to {called} failed. {meaning}");
     if sentence.part("mode") == Some("open") {
         message.push_str(" The webhook fails open, so the request went through without it.");
     }
-    let fix = fix(code, webhook.as_deref(), service.as_ref());
+    let fix = format!("{advice}\n  {}", commands(code, webhook.as_deref(), service.as_ref()));
     let mut cause = Cause { webhook, service, converts, ..Cause::new(code, message, fix) };
     let quoted = super::quote(Call::parse(&own).error);
     cause.finding.evidence.extend((!quoted.is_empty()).then_some(quoted));
@@ -83,7 +89,7 @@ fn meaning(code: Code) -> String {
     }
 }
 
-fn fix(code: Code, webhook: Option<&str>, service: Option<&ObjectRef>) -> String {
+fn commands(code: Code, webhook: Option<&str>, service: Option<&ObjectRef>) -> String {
     let mut commands = Vec::new();
     if let Some(service) = service {
         let (kubectl, name) = (service.kubectl(), text::shell_word(&service.name));
@@ -106,5 +112,5 @@ fn fix(code: Code, webhook: Option<&str>, service: Option<&ObjectRef>) -> String
     }
     let name = webhook.map(|name| format!(" {}", text::shell_word(name))).unwrap_or_default();
     commands.push(format!("admitwatch check{name}"));
-    format!("{}\n  {}", code.advice(), commands.join("\n  "))
+    commands.join("\n  ")
 }

@@ -6,6 +6,7 @@
 use regex::{Captures, Regex};
 
 use super::paste::Paste;
+use crate::admission::call_error::BAD_PATCH;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Opening {
@@ -21,11 +22,14 @@ pub enum Opening {
     Forbidden,
     Unauthorized,
     Conflict,
+    NotOwned,
+    Pending,
     UnknownKind,
     NotFound,
     NoNamespace,
     RequestTimeout,
     Discovery,
+    Unavailable,
     NoApiServer,
     /// Go's error for a request to the API server itself.
     ApiRequest,
@@ -54,10 +58,7 @@ const OPENINGS: &[(Opening, &str)] = {
         ),
         (NoDryRun, r#"admission webhook "?(?<name>[^"]{1,260}?)"? does not support dry run"#),
         (BadPatch, r#"admission webhook "?(?<name>[^"]{1,260}?)"? attempted to modify the object"#),
-        (
-            BadPatch,
-            r"Internal error occurred: (?:jsonpatch )?(?:add|replace|remove|move|copy) operation does not apply",
-        ),
+        (BadPatch, BAD_PATCH),
         (
             Invalid,
             r#"(?<kind>[A-Za-z][A-Za-z0-9]*)(?:\.[-a-z0-9.]+)? "(?<name>[^"]{0,260})" is invalid"#,
@@ -79,6 +80,11 @@ const OPENINGS: &[(Opening, &str)] = {
             r"You must be logged in to the server|the server has asked for the client to provide credentials",
         ),
         (Conflict, r"Apply failed with [0-9]+ conflicts?"),
+        (
+            NotOwned,
+            r#"(?:(?<kind>[A-Z][A-Za-z0-9]*) "(?<name>[^"]{1,260})" in namespace "[^"]{0,70}" exists and cannot be imported into the current release: )?invalid ownership metadata"#,
+        ),
+        (Pending, r"another operation \(install/upgrade/rollback\) is in progress"),
         (
             UnknownKind,
             r#"no matches for kind "?(?<kind>[A-Za-z0-9]+)"? in (?:version|group) "?(?<version>[-a-z0-9./]*)"#,
@@ -114,6 +120,7 @@ const OPENINGS: &[(Opening, &str)] = {
             Discovery,
             r"the server is currently unable to handle the request \([a-z]+ [a-z]+\.(?<version>[-a-z0-9]+\.[-a-z0-9.]+)|FailedDiscoveryCheck",
         ),
+        (Unavailable, r"the server is currently unable to handle the request"),
         (
             NoApiServer,
             r"Unable to connect to the server|The connection to the server \S+ was refused|[Kk]ubernetes cluster unreachable|cluster reachability check failed",
@@ -147,6 +154,8 @@ pub struct Sentence<'a> {
     pub rest: &'a str,
     /// As `rest`, but on to the next opening that names a webhook, in case a fold looked like an end.
     pub run_on: &'a str,
+    /// It follows a denial after no more than a comma or semicolon, so it may be part of the reason.
+    pub maybe_quoted: bool,
 }
 
 impl<'a> Sentence<'a> {
@@ -187,7 +196,7 @@ impl Grammar {
             offsets.get(offsets.partition_point(|at| *at < from)).copied().unwrap_or(text.len())
         };
 
-        let (mut sentences, mut claimed) = (Vec::new(), 0);
+        let (mut sentences, mut claimed, mut maybe_quoted) = (Vec::new(), 0, false);
         for (at, opening, regex) in found {
             if at.start() < claimed {
                 continue;
@@ -208,7 +217,11 @@ impl Grammar {
                 whole: part(at.start(), end),
                 rest: part(from, end),
                 run_on: part(from, end.max(next_named)),
+                maybe_quoted,
             });
+            let after = text.get(end..).unwrap_or_default();
+            maybe_quoted = (maybe_quoted || opening == Opening::Denial)
+                && (after.starts_with(';') || after.starts_with(", "));
         }
         sentences
     }

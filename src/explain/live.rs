@@ -2,7 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::cause::{Basis, Cause, Explanation};
+use super::{
+    cause::{Basis, Cause, Explanation},
+    sidecar,
+};
 use crate::{
     inspect::Inspector,
     model::{Code, Finding, Link, Severity, Snapshot, Status, Webhook, WebhookReport, text},
@@ -69,7 +72,7 @@ fn sought(cause: &Cause) -> Vec<Code> {
     match cause.code() {
         RequestTimeout | CallTimeout => SLOW.to_vec(),
         NoEndpoints => vec![NoEndpoints, EndpointsNotReady, TargetPortUnresolved],
-        code @ (PathNotFound | ResponseInvalid) => vec![code],
+        code @ (PathNotFound | HttpError | ResponseInvalid) => vec![code],
         code if code.link() != Link::Answer && code.link() != Link::Configuration => vec![code],
         _ => Vec::new(),
     }
@@ -109,13 +112,22 @@ fn shown_by(cause: &Cause, checked: &[&WebhookReport]) -> Vec<Cause> {
         (finding.severity, !fits, Reverse(report.timeout_seconds))
     });
     let live = findings.into_iter().map(|(report, finding)| Cause {
-        finding: finding.clone(),
+        finding: behind_sidecar(finding),
         webhook: Some(report.id.name.clone()),
         service: report.webhook.service().cloned(),
         basis: Basis::Cluster,
         converts: None,
     });
     live.collect()
+}
+
+/// A probe gets an HTTP error from the sidecar, whose words give the fault behind it.
+fn behind_sidecar(finding: &Finding) -> Finding {
+    let mut texts = [&finding.message].into_iter().chain(&finding.evidence);
+    match texts.find_map(|text| sidecar::quoted_in(text)) {
+        Some(code) => Finding { code, fix: sidecar::FIX.into(), ..finding.clone() },
+        None => finding.clone(),
+    }
 }
 
 fn nothing_shown(cause: &Cause, checked: &[&WebhookReport]) -> Option<String> {

@@ -1,7 +1,7 @@
 //! What each kind of sentence means.
 
 use super::{
-    cause::Cause,
+    cause::{Basis, Cause},
     failed_call,
     grammar::{Opening, Sentence},
     quote,
@@ -18,10 +18,20 @@ const NO_WEBHOOK: &str = "This is no webhook matter.";
 
 /// The cause that the sentence supports, then any others that it can mean.
 pub fn read(sentence: &Sentence) -> Vec<Cause> {
+    let mut causes = by_opening(sentence);
+    for cause in causes.iter_mut().filter(|_| sentence.maybe_quoted) {
+        cause.basis = Basis::Possible;
+        cause.finding.message.push_str(" The denial before it may only be quoting this.");
+    }
+    causes
+}
+
+fn by_opening(sentence: &Sentence) -> Vec<Cause> {
     use Opening::*;
     let cause = match sentence.opening {
         FailedCall | FailedConversion | CallFragment => return failed_call::read(sentence),
         NotFound => return not_found(),
+        Unavailable => return unavailable(sentence),
         Denial => Some(denial(sentence)),
         NoDryRun => Some(Cause::generic(Code::DryRunUnsupported).of_webhook(sentence.name())),
         BadPatch => Some(bad_patch(sentence)),
@@ -30,6 +40,8 @@ pub fn read(sentence: &Sentence) -> Vec<Cause> {
         Forbidden => forbidden(sentence),
         Unauthorized => Some(unauthorized()),
         Conflict => Some(conflict(sentence)),
+        NotOwned => Some(not_owned(sentence)),
+        Pending => Some(pending()),
         UnknownKind => Some(unknown_kind(sentence)),
         NoNamespace => Some(no_namespace(&sentence.name().unwrap_or_default())),
         RequestTimeout => Some(request_timeout()),
@@ -136,6 +148,14 @@ fn forbidden(sentence: &Sentence) -> Option<Cause> {
         cause.finding.evidence.push(quote(reason));
         return Some(cause);
     }
+    if call_error::is_failed_condition(reason) {
+        let mut cause = Cause::generic(Code::MatchConditionFailed);
+        cause.finding.fix.push_str(
+            "\n  kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations -o yaml",
+        );
+        cause.finding.evidence.push(quote(reason));
+        return Some(cause);
+    }
     // Otherwise the reason is a sentence of its own, or was cut off.
     let has_reason = !reason.is_empty() && reason != "Internal error occurred";
     has_reason.then(|| denied_by("The API server's own admission, not a webhook,", reason))
@@ -153,6 +173,24 @@ fn conflict(sentence: &Sentence) -> Cause {
     let mut cause = Cause::generic(Code::FieldConflict).of_webhook(webhook);
     cause.finding.message.push_str(" No call to a webhook has failed.");
     cause.finding.evidence.push(quote(sentence.rest));
+    cause
+}
+
+fn not_owned(sentence: &Sentence) -> Cause {
+    let named = sentence.part("kind").zip(sentence.name());
+    let object = named.map_or("An object".into(), |(kind, name)| format!("{kind} {name}"));
+    let message = format!(
+        "{object} exists and is not part of this release, so Helm refuses to import it. {NO_WEBHOOK}"
+    );
+    let fix = "Rename the object, or pass --take-ownership to Helm if the release should own it.";
+    let mut cause = Cause::new(Code::FieldConflict, message, fix);
+    cause.finding.evidence.push(quote(sentence.whole));
+    cause
+}
+
+fn pending() -> Cause {
+    let mut cause = Cause::generic(Code::ReleasePending);
+    cause.finding.fix.push_str("\n  helm list -A --pending\n  admitwatch check");
     cause
 }
 
@@ -203,6 +241,30 @@ fn discovery(sentence: &Sentence) -> Cause {
     let fix = "Repair the backend of the APIService that is not available, or delete it if its \
                product was removed.\n  kubectl get apiservices";
     Cause::new(Code::AggregatedApiUnavailable, message, fix)
+}
+
+fn unavailable(sentence: &Sentence) -> Vec<Cause> {
+    let mut meanings = [
+        (Code::AggregatedApiUnavailable, "An aggregated API, such as metrics.k8s.io, is down."),
+        (
+            Code::ApiServerUnreachable,
+            "The API server is restarting, or its load balancer has lost it.",
+        ),
+        (
+            Code::HttpError,
+            "If the text was cut after \"failed calling webhook\", that webhook answered 503.",
+        ),
+    ];
+    // `(get pods)`: a resource of another group would have opened a `Discovery` sentence.
+    if sentence.rest.starts_with('(') {
+        meanings.swap(0, 1);
+    }
+    let [(code, why), others @ ..] = meanings;
+    let message =
+        format!("The text is ambiguous: these are the words for any 503. Likeliest: {why}");
+    let likeliest = Cause::new(code, message, code.advice());
+    let others = others.map(|(code, why)| likeliest.or_possibly(code, why));
+    [likeliest].into_iter().chain(others).collect()
 }
 
 fn no_api_server() -> Cause {

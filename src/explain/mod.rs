@@ -6,6 +6,7 @@ mod grammar;
 mod live;
 mod meaning;
 mod paste;
+mod sidecar;
 #[cfg(test)]
 mod tests;
 

@@ -100,6 +100,15 @@ fn a_failed_call_names_its_webhook_and_service_in_every_wrapping() {
         ("the server could not find the requested resource", PathNotFound),
         ("the server has asked for the client to provide credentials", ClientCertRequired),
         ("received invalid webhook response: webhook response was absent", ResponseInvalid),
+        (
+            "admitwatch: the webhook at https://a:1/b timed out: no answer within 2 s",
+            ResponseTimeout,
+        ),
+        (
+            "admitwatch: the webhook at https://a:1/b is not listening: connection refused",
+            ConnectionRefused,
+        ),
+        ("admitwatch: the webhook at https://a:1/b broke off the call: reset", ConnectionClosed),
         (r#"an error on the server ("namespaces \"a\" not found") has prevented it"#, HttpError),
     ] {
         assert_reads(&failed_call(cause), code, Some("pod-check.example.com"), None);
@@ -112,6 +121,7 @@ fn a_denial_is_a_denial_whatever_it_quotes() {
         r#"Get "https://registry.example/v2/": x509: certificate signed by unknown authority"#,
         r#"Widget.example.com "a" is invalid: spec.size: Invalid value: 1: field is immutable"#,
         "\n\nresource Pod/a/b was blocked\n\nverify:\n  rule: 'namespaces \"a\" not found'",
+        &format!("the trial failed; {}", failed_post("EOF")),
         &format!("the trial failed: {}", failed_post("EOF")),
     ] {
         assert_reads(&denial(reason), Denied, Some("images.example.com"), None);
@@ -165,6 +175,23 @@ fn other_errors_blame_no_webhook() {
         (&format!(r#"deployments.apps "a" is forbidden: {policy}"#), Denied),
         (&format!(r#"The deployments "a" is invalid: : {policy}"#), Denied),
         (r#"Apply failed with 1 conflict: conflict with "hpa": .spec.replicas"#, FieldConflict),
+        (
+            r#"Service "a" is invalid: metadata.labels: Invalid value: "this is immutable": a valid label must be"#,
+            InvalidObject,
+        ),
+        (
+            r#"configmaps "a" is forbidden: expression 'object.data.b == 1' resulted in error: no such key: b"#,
+            MatchConditionFailed,
+        ),
+        (
+            "Internal error occurred: error in remove for path: '/x': Unable to remove nonexistent key: x",
+            ResponseInvalid,
+        ),
+        ("another operation (install/upgrade/rollback) is in progress", ReleasePending),
+        (
+            r#"Service "a" in namespace "b" exists and cannot be imported into the current release: invalid ownership metadata; label validation error"#,
+            FieldConflict,
+        ),
         ("Timeout: request did not complete within allowed duration", RequestTimeout),
         (
             r#"Post "https://10.0.0.1/apis/apps/v1/namespaces/a/deployments": context deadline exceeded"#,
@@ -229,6 +256,11 @@ fn ambiguous_text_ranks_what_it_can_mean() {
         codes("the server could not find the requested resource"),
         [CrdMissing, PathNotFound]
     );
+    let busy = "the server is currently unable to handle the request";
+    assert_eq!(codes(busy), [AggregatedApiUnavailable, ApiServerUnreachable, HttpError]);
+    assert_eq!(codes(&format!("{busy} (get pods)"))[0], ApiServerUnreachable);
+    assert_eq!(codes(&format!("{busy} (get pods.metrics.k8s.io)")), [AggregatedApiUnavailable]);
+    assert_eq!(codes(&denial(&format!("no; {}", failed_post("EOF")))), [Denied, ConnectionClosed]);
     assert_eq!(
         codes(&failed_post("context deadline exceeded")),
         [CallTimeout, ControlPlaneUnreachable, ResponseTimeout, ConnectTimeout]

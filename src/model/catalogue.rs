@@ -215,8 +215,20 @@ catalogue! {
     "Declare sideEffects: None or NoneOnDryRun in the webhook's configuration, if that is true of it.";
 
     InstallOrder "install-order" Warning "The result depends on the order of the release"
-    "The input holds a CRD together with its objects, or a webhook together with objects that it intercepts, which may be sent before its pods are ready."
+    "The input holds a CRD together with its objects, or a webhook together with objects that it intercepts, which may be sent before its pods are ready. Or a Helm hook needs an object that Helm creates after it."
     "Put CRDs in the chart's crds/ folder, and install a webhook in a release before the objects that it intercepts.";
+
+    ReleasePending "release-pending" Error "Helm's last operation on the release has not ended"
+    "The release's newest revision is pending, so Helm refuses another. Either Helm is still at work, or it was killed or could not record the result, as happens behind a hanging webhook."
+    "Make sure that no Helm is at work on it, and that the webhooks are sound. Then helm rollback to the last deployed revision.";
+
+    MatchConditionFailed "match-condition-failed" Error "A webhook's match condition cannot be evaluated"
+    "A CEL expression in a fail-closed webhook's matchConditions ends in an error, often for a field that the object lacks. The webhook was not called, and nobody meant to refuse the object."
+    "Find the expression in the webhook configurations, and guard the field with has() or the key with in.";
+
+    InternalError "internal-error" Error "The API server fails on the write"
+    "The API server answers the same write with the same internal error each time, and names no webhook."
+    "Look up the message in the API server's log.";
 
     CallTimeout "call-timeout" Error "A call to the webhook timed out"
     "The API server gave up on the call. The text cannot say whether packets were dropped on the way or the handler was slow."

@@ -124,6 +124,11 @@ impl Health {
         met.certain && met.webhook.fails_closed() && self.status(met).is_broken()
     }
 
+    /// True also of a webhook that fails open, and whose patch cannot be applied.
+    fn fails_closed(&self, met: &Encounter) -> bool {
+        self.reports.get(&met.webhook.id).is_some_and(|report| report.fails_closed())
+    }
+
     /// Why the webhook is broken; nothing if it is not.
     pub fn faults(&self, met: &Encounter) -> Vec<Finding> {
         let id = &met.webhook.id;
@@ -142,9 +147,10 @@ impl Health {
         let mut faults = self.faults(met);
         for fault in faults.iter_mut().filter(|_| !self.blocks(met)) {
             (fault.severity, fault.way_out) = (Severity::Warning, None);
-            fault.message.push_str(match met.webhook.fails_closed() {
-                true => " Only the API server can tell whether it is called for this object.",
-                false => " It fails open, so the write goes through without it.",
+            fault.message.push_str(match (met.webhook.fails_closed(), self.fails_closed(met)) {
+                (true, _) => " Only the API server can tell whether it is called for this object.",
+                (_, true) => " Failing open does not cover that, so the object's dry run decides.",
+                _ => " It fails open, so the write goes through without it.",
             });
         }
         faults

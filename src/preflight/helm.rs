@@ -1,27 +1,84 @@
-//! What Helm does beyond applying the manifests: its marks, its hooks and its release Secret.
+//! What Helm does beyond applying the manifests: its marks, its hooks and its way of writing.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    api::{Api, Unanswered},
-    refusal,
-    target::{Target, set, text_at},
+    ownership::Applier,
+    target::{Target, set},
 };
-use crate::model::{ApiResource, Code, Finding};
+use crate::model::{Code, Finding};
 
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 const HOOK: &str = "helm.sh/hook";
-const RECORD_TYPE: &str = "helm.sh/release.v1";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Install,
+    Upgrade,
+}
+
+/// When Helm writes an object, earliest first. Hooks go by their weight.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Record,
+    PreHook(i64),
+    Main,
+    PostHook(i64),
+    Never,
+}
+
+impl Phase {
+    /// Where the `action` is not known, the hooks of both count.
+    pub fn of(object: &Value, action: Option<Action>) -> Self {
+        let annotation = |key| object.pointer("/metadata/annotations")?.get(key)?.as_str();
+        let Some(events) = annotation(HOOK) else { return Self::Main };
+        let weight = annotation("helm.sh/hook-weight").and_then(|weight| weight.parse().ok());
+        let phases = events.split(',').filter_map(|event| {
+            let (phase, of): (fn(i64) -> Self, _) = match event.trim().to_lowercase().as_str() {
+                "pre-install" => (Self::PreHook, Action::Install),
+                "pre-upgrade" => (Self::PreHook, Action::Upgrade),
+                "post-install" => (Self::PostHook, Action::Install),
+                "post-upgrade" => (Self::PostHook, Action::Upgrade),
+                _ => return None,
+            };
+            action.is_none_or(|action| action == of).then(|| phase(weight.unwrap_or_default()))
+        });
+        phases.min().unwrap_or(Self::Never)
+    }
+}
+
+/// How Helm writes a release's objects. Helm 4 keeps to the way of the last revision.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    ClientSide,
+    ServerSide,
+}
+
+impl Method {
+    /// `None` where Helm has not written the object.
+    pub fn of(target: &Target) -> Option<Self> {
+        let helm = Applier::of(target.live.as_ref()?, true);
+        match helm.applies_server_side() {
+            true => Some(Self::ServerSide),
+            false => helm.applies_client_side().then_some(Self::ClientSide),
+        }
+    }
+
+    /// Hooks and CRDs can be left from an earlier release, so they do not tell.
+    pub fn of_release(targets: &[Target]) -> Option<Self> {
+        let telling = |t: &&Target| !is_hook(t) && t.kind() != "CustomResourceDefinition";
+        targets.iter().filter(telling).find_map(Self::of)
+    }
+}
 
 pub fn is_hook(target: &Target) -> bool {
     target.annotation(HOOK).is_some()
 }
 
-/// A test, or a hook of a rollback or an uninstall, is rendered and not applied.
+/// A test, or a hook of another action, is rendered and not applied.
 pub fn is_left_out(target: &Target) -> bool {
-    let of_release = |event: &str| event.ends_with("-install") || event.ends_with("-upgrade");
-    target.annotation(HOOK).is_some_and(|events| !events.split(',').map(str::trim).any(of_release))
+    target.phase == Phase::Never
 }
 
 /// Helm and Argo CD delete a hook before they create it, unless it has another policy.
@@ -36,7 +93,7 @@ pub fn is_recreated(target: &Target) -> bool {
 }
 
 pub fn is_release_secret(target: &Target) -> bool {
-    target.location.is_none() && text_at(&target.object, "/type") == RECORD_TYPE
+    target.phase == Phase::Record
 }
 
 fn release_of(live: &Value) -> Option<(&str, &str)> {
@@ -67,41 +124,4 @@ pub fn mark(target: &mut Target, release: Option<(&str, &str)>) {
             "Rename the object, or pass --take-ownership to Helm if the release should own it.";
         target.report(Finding::new(Code::FieldConflict, message, fix));
     }
-}
-
-/// The Secret in which Helm will record the release's next revision.
-pub async fn release_secret(
-    api: &Api<'_>,
-    name: &str,
-    namespace: &str,
-) -> Result<Target, Unanswered> {
-    let labels = json!({"owner": "helm", "name": name, "status": "pending-upgrade"});
-    let secret = json!({
-        "apiVersion": "v1", "kind": "Secret", "type": RECORD_TYPE,
-        "metadata": {"namespace": namespace, "labels": labels},
-        "data": {"release": "ZHJ5LXJ1bi1wbGFjZWhvbGRlcg=="},
-    });
-    let mut target = Target::new(secret, None);
-    target.set_resource(ApiResource::new("", "v1", "secrets", "Secret", true));
-    let mut latest = 0;
-    if let Some(address) = target.address() {
-        match api.list(address, &format!("owner=helm,name={name}")).await? {
-            Ok(list) => latest = latest_revision(&list),
-            Err(status) => target.report(refusal::of_a_read(&target, &status)),
-        }
-    }
-    let revision = u64::from(latest) + 1;
-    set(
-        &mut target.object,
-        &["metadata", "name"],
-        format!("sh.helm.release.v1.{name}.v{revision}"),
-    );
-    set(&mut target.object, &["metadata", "labels", "version"], revision.to_string());
-    Ok(target)
-}
-
-fn latest_revision(secrets: &Value) -> u32 {
-    let secrets = secrets.get("items").and_then(Value::as_array).into_iter().flatten();
-    let revisions = secrets.filter_map(|s| text_at(s, "/metadata/labels/version").parse().ok());
-    revisions.max().unwrap_or_default()
 }

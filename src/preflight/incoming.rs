@@ -32,21 +32,33 @@ pub struct Incoming {
     snapshot: Snapshot,
     /// The wiring of its webhooks, as `check -f` sees it.
     report: Report,
-    /// Kinds and names.
-    objects: HashSet<(String, String)>,
+    objects: HashSet<Key>,
+}
+
+/// A kind, a namespace and a name.
+type Key = (String, String, String);
+
+/// Of the kinds in `MISSING`, only two are namespaced.
+fn key(kind: &str, namespace: &str, name: &str) -> Key {
+    let namespace = if matches!(kind, "ServiceAccount" | "Role") { namespace } else { "" };
+    (kind.into(), namespace.into(), name.into())
 }
 
 impl Incoming {
-    pub fn new(manifests: &[Manifest], namespace: &str, creates_namespace: bool) -> Self {
+    pub fn new<'a>(
+        manifests: impl Iterator<Item = &'a Manifest>,
+        namespace: &str,
+        creates_namespace: bool,
+    ) -> Self {
         let mut collector = Collector::default();
+        let mut objects =
+            HashSet::from_iter(creates_namespace.then(|| key("Namespace", "", namespace)));
         for manifest in manifests {
             // The dry run says better what is wrong with an object that does not fit its kind.
             let _ = collector.add(manifest, namespace);
+            objects.insert(key(manifest.kind(), manifest.namespace_or(namespace), manifest.name()));
         }
         let mut snapshot = collector.finish();
-        let named = manifests.iter().map(|manifest| (manifest.kind(), manifest.name()));
-        let named = named.chain(creates_namespace.then_some(("Namespace", namespace)));
-        let objects = named.map(|(kind, name)| (kind.to_owned(), name.to_owned())).collect();
         if let Some(namespaces) = snapshot.namespaces.as_mut().filter(|_| creates_namespace) {
             let labels = Namespace::bare_labels(namespace);
             let created = Namespace { labels, ..Namespace::default() };
@@ -73,15 +85,12 @@ impl Incoming {
     }
 
     /// The kind and name of the object that a refusal misses, if the release brings it.
-    pub fn brings<'a>(&self, refusal: &'a str) -> Option<(&'static str, &'a str)> {
-        MISSING.into_iter().find_map(|(kind, before, after)| {
-            let (name, _) = refusal.split_once(before)?.1.split_once(after)?;
-            self.has(kind, name).then_some((kind, name))
-        })
-    }
-
-    pub fn has(&self, kind: &str, name: &str) -> bool {
-        self.objects.contains(&(kind.into(), name.into()))
+    pub fn brings<'a>(&self, target: &Target, refusal: &'a str) -> Option<(&'static str, &'a str)> {
+        let (kind, name) = MISSING.into_iter().find_map(|(kind, before, after)| {
+            Some((kind, refusal.split_once(before)?.1.split_once(after)?.0))
+        })?;
+        let missing = key(kind, target.namespace().unwrap_or_default(), name);
+        self.objects.contains(&missing).then_some((kind, name))
     }
 
     /// Warns of a webhook that is installed together with an object that it intercepts.

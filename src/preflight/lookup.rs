@@ -30,7 +30,7 @@ pub async fn kinds(
     for target in targets {
         match served.get(target.api_version()) {
             _ if helm::is_left_out(target) => {
-                let message = "Helm does not apply this hook in an install or an upgrade.";
+                let message = "Helm does not apply this hook in this install or upgrade.";
                 target.stop(Finding::new(Code::NotCalled, message, "Nothing."));
             }
             Some(Ok(kinds)) => match kinds.iter().find(|kind| kind.kind == target.kind()) {

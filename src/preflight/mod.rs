@@ -5,14 +5,17 @@ mod change;
 mod encounters;
 mod forecast;
 mod helm;
+mod history;
 mod incoming;
 mod lookup;
+mod order;
 mod ownership;
 mod pods;
 mod refusal;
 mod rehearsal;
 mod secrecy;
 mod target;
+mod unknown_fields;
 mod update;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -23,6 +26,7 @@ pub use forecast::{Call, Forecast, Outcome, Verdict};
 use self::{
     api::Api,
     encounters::{Encounter, Health},
+    helm::{Method, Phase},
     incoming::Incoming,
     rehearsal::Rehearsal,
     target::Target,
@@ -55,22 +59,27 @@ pub async fn foresee(
 ) -> Result<Forecast, Unanswered> {
     let Release { manifests, namespace, name, creates_namespace } = release;
     let api = Api(&inspector.client);
-    let incoming = Incoming::new(&manifests, &namespace, creates_namespace);
+    let revision = match &name {
+        Some(name) => Some(history::next_revision(&api, name, &namespace).await?),
+        None => None,
+    };
+    let (is_helm, action) = (revision.is_some(), revision.as_ref().and_then(|next| next.action));
+    let applied = manifests.iter().filter(|m| Phase::of(&m.object, action) != Phase::Never);
+    let incoming = Incoming::new(applied, &namespace, creates_namespace);
     incoming.add_namespaces_to(&mut cluster);
 
     let mut health = Health::default();
     let mut targets: Vec<_> =
-        manifests.into_iter().map(|m| Target::from_manifest(m, &namespace)).collect();
+        manifests.into_iter().map(|m| Target::from_manifest(m, &namespace, action)).collect();
     lookup::kinds(&api, &mut targets, &incoming, &cluster).await?;
     read_live(inspector, &cluster, &mut targets, &mut health).await?;
-    if let Some(name) = &name {
-        targets.push(helm::release_secret(&api, name, &namespace).await?);
-    }
+    targets.extend(revision.map(|next| next.secret));
     for target in &mut targets {
         helm::mark(target, name.as_deref().map(|name| (name, namespace.as_str())));
         incoming.check_webhooks(target);
     }
     incoming.check_order(&mut targets, &cluster);
+    order::check(&mut targets, creates_namespace.then_some(&namespace), is_helm);
 
     let admission = |target| encounters::admission(target, &cluster.webhooks, &cluster);
     let mut met: Vec<_> = targets.iter().map(admission).collect();
@@ -79,10 +88,14 @@ pub async fn foresee(
         met.extend(encounters::conversion(target, &cluster));
     }
 
-    let changed_schemas = lookup::changed_schemas(&targets);
-    let is_helm = name.is_some();
-    let rehearsal =
-        Rehearsal { api: &api, incoming: &incoming, health: &health, changed_schemas, is_helm };
+    let rehearsal = Rehearsal {
+        api: &api,
+        incoming: &incoming,
+        health: &health,
+        changed_schemas: lookup::changed_schemas(&targets),
+        is_helm,
+        method: Method::of_release(&targets).filter(|_| is_helm),
+    };
     rehearse(&rehearsal, &mut targets, &met).await?;
 
     let calls = |met: &Vec<Encounter>| met.iter().map(|met| health.call(met)).collect();

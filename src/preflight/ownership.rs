@@ -44,7 +44,11 @@ impl<'a> Applier<'a> {
 
     /// Whether it applies server-side, so that a dry run of that is exactly what it will do.
     pub fn applies_server_side(&self) -> bool {
-        !self.entries.is_empty() && self.client_side_fields().next().is_none()
+        !self.entries.is_empty() && !self.applies_client_side()
+    }
+
+    pub fn applies_client_side(&self) -> bool {
+        self.client_side_fields().next().is_some()
     }
 
     fn client_side_fields(&self) -> impl Iterator<Item = &'a Value> {

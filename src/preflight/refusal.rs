@@ -1,6 +1,7 @@
 //! What the API server's refusal of a request means for the object.
 
 use kube::core::{Status, response::StatusCause};
+use regex::Regex;
 
 use super::{
     change,
@@ -23,8 +24,22 @@ pub fn failed_call(status: &Status) -> Option<(Option<String>, String)> {
 
 /// Whether the API server's own validation refused. A webhook or a policy may answer 422 too.
 pub fn is_validation(status: &Status) -> bool {
-    let unfit = status.message.starts_with("failed to create typed patch object");
-    (status.code == 422 || unfit) && denier(status).is_none()
+    (status.code == 422 || is_unfit_to_apply(status)) && denier(status).is_none()
+}
+
+/// A server-side apply has checks of its own, such as for a repeated key in a list.
+pub fn is_unfit_to_apply(status: &Status) -> bool {
+    status.message.starts_with("failed to create typed patch object")
+}
+
+/// An internal error that names no webhook. Once may be chance.
+pub fn is_internal(status: &Status) -> bool {
+    status.message.starts_with("Internal error occurred: ") && failed_call(status).is_none()
+}
+
+fn is_failed_condition(status: &Status) -> bool {
+    let reason = status.message.split_once("is forbidden: ");
+    reason.is_some_and(|(_, why)| call_error::is_failed_condition(why))
 }
 
 pub fn causes(status: &Status) -> &[StatusCause] {
@@ -66,10 +81,12 @@ pub fn of_a_write(target: &Target, status: &Status) -> Vec<Finding> {
         }
         _ if is_about_the_namespace(message) => no_namespace(target, &said),
         _ if is_validation(status) => Finding::generic(Code::InvalidObject, said),
-        _ if message.contains(" operation does not apply") => Finding::generic(
-            Code::ResponseInvalid,
-            format!("A webhook's patch does not fit it: {said}"),
-        ),
+        _ if Regex::new(call_error::BAD_PATCH).is_ok_and(|bad| bad.is_match(message)) => {
+            let message = format!("A mutating webhook's patch does not fit it: {said}");
+            Finding::generic(Code::ResponseInvalid, message)
+        }
+        _ if is_internal(status) => Finding::generic(Code::InternalError, said),
+        _ if is_failed_condition(status) => Finding::generic(Code::MatchConditionFailed, said),
         (_, 400 | 405 | 413) => Finding::generic(Code::InvalidObject, said),
         (_, 403) if !is_authorization(status) => Finding::generic(Code::Denied, said),
         _ => of_a_read(target, status),

@@ -7,14 +7,15 @@ use kube::core::Status;
 use super::{
     api::{Api, Patience, Unanswered, Write},
     encounters::{Encounter, Health},
-    helm,
+    helm::{self, Method},
     incoming::Incoming,
     ownership::Applier,
     pods, refusal,
-    target::{Target, leaves_untried, untried},
+    target::{Target, untried},
+    unknown_fields,
     update::{Tried, Update},
 };
-use crate::model::{Code, Finding, Kind, Severity};
+use crate::model::{Code, Finding, Kind, Severity, text};
 
 /// What a dry run can still show behind a webhook that is known to block it.
 const OF_THE_OBJECT: [Code; 7] = [
@@ -27,6 +28,8 @@ const OF_THE_OBJECT: [Code; 7] = [
     Code::FieldConflict,
 ];
 
+const AWAITS: &str = "It cannot be tried before";
+
 pub struct Rehearsal<'a> {
     pub api: &'a Api<'a>,
     pub incoming: &'a Incoming,
@@ -34,6 +37,8 @@ pub struct Rehearsal<'a> {
     /// The groups and kinds whose CRD gets another schema.
     pub changed_schemas: HashSet<(String, String)>,
     pub is_helm: bool,
+    /// `None` on an install, where Helm's version decides.
+    pub method: Option<Method>,
 }
 
 impl Rehearsal<'_> {
@@ -45,8 +50,7 @@ impl Rehearsal<'_> {
         let Some(mut pod) = pods::of(target).filter(|_| !helm::is_left_out(target)) else {
             return Ok(());
         };
-        let futile = [Code::InvalidObject, Code::NamespaceMissing, Code::ProbeInconclusive];
-        pod.stopped = target.stopped || futile.into_iter().any(|code| target.has(code));
+        pod.stopped = target.settles_its_pods();
         for finding in self.try_pod(pod, &by_pods).await? {
             target.report(finding);
         }
@@ -58,20 +62,19 @@ impl Rehearsal<'_> {
         mut pod: Target,
         met: &[&Encounter],
     ) -> Result<Vec<Finding>, Unanswered> {
-        let account = pod.object.pointer("/spec/serviceAccountName").and_then(|name| name.as_str());
-        let substitutes = account.is_some_and(|name| self.incoming.has("ServiceAccount", name));
-        let mut findings = self.try_out(&pod, met).await?;
-        if substitutes && findings.iter().any(|finding| finding.message.contains("ServiceAccount"))
-        {
+        let mut findings = self.try_out(&mut pod, met).await?;
+        let awaits_account = format!("{AWAITS} ServiceAccount ");
+        let substituted = findings.iter().any(|f| f.message.starts_with(&awaits_account));
+        if substituted {
             pods::use_default_account(&mut pod);
-            findings = self.try_out(&pod, met).await?;
+            findings = self.try_out(&mut pod, met).await?;
         }
-        Ok(findings.into_iter().map(|finding| about_pods(finding, substitutes)).collect())
+        Ok(findings.into_iter().map(|finding| pods::for_workload(finding, substituted)).collect())
     }
 
     async fn try_out(
         &self,
-        target: &Target,
+        target: &mut Target,
         met: &[&Encounter],
     ) -> Result<Vec<Finding>, Unanswered> {
         let mut findings: Vec<_> = met.iter().flat_map(|met| self.health.forecast(met)).collect();
@@ -80,7 +83,11 @@ impl Rehearsal<'_> {
             return Ok(findings);
         }
         let patience = if blockers.is_empty() { Patience::Full } else { Patience::Brief };
-        let Tried { findings: mut shown, refusal } = self.dry_run(target, patience).await?;
+        let Tried { findings: mut shown, refusal } = self.settled_dry_run(target, patience).await?;
+        let awaits = |status: &Status| self.incoming.brings(target, &status.message).is_some();
+        if refusal.as_deref().is_none_or(awaits) {
+            shown.extend(self.try_as_helm_creates(target, met).await?);
+        }
         if let Some(status) = refusal {
             shown.extend(self.read(target, &status, met, patience));
         }
@@ -91,6 +98,63 @@ impl Rehearsal<'_> {
         findings.retain(|early| !shown.iter().any(|late| early.message.starts_with(&late.message)));
         findings.extend(shown.into_iter().map(|finding| self.under_new_schema(target, finding)));
         Ok(findings)
+    }
+
+    /// Repeats the dry run where its first refusal need not be the real write's.
+    async fn settled_dry_run(
+        &self,
+        target: &mut Target,
+        patience: Patience,
+    ) -> Result<Tried, Unanswered> {
+        let mut tried = self.dry_run(target, patience).await?;
+        if let Some(status) = tried.refusal.as_ref().filter(|_| self.drops_unknown_fields(target)) {
+            let dropped = text::list(unknown_fields::remove(&mut target.object, status), 5);
+            if !dropped.is_empty() {
+                let message = format!(
+                    "Its kind has no field {dropped}. Helm writes it client-side, and only warns."
+                );
+                let warning = Finding::generic(Code::InvalidObject, target.quote(&message));
+                tried = self.dry_run(target, patience).await?;
+                tried.findings.push(warning.with_severity(Severity::Warning));
+            }
+        }
+        if tried.refusal.as_deref().is_some_and(refusal::is_internal) {
+            let again = self.dry_run(target, patience).await?;
+            tried.refusal = again.refusal;
+            tried.findings.extend(again.findings);
+        }
+        Ok(tried)
+    }
+
+    fn drops_unknown_fields(&self, target: &Target) -> bool {
+        Method::of(target).or(self.method) == Some(Method::ClientSide)
+            && !self.gets_new_schema(target)
+    }
+
+    /// Helm 4 creates an object by a server-side apply, which refuses more than a POST does.
+    async fn try_as_helm_creates(
+        &self,
+        target: &Target,
+        met: &[&Encounter],
+    ) -> Result<Option<Finding>, Unanswered> {
+        let is_created = target.live.is_none() || helm::is_recreated(target);
+        let may_apply = self.is_helm && self.method != Some(Method::ClientSide);
+        let wanted = may_apply && is_created && target.location.is_some();
+        let Some(address) = target.address().filter(|at| wanted && !at.name.is_empty()) else {
+            return Ok(None);
+        };
+        let may_hang = met.iter().any(|met| self.health.status(met).is_broken());
+        let patience = if may_hang { Patience::Brief } else { Patience::Full };
+        let apply = Write::Apply { manager: "helm", force: true };
+        let refused = self.api.dry_run(apply, address, &target.object, patience).await?.err();
+        Ok(refused.filter(|status| refusal::is_unfit_to_apply(status)).map(|status| {
+            let message = format!(
+                "Helm 4 creates it by a server-side apply, which fails where Helm 3 would not: {}",
+                target.quote(&status.message)
+            );
+            let severity = if self.method.is_some() { Severity::Error } else { Severity::Warning };
+            Finding::generic(Code::InvalidObject, message).with_severity(severity)
+        }))
     }
 
     async fn dry_run(&self, target: &Target, patience: Patience) -> Result<Tried, Unanswered> {
@@ -129,9 +193,8 @@ impl Rehearsal<'_> {
             }
             return vec![finding];
         }
-        if let Some((kind, name)) = self.incoming.brings(&status.message) {
-            let reason =
-                format!("It cannot be tried before {kind} {name}, which comes with it, exists.");
+        if let Some((kind, name)) = self.incoming.brings(target, &status.message) {
+            let reason = format!("{AWAITS} {kind} {name}, which comes with it, exists.");
             return vec![untried(reason, "Create that first, to have this object tried in full.")];
         }
         let mut findings = refusal::of_a_write(target, status);
@@ -146,38 +209,17 @@ impl Rehearsal<'_> {
         findings
     }
 
+    fn gets_new_schema(&self, target: &Target) -> bool {
+        self.changed_schemas.contains(&(target.group().to_owned(), target.kind().to_owned()))
+    }
+
     fn under_new_schema(&self, target: &Target, finding: Finding) -> Finding {
-        let kind = (target.group().to_owned(), target.kind().to_owned());
-        if finding.code != Code::InvalidObject || !self.changed_schemas.contains(&kind) {
+        if finding.code != Code::InvalidObject || !self.gets_new_schema(target) {
             return finding;
         }
         let reason =
             format!("The installed CRD refuses it, and the input has another: {}", finding.message);
         let fix = "Apply the CRD first. Helm never upgrades the CRDs in a chart's crds/ folder.";
         untried(reason, fix).with_severity(Severity::Warning)
-    }
-}
-
-/// A controller creates the pods, later and under its own account, so some refusals prove nothing.
-fn about_pods(finding: Finding, account_is_new: bool) -> Finding {
-    let said = finding.message.to_lowercase();
-    let of_account = account_is_new || said.contains("serviceaccount \"default\"");
-    let (verdict, code, severity) = match finding.code {
-        Code::Forbidden => ("could not be tried", Code::ProbeInconclusive, Severity::Info),
-        Code::Denied if of_account && said.contains("account") => {
-            ("could not be tried", Code::ProbeInconclusive, Severity::Info)
-        }
-        Code::Denied if said.contains("exceeded quota") => {
-            ("may have to wait", Code::Denied, Severity::Warning)
-        }
-        code if finding.severity == Severity::Error => ("would be refused", code, Severity::Error),
-        code if leaves_untried(&finding) => ("could not be tried", code, finding.severity),
-        code => ("meet a broken webhook", code, finding.severity),
-    };
-    Finding {
-        code,
-        severity,
-        message: format!("Its pods {verdict}. {}", finding.message),
-        ..finding
     }
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{
     api::Address,
     forecast::{Call, Outcome, Verdict},
+    helm::{Action, Phase},
     secrecy,
 };
 use crate::{
@@ -21,6 +22,7 @@ pub struct Target {
     pub resource: Option<ApiResource>,
     /// The object of this name in the cluster.
     pub live: Option<Value>,
+    pub phase: Phase,
     /// No dry run can be made.
     pub stopped: bool,
     untried: bool,
@@ -54,16 +56,22 @@ impl Target {
             location,
             resource: None,
             live: None,
+            phase: Phase::Main,
             stopped: false,
             untried: false,
             findings,
         }
     }
 
-    pub fn from_manifest(manifest: Manifest, default_namespace: &str) -> Self {
+    pub fn from_manifest(
+        manifest: Manifest,
+        default_namespace: &str,
+        action: Option<Action>,
+    ) -> Self {
         let namespace = manifest.namespace_or(default_namespace).to_owned();
         let mut target = Self::new(manifest.object, Some(manifest.location));
         set(&mut target.object, &["metadata", "namespace"], namespace);
+        target.phase = Phase::of(&target.object, action);
         target.drop_metadata(&["resourceVersion", "uid", "managedFields", "creationTimestamp"]);
         target
     }
@@ -134,8 +142,13 @@ impl Target {
         self.report(finding);
     }
 
-    pub fn has(&self, code: Code) -> bool {
-        self.findings.iter().any(|finding| finding.code == code)
+    /// Whether its pods could only repeat what the object's own dry run has shown.
+    pub fn settles_its_pods(&self) -> bool {
+        self.stopped
+            || self.findings.iter().any(|finding| match finding.code {
+                Code::InvalidObject => finding.severity == Severity::Error,
+                code => matches!(code, Code::NamespaceMissing | Code::ProbeInconclusive),
+            })
     }
 
     pub fn outcome(mut self, calls: Vec<Call>) -> Outcome {

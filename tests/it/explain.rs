@@ -21,12 +21,17 @@ fn the_cluster_settles_what_the_text_leaves_open() {
         let unready = Hook::new("unready").pods([Pod::default().not_ready()]).install(cluster);
         let _slow = Hook::new("slow").timeout(3).answer(slow).install(cluster);
         let old = Hook::new("old").answer(|_| Reply::text(404, "")).install(cluster);
+        let message = "admitwatch: the webhook at https://127.0.0.1:9443/ is not listening: connection refused";
+        let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 503, "message": message});
+        let _guarded =
+            Hook::new("guarded").answer(move |_| Reply::json(503, &status)).install(cluster);
         let _strict = Hook::new("strict").answer(Reply::deny).install(cluster);
 
         for (name, by_text, by_cluster) in [
             ("unready", "no-endpoints", "endpoints-not-ready"),
             ("slow", "call-timeout", "response-timeout"),
             ("old", "path-not-found", "path-not-found"),
+            ("guarded", "connection-refused", "connection-refused"),
             ("strict", "denied", "denied"),
         ] {
             let error = refusal(cluster, name);

@@ -35,7 +35,8 @@ impl<'a> Release<'a> {
     }
 
     fn apply(&self) -> Run {
-        self.helm(&["upgrade", "--install", &format!("--server-side={}", self.server_side)])
+        let method = format!("--server-side={}", self.server_side);
+        self.helm(&["upgrade", "--install", "--timeout=20s", &method])
     }
 
     fn foresee(&self, objects: &[Value]) -> Run {
@@ -147,15 +148,110 @@ fn broken_webhooks_are_foreseen() {
 #[test]
 fn a_conflict_is_a_warning_and_a_recreated_hook_is_no_error() {
     with_helm(|cluster| {
-        let hook = |image: &str| {
+        let fixed = |image: &str| {
             let annotations = json!({"helm.sh/hook": "pre-install,pre-upgrade"});
             let spec = json!({"immutable": true, "data": {"a": image}, "metadata": {"annotations": annotations}});
             with(config_map("hook"), spec)
         };
-        let release = Release::install(cluster, "shop", true, &[config_map("a"), hook("1")]);
-        release.upgrades_to(&[config_map("a"), hook("2")]);
+        let release = Release::install(cluster, "shop", true, &[config_map("a"), fixed("1")]);
+        release.upgrades_to(&[config_map("a"), fixed("2")]);
 
         cluster.patch(&within("shop", config_map("a")), json!({"data": {"a": "by hand"}}));
+        assert_eq!(results(&release.foresee(&[config_map("a")])), ["ok field-conflict", "ok"]);
+        release.fails_with("field-conflict");
+    });
+}
+
+fn hook(events: &str, object: Value) -> Value {
+    with(object, json!({"metadata": {"annotations": {"helm.sh/hook": events}}}))
+}
+
+#[test]
+fn a_pending_revision_blocks_until_the_printed_rollback() {
+    with_helm(|cluster| {
+        let release = Release::install(cluster, "shop", true, &[config_map("a")]);
+        let on_updates = json!({
+            "rules": rules("UPDATE", "", "secrets"),
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "shop"}},
+        });
+        let frozen = Hook::new("frozen").webhook(on_updates).answer(Reply::deny).install(cluster);
+        let touch = ["-n", "shop", "label", "secrets", "--all", "a=b", "--dry-run=server"];
+        wait_until("updates are refused", || cluster.kubectl(&touch).run().status != 0);
+        release.apply();
+        cluster.delete(&frozen.configuration);
+        wait_until("updates are admitted", || cluster.kubectl(&touch).run().status == 0);
+
+        let forecast = release.fails_to_upgrade_to(&[config_map("a")], "release-pending").json();
+        let fix = forecast["objects"][1]["findings"][0]["fix"].as_str().unwrap();
+        let arguments: Vec<_> = fix.split_once("\n  helm ").unwrap().1.split(' ').collect();
+        cluster.program("helm", &arguments).run().expect_status(0);
+        release.upgrades_to(&[config_map("a")]);
+    });
+}
+
+#[test]
+fn what_only_a_server_side_helm_refuses_blocks_only_there() {
+    with_helm(|cluster| {
+        let web = |container| deployment(json!({"app": "web"}), container);
+        let repeated =
+            web(json!({"env": [{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]}));
+        let misplaced = with(web(json!({"imagePolicy": "a"})), json!({"metadata": {"a.b/c": "d"}}));
+
+        let release = Release::install(cluster, "server-side", true, &[config_map("a")]);
+        release.fails_to_upgrade_to(&[config_map("a"), repeated.clone()], "invalid-object");
+        release.fails_to_upgrade_to(&[config_map("a"), misplaced.clone()], "invalid-object");
+
+        let release = Release { cluster, namespace: "client-side".into(), server_side: false };
+        cluster.create_namespace("client-side");
+        let install = release.foresee(std::slice::from_ref(&repeated));
+        assert_eq!(results(&install), ["ok invalid-object", "ok"], "{install}");
+        release.upgrades_to(&[config_map("a")]);
+        release.upgrades_to(&[config_map("a"), repeated]);
+        let typo = with(config_map("b"), json!({"date": {}}));
+        let forecast = release.foresee(&[typo, misplaced.clone()]);
+        assert_eq!(
+            results(&forecast),
+            ["ok invalid-object", "ok invalid-object", "ok"],
+            "{forecast}"
+        );
+        release.apply().expect_status(0);
+        let invalid = release.foresee(&[with(misplaced, json!({"spec": {"replicas": -1}}))]);
+        assert!(results(&invalid)[0].starts_with("blocked invalid-object"), "{invalid}");
+    });
+}
+
+#[test]
+fn only_the_hooks_of_this_action_count_and_they_come_first() {
+    with_helm(|cluster| {
+        let release = Release { cluster, namespace: "shop".into(), server_side: true };
+        cluster.create_namespace("shop");
+        for idle in ["pre-upgrade", "pre-install"] {
+            let forecast = release.foresee(&[config_map("a"), hook(idle, config_map("NO"))]);
+            assert_eq!(results(&forecast), ["ok", "ok not-called", "ok"], "{forecast}");
+            release.apply().expect_status(0);
+        }
+        release.fails_to_upgrade_to(&[hook("pre-upgrade", config_map("NO"))], "invalid-object");
+
+        let account = object("v1", "ServiceAccount", "migrate", json!({}));
+        let as_migrate = json!({"spec": {"template": {"spec": {"serviceAccountName": "migrate"}}}});
+        let migrate = |events| hook(events, with(job(json!({})), as_migrate.clone()));
+        let of_job = |objects: &[Value]| results(&release.foresee(objects)).remove(1);
+        assert_eq!(of_job(&[account.clone(), migrate("post-upgrade")]), "ok");
+        assert_eq!(of_job(&[hook("pre-upgrade", account.clone()), migrate("pre-upgrade")]), "ok");
+        assert_eq!(of_job(&[account, migrate("pre-upgrade")]), "blocked install-order");
+    });
+}
+
+#[test]
+fn a_namespace_or_an_object_that_helm_cannot_own_is_a_warning() {
+    with_helm(|cluster| {
+        let release = Release { cluster, namespace: "new".into(), server_side: true };
+        let forecast = release.foresee(&[object("v1", "Namespace", "new", json!({}))]);
+        assert_eq!(results(&forecast), ["ok", "unknown namespace-missing probe-inconclusive"]);
+        release.fails_with("namespace-missing");
+
+        cluster.create_namespace("new");
+        cluster.create(&within("new", config_map("a")));
         assert_eq!(results(&release.foresee(&[config_map("a")])), ["ok field-conflict", "ok"]);
         release.fails_with("field-conflict");
     });

@@ -167,8 +167,11 @@ fn the_pods_of_every_workload_are_tried_as_its_controller_makes_them() {
             };
             let account = object("v1", "ServiceAccount", "web", json!({}));
             assert_eq!(foresee(&[as_web(web(json!({})))]), ["blocked denied"]);
+            let elsewhere = within("default", account.clone());
+            assert_eq!(foresee(&[elsewhere, as_web(web(json!({})))]), ["ok", "blocked denied"]);
+            let accounts = with(web(privileged), json!({"metadata": {"name": "accounts-api"}}));
             assert_eq!(
-                foresee(&[account, as_web(web(json!({}))), as_web(web(privileged))]),
+                foresee(&[account, as_web(web(json!({}))), as_web(accounts)]),
                 ["ok", "ok", "blocked denied"]
             );
         },

@@ -109,3 +109,38 @@ fn a_dead_conversion_webhook_blocks_only_the_versions_that_need_it() {
         assert_eq!(explain.run().json()["causes"][0]["webhook"], "widgets.example.com", "{error}");
     });
 }
+
+#[test]
+fn a_patch_or_a_match_condition_that_fails_on_the_object_blocks_it() {
+    with_cluster(|cluster| {
+        let patching = |name: &str, operation: Value| {
+            let patch = base64(json!([operation]).to_string());
+            let response = json!({"patchType": "JSONPatch", "patch": patch});
+            let answer = move |call: &Call| Reply::review(call, response.clone());
+            Hook::new(name).mutating().fail_open().answer(answer)
+        };
+        let conditions = json!([{"name": "a", "expression": "object.metadata.labels.b == 'c'"}]);
+        let _hooks = [
+            patching("removes", json!({"op": "remove", "path": "/data/x"})),
+            patching("garbles", json!({"op": "add", "path": "/data", "value": 1})),
+            Hook::new("asks").webhook(json!({"matchConditions": conditions})),
+        ]
+        .map(|hook| hook.install(cluster));
+
+        for (namespace, code) in [
+            ("removes", "response-invalid"),
+            ("garbles", "response-invalid"),
+            ("asks", "match-condition-failed"),
+        ] {
+            let object = within(namespace, config_map("a"));
+            let run = preflight(cluster, &object.to_string(), &[]);
+            assert!(results(&run)[0].starts_with(&format!("blocked {code}")), "{run}");
+            assert!(!run.stdout.contains("goes through"), "{run}");
+            let error = cluster.try_create(&object).message;
+            let explain = admitwatch(&["explain", "--offline", "-o", "json", &error]).run();
+            assert_eq!(explain.json()["causes"][0]["code"], code, "{error}");
+        }
+        let fits = within("removes", with(config_map("a"), json!({"data": {"x": "y"}})));
+        preflight(cluster, &fits.to_string(), &[]).expect_status(0);
+    });
+}
