@@ -221,3 +221,36 @@ fn real_calls_count_when_they_fail_again_and_again_or_are_slow() {
     assert_eq!(with(slow(17.0), false), (Status::Healthy, vec![Code::LatencyNearTimeout]));
     assert_eq!(with(slow(15.0), false), (Status::Healthy, vec![]));
 }
+
+#[test]
+fn a_nodes_certificate_on_10250_is_the_kubelets() {
+    let mut slice = fixture::slice("https", &["10.0.0.1"]);
+    slice["ports"][0]["port"] = 10250.into();
+    slice["endpoints"][0]["nodeName"] = "node-1".into();
+    let snapshot = fixture::installed(&json!({}), &[fixture::service(&json!({})), slice]);
+    let evidence = |name: &str| {
+        let mut outcome = fails(Code::CertNameMismatch);
+        outcome.observed.rejected =
+            Some(Box::new(CertInfo { names: vec![name.into()], ..certificate(-1, 90) }));
+        assessed(&snapshot, &[outcome], None).findings.remove(0).evidence.join(" ")
+    };
+    assert!(evidence("node-1").starts_with("The kubelet answers"));
+    assert_eq!(evidence("hook.b.svc"), "");
+}
+
+#[test]
+fn services_that_are_all_cut_off_point_at_the_tunnel() {
+    let snapshot = snapshot(1, &[]);
+    let behind = |name: &str, outcome: Outcome, path| {
+        let entry = assessed(&snapshot, &[Outcome { path, ..outcome }], None);
+        Arc::new(WebhookReport { webhook: fixture::webhook(name, &json!({})), ..entry })
+    };
+    let cut_off = |name| behind(name, fails(Code::ControlPlaneUnreachable), Path::Broken);
+    let blames_tunnel = |webhooks| {
+        let report = report(&snapshot, webhooks, None, false, |_| ());
+        report.webhooks[0].findings[0].evidence.join(" ").contains("konnectivity")
+    };
+    assert!(blames_tunnel(vec![cut_off("a"), cut_off("b")]));
+    assert!(!blames_tunnel(vec![cut_off("a"), cut_off("a")]));
+    assert!(!blames_tunnel(vec![cut_off("a"), cut_off("b"), behind("c", works(), Path::Works)]));
+}
