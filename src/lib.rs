@@ -3,33 +3,32 @@
 //! The command line is the interface; this library exists for the `admitwatch` binary alone.
 
 // A module imports only from the groups above its own.
-mod admission;
 mod model;
 
-mod matching;
-mod tls;
-
-mod resolve;
-
-mod probe;
-mod risks;
 mod server;
 mod source;
 
+mod admission;
+mod matching;
+mod tls;
+
 mod gate;
+mod resolve;
+mod risks;
+
+mod probe;
+mod proxy;
 
 mod assess;
-mod proxy;
 
 mod inspect;
 
+mod demo;
 mod explain;
+mod monitor;
 mod preflight;
 
 mod output;
-
-mod demo;
-mod monitor;
 
 mod web;
 

@@ -33,7 +33,7 @@ pub fn bytes(field: Option<Value>) -> Result<Vec<u8>, &'static str> {
 pub fn check(patch: &[u8], patch_type: Option<&str>, review: &Review) -> Result<(), PatchError> {
     let malformed = |reason: &str| PatchError::Malformed(reason.to_owned());
     let operations: Option<Vec<Map<String, Value>>> = serde_json::from_slice(patch)
-        .map_err(|_| malformed("its patch is no list of operations"))?;
+        .map_err(|_| malformed("its patch is not a list of operations"))?;
     let operations = operations.unwrap_or_default();
     if operations.is_empty() {
         return Ok(());
@@ -71,7 +71,7 @@ pub fn check(patch: &[u8], patch_type: Option<&str>, review: &Review) -> Result<
             .is_none_or(|map| serde_json::from_value::<Option<Labels>>(map.clone()).is_ok())
     });
     still_decodes.then_some(()).ok_or_else(|| {
-        PatchError::Unusable("its patch sets a label or annotation that is no string".into())
+        PatchError::Unusable("its patch sets a label or annotation that is not a string".into())
     })
 }
 

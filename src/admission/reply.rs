@@ -128,7 +128,7 @@ fn decode(body: &[u8]) -> Result<Value, BadReply> {
     };
     match parsed {
         Some(object @ Value::Object(_)) => Ok(object),
-        _ => invalid(format!("it is no JSON object: \"{}\"", text::excerpt(&body, 120))),
+        _ => invalid(format!("it is not a JSON object: \"{}\"", text::excerpt(&body, 120))),
     }
 }
 

@@ -64,7 +64,7 @@ fn mesh(replica: &Replica) -> Option<String> {
     let (proxy, _) =
         replica.pod?.mesh.as_ref().filter(|(_, excluded)| !excluded.contains(&port))?;
     Some(format!(
-        "The mesh sidecar {proxy} intercepts port {port}, and the API server is no member of the mesh. \
+        "The mesh sidecar {proxy} intercepts port {port}, and the API server is not a member of the mesh. \
          Exclude the port, or make mutual TLS permissive on it."
     ))
 }

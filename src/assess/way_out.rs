@@ -46,19 +46,21 @@ fn restored_by(keeper: &Keeper) -> String {
         Keeper::Helm { release, namespace } => {
             let place =
                 namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-            format!("The next upgrade of Helm release {release}{place} will put it back.")
+            format!("The next upgrade of Helm release {release}{place} will revert this.")
         }
         Keeper::ArgoCd { application } => {
             let application =
                 application.as_ref().map(|name| format!(" application {name}")).unwrap_or_default();
             format!(
-                "Argo CD{application} will put it back at its next sync, and at once with selfHeal."
+                "Argo CD{application} will revert this at its next sync, and at once with selfHeal."
             )
         }
-        Keeper::Flux { name } => format!("Flux ({name}) will put it back unless it is suspended."),
+        Keeper::Flux { name } => format!("Flux ({name}) will revert this unless it is suspended."),
         Keeper::Owner { kind, name } => {
-            format!("The operator behind {kind} {name} will put it back while it runs.")
+            format!("The operator behind {kind} {name} will revert this while it runs.")
         }
-        Keeper::Manager(manager) => format!("It is written by {manager}, which may put it back."),
+        Keeper::Manager(manager) => {
+            format!("The configuration is written by {manager}, which may revert this.")
+        }
     }
 }

@@ -17,7 +17,7 @@ const BETWEEN_PASSES: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit status: 0 if the gate is open, 1 if it is closed, 2 if nothing could be checked."
+    after_help = "The gate is closed while a webhook that fails closed is failing or degraded.\nExit status: 0 if the gate is open, 1 if it is closed, 2 if nothing could be checked."
 )]
 pub struct Args {
     /// Check only these webhooks or configurations
@@ -32,11 +32,11 @@ pub struct Args {
     /// Close the gate for fail-open webhooks, unknown statuses and warnings too
     #[arg(long)]
     strict: bool,
-    /// Repeat for this long until the gate opens, and until each NAME exists
+    /// Repeat until each NAME exists and the gate is open, for this long at most
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     wait: Option<Duration>,
     /// The form of the result
-    #[arg(short, long, value_enum, default_value = "text")]
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
     output: Output,
     /// Show every webhook, with its replicas and notes
     #[arg(short, long)]

@@ -24,7 +24,7 @@ pub struct ClusterArgs {
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
     /// How to reach backends [default: direct in a pod, api-server elsewhere]
-    #[arg(long, value_enum)]
+    #[arg(long, value_enum, value_name = "ROUTE")]
     via: Option<Via>,
     /// Give up connecting after this, or after timeoutSeconds if that is shorter
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::parse_positive)]
@@ -38,10 +38,10 @@ pub struct ClusterArgs {
     /// Probe this webhook or configuration with the object in a YAML or JSON file; may be repeated
     #[arg(long, value_name = "NAME=FILE", value_parser = name_and_file)]
     probe_object: Vec<(String, PathBuf)>,
-    /// A PEM certificate to present to backends that ask for one
+    /// A certificate to present to backends that ask for one (PEM)
     #[arg(long, value_name = "FILE", requires = "client_key")]
     client_cert: Option<PathBuf>,
-    /// The PEM key of --client-cert
+    /// The private key of --client-cert (PEM)
     #[arg(long, value_name = "FILE", requires = "client_cert")]
     client_key: Option<PathBuf>,
 }

@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long)]
     offline: bool,
     /// The form of the result
-    #[arg(short, long, value_enum, default_value = "text")]
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
     output: Output,
     #[command(flatten)]
     cluster: ClusterArgs,

@@ -12,7 +12,7 @@ enum Format {
 #[derive(clap::Args)]
 pub struct LogArgs {
     /// How log lines are written to standard error
-    #[arg(long, value_enum, default_value = "text")]
+    #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
     log_format: Format,
 }
 

@@ -38,7 +38,10 @@ enum Command {
     /// Diagnose sound and broken webhooks on loopback; needs no cluster
     Demo(Box<demo::Args>),
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that is to read the script
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

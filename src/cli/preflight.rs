@@ -15,7 +15,7 @@ use crate::{
     after_help = "Exit status: 0 if nothing is blocked, 1 if something is, 2 if nothing could be checked."
 )]
 pub struct Args {
-    /// Manifests: a file, a folder, or - for standard input
+    /// Manifests: a file, a folder, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
     files: Vec<PathBuf>,
     /// The namespace of objects that name none [default: the context's]
@@ -27,11 +27,11 @@ pub struct Args {
     /// The namespace may be missing, since Helm will be told to create it
     #[arg(long)]
     create_namespace: bool,
-    /// Also fail for warnings, and for whatever could not be tried
+    /// Close the gate for warnings too, and for whatever could not be tried
     #[arg(long)]
     strict: bool,
     /// The form of the result
-    #[arg(short, long, value_enum, default_value = "text")]
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
     output: Output,
     #[command(flatten)]
     cluster: ClusterArgs,

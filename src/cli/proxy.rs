@@ -38,7 +38,7 @@ pub struct Args {
     /// Require this common name in the client certificate; may be repeated
     #[arg(long, value_name = "NAME", requires = "client_ca")]
     client_name: Vec<String>,
-    /// Plain HTTP for /metrics, /livez and /readyz
+    /// Where to serve plain HTTP for /metrics, /livez and /readyz
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:7080")]
     http_listen: SocketAddr,
     #[command(flatten)]
@@ -90,9 +90,9 @@ struct SettingsArgs {
     #[arg(long, value_name = "N", value_parser = up_to(100_000),
         default_value_t = Settings::DEFAULT.max_calls)]
     max_calls: usize,
-    /// How long to keep accepting calls after SIGTERM
+    /// How long to go on accepting after SIGTERM, while a Service stops routing here
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "5s")]
-    drain_delay: Duration,
+    shutdown_delay: Duration,
 }
 
 fn up_to(most: u64) -> RangedU64ValueParser<usize> {
@@ -169,7 +169,7 @@ impl SettingsArgs {
             max_body_bytes: self.max_body_mib.saturating_mul(MIB),
             max_buffered_bytes: self.max_buffered_mib.saturating_mul(MIB),
             max_calls: self.max_calls,
-            drain_delay: self.drain_delay,
+            shutdown_delay: self.shutdown_delay,
         })
     }
 }

@@ -19,7 +19,7 @@ pub struct Args {
     interval: Duration,
 
     /// Who may call the TLS port
-    #[arg(long, value_enum, default_value = "kubernetes")]
+    #[arg(long, value_enum, value_name = "MODE", default_value = "kubernetes")]
     auth: Auth,
 
     /// How long an allowed token passes without a new review
@@ -54,15 +54,15 @@ pub struct ListenArgs {
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443")]
     listen: SocketAddr,
 
-    /// The certificate chain, in PEM; reloaded when it changes [default: self-signed]
+    /// The certificate chain (PEM), reloaded when it changes [default: self-signed]
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
 
-    /// Its private key, in PEM
+    /// The private key of --tls-cert (PEM)
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
 
-    /// Where to serve plain HTTP with no authentication, for kubectl port-forward
+    /// Where to serve plain HTTP with no authentication, as for kubectl port-forward
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     http_listen: SocketAddr,
 

@@ -119,7 +119,7 @@ catalogue! {
     "Read the backend's log and restart count, and check for a mesh sidecar on the port.";
 
     ResponseInvalid "response-invalid" Error "The API server would reject the answer"
-    "The reply is no valid review: it does not parse, lacks the response, the request's uid, apiVersion or kind, or has a patch that is not allowed or cannot be read."
+    "The reply is not a valid review: it does not parse, lacks the response, the request's uid, apiVersion or kind, or has a patch that is not allowed or cannot be read."
     "Check that the path belongs to the webhook's handler, and that the server speaks the first version in admissionReviewVersions.";
 
     ResponseTimeout "response-timeout" Error "The backend answers too late, or never"

@@ -193,9 +193,12 @@ impl Board {
             self.adopt(snapshot);
         }
         let snapshot = self.snapshot.as_ref()?;
-        self.ready = self.ready || self.entries.iter().all(Entry::is_settled);
         if !self.ready {
-            return None;
+            if !self.entries.iter().all(Entry::is_settled) {
+                return None;
+            }
+            self.ready = true;
+            tracing::info!(webhooks = self.entries.len(), "the first check has finished");
         }
         let refusals = Refusals::among(probed(&self.entries), snapshot);
         if refusals != self.refusals || self.refreshed.elapsed() > REFRESH {

@@ -123,7 +123,9 @@ fn mark(entry: &WebhookReport) -> String {
 
 fn heading(entry: &WebhookReport) -> String {
     let effect = match (entry.status.is_broken(), entry.fails_closed()) {
+        (true, true) if entry.status == Status::Degraded => "fails closed · at times blocks",
         (true, true) => "fails closed · blocks",
+        (true, false) if entry.status == Status::Degraded => "fails open · at times skipped for",
         (true, false) => "fails open · skipped for",
         (false, true) => "fails closed · intercepts",
         (false, false) => "fails open · intercepts",
@@ -241,8 +243,11 @@ fn summary(report: &Report) -> String {
     let facts: Vec<_> =
         counts.chain((warned > 0).then(|| format!("{warned} with warnings"))).collect();
     let details = if facts.is_empty() { String::new() } else { format!(": {}", facts.join(", ")) };
+    let broken = report.webhooks.iter().any(|entry| entry.status.is_broken());
+    let why_open =
+        if broken && report.gate == Gate::Open { " What is broken fails open." } else { "" };
     format!(
-        "{style}Gate {gate}.{style:#} {}{details}.\n",
+        "{style}Gate {gate}.{style:#} {}{details}.{why_open}\n",
         text::count(report.webhooks.len(), "webhook")
     )
 }

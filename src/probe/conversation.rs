@@ -149,7 +149,7 @@ fn http_fault(call: &Call, reply: &Reply) -> Fault {
 
 fn judge(review: &Review, uid: &str, reply: &Reply) -> Verdict {
     let invalid = |reason| {
-        Fault::new(Code::ResponseInvalid, format!("The answer is no usable review: {reason}."))
+        Fault::new(Code::ResponseInvalid, format!("The answer is not a usable review: {reason}."))
     };
     match reply::judge(review, uid, reply.header(header::CONTENT_TYPE), &reply.body) {
         Ok(answer) => Verdict::Works(Some(answer)),

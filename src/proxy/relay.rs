@@ -49,9 +49,9 @@ impl Proxy {
         })
     }
 
-    /// Relays until the drain delay after `stop` has passed and the last call is answered.
+    /// Relays until the shutdown delay after `stop` has passed and the last call is answered.
     pub async fn serve(self: Arc<Self>, listener: Listener, stop: CancellationToken) {
-        let (drain_delay, closing) = (self.settings.drain_delay, CancellationToken::new());
+        let (shutdown_delay, closing) = (self.settings.shutdown_delay, CancellationToken::new());
         let listener = listener.with_max_connections(self.settings.max_calls + SPARE_CONNECTIONS);
         let shared = Arc::new((self, stop.clone()));
         let handler = tower::service_fn(move |request| {
@@ -68,7 +68,7 @@ impl Proxy {
         });
         let delay = async {
             stop.cancelled().await;
-            sleep(drain_delay).await;
+            sleep(shutdown_delay).await;
             closing.cancel();
         };
         tokio::join!(listener.serve(handler, closing.clone()), delay);

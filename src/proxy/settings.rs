@@ -21,7 +21,7 @@ pub struct Settings {
     pub max_buffered_bytes: usize,
     pub max_calls: usize,
     /// How long to keep accepting after the signal, while the pod leaves its Service.
-    pub drain_delay: Duration,
+    pub shutdown_delay: Duration,
 }
 
 impl Settings {
@@ -32,7 +32,7 @@ impl Settings {
         max_buffered_bytes: 128 * MIB,
         // With a socket on each side and the spare connections, this fits in 1,024 open files.
         max_calls: 400,
-        drain_delay: Duration::from_secs(5),
+        shutdown_delay: Duration::from_secs(5),
     };
 }
 

@@ -53,7 +53,7 @@ impl Call {
             }
             Destination::Url(url) => split(url).ok_or_else(|| {
                 let fix = "Write clientConfig.url as https://HOST[:PORT]/PATH, with no user, query or fragment.";
-                Box::new(Finding::new(Code::InvalidObject, format!("{url} is no usable HTTPS URL."), fix))
+                Box::new(Finding::new(Code::InvalidObject, format!("{url} is not a usable HTTPS URL."), fix))
             })?,
         };
         let call = Self {

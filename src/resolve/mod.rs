@@ -35,11 +35,12 @@ pub struct Policy {
 impl Policy {
     /// A mistyped name would leave a webhook probed in a way that the operator ruled out.
     pub fn notes(&self, snapshot: &Snapshot) -> Vec<String> {
-        let names = self.ignored.iter().chain(&self.handshake_only).chain(self.objects.keys());
-        let unknown =
-            names.filter(|name| !snapshot.webhooks.iter().any(|webhook| webhook.id.is_named(name)));
-        unknown
-            .map(|name| format!("A flag names {name}, which is no webhook or configuration."))
+        let ignored = self.ignored.iter().map(|name| ("--ignore", name));
+        let spared = self.handshake_only.iter().map(|name| ("--handshake-only", name));
+        let supplied = self.objects.keys().map(|name| ("--probe-object", name));
+        (ignored.chain(spared).chain(supplied))
+            .filter(|(_, name)| !snapshot.webhooks.iter().any(|webhook| webhook.id.is_named(name)))
+            .map(|(flag, name)| format!("{flag}: no webhook or configuration is named {name}."))
             .collect()
     }
 }

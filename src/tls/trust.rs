@@ -90,7 +90,7 @@ impl Trust {
         let top = served.iter().fold(leaf, |child, next| {
             if next.raw_subject == child.raw_issuer { next } else { child }
         });
-        let issued = format!("The served certificate goes back to \"{}\"", top.info.issuer);
+        let issued = format!("The served certificate chains to \"{}\"", top.info.issuer);
         // No public CA signs for a Service's name, so its verdict needs no list of them.
         if self.anchors.is_empty() && !host.ends_with(".svc") {
             return Fault::inconclusive(format!(
@@ -100,7 +100,7 @@ impl Trust {
         let namesake = self.anchors.iter().find(|anchor| anchor.raw_subject == top.raw_issuer);
         Fault::untrusted(match namesake {
             _ if self.is_system => {
-                format!("{issued}, which is no public CA, and the caBundle is empty.")
+                format!("{issued}, which is not a public CA, and the caBundle is empty.")
             }
             Some(anchor) => format!(
                 "{issued}, but the caBundle's CA of that name, valid from {}, has another key.",

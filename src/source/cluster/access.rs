@@ -11,7 +11,7 @@ pub const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ClusterError {
-    #[error("no cluster: {0}. Pass --kubeconfig or set KUBECONFIG")]
+    #[error("no cluster: {0}. Choose one with --kubeconfig, KUBECONFIG or --context")]
     Unconfigured(String),
     #[error("the API server does not answer: {0}")]
     Unreachable(String),

@@ -67,6 +67,11 @@ fn unusable(error: KubeconfigError) -> ClusterError {
     ClusterError::Unconfigured(match error {
         // The parser's message would quote the file, credentials and all.
         KubeconfigError::Parse(_) => "the kubeconfig does not parse".into(),
+        KubeconfigError::ReadConfig(cause, file) => {
+            format!("cannot read the kubeconfig {}: {cause}", file.display())
+        }
+        KubeconfigError::LoadContext(name) => format!("the kubeconfig has no context named {name}"),
+        KubeconfigError::CurrentContextNotSet => "the kubeconfig has no current context".into(),
         other => other.to_string(),
     })
 }
