@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::{
     gate::{self, Filter},
     model::{Gate, Link, PathTest, Report, SCHEMA_VERSION, Snapshot, Via, WebhookReport, text},
-    probe::{Outcome, Path},
+    probe::{Outcome, Path, Verdict},
 };
 
 const REASONS_SHOWN: usize = 3;
@@ -48,7 +48,9 @@ pub fn report(
 /// Where the API server's own path was not tested, and why.
 pub fn notes<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<String> {
     let mut reasons = BTreeMap::<&str, usize>::new();
-    for outcome in outcomes {
+    // A backend that is broken past the network needs no note on its path.
+    let broken = |outcome: &Outcome| matches!(&outcome.verdict, Verdict::Fails(fault) if fault.code.link() > Link::Network);
+    for outcome in outcomes.filter(|outcome| !broken(outcome)) {
         if let Path::Untested(Some(reason)) = &outcome.path {
             *reasons.entry(reason).or_default() += 1;
         }

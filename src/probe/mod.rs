@@ -190,6 +190,7 @@ impl Prober {
             // Only the API server's own time-out tells a frozen server from dropped packets.
             if matches!(look, Look::Stalled) {
                 sleep_until(handshake_given_up).await;
+                observed.phases.tls = Some(HANDSHAKE_LIMIT);
             }
             look
         };
