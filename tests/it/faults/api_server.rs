@@ -88,7 +88,7 @@ fn a_watch_that_expires_misses_no_change() {
 /// Gives an account a priority level of its own, with one seat and no queue.
 fn ration(cluster: &Cluster, account: &str) {
     let version = "flowcontrol.apiserver.k8s.io/v1";
-    let limited = json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
+    let limited = json!({"nominalConcurrencyShares": 1, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
     cluster.create(&json!({
         "apiVersion": version, "kind": "PriorityLevelConfiguration", "metadata": {"name": account},
         "spec": {"type": "Limited", "limited": limited},
@@ -107,7 +107,11 @@ fn ration(cluster: &Cluster, account: &str) {
 
 #[test]
 fn answering_429() {
-    with_cluster(|cluster| {
+    // So few seats that the smallest share is one.
+    let flags = ["--max-requests-inflight=50", "--max-mutating-requests-inflight=50"];
+    let options =
+        Options { api_server_flags: flags.map(String::from).into(), ..Options::default() };
+    with_cluster_of(options, |cluster| {
         let hook = Hook::new("policy").install(cluster);
         let account = cluster.account("watcher", &[rights(&["*"], &["*"])]);
         let serve = cluster.serve(&["--interval", "1s", "--kubeconfig", &account.kubeconfig]);
