@@ -43,8 +43,10 @@ pub async fn consult(inspector: &Inspector, snapshot: &Snapshot, explanation: &m
         if cause.basis == Basis::Text && shown.is_empty() {
             notes.extend(nothing_shown(&cause, &checked));
         }
-        let settled = shown.iter().any(|live| live.code() == cause.code())
-            || (cause.basis == Basis::Possible && !shown.is_empty());
+        let accounts =
+            |live: &Cause| live.code() == cause.code() || sought(&cause).contains(&live.code());
+        let settled =
+            shown.iter().any(accounts) || (cause.basis == Basis::Possible && !shown.is_empty());
         open.extend((!settled).then_some(cause));
         for live in shown {
             let same = |old: &Cause| old.webhook == live.webhook && old.finding == live.finding;
