@@ -43,8 +43,10 @@ pub async fn consult(inspector: &Inspector, snapshot: &Snapshot, explanation: &m
         if cause.basis == Basis::Text && shown.is_empty() {
             notes.extend(nothing_shown(&cause, &checked));
         }
+        // Where the text names no webhook, what the cluster shows is only a suspect.
+        let explained_by = if is_named(&cause) { sought(&cause) } else { Vec::new() };
         let accounts =
-            |live: &Cause| live.code() == cause.code() || sought(&cause).contains(&live.code());
+            |live: &Cause| live.code() == cause.code() || explained_by.contains(&live.code());
         let settled =
             shown.iter().any(accounts) || (cause.basis == Basis::Possible && !shown.is_empty());
         open.extend((!settled).then_some(cause));

@@ -36,7 +36,9 @@ fn the_cluster_settles_what_the_text_leaves_open() {
         ] {
             let error = refusal(cluster, name);
             assert_eq!(explain(cluster, &error, &["--offline"])["causes"][0]["code"], by_text);
-            let cause = &explain(cluster, &error, &[])["causes"][0];
+            let causes = &explain(cluster, &error, &[])["causes"];
+            assert_eq!(causes.as_array().unwrap().len(), 1, "{causes:#}");
+            let cause = &causes[0];
             assert_eq!(cause["code"], by_cluster, "{error}");
             assert_eq!(cause["webhook"], format!("{name}.example.com"));
             assert_eq!(cause["service"], format!("{name}-system/webhook"));
