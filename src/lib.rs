@@ -34,4 +34,7 @@ mod web;
 
 mod cli;
 
+#[cfg(test)]
+mod examples;
+
 pub use cli::run;

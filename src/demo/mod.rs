@@ -1,6 +1,6 @@
 //! A made-up cluster whose webhooks are real servers on loopback, sound and broken.
 
-mod servers;
+pub mod servers;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 

@@ -165,3 +165,40 @@ fn encode_times(
 fn encode_histogram(mut encoder: MetricEncoder, histogram: &Histogram) -> fmt::Result {
     encoder.encode_histogram::<NoLabelSet>(histogram.sum, histogram.count, &histogram.buckets, None)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::{
+        proxy::{
+            settings::Settings,
+            upstream::{Upstream, UpstreamTls},
+        },
+        tls::Trust,
+    };
+
+    #[test]
+    fn the_metrics_page_is_unchanged() {
+        let tls = UpstreamTls::trusting(Trust::from_bundle(b"").unwrap(), None);
+        let upstream = Upstream::new("https://127.0.0.1:9443".parse().unwrap(), tls);
+        let proxy = Proxy::new(upstream, Settings::default());
+        let (took, timeout) = (Duration::from_millis(250), Some(Duration::from_secs(10)));
+        proxy.paths.get("/admit", true).state().stats.record(
+            Outcome::AdmittedUnchecked,
+            took,
+            timeout,
+        );
+        let serving = KeyPair::self_signed(&["localhost"]).unwrap();
+        let page = Metrics { proxy, serving }.render().unwrap();
+        insta::with_settings!({
+            snapshot_path => "../examples/snapshots",
+            prepend_module_to_snapshot => false,
+            omit_expression => true,
+            filters => vec![(r"(_timestamp_seconds\{.*\}) \d+", "$1 TIME")],
+        }, {
+            insta::assert_snapshot!("metrics-of-proxy", page);
+        });
+    }
+}

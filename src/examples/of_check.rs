@@ -1,0 +1,250 @@
+//! What `check` says of wiring, of risks, and of faults that cannot be staged on loopback.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::example::Example;
+use crate::{
+    admission::reply::Answer,
+    assess::{self, Case, RealCalls, Refusals},
+    matching::fixture::{self, only_in, rules},
+    model::{
+        Code::{self, *},
+        Finding, Origin, Provider, Report, Snapshot, Status, Via,
+    },
+    output,
+    probe::{Fault, Observed, Outcome, Path, Verdict},
+    resolve::Resolver,
+    risks::{self, Churn},
+    source::cluster::traffic::Counters,
+};
+
+pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+/// A cluster, and what is known of each of its backends.
+struct Scene {
+    snapshot: Snapshot,
+    outcome: Outcome,
+    counted: Option<Counters>,
+    churn: Option<Finding>,
+}
+
+impl Scene {
+    /// One webhook with these fields, in a namespace that it does not intercept.
+    fn new(mut fields: Value, objects: &[Value]) -> Self {
+        let defaults = json!({"namespaceSelector": only_in("shop"), "rules": rules("CREATE", "apps", "deployments")});
+        for (key, value) in defaults.as_object().unwrap() {
+            fields.as_object_mut().unwrap().entry(key).or_insert(value.clone());
+        }
+        let outcome = Outcome {
+            verdict: Verdict::Works(Some(Answer::Allowed)),
+            observed: Observed { review_sent: true, ..Observed::default() },
+            path: Path::Works,
+        };
+        Self { snapshot: fixture::installed(&fields, objects), outcome, counted: None, churn: None }
+    }
+
+    fn wired(fields: Value) -> Self {
+        let pod = pod(json!({"conditions": [{"type": "Ready", "status": "True"}]}));
+        Self::new(fields, &[service(json!({})), pod, fixture::slice("https", &["10.0.0.1"])])
+    }
+
+    fn failing(self, code: Code, detail: &str, path: Path) -> Self {
+        let verdict = Fault::new(code, detail).into();
+        Self { outcome: Outcome { verdict, observed: Observed::default(), path }, ..self }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    fn in_files(self) -> Self {
+        self.with(|scene| scene.snapshot.origin = Origin::Files)
+    }
+
+    fn report(&self) -> Report {
+        let snapshot = &self.snapshot;
+        let mut risks = risks::evaluate(snapshot);
+        let plans = Resolver::default().plans(snapshot, |_| true, &HashSet::new());
+        let webhooks = plans.iter().map(|plan| {
+            let risks = risks.remove(&plan.webhook.id).into_iter().flatten();
+            Arc::new(assess::webhook(Case {
+                plan,
+                snapshot,
+                outcomes: vec![Some(&self.outcome); plan.targets.len()],
+                risks: risks.chain(self.churn.clone()).collect(),
+                refusals: &Refusals::default(),
+                real_calls: (self.counted.clone())
+                    .map(|counted| RealCalls { counted, ambiguous: false }),
+                now: NOW,
+            }))
+        });
+        let via = (snapshot.origin == Origin::Cluster).then_some(Via::Direct);
+        let report = assess::report(snapshot, webhooks.collect(), via, false, |_| ());
+        Report { generated_at: NOW, ..report }
+    }
+}
+
+fn service(spec: Value) -> Value {
+    fixture::service(&spec)
+}
+
+pub fn pod(status: Value) -> Value {
+    let metadata = json!({
+        "namespace": "a", "name": "hook-0", "labels": {"app": "hook", "pod-template-hash": "6d5f"},
+        "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "hook-6d5f"}],
+    });
+    fixture::pod("hook-0", &json!({"metadata": metadata, "status": status}))
+}
+
+pub fn example(code: Code, about: &str, report: &Report) -> Example {
+    let command = if report.origin == Origin::Files { "check -v -f" } else { "check -v" };
+    let text = output::terminal::report(report, true);
+    Example::new(code, &format!("{command}: {about}"), &text, report)
+}
+
+pub fn examples() -> Vec<Example> {
+    let scenes = wiring().into_iter().chain(network_and_load()).chain(risks());
+    scenes.map(|(code, about, scene)| example(code, about, &scene.report())).collect()
+}
+
+fn wiring() -> Vec<(Code, &'static str, Scene)> {
+    let behind = |objects: &[Value]| Scene::new(json!({}), objects);
+    let port = |port: Value| service(json!({"ports": [port]}));
+    let other_port = || behind(&[port(json!({"name": "https", "port": 8443}))]);
+    let crashing = pod(json!({"containerStatuses": [{
+        "name": "hook", "restartCount": 7, "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+    }]}));
+    let backing = |change: fn(&mut crate::model::Backing)| {
+        move |scene: &mut Scene| change(scene.snapshot.backings.values_mut().next().unwrap())
+    };
+    let config = |ca_bundle: &str| json!({"clientConfig": {"service": {"namespace": "a", "name": "hook"}, "caBundle": ca_bundle}});
+    let url = |url: &str| Scene::new(json!({"clientConfig": {"url": url}}), &[]);
+    let endpoints = fixture::slice("https", &["10.0.0.1"]);
+    vec![
+        (ServiceMissing, "the Service is gone", behind(&[])),
+        (
+            ServiceMissing,
+            "the Service is in another namespace",
+            behind(&[]).with(backing(|backing| backing.namesakes = vec!["b".into()])),
+        ),
+        (ServiceMissing, "the Service is not in the files", behind(&[]).in_files()),
+        (ServicePortMissing, "the Service has another port", other_port()),
+        (ServicePortMissing, "the Service has another port", other_port().in_files()),
+        (
+            ServiceTypeUnsupported,
+            "a headless Service",
+            behind(&[service(json!({"clusterIP": "None"})), pod(json!({})), endpoints]),
+        ),
+        (
+            TargetPortUnresolved,
+            "no container has the named port",
+            behind(&[port(json!({"port": 443, "targetPort": "web"})), pod(json!({}))]),
+        ),
+        (
+            NoEndpoints,
+            "the selector misses the pod",
+            behind(&[service(json!({"selector": {"app": "old"}})), pod(json!({}))]).with(backing(
+                |backing| backing.neighbours = std::mem::take(backing.pods.as_mut().unwrap()),
+            )),
+        ),
+        (NoEndpoints, "the Service has no selector", behind(&[service(json!({"selector": {}}))])),
+        (EndpointsNotReady, "the pod crashes", behind(&[service(json!({})), crashing])),
+        (CaBundleInvalid, "a chart's placeholder", Scene::wired(config("Cg=="))),
+        (DnsFailed, "a URL that only cluster DNS knows", url("https://hook.a.svc/admit")),
+        (InvalidObject, "a URL without TLS", url("http://hook.example.com").in_files()),
+        (TimeoutOutOfRange, "60 s", Scene::wired(json!({"timeoutSeconds": 60})).in_files()),
+        (NotCalled, "correct wiring", Scene::wired(json!({})).in_files()),
+        (
+            ProbeInconclusive,
+            "the endpoints may not be read",
+            Scene::wired(json!({}))
+                .with(backing(|backing| backing.slices = Err("forbidden".into()))),
+        ),
+    ]
+}
+
+fn network_and_load() -> Vec<(Code, &'static str, Scene)> {
+    let wired = || Scene::wired(json!({}));
+    let no_reply = "Connecting gets no reply within 5 s.";
+    let cut_off = "It answers admitwatch, but not the API server. The API server gets no reply from it within 5 s.";
+    let too_slow = "It takes the request, but gives no full answer within 10 s.";
+    let counting = |counted| wired().with(|scene| scene.counted = Some(counted));
+    vec![
+        (
+            ConnectTimeout,
+            "dropped packets",
+            wired().failing(ConnectTimeout, no_reply, Path::Broken),
+        ),
+        (
+            ControlPlaneUnreachable,
+            "a firewall on GKE",
+            wired()
+                .failing(ControlPlaneUnreachable, cut_off, Path::Broken)
+                .with(|scene| scene.snapshot.environment.provider = Some(Provider::Gke)),
+        ),
+        (ResponseTimeout, "a hang", wired().failing(ResponseTimeout, too_slow, Path::Works)),
+        (
+            LatencyNearTimeout,
+            "a slow probe",
+            wired().with(|s| s.outcome.observed.phases.answer = Some(Duration::from_secs(9))),
+        ),
+        (
+            LatencyNearTimeout,
+            "slow real calls",
+            counting(Counters { calls: 2.0, seconds: 17.0, ..Counters::default() }),
+        ),
+        (
+            RealCallsFailing,
+            "real calls fail, and the probe works",
+            counting(Counters { calls: 50.0, failed_closed: 5.0, ..Counters::default() }),
+        ),
+    ]
+}
+
+fn risks() -> Vec<(Code, &'static str, Scene)> {
+    let on_pods_in = |namespace| json!({"rules": rules("CREATE", "", "pods"), "namespaceSelector": only_in(namespace)});
+    let cycle = Scene::wired(on_pods_in("b")).with(|scene| {
+        let other = fixture::webhook("b", &on_pods_in("a"));
+        let backing = scene.snapshot.backings.values().next().unwrap().clone();
+        scene.snapshot.backings.insert(other.service().unwrap().clone(), backing);
+        scene.snapshot.webhooks.push(other);
+    });
+    let slow = json!({"mutating": true, "timeoutSeconds": 20, "rules": rules("CREATE", "apps", "deployments")});
+    let slow_pair = Scene::wired(slow.clone()).in_files().with(|scene| {
+        scene.snapshot.webhooks.push(fixture::webhook("b", &slow));
+    });
+    let everything = json!({"rules": rules("*", "*", "*"), "namespaceSelector": fixture::selector("kubernetes.io/metadata.name", "NotIn", &["a"])});
+    let mut churn = Churn::default();
+    for timeout in [3, 10].into_iter().cycle().take(12) {
+        churn.observe(&[fixture::webhook("a", &json!({"timeoutSeconds": timeout}))], NOW);
+    }
+    let fought_over = Scene::wired(json!({}))
+        .with(|scene| scene.churn = churn.finding(&scene.snapshot.webhooks[0].id, NOW));
+    vec![
+        (SelfDeadlock, "it intercepts its own pods", Scene::wired(on_pods_in("a"))),
+        (SelfDeadlock, "it intercepts its own pods", Scene::wired(on_pods_in("a")).in_files()),
+        (DependencyCycle, "two webhooks intercept each other's pods", cycle),
+        (ControlPlaneIntercepted, "a rule for all resources", Scene::wired(everything)),
+        (TimeoutBudgetExceeded, "two mutating webhooks of 20 s", slow_pair),
+        (ConfigurationChurn, "the timeout changes back and forth", fought_over),
+        (SinglePointOfFailure, "one pod", Scene::wired(on_pods_in("shop"))),
+    ]
+}
+
+/// A report as `serve` keeps it, with every field that has a metric.
+pub fn monitored_report() -> Report {
+    let too_slow = "It takes the request, but gives no full answer within 10 s.";
+    let mut report =
+        Scene::wired(json!({})).failing(ResponseTimeout, too_slow, Path::Works).report();
+    report.tasks = 12;
+    let webhook = Arc::make_mut(&mut report.webhooks[0]);
+    webhook.history.record_probe(NOW, Duration::from_millis(1500));
+    webhook.history.record_change(NOW, Status::Failing);
+    webhook.ca_expires_at = Some(Timestamp::constant(1_900_000_000, 0));
+    webhook.backends[0].certificate_expires_at = Some(Timestamp::constant(1_810_000_000, 0));
+    report
+}

@@ -1,0 +1,109 @@
+//! What `preflight` says of the API server's answers to its dry runs.
+
+use kube::core::Status;
+use serde_json::{Value, json};
+
+use super::example::Example;
+use crate::{
+    model::{
+        ApiResource,
+        Code::{self, *},
+        Location,
+    },
+    output,
+    preflight::{Forecast, helm::Phase, order, refusal, target::Target},
+};
+
+fn object(api_version: &str, kind: &str, spec: Value) -> Value {
+    let metadata = json!({"namespace": "shop", "name": "web"});
+    json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
+}
+
+fn target(object: Value) -> Target {
+    let mut target = Target::new(object, Some(Location { file: "shop.yaml".into(), line: 1 }));
+    let plural = target.kind().to_lowercase() + "s";
+    target.set_resource(ApiResource::new(target.group(), "v1", &plural, target.kind(), true));
+    target.phase = Phase::of(&target.object, None);
+    target
+}
+
+fn example(code: Code, about: &str, targets: Vec<Target>) -> Example {
+    let outcomes = targets.into_iter().map(|target| target.outcome(Vec::new()));
+    let forecast = Forecast::new(outcomes.collect(), Vec::new(), false);
+    Example::new(
+        code,
+        &format!("preflight: {about}"),
+        &output::forecast::text(&forecast),
+        &forecast,
+    )
+}
+
+/// The dry run of `object`, over `stored` if there is one, ends in `status`.
+fn refused(code: Code, object: Value, stored: Option<Value>, status: Value) -> Example {
+    let status: Status = serde_json::from_value(status).unwrap();
+    let mut target = target(object);
+    target.live = stored;
+    refusal::of_a_write(&target, &status).into_iter().for_each(|finding| target.report(finding));
+    example(code, &status.message, vec![target])
+}
+
+pub fn examples() -> Vec<Example> {
+    let service = |ip: &str| object("v1", "Service", json!({"clusterIP": ip}));
+    let create = |code, number: u16, message: &str| {
+        refused(code, service("10.96.0.8"), None, json!({"code": number, "message": message}))
+    };
+    let invalid = |kind: &str, field: &str, message: &str| {
+        json!({
+            "code": 422, "reason": "Invalid", "details": {"causes": [{"field": field, "message": message}]},
+            "message": format!("{kind} \"web\" is invalid: {field}: {message}"),
+        })
+    };
+    let selecting = |app: &str| {
+        object("apps/v1", "Deployment", json!({"selector": {"matchLabels": {"app": app}}}))
+    };
+    let mut hook =
+        object("batch/v1", "Job", json!({"template": {"spec": {"serviceAccountName": "web"}}}));
+    hook["metadata"]["annotations"] = json!({"helm.sh/hook": "pre-install"});
+    let mut too_early = vec![target(object("v1", "ServiceAccount", json!({}))), target(hook)];
+    order::check(&mut too_early, None, true);
+    vec![
+        example(InstallOrder, "a hook needs a ServiceAccount of the chart", too_early),
+        refused(
+            ImmutableField,
+            selecting("new"),
+            Some(selecting("old")),
+            invalid("Deployment.apps", "spec.selector", "Invalid value: {}: field is immutable"),
+        ),
+        refused(
+            ImmutableField,
+            service("10.96.0.8"),
+            Some(service("10.96.0.7")),
+            invalid("Service", "spec.clusterIPs[0]", "Invalid value: []: may not change once set"),
+        ),
+        refused(
+            InvalidObject,
+            service(""),
+            None,
+            invalid("Service", "spec.ports", "Required value"),
+        ),
+        create(
+            Denied,
+            400,
+            r#"admission webhook "check.example.com" denied the request: no owner"#,
+        ),
+        create(
+            ConnectionClosed,
+            500,
+            r#"Internal error occurred: failed calling webhook "check.example.com": failed to call webhook: Post "https://hook.policy.svc:443/?timeout=10s": EOF"#,
+        ),
+        create(InternalError, 500, "Internal error occurred: the allocator is not ready"),
+        create(NamespaceMissing, 404, r#"namespaces "shop" not found"#),
+        create(
+            Forbidden,
+            403,
+            r#"services is forbidden: User "ci" cannot create resource "services" in API group "" in the namespace "shop""#,
+        ),
+        create(RequestTimeout, 504, "Timeout: request did not complete within requested timeout"),
+        create(ProbeInconclusive, 429, "Too many requests, please try again later."),
+    ]
+}
