@@ -3,9 +3,9 @@
 use std::{net::TcpStream, thread, time::Duration};
 
 use crate::{
-    Share,
     fleet::{Fleet, HOST, paced, review},
     harness::{http::Client, *},
+    percent::Percent,
     scorecard::{Scorecard, cpu_micros_each, peak_mib},
 };
 
@@ -14,11 +14,11 @@ const BLACKBOX: &str = "prometheus-blackbox-exporter";
 const CONNECTIONS: usize = 16;
 
 /// Both make 100 probes a second: a fresh TLS connection, one POST, and a look at the answer.
-pub fn probes(fleet: &Fleet, share: Share, card: &mut Scorecard) {
+pub fn probes(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     if !card.has_peer(BLACKBOX) {
         return;
     }
-    let seconds = share.of(20);
+    let seconds = percent.of(20);
     fleet.install("cost", 100, 1, &json!({}));
     let (peer_cpu, peer_mib) = blackbox(fleet, seconds);
 
@@ -60,13 +60,13 @@ fn blackbox(fleet: &Fleet, seconds: usize) -> (f64, f64) {
 }
 
 /// Both relay 4 KB calls on kept connections, with TLS on either side. The median of three turns.
-pub fn proxy(fleet: &Fleet, share: Share, card: &mut Scorecard) {
+pub fn proxy(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     if !card.has_peer("haproxy") {
         return;
     }
     let (proxy, peer_address) = (fleet.proxy(), free_address());
     let peer = haproxy(fleet, &peer_address);
-    let (calls, body) = (share.of(50_000 / CONNECTIONS), review(4096));
+    let (calls, body) = (percent.of(50_000 / CONNECTIONS), review(4096));
     let turn = |process: &Process, address: &str| {
         cpu_micros_each(process, || {
             side_by_side(0..CONNECTIONS, |_| {

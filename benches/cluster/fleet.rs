@@ -100,7 +100,7 @@ impl<'a> Fleet<'a> {
 
     pub fn create_all(&self, objects: &[Value]) {
         let api = self.cluster.api.header("Content-Type", "application/json");
-        side_by_side(objects.chunks(objects.len().div_ceil(4)), |share| {
+        side_by_side(objects.chunks(objects.len().div_ceil(4)), |chunk| {
             let mut connection = api.connect().unwrap();
             let mut send = |method, path: String, object: &Value| {
                 connection
@@ -108,7 +108,7 @@ impl<'a> Fleet<'a> {
                     .unwrap()
                     .expect_success()
             };
-            for object in share {
+            for object in chunk {
                 send("POST", collection_path(object), object);
                 if object["status"].is_object() {
                     send("PUT", format!("{}/status", object_path(object)), object);

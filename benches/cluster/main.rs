@@ -5,6 +5,7 @@ pub mod harness;
 
 mod cost;
 mod fleet;
+mod percent;
 mod scale;
 mod scorecard;
 mod soak;
@@ -15,6 +16,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::{
     harness::{Cluster, Options, can_start_cluster, isolated_main, sh},
+    percent::Percent,
     scorecard::Scorecard,
 };
 
@@ -48,16 +50,6 @@ enum Benchmark {
     Soak,
 }
 
-/// The share of the full work that this run does.
-#[derive(Clone, Copy)]
-pub struct Share(u8);
-
-impl Share {
-    pub fn of(self, full: usize) -> usize {
-        (full * usize::from(self.0)).div_ceil(100)
-    }
-}
-
 fn main() {
     let args = Args::parse();
     if !can_start_cluster(&Options::default()) {
@@ -67,7 +59,7 @@ fn main() {
         // This process is every backend at once.
         sh("prlimit --pid 1 --nofile=\"$(ulimit -Hn)\"");
         let cluster = Cluster::start(Options::default());
-        let (mut card, share) = (Scorecard::default(), Share(args.percent));
+        let (mut card, percent) = (Scorecard::default(), Percent(args.percent));
         let fleet = fleet::Fleet::start(&cluster, !args.no_path_test);
         for benchmark in args.benchmarks {
             println!("\n{}", benchmark.to_possible_value().unwrap().get_name());
@@ -78,7 +70,7 @@ fn main() {
                 Benchmark::Scale => scale::thousand,
                 Benchmark::Soak => soak::run,
             };
-            run(&fleet, share, &mut card);
+            run(&fleet, percent, &mut card);
             fleet.clear();
         }
         process::exit(card.finish());

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    Share,
     fleet::{Fleet, HANG, NAMESPACE, paced},
     harness::*,
+    percent::Percent,
     scorecard::{Scorecard, peak_mib},
 };
 
@@ -13,19 +13,19 @@ fn count(report: &Value, status: &str) -> usize {
     report["webhooks"].as_array().unwrap().iter().filter(|entry| entry["status"] == status).count()
 }
 
-pub fn hung(fleet: &Fleet, share: Share, card: &mut Scorecard) {
+pub fn hung(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     let hangs = json!({"timeoutSeconds": 5, "clientConfig": {"service": {"path": HANG}}});
-    fleet.install("hung", share.of(200), 1, &hangs);
+    fleet.install("hung", percent.of(200), 1, &hangs);
     let start = Instant::now();
     let run = fleet.admitwatch(&["check", "-o", "json"]).run().expect_status(1);
     card.at_most("check, with a 5 s timeout", start.elapsed().as_secs_f64(), 8.0, "s");
-    assert_eq!(count(&run.json(), "failing"), share.of(200));
+    assert_eq!(count(&run.json(), "failing"), percent.of(200));
 }
 
-pub fn thousand(fleet: &Fleet, share: Share, card: &mut Scorecard) {
+pub fn thousand(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     fleet.cluster.create_namespace("others");
-    fleet.create_all(&(0..share.of(5000)).flat_map(bystanders).collect::<Vec<_>>());
-    let webhooks = share.of(1000);
+    fleet.create_all(&(0..percent.of(5000)).flat_map(bystanders).collect::<Vec<_>>());
+    let webhooks = percent.of(1000);
     fleet.install("scale", webhooks, 3, &json!({}));
 
     let (start, reviews) = (Instant::now(), fleet.reviews());
@@ -35,7 +35,7 @@ pub fn thousand(fleet: &Fleet, share: Share, card: &mut Scorecard) {
     assert!(fleet.reviews() - reviews >= 3 * webhooks, "not every replica was asked");
 
     // Longer than the interval, so every backend is probed meanwhile.
-    let mut answers = side_by_side(0..4, |_| ask_the_gate(&serve, share.of(35 * 250))).concat();
+    let mut answers = side_by_side(0..4, |_| ask_the_gate(&serve, percent.of(35 * 250))).concat();
     answers.sort();
     let p99 = answers[answers.len() * 99 / 100].0;
     card.at_most("/gate at 1,000 requests a second, p99", p99.as_secs_f64() * 1000.0, 5.0, "ms");

@@ -3,9 +3,9 @@
 use std::{collections::VecDeque, io::Write, thread};
 
 use crate::{
-    Share,
     fleet::{Fleet, HANG, paced, review},
     harness::*,
+    percent::Percent,
     scorecard::Scorecard,
 };
 
@@ -15,9 +15,9 @@ const GAUGES: [(&str, &str); 5] =
 
 type Sample = [f64; GAUGES.len()];
 
-pub fn run(fleet: &Fleet, share: Share, card: &mut Scorecard) {
+pub fn run(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     // Any shorter, and the webhooks would still be piling up in the middle third.
-    let seconds = share.of(15 * 60).max(2 * LIVE_WEBHOOKS);
+    let seconds = percent.of(15 * 60).max(2 * LIVE_WEBHOOKS);
     let (serve, proxy) = (fleet.serve("2s"), fleet.proxy());
     let samples: Vec<[Sample; 2]> = thread::scope(|scope| {
         scope.spawn(|| churn(fleet, seconds));

@@ -14,6 +14,7 @@ mod deadline;
 mod failure;
 mod fallback;
 mod forward;
+mod lock;
 mod metrics;
 mod outcome;
 mod paths;
@@ -31,8 +32,3 @@ pub use routes::routes;
 pub use settings::{MIB, OnFailure, Settings};
 pub use upstream::{Upstream, UpstreamCa, UpstreamTls};
 pub use url::UpstreamUrl;
-
-/// Every critical section leaves its value whole, so a panic elsewhere need not stop the proxy.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{breaker::Breaker, deadline::Patience, lock, outcome::Outcome, stats::Stats};
+use super::{breaker::Breaker, deadline::Patience, lock::lock, outcome::Outcome, stats::Stats};
 
 const MAX_PATHS: usize = 128;
 const MAX_PATH_BYTES: usize = 256;

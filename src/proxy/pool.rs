@@ -26,7 +26,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     failure::{Failure, Silence, root_cause},
-    lock,
+    lock::lock,
     upstream::Upstream,
 };
 

@@ -11,7 +11,12 @@ use http::StatusCode;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{Port, auth::Anonymous, gate_query::GateQuery, refusal};
+use super::{
+    auth::Anonymous,
+    gate_query::GateQuery,
+    listener_state::{ListenerState, NO_REPORT},
+    refusal,
+};
 use crate::{
     gate::{self, Decision, Filter},
     model::Gate,
@@ -21,7 +26,7 @@ use crate::{
 pub const WAITING_CALLS: usize = 128;
 
 pub async fn answer(
-    State(port): State<Arc<Port>>,
+    State(state): State<Arc<ListenerState>>,
     anonymous: Option<Extension<Anonymous>>,
     RawQuery(query): RawQuery,
 ) -> Response {
@@ -29,14 +34,14 @@ pub async fn answer(
         Ok(query) => query,
         Err(problem) => return refusal::with(StatusCode::BAD_REQUEST, &problem),
     };
-    let mut decision = decide(&port, &filter);
+    let mut decision = decide(&state, &filter);
     if decision.gate == Gate::Closed && !wait.is_zero() {
-        let Ok(_seat) = port.waiting_calls.try_acquire() else {
+        let Ok(_seat) = state.waiting_calls.try_acquire() else {
             return refusal::busy("the gate is closed, and too many calls are waiting for it");
         };
         // However the wait ends, the latest decision is the answer.
-        let opened = timeout(wait, follow_until_open(&port, &filter, &mut decision));
-        port.stop.run_until_cancelled(opened).await;
+        let opened = timeout(wait, follow_until_open(&state, &filter, &mut decision));
+        state.stop.run_until_cancelled(opened).await;
     }
     let status = match decision.gate {
         Gate::Open => StatusCode::OK,
@@ -48,17 +53,17 @@ pub async fn answer(
     }
 }
 
-async fn follow_until_open(port: &Port, filter: &Filter, decision: &mut Decision) {
+async fn follow_until_open(state: &ListenerState, filter: &Filter, decision: &mut Decision) {
     // The port marks no report as seen, so none that came since `decision` is missed.
-    let mut reports = port.reports.clone();
+    let mut reports = state.reports.clone();
     while decision.gate == Gate::Closed && reports.changed().await.is_ok() {
-        *decision = decide(port, filter);
+        *decision = decide(state, filter);
     }
 }
 
-fn decide(port: &Port, filter: &Filter) -> Decision {
-    match port.report() {
+fn decide(state: &ListenerState, filter: &Filter) -> Decision {
+    match state.report() {
         Some(report) => gate::decide(&report, filter),
-        None => Decision { gate: Gate::Closed, reason: super::NO_REPORT.into(), blocking: vec![] },
+        None => Decision { gate: Gate::Closed, reason: NO_REPORT.into(), blocking: vec![] },
     }
 }

@@ -4,6 +4,7 @@ mod auth;
 mod gate_query;
 mod gate_route;
 mod host;
+mod listener_state;
 mod page;
 mod refusal;
 mod render;
@@ -19,12 +20,10 @@ use tokio_util::sync::CancellationToken;
 pub use auth::{Authority, Lifetimes};
 
 use crate::{
-    model::Report,
     monitor::Reports,
     server::{self, Listener},
 };
-
-const NO_REPORT: &str = "The first check has not finished yet.";
+use listener_state::ListenerState;
 
 /// The two bound ports.
 pub struct Listeners {
@@ -34,21 +33,6 @@ pub struct Listeners {
     pub shutdown_delay: Duration,
 }
 
-/// What the handlers of one listener share. Each has limits of its own, so that a crowd on the TLS
-/// port cannot shut out whoever is on call.
-struct Port {
-    reports: Reports,
-    stop: CancellationToken,
-    renderer: render::Renderer,
-    waiting_calls: Semaphore,
-}
-
-impl Port {
-    fn report(&self) -> Option<Arc<Report>> {
-        self.reports.borrow().clone()
-    }
-}
-
 /// Serves the routes until SIGTERM, then drains. `authority` guards the TLS port.
 pub async fn serve(
     reports: Reports,
@@ -56,14 +40,14 @@ pub async fn serve(
     authority: Option<Arc<Authority>>,
 ) -> anyhow::Result<()> {
     let (terminated, stop) = (server::termination()?, CancellationToken::new());
-    let port = || Port {
+    let state = || ListenerState {
         reports: reports.clone(),
         stop: stop.clone(),
         renderer: render::Renderer::default(),
         waiting_calls: Semaphore::new(gate_route::WAITING_CALLS),
     };
-    let tls_routes = routes::router(port(), authority);
-    let mut plain_routes = routes::router(port(), None);
+    let tls_routes = routes::router(state(), authority);
+    let mut plain_routes = routes::router(state(), None);
     if plain.address().ip().is_loopback() {
         plain_routes = plain_routes.layer(from_fn(host::require_loopback));
     } else {

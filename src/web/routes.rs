@@ -20,9 +20,10 @@ use jiff::Timestamp;
 use tower_http::{CompressionLevel, compression::CompressionLayer};
 
 use super::{
-    NO_REPORT, Port,
     auth::{self, Authority},
-    gate_route, page, refusal,
+    gate_route,
+    listener_state::{ListenerState, NO_REPORT},
+    page, refusal,
 };
 use crate::output::metrics;
 
@@ -31,7 +32,7 @@ const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src '
      connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 /// Without an authority, everybody may get everything.
-pub fn router(port: Port, authority: Option<Arc<Authority>>) -> Router {
+pub fn router(state: ListenerState, authority: Option<Arc<Authority>>) -> Router {
     let mut gate = get(gate_route::answer);
     // Kubernetes lets every account get the paths under /api, /apis and /openapi: none belongs here.
     let mut protected = Router::new()
@@ -53,10 +54,10 @@ pub fn router(port: Port, authority: Option<Arc<Authority>>) -> Router {
         .route("/icon.svg", embedded("image/svg+xml", page::ICON))
         .fallback(async || refusal::with(StatusCode::NOT_FOUND, "/openapi.json lists the routes"))
         .layer(map_response(harden))
-        .with_state(Arc::new(port))
+        .with_state(Arc::new(state))
 }
 
-fn embedded(content_type: &'static str, body: &'static str) -> MethodRouter<Arc<Port>> {
+fn embedded(content_type: &'static str, body: &'static str) -> MethodRouter<Arc<ListenerState>> {
     get(async move || ([(CONTENT_TYPE, content_type)], body))
 }
 
@@ -75,27 +76,27 @@ async fn live() -> &'static str {
 }
 
 /// A stale report leaves it ready: the Service must go on delivering the closed gate.
-async fn ready(State(port): State<Arc<Port>>) -> Response {
-    match port.report() {
+async fn ready(State(state): State<Arc<ListenerState>>) -> Response {
+    match state.report() {
         Some(_) => "ok\n".into_response(),
         None => refusal::with(StatusCode::SERVICE_UNAVAILABLE, NO_REPORT),
     }
 }
 
-async fn metrics(State(port): State<Arc<Port>>) -> Response {
-    let report = port.report();
-    port.renderer.respond(metrics::CONTENT_TYPE, || Ok(metrics::render(report)?)).await
+async fn metrics(State(state): State<Arc<ListenerState>>) -> Response {
+    let report = state.report();
+    state.renderer.respond(metrics::CONTENT_TYPE, || Ok(metrics::render(report)?)).await
 }
 
-async fn report(State(port): State<Arc<Port>>) -> Response {
-    let Some(report) = port.report() else {
+async fn report(State(state): State<Arc<ListenerState>>) -> Response {
+    let Some(report) = state.report() else {
         return refusal::with(StatusCode::SERVICE_UNAVAILABLE, NO_REPORT);
     };
-    port.renderer.respond(JSON, move || Ok(serde_json::to_string(&report)?)).await
+    state.renderer.respond(JSON, move || Ok(serde_json::to_string(&report)?)).await
 }
 
-async fn page(State(port): State<Arc<Port>>, RawQuery(query): RawQuery) -> Response {
-    let (report, query) = (port.report(), query.unwrap_or_default());
+async fn page(State(state): State<Arc<ListenerState>>, RawQuery(query): RawQuery) -> Response {
+    let (report, query) = (state.report(), query.unwrap_or_default());
     let render = move || Ok(page::render(report.as_deref(), &query, Timestamp::now())?);
-    port.renderer.respond("text/html; charset=utf-8", render).await
+    state.renderer.respond("text/html; charset=utf-8", render).await
 }

@@ -21,7 +21,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{budget::Budget, review::review, token::Token};
+use super::{budget::Budget, decision::Verdict, review::review, token::Token};
 use crate::model::text;
 
 const DECISIONS_KEPT: u64 = 1024;
@@ -35,16 +35,6 @@ const REVIEW_DEADLINE: Duration = Duration::from_secs(25);
 /// Strangers who wait for a review hold connections, which the kubelet's probes need too.
 const WAITING_STRANGERS: usize = 32;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Allowed,
-    BadToken,
-    Forbidden,
-    /// The API server gave no decision, and there is no earlier one to honour.
-    Unreviewed,
-    Throttled,
-}
 
 #[derive(Clone, Copy)]
 pub struct Lifetimes {

@@ -2,6 +2,7 @@
 
 mod authority;
 mod budget;
+mod decision;
 mod review;
 mod token;
 
@@ -17,7 +18,7 @@ use http::{StatusCode, header::WWW_AUTHENTICATE};
 pub use authority::{Authority, Lifetimes};
 
 use super::refusal;
-use authority::Verdict;
+use decision::Verdict;
 use token::Token;
 
 /// Marks a request whose caller is not known, on the one route that answers it.

@@ -6,7 +6,7 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Client, api::PostParams};
 
-use super::{authority::Verdict, token::Token};
+use super::{decision::Verdict, token::Token};
 
 /// The error says why no review could be made, and never holds the token.
 pub async fn review(client: Client, token: Token, path: String) -> Result<Verdict, String> {

@@ -1,6 +1,7 @@
 //! The page at `/`. It is rendered here; page.js only fetches it again and keeps the reader's place.
 
 mod fix;
+mod latency;
 mod plot;
 mod row;
 
@@ -9,9 +10,10 @@ use std::collections::HashSet;
 use askama::Template;
 use jiff::Timestamp;
 
-use super::NO_REPORT;
+use super::listener_state::NO_REPORT;
 use crate::model::{Gate, LinkState, PathTest, Report, Status, text};
-use row::{Row, phase};
+use latency::format_latency;
+use row::Row;
 
 pub const STYLE: &str = include_str!("page.css");
 pub const SCRIPT: &str = include_str!("page.js");

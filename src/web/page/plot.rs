@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::row::phase;
+use super::latency::format_latency;
 use crate::model::{History, text};
 
 // The area within the viewBox in webhook.html.
@@ -37,7 +37,7 @@ impl Plot {
             caption: format!(
                 "Slowest of {}: {}, {:.0}% of the timeout.",
                 text::count(probes.len(), "probe"),
-                phase(&Duration::try_from_secs_f32(slowest).ok()),
+                format_latency(&Duration::try_from_secs_f32(slowest).ok()),
                 100.0 * slowest / timeout.as_secs_f32()
             ),
         })

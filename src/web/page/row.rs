@@ -87,12 +87,3 @@ impl<'a> Row<'a> {
         Plot::new(&self.webhook.history, self.webhook.webhook.timeout())
     }
 }
-
-/// A phase of a probe, or a dash where it did not run.
-pub fn phase(span: &Option<Duration>) -> String {
-    match *span {
-        None => "–".into(),
-        Some(span) if span.as_millis() == 0 => "<1 ms".into(),
-        Some(span) => text::duration(span),
-    }
-}
