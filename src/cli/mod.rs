@@ -34,7 +34,7 @@ enum Command {
     /// Name the cause of a pasted error, or document a code
     Explain(Box<explain::Args>),
     /// Run beside one webhook server, and turn its hangs into quick, named failures
-    Proxy(Box<proxy::Args>),
+    Proxy(Box<proxy::ProxyArgs>),
     /// Diagnose sound and broken webhooks on loopback; needs no cluster
     Demo(Box<demo::Args>),
     /// Print a shell's completion script

@@ -11,8 +11,8 @@ use super::logging::LogArgs;
 use crate::{
     model::duration,
     proxy::{
-        self, CallerVerifier, MIB, OnFailure, Proxy, Settings, Upstream, UpstreamCa, UpstreamTls,
-        UpstreamUrl,
+        self, CallerVerifier, MIB, OnFailure, Proxy, ProxySettings, Upstream, UpstreamCa,
+        UpstreamTls, UpstreamUrl,
     },
     server::{self, Listener},
     tls::{KeyPair, Trust},
@@ -22,7 +22,7 @@ use crate::{
 const HTTP_CONNECTIONS: usize = 64;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ProxyArgs {
     /// Where the API server calls, over TLS
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:7443")]
     listen: SocketAddr,
@@ -76,19 +76,19 @@ struct SettingsArgs {
     #[arg(long, value_enum, value_name = "ANSWER", default_value = "error")]
     on_failure: OnFailure,
     /// Unanswered calls in a row that open a path's circuit breaker; 0 turns it off
-    #[arg(long, value_name = "N", default_value_t = Settings::DEFAULT.breaker_failures)]
+    #[arg(long, value_name = "N", default_value_t = ProxySettings::DEFAULT.breaker_failures)]
     breaker_failures: u32,
     /// The largest request or answer
     #[arg(long, value_name = "MIB", value_parser = up_to(512),
-        default_value_t = Settings::DEFAULT.max_body_bytes / MIB)]
+        default_value_t = ProxySettings::DEFAULT.max_body_bytes / MIB)]
     max_body_mib: usize,
     /// Memory for all bodies over 64 KiB that are in flight
     #[arg(long, value_name = "MIB", value_parser = up_to(16_384),
-        default_value_t = Settings::DEFAULT.max_buffered_bytes / MIB)]
+        default_value_t = ProxySettings::DEFAULT.max_buffered_bytes / MIB)]
     max_buffered_mib: usize,
     /// Calls that may wait for the webhook at once; each takes two open files
     #[arg(long, value_name = "N", value_parser = up_to(100_000),
-        default_value_t = Settings::DEFAULT.max_calls)]
+        default_value_t = ProxySettings::DEFAULT.max_calls)]
     max_calls: usize,
     /// How long to go on accepting after SIGTERM, while a Service stops routing here
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "5s")]
@@ -103,7 +103,7 @@ fn server_name(name: &str) -> Result<ServerName<'static>, &'static str> {
     name.to_owned().try_into().map_err(|_| "expected a DNS name or an IP address, with no port")
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: ProxyArgs) -> anyhow::Result<ExitCode> {
     let key_pair =
         KeyPair::watch(&args.tls_cert, &args.tls_key).context("--tls-cert, --tls-key")?;
     let tls = args.server_config(&key_pair)?;
@@ -111,7 +111,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let calls = Listener::bind("--listen", args.listen)?.with_tls(tls);
     let http = Listener::bind("--http-listen", args.http_listen)?;
     ensure!(
-        !upstream.url.leads_to(calls.address()),
+        !upstream.url.points_at(calls.address()),
         "--upstream is the proxy's own --listen address; give the webhook server's port"
     );
     let stop = server::termination()?;
@@ -130,7 +130,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-impl Args {
+impl ProxyArgs {
     fn server_config(&self, key_pair: &KeyPair) -> anyhow::Result<Arc<ServerConfig>> {
         let Some(ca) = &self.client_ca else { return Ok(key_pair.server_config()?) };
         let callers = CallerVerifier::watch(ca, self.client_name.clone()).context("--client-ca")?;
@@ -158,12 +158,12 @@ impl UpstreamArgs {
 }
 
 impl SettingsArgs {
-    fn build(self) -> anyhow::Result<Settings> {
+    fn build(self) -> anyhow::Result<ProxySettings> {
         ensure!(
             self.max_buffered_mib >= 2 * self.max_body_mib,
             "--max-buffered-mib must be at least twice --max-body-mib: a request and its answer"
         );
-        Ok(Settings {
+        Ok(ProxySettings {
             on_failure: self.on_failure,
             breaker_failures: self.breaker_failures,
             max_body_bytes: self.max_body_mib.saturating_mul(MIB),

@@ -18,7 +18,7 @@ use time::OffsetDateTime;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    proxy::{Proxy, Settings, Upstream, UpstreamTls},
+    proxy::{Proxy, ProxySettings, Upstream, UpstreamTls},
     server::Listener,
     tls::{KeyPair, Trust},
 };
@@ -90,7 +90,7 @@ pub fn sidecar(
     let listener = listen(key_pair)?;
     let address = listener.address();
     tokio::spawn(
-        Proxy::new(Upstream::new(url, tls), Settings::default())
+        Proxy::new(Upstream::new(url, tls), ProxySettings::default())
             .serve(listener, CancellationToken::new()),
     );
     Ok(address)

@@ -23,12 +23,12 @@ pub struct Buffers {
 }
 
 /// A body that returns its share of the budget when the last reference to it is dropped.
-struct Charged {
+struct BudgetedBody {
     bytes: Vec<u8>,
-    share: Option<OwnedSemaphorePermit>,
+    permit: Option<OwnedSemaphorePermit>,
 }
 
-impl AsRef<[u8]> for Charged {
+impl AsRef<[u8]> for BudgetedBody {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
@@ -39,7 +39,7 @@ impl Buffers {
         Self { max_body_bytes, budget_bytes, budget: Arc::new(Semaphore::new(budget_bytes)) }
     }
 
-    pub fn charged_bytes(&self) -> usize {
+    pub fn used_bytes(&self) -> usize {
         self.budget_bytes.saturating_sub(self.budget.available_permits())
     }
 
@@ -50,37 +50,37 @@ impl Buffers {
         if body.size_hint().lower() > self.max_body_bytes as u64 {
             return Err(BodyError::TooLarge(self.max_body_bytes));
         }
-        let mut whole = Charged { bytes: Vec::new(), share: None };
+        let mut buffer = BudgetedBody { bytes: Vec::new(), permit: None };
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| BodyError::Broken(root_cause(&error)))?;
-            let Ok(piece) = frame.into_data() else { continue };
+            let Ok(chunk) = frame.into_data() else { continue };
             // Most reviews come in one piece, which needs no copy.
-            if whole.bytes.is_empty() && body.is_end_stream() && piece.len() <= SMALL_BYTES {
-                return Ok(piece);
+            if buffer.bytes.is_empty() && body.is_end_stream() && chunk.len() <= SMALL_BYTES {
+                return Ok(chunk);
             }
-            self.append(&mut whole, &piece)?;
+            self.append(&mut buffer, &chunk)?;
         }
-        Ok(Bytes::from_owner(whole))
+        Ok(Bytes::from_owner(buffer))
     }
 
     /// Charges what has arrived, not what was announced: a promise costs a caller nothing.
-    fn append(&self, whole: &mut Charged, piece: &[u8]) -> Result<(), BodyError> {
-        let size = whole.bytes.len() + piece.len();
+    fn append(&self, buffer: &mut BudgetedBody, chunk: &[u8]) -> Result<(), BodyError> {
+        let size = buffer.bytes.len() + chunk.len();
         if size > self.max_body_bytes {
             return Err(BodyError::TooLarge(self.max_body_bytes));
         }
         if size > SMALL_BYTES {
-            let due = size - whole.share.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
-            let more = u32::try_from(due)
+            let needed = size - buffer.permit.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
+            let more = u32::try_from(needed)
                 .ok()
-                .and_then(|due| self.budget.clone().try_acquire_many_owned(due).ok())
+                .and_then(|needed| self.budget.clone().try_acquire_many_owned(needed).ok())
                 .ok_or(BodyError::NoRoom(self.budget_bytes))?;
-            match &mut whole.share {
-                Some(share) => share.merge(more),
-                None => whole.share = Some(more),
+            match &mut buffer.permit {
+                Some(permit) => permit.merge(more),
+                None => buffer.permit = Some(more),
             }
         }
-        whole.bytes.extend_from_slice(piece);
+        buffer.bytes.extend_from_slice(chunk);
         Ok(())
     }
 }
@@ -115,14 +115,14 @@ mod tests {
         assert!(matches!(announced(100_001).await, Err(BodyError::TooLarge(_))));
         assert_eq!(read_chunks(&buffers, &[1, 99_999]).await.unwrap().len(), 100_000);
         assert!(matches!(read_chunks(&buffers, &[2, 99_999]).await, Err(BodyError::TooLarge(_))));
-        assert_eq!(buffers.charged_bytes(), 0);
+        assert_eq!(buffers.used_bytes(), 0);
     }
 
     #[tokio::test]
-    async fn a_spent_budget_refuses_only_large_bodies_until_it_is_returned() {
+    async fn a_full_budget_refuses_only_large_bodies_until_memory_is_freed() {
         let buffers = Buffers::new(200_000, 200_000);
         let held = read_chunks(&buffers, &[50_000; 4]).await.unwrap();
-        assert_eq!(buffers.charged_bytes(), 200_000);
+        assert_eq!(buffers.used_bytes(), 200_000);
         assert!(matches!(read_chunks(&buffers, &[70_000]).await, Err(BodyError::NoRoom(_))));
         assert!(read_chunks(&buffers, &[30_000; 2]).await.is_ok());
         drop(held);

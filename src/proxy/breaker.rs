@@ -4,33 +4,33 @@ use std::{mem, time::Duration};
 
 use tokio::time::Instant;
 
-use super::failure::{Silence, Streak};
+use super::failure::{FailureStreak, UpstreamError};
 
 /// From the end of one trial to the start of the next.
 const TRIAL_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
-enum State {
+enum BreakerState {
     /// Every call goes through.
     Closed,
     /// Calls fail at once; the first from `next_trial` on is the trial.
     Open { next_trial: Instant },
     /// One trial is under way, and other calls fail at once.
-    Trying,
+    HalfOpen,
 }
 
 #[derive(Debug)]
 pub struct Breaker {
     /// Zero never opens.
     threshold: u32,
-    state: State,
-    streak: Option<Streak>,
+    state: BreakerState,
+    streak: Option<FailureStreak>,
     answers: u64,
 }
 
 /// Leave for one call. It must come back through `Breaker::settle`.
 #[derive(Debug)]
-pub struct Ticket {
+pub struct BreakerPermit {
     issued: Instant,
     is_trial: bool,
     /// `Breaker::answers` at the time. A call that began before the latest answer is old news.
@@ -38,67 +38,69 @@ pub struct Ticket {
 }
 
 #[derive(Debug)]
-pub enum Verdict {
+pub enum AttemptResult {
     Answered,
-    Silent(Silence),
+    Failed(UpstreamError),
     /// The call ended for a reason that says nothing of the webhook.
     Abandoned,
 }
 
 impl Breaker {
     pub fn new(threshold: u32) -> Self {
-        Self { threshold, state: State::Closed, streak: None, answers: 0 }
+        Self { threshold, state: BreakerState::Closed, streak: None, answers: 0 }
     }
 
     pub fn is_open(&self) -> bool {
-        !matches!(self.state, State::Closed)
+        !matches!(self.state, BreakerState::Closed)
     }
 
     /// The calls that have gone unanswered since the last answer.
-    pub fn streak(&self) -> Option<&Streak> {
+    pub fn streak(&self) -> Option<&FailureStreak> {
         self.streak.as_ref()
     }
 
-    pub fn admit(&mut self, now: Instant) -> Option<Ticket> {
+    pub fn try_acquire(&mut self, now: Instant) -> Option<BreakerPermit> {
         match self.state {
-            State::Closed => {}
-            State::Open { next_trial } if now >= next_trial => self.state = State::Trying,
-            State::Open { .. } | State::Trying => return None,
+            BreakerState::Closed => {}
+            BreakerState::Open { next_trial } if now >= next_trial => {
+                self.state = BreakerState::HalfOpen
+            }
+            BreakerState::Open { .. } | BreakerState::HalfOpen => return None,
         }
-        Some(Ticket { issued: now, is_trial: self.is_open(), answers: self.answers })
+        Some(BreakerPermit { issued: now, is_trial: self.is_open(), answers: self.answers })
     }
 
-    pub fn settle(&mut self, ticket: Ticket, verdict: Verdict, now: Instant) {
-        let calls = match verdict {
-            Verdict::Answered => {
+    pub fn record(&mut self, permit: BreakerPermit, result: AttemptResult, now: Instant) {
+        let calls = match result {
+            AttemptResult::Answered => {
                 self.answers = self.answers.wrapping_add(1);
-                (self.state, self.streak) = (State::Closed, None);
+                (self.state, self.streak) = (BreakerState::Closed, None);
                 return;
             }
-            _ if ticket.answers != self.answers => return,
-            Verdict::Silent(silence) => self.extend_streak(ticket.issued, silence),
-            Verdict::Abandoned => 0,
+            _ if permit.answers != self.answers => return,
+            AttemptResult::Failed(error) => self.extend_streak(permit.issued, error),
+            AttemptResult::Abandoned => 0,
         };
         let trips = !self.is_open() && self.threshold > 0 && calls >= self.threshold;
-        if trips || ticket.is_trial {
-            self.state = State::Open { next_trial: now + TRIAL_PAUSE };
+        if trips || permit.is_trial {
+            self.state = BreakerState::Open { next_trial: now + TRIAL_PAUSE };
         }
     }
 
     /// Ends a trial whose caller has gone while the webhook may still answer. That answer would
     /// close the breaker, but the next trial need not wait for it.
-    pub fn end_trial(&mut self, ticket: &mut Ticket, now: Instant) {
-        if mem::take(&mut ticket.is_trial) && ticket.answers == self.answers {
-            self.state = State::Open { next_trial: now + TRIAL_PAUSE };
+    pub fn end_trial(&mut self, permit: &mut BreakerPermit, now: Instant) {
+        if mem::take(&mut permit.is_trial) && permit.answers == self.answers {
+            self.state = BreakerState::Open { next_trial: now + TRIAL_PAUSE };
         }
     }
 
-    fn extend_streak(&mut self, issued: Instant, last: Silence) -> u32 {
+    fn extend_streak(&mut self, issued: Instant, last: UpstreamError) -> u32 {
         let (calls, since) = match &self.streak {
             Some(streak) => (streak.calls.saturating_add(1), streak.since.min(issued)),
             None => (1, issued),
         };
-        self.streak = Some(Streak { calls, since, last });
+        self.streak = Some(FailureStreak { calls, since, last });
         calls
     }
 }
@@ -110,34 +112,34 @@ mod tests {
 
     use super::*;
 
-    fn silent() -> Verdict {
-        Verdict::Silent(Silence::Refused)
+    fn failed() -> AttemptResult {
+        AttemptResult::Failed(UpstreamError::Refused)
     }
 
-    fn call(breaker: &mut Breaker, verdict: Verdict) {
-        let ticket = breaker.admit(Instant::now()).unwrap();
-        breaker.settle(ticket, verdict, Instant::now());
+    fn call(breaker: &mut Breaker, result: AttemptResult) {
+        let permit = breaker.try_acquire(Instant::now()).unwrap();
+        breaker.record(permit, result, Instant::now());
     }
 
     #[tokio::test(start_paused = true)]
-    async fn opens_tries_and_closes() {
+    async fn opens_after_failures_and_closes_after_an_answered_trial() {
         let (mut breaker, start) = (Breaker::new(3), Instant::now());
-        for verdict in [silent(), silent(), Verdict::Answered, silent(), silent()] {
-            call(&mut breaker, verdict);
+        for result in [failed(), failed(), AttemptResult::Answered, failed(), failed()] {
+            call(&mut breaker, result);
         }
-        call(&mut breaker, Verdict::Abandoned);
+        call(&mut breaker, AttemptResult::Abandoned);
         assert!(!breaker.is_open());
-        call(&mut breaker, silent());
+        call(&mut breaker, failed());
 
-        for verdict in [silent(), Verdict::Abandoned, Verdict::Answered] {
+        for result in [failed(), AttemptResult::Abandoned, AttemptResult::Answered] {
             advance(Duration::from_millis(1999)).await;
-            assert!(breaker.admit(Instant::now()).is_none());
+            assert!(breaker.try_acquire(Instant::now()).is_none());
             advance(Duration::from_millis(1)).await;
-            let trial = breaker.admit(Instant::now()).unwrap();
+            let trial = breaker.try_acquire(Instant::now()).unwrap();
             advance(Duration::from_secs(9)).await;
-            assert!(breaker.admit(Instant::now()).is_none(), "one trial at a time");
+            assert!(breaker.try_acquire(Instant::now()).is_none(), "one trial at a time");
             assert_eq!(breaker.streak().unwrap().since, start);
-            breaker.settle(trial, verdict, Instant::now());
+            breaker.record(trial, result, Instant::now());
         }
         assert!(!breaker.is_open() && breaker.streak().is_none());
     }
@@ -145,45 +147,45 @@ mod tests {
     #[test]
     fn calls_that_hung_before_a_recovery_do_not_open_it() {
         let (mut breaker, now) = (Breaker::new(2), Instant::now());
-        let hung: Vec<_> = (0..9).map(|_| breaker.admit(now).unwrap()).collect();
-        call(&mut breaker, Verdict::Answered);
-        hung.into_iter().for_each(|ticket| breaker.settle(ticket, silent(), now));
+        let hung: Vec<_> = (0..9).map(|_| breaker.try_acquire(now).unwrap()).collect();
+        call(&mut breaker, AttemptResult::Answered);
+        hung.into_iter().for_each(|permit| breaker.record(permit, failed(), now));
         assert!(!breaker.is_open());
     }
 
     #[test]
-    fn a_trial_that_outlives_its_caller_delays_no_other_and_can_still_close_it() {
+    fn a_late_trial_does_not_delay_the_next_and_can_still_close_the_breaker() {
         let (mut breaker, start) = (Breaker::new(1), Instant::now());
         let after = |pauses| start + TRIAL_PAUSE * pauses;
-        let first = breaker.admit(start).unwrap();
-        breaker.settle(first, silent(), start);
-        let mut outliving = breaker.admit(after(1)).unwrap();
+        let first = breaker.try_acquire(start).unwrap();
+        breaker.record(first, failed(), start);
+        let mut outliving = breaker.try_acquire(after(1)).unwrap();
         breaker.end_trial(&mut outliving, after(2));
-        assert!(breaker.admit(after(2)).is_none());
-        let mut next = breaker.admit(after(3)).unwrap();
-        breaker.settle(outliving, Verdict::Answered, after(3));
+        assert!(breaker.try_acquire(after(2)).is_none());
+        let mut next = breaker.try_acquire(after(3)).unwrap();
+        breaker.record(outliving, AttemptResult::Answered, after(3));
         breaker.end_trial(&mut next, after(4));
         assert!(!breaker.is_open());
     }
 
     #[derive(Clone, Debug)]
-    enum Step {
+    enum Event {
         Begin,
         Wait(u64),
         Answer(usize),
-        Silence(usize),
+        Fail(usize),
         Abandon(usize),
     }
 
-    fn steps() -> impl Strategy<Value = Vec<Step>> {
-        let step = prop_oneof![
-            8 => Just(Step::Begin),
-            3 => (0..3000_u64).prop_map(Step::Wait),
-            1 => (0..8_usize).prop_map(Step::Answer),
-            6 => (0..8_usize).prop_map(Step::Silence),
-            1 => (0..8_usize).prop_map(Step::Abandon),
+    fn events() -> impl Strategy<Value = Vec<Event>> {
+        let event = prop_oneof![
+            8 => Just(Event::Begin),
+            3 => (0..3000_u64).prop_map(Event::Wait),
+            1 => (0..8_usize).prop_map(Event::Answer),
+            6 => (0..8_usize).prop_map(Event::Fail),
+            1 => (0..8_usize).prop_map(Event::Abandon),
         ];
-        prop::collection::vec(step, 0..200)
+        prop::collection::vec(event, 0..200)
     }
 
     proptest! {
@@ -193,40 +195,40 @@ mod tests {
 
         /// The rules, restated from what a caller can see of any interleaving.
         #[test]
-        fn keeps_its_promises(threshold in 0..6_u32, steps in steps()) {
+        fn follows_its_rules_for_any_order_of_calls(threshold in 0..6_u32, events in events()) {
             let (mut breaker, mut now) = (Breaker::new(threshold), Instant::now());
             // Each call in flight, with whether it began after the latest answer.
-            let mut flying: Vec<(Ticket, bool)> = Vec::new();
-            let (mut silences, mut pause_began) = (0, now);
-            for step in steps {
+            let mut in_flight: Vec<(BreakerPermit, bool)> = Vec::new();
+            let (mut failures, mut pause_began) = (0, now);
+            for event in events {
                 let was_open = breaker.is_open();
-                match step {
-                    Step::Wait(milliseconds) => now += Duration::from_millis(milliseconds),
-                    Step::Begin => {
-                        let trying = flying.iter().any(|(ticket, fresh)| ticket.is_trial && *fresh);
-                        let due = !trying && now >= pause_began + TRIAL_PAUSE;
-                        let ticket = breaker.admit(now);
-                        prop_assert_eq!(ticket.is_some(), !was_open || due);
-                        flying.extend(ticket.map(|ticket| (ticket, true)));
+                match event {
+                    Event::Wait(milliseconds) => now += Duration::from_millis(milliseconds),
+                    Event::Begin => {
+                        let half_open = in_flight.iter().any(|(permit, is_current)| permit.is_trial && *is_current);
+                        let due = !half_open && now >= pause_began + TRIAL_PAUSE;
+                        let permit = breaker.try_acquire(now);
+                        prop_assert_eq!(permit.is_some(), !was_open || due);
+                        in_flight.extend(permit.map(|permit| (permit, true)));
                     }
-                    _ if flying.is_empty() => {}
-                    Step::Answer(n) => {
-                        breaker.settle(flying.remove(n % flying.len()).0, Verdict::Answered, now);
-                        flying.iter_mut().for_each(|(_, fresh)| *fresh = false);
-                        silences = 0;
+                    _ if in_flight.is_empty() => {}
+                    Event::Answer(n) => {
+                        breaker.record(in_flight.remove(n % in_flight.len()).0, AttemptResult::Answered, now);
+                        in_flight.iter_mut().for_each(|(_, is_current)| *is_current = false);
+                        failures = 0;
                     }
-                    Step::Silence(n) | Step::Abandon(n) => {
-                        let (ticket, fresh) = flying.remove(n % flying.len());
-                        let is_silence = matches!(step, Step::Silence(_));
-                        silences += u32::from(fresh && is_silence);
-                        if !was_open || (ticket.is_trial && fresh) {
+                    Event::Fail(n) | Event::Abandon(n) => {
+                        let (permit, is_current) = in_flight.remove(n % in_flight.len());
+                        let is_failure = matches!(event, Event::Fail(_));
+                        failures += u32::from(is_current && is_failure);
+                        if !was_open || (permit.is_trial && is_current) {
                             pause_began = now;
                         }
-                        let verdict = if is_silence { silent() } else { Verdict::Abandoned };
-                        breaker.settle(ticket, verdict, now);
+                        let result = if is_failure { failed() } else { AttemptResult::Abandoned };
+                        breaker.record(permit, result, now);
                     }
                 }
-                prop_assert_eq!(breaker.is_open(), threshold > 0 && silences >= threshold);
+                prop_assert_eq!(breaker.is_open(), threshold > 0 && failures >= threshold);
             }
         }
     }

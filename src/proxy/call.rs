@@ -5,47 +5,61 @@ use std::{sync::Arc, time::Duration};
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
 use super::{
-    breaker::{Ticket, Verdict},
+    breaker::{AttemptResult, BreakerPermit},
     deadline::{self, Timeout},
-    failure::Failure,
-    outcome::Outcome,
-    paths::Path,
+    failure::ProxyError,
+    outcome::CallOutcome,
+    paths::PathEntry,
 };
 
 /// For each path. A few prove a hang, and more would take the slots of other paths' calls.
 const MAX_LATE_ATTEMPTS: usize = 16;
 
 /// A call as its caller sees it. Dropping it counts it.
-pub struct Call {
-    pub path: Arc<Path>,
+pub struct ProxiedCall {
+    pub path: Arc<PathEntry>,
     pub began: Instant,
     pub timeout: Timeout,
-    pub outcome: Outcome,
+    pub outcome: CallOutcome,
     was_sent: bool,
 }
 
-impl Call {
-    pub fn begin(path: Arc<Path>, timeout: Timeout) -> Self {
-        Self { path, began: Instant::now(), timeout, outcome: Outcome::Cancelled, was_sent: false }
+impl ProxiedCall {
+    pub fn begin(path: Arc<PathEntry>, timeout: Timeout) -> Self {
+        Self {
+            path,
+            began: Instant::now(),
+            timeout,
+            outcome: CallOutcome::Cancelled,
+            was_sent: false,
+        }
     }
 
     /// How long the caller may be kept waiting.
-    pub fn allowance(&self) -> Duration {
-        deadline::less_margin(self.timeout.duration())
+    pub fn time_limit(&self) -> Duration {
+        deadline::minus_margin(self.timeout.duration())
     }
 
     /// Asks the breaker for leave to call the webhook.
-    pub fn attempt(&mut self, slot: OwnedSemaphorePermit) -> Result<Attempt, Failure> {
+    pub fn attempt(&mut self, slot: OwnedSemaphorePermit) -> Result<UpstreamAttempt, ProxyError> {
         let (now, mut state) = (Instant::now(), self.path.state());
-        state.patience.learn(self.timeout, now);
-        let extension = state.patience.extension(self.timeout, now - self.began);
-        let ticket = state.breaker.admit(now);
-        if let (None, Some(streak)) = (&ticket, state.breaker.streak()) {
-            return Err(Failure::BreakerOpen(streak.clone()));
+        state.timeout_estimate.observe(self.timeout, now);
+        let extended_timeout =
+            state.timeout_estimate.extended_timeout(self.timeout, now - self.began);
+        let permit = state.breaker.try_acquire(now);
+        if let (None, Some(streak)) = (&permit, state.breaker.streak()) {
+            return Err(ProxyError::BreakerOpen(streak.clone()));
         }
         self.was_sent = true;
         let path = self.path.clone();
-        Ok(Attempt { path, ticket, began: now, extension, is_late: false, _slot: slot })
+        Ok(UpstreamAttempt {
+            path,
+            permit,
+            began: now,
+            extended_timeout,
+            is_late: false,
+            _slot: slot,
+        })
     }
 
     /// How long the path has gone without an answer, this call included.
@@ -55,33 +69,33 @@ impl Call {
     }
 }
 
-impl Drop for Call {
+impl Drop for ProxiedCall {
     fn drop(&mut self) {
         let mut state = self.path.state();
         state.last_call = state.last_call.max(self.began);
-        state.had_real_call |= self.timeout.is_named();
+        state.had_real_call |= self.timeout.is_given();
         let timeout = self.was_sent.then_some(self.timeout.duration());
         state.stats.record(self.outcome, self.began.elapsed(), timeout);
     }
 }
 
 /// A call as the breaker sees it, which may outlive the caller's wait. Dropping it abandons it.
-pub struct Attempt {
-    path: Arc<Path>,
-    ticket: Option<Ticket>,
+pub struct UpstreamAttempt {
+    path: Arc<PathEntry>,
+    permit: Option<BreakerPermit>,
     pub began: Instant,
     /// The time that the webhook gets, where the caller's own would be unfair to it.
-    pub extension: Option<Duration>,
+    pub extended_timeout: Option<Duration>,
     is_late: bool,
     _slot: OwnedSemaphorePermit,
 }
 
-impl Attempt {
+impl UpstreamAttempt {
     /// Goes on without its caller, unless the path has enough attempts that do.
-    pub fn outlive_caller(mut self) -> Option<Self> {
+    pub fn continue_in_background(mut self) -> Option<Self> {
         let mut state = self.path.state();
-        if let Some(ticket) = &mut self.ticket {
-            state.breaker.end_trial(ticket, Instant::now());
+        if let Some(permit) = &mut self.permit {
+            state.breaker.end_trial(permit, Instant::now());
         }
         self.is_late = state.late_attempts < MAX_LATE_ATTEMPTS;
         state.late_attempts += usize::from(self.is_late);
@@ -89,20 +103,20 @@ impl Attempt {
         self.is_late.then_some(self)
     }
 
-    pub fn finish<T>(mut self, result: &Result<T, Failure>) {
-        self.settle(match result {
-            Ok(_) | Err(Failure::Answer(_)) => Verdict::Answered,
-            Err(Failure::Silent(silence)) => Verdict::Silent(silence.clone()),
-            Err(_) => Verdict::Abandoned,
+    pub fn finish<T>(mut self, result: &Result<T, ProxyError>) {
+        self.record(match result {
+            Ok(_) | Err(ProxyError::Answer(_)) => AttemptResult::Answered,
+            Err(ProxyError::Upstream(error)) => AttemptResult::Failed(error.clone()),
+            Err(_) => AttemptResult::Abandoned,
         });
     }
 
-    fn settle(&mut self, verdict: Verdict) {
-        let Some(ticket) = self.ticket.take() else { return };
+    fn record(&mut self, result: AttemptResult) {
+        let Some(permit) = self.permit.take() else { return };
         let (now, mut state) = (Instant::now(), self.path.state());
         state.late_attempts -= usize::from(self.is_late);
         let was_open = state.breaker.is_open();
-        state.breaker.settle(ticket, verdict, now);
+        state.breaker.record(permit, result, now);
         let path = &*self.path.label;
         match (was_open, state.breaker.is_open(), state.breaker.streak()) {
             (false, true, Some(streak)) => {
@@ -116,8 +130,8 @@ impl Attempt {
     }
 }
 
-impl Drop for Attempt {
+impl Drop for UpstreamAttempt {
     fn drop(&mut self) {
-        self.settle(Verdict::Abandoned);
+        self.record(AttemptResult::Abandoned);
     }
 }

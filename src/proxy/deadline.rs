@@ -7,11 +7,11 @@ use tokio::time::Instant;
 use crate::model::duration;
 
 /// The most that Kubernetes gives a webhook.
-const LONGEST: Duration = Duration::from_secs(30);
+const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 /// Its default `timeoutSeconds`.
-const USUAL: Duration = Duration::from_secs(10);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A shorter timeout is never taken for the webhook's own: any user can name it.
-const CREDIBLE: Duration = Duration::from_secs(3);
+const MIN_TRUSTED_TIMEOUT: Duration = Duration::from_secs(3);
 const MARGIN: Duration = Duration::from_millis(250);
 /// What an honest caller may spend on sending its body.
 const SENDING_ALLOWANCE: Duration = Duration::from_millis(100);
@@ -24,24 +24,24 @@ pub struct Timeout(Option<Duration>);
 
 impl Timeout {
     pub fn of_query(query: Option<&str>) -> Self {
-        let named = form_urlencoded::parse(query.unwrap_or_default().as_bytes())
+        let given = form_urlencoded::parse(query.unwrap_or_default().as_bytes())
             .find(|(name, _)| name == "timeout")
             .and_then(|(_, value)| duration::parse_positive(&value).ok());
-        Self(named.filter(|timeout| *timeout <= LONGEST))
+        Self(given.filter(|timeout| *timeout <= MAX_TIMEOUT))
     }
 
     /// The API server names one in every call. Scanners and health checks do not.
-    pub fn is_named(self) -> bool {
+    pub fn is_given(self) -> bool {
         self.0.is_some()
     }
 
     pub fn duration(self) -> Duration {
-        self.0.unwrap_or(LONGEST)
+        self.0.unwrap_or(MAX_TIMEOUT)
     }
 }
 
 /// The part of a timeout that the webhook gets, so that our answer beats the caller's clock.
-pub fn less_margin(timeout: Duration) -> Duration {
+pub fn minus_margin(timeout: Duration) -> Duration {
     timeout - MARGIN.min(timeout / 5)
 }
 
@@ -50,32 +50,32 @@ pub fn less_margin(timeout: Duration) -> Duration {
 /// The API server passes on a user's shorter deadline, as from `kubectl --request-timeout`. Such a
 /// call runs out of time without proving a hang, so the webhook is given longer to answer it.
 #[derive(Debug)]
-pub struct Patience {
+pub struct TimeoutEstimate {
     period_began: Instant,
     longest: Duration,
     longest_before: Duration,
 }
 
-impl Patience {
+impl TimeoutEstimate {
     pub fn new(now: Instant) -> Self {
         Self { period_began: now, longest: Duration::ZERO, longest_before: Duration::ZERO }
     }
 
     /// Only a named timeout begins a period, so an idle path forgets nothing.
-    pub fn learn(&mut self, timeout: Timeout, now: Instant) {
-        let Timeout(Some(named)) = timeout else { return };
+    pub fn observe(&mut self, timeout: Timeout, now: Instant) {
+        let Timeout(Some(given)) = timeout else { return };
         if now >= self.period_began + PERIOD {
             (self.period_began, self.longest_before) = (now, mem::take(&mut self.longest));
         }
-        self.longest = self.longest.max(named);
+        self.longest = self.longest.max(given);
     }
 
     /// `None` if running out of time counts against the webhook; otherwise how long it really gets.
-    pub fn extension(&self, timeout: Timeout, spent_sending: Duration) -> Option<Duration> {
+    pub fn extended_timeout(&self, timeout: Timeout, spent_sending: Duration) -> Option<Duration> {
         let longest = self.longest.max(self.longest_before);
-        let full = if longest < CREDIBLE { USUAL } else { longest };
-        let granted = (timeout.duration() + SENDING_ALLOWANCE).saturating_sub(spent_sending);
-        (granted < full).then(|| less_margin(full))
+        let full = if longest < MIN_TRUSTED_TIMEOUT { DEFAULT_TIMEOUT } else { longest };
+        let available = (timeout.duration() + SENDING_ALLOWANCE).saturating_sub(spent_sending);
+        (available < full).then(|| minus_margin(full))
     }
 }
 
@@ -88,14 +88,16 @@ mod tests {
     }
 
     /// The extension, in milliseconds, of a call that is sent promptly.
-    fn call(patience: &mut Patience, timeout: &str, now: Instant) -> Option<u128> {
+    fn call(estimate: &mut TimeoutEstimate, timeout: &str, now: Instant) -> Option<u128> {
         let timeout = Timeout::of_query(Some(&format!("timeout={timeout}")));
-        patience.learn(timeout, now);
-        patience.extension(timeout, ms(5)).map(|extension| extension.as_millis())
+        estimate.observe(timeout, now);
+        estimate
+            .extended_timeout(timeout, ms(5))
+            .map(|extended_timeout| extended_timeout.as_millis())
     }
 
     #[test]
-    fn the_deadline_is_the_callers_less_a_margin() {
+    fn the_deadline_is_the_callers_timeout_minus_a_margin() {
         for (query, expected) in [
             (Some("timeout=10s"), 9750),
             (Some("a=b&timeout=1s&timeout=9s"), 800),
@@ -107,7 +109,11 @@ mod tests {
             (Some("mytimeout=1s"), 29_750),
             (None, 29_750),
         ] {
-            assert_eq!(less_margin(Timeout::of_query(query).duration()), ms(expected), "{query:?}");
+            assert_eq!(
+                minus_margin(Timeout::of_query(query).duration()),
+                ms(expected),
+                "{query:?}"
+            );
         }
     }
 
@@ -115,43 +121,43 @@ mod tests {
     fn the_webhooks_own_timeout_counts_unless_it_is_tiny() {
         let now = Instant::now();
         for seconds in 1..=30 {
-            let (mut patience, timeout) = (Patience::new(now), format!("{seconds}s"));
+            let (mut estimate, timeout) = (TimeoutEstimate::new(now), format!("{seconds}s"));
             for later in 0..4 {
-                let extension = call(&mut patience, &timeout, now + PERIOD * later);
-                assert_eq!(extension, (seconds < 3).then_some(9750), "{timeout}");
+                let extended_timeout = call(&mut estimate, &timeout, now + PERIOD * later);
+                assert_eq!(extended_timeout, (seconds < 3).then_some(9750), "{timeout}");
             }
         }
     }
 
     #[test]
-    fn a_hurried_or_slow_caller_leaves_the_webhook_its_full_time() {
+    fn a_short_timeout_or_slow_sender_leaves_the_webhook_its_full_time() {
         let now = Instant::now();
-        let mut patience = Patience::new(now);
-        assert_eq!(call(&mut patience, "5s", now), None);
-        for hurried in ["20ms", "1s", "2s", "3s", "4s"] {
-            assert_eq!(call(&mut patience, hurried, now), Some(4750), "{hurried}");
+        let mut estimate = TimeoutEstimate::new(now);
+        assert_eq!(call(&mut estimate, "5s", now), None);
+        for short in ["20ms", "1s", "2s", "3s", "4s"] {
+            assert_eq!(call(&mut estimate, short, now), Some(4750), "{short}");
         }
-        assert_eq!(patience.extension(Timeout(Some(ms(5000))), ms(500)), Some(ms(4750)));
+        assert_eq!(estimate.extended_timeout(Timeout(Some(ms(5000))), ms(500)), Some(ms(4750)));
     }
 
     #[test]
-    fn an_absent_or_invalid_timeout_teaches_nothing() {
+    fn an_absent_or_invalid_timeout_does_not_change_the_estimate() {
         let now = Instant::now();
-        let mut patience = Patience::new(now);
-        patience.learn(Timeout::of_query(None), now);
+        let mut estimate = TimeoutEstimate::new(now);
+        estimate.observe(Timeout::of_query(None), now);
         for invalid in ["", "soon", "0s", "-1s", "31s"] {
-            assert_eq!(call(&mut patience, invalid, now), None, "{invalid}");
+            assert_eq!(call(&mut estimate, invalid, now), None, "{invalid}");
         }
-        assert_eq!(call(&mut patience, "3s", now), None);
+        assert_eq!(call(&mut estimate, "3s", now), None);
     }
 
     #[test]
     fn a_long_timeout_is_forgotten_through_shorter_calls_and_not_through_idleness() {
         let start = Instant::now();
-        let (mut patience, next_day) = (Patience::new(start), start + PERIOD * 288);
-        call(&mut patience, "30s", start);
-        assert_eq!(call(&mut patience, "3s", next_day), Some(29_750));
-        assert_eq!(call(&mut patience, "3s", next_day + PERIOD - ms(1)), Some(29_750));
-        assert_eq!(call(&mut patience, "3s", next_day + PERIOD), None);
+        let (mut estimate, next_day) = (TimeoutEstimate::new(start), start + PERIOD * 288);
+        call(&mut estimate, "30s", start);
+        assert_eq!(call(&mut estimate, "3s", next_day), Some(29_750));
+        assert_eq!(call(&mut estimate, "3s", next_day + PERIOD - ms(1)), Some(29_750));
+        assert_eq!(call(&mut estimate, "3s", next_day + PERIOD), None);
     }
 }

@@ -12,7 +12,7 @@ const OUT_OF_FILES: [i32; 2] = [23, 24];
 
 /// The ways in which the webhook is to blame.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Silence {
+pub enum UpstreamError {
     #[error("timed out: no answer within {}", text::duration(*.0))]
     Timeout(Duration),
     #[error("is not listening: connection refused")]
@@ -29,10 +29,10 @@ pub enum Silence {
 
 /// Calls in a row that got no answer.
 #[derive(Clone, Debug)]
-pub struct Streak {
+pub struct FailureStreak {
     pub calls: u32,
     pub since: Instant,
-    pub last: Silence,
+    pub last: UpstreamError,
 }
 
 /// Why a body was not read to its end.
@@ -49,14 +49,14 @@ pub enum BodyError {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum ProxyError {
     #[error(transparent)]
-    Silent(#[from] Silence),
+    Upstream(#[from] UpstreamError),
     #[error(
         "{}; its circuit breaker is open after {} without an answer, so this one was not sent",
         .0.last, text::count(.0.calls as usize, "call")
     )]
-    BreakerOpen(Streak),
+    BreakerOpen(FailureStreak),
     #[error("was not called: {0} calls are already waiting for it (--max-calls)")]
     TooManyCalls(usize),
     #[error("was not called: the proxy has run out of open files")]
@@ -67,14 +67,14 @@ pub enum Failure {
     Answer(BodyError),
 }
 
-impl Failure {
+impl ProxyError {
     pub fn of_connect(error: io::Error) -> Self {
         match error.kind() {
-            io::ErrorKind::ConnectionRefused => Silence::Refused.into(),
+            io::ErrorKind::ConnectionRefused => UpstreamError::Refused.into(),
             _ if error.raw_os_error().is_some_and(|n| OUT_OF_FILES.contains(&n)) => {
                 Self::OutOfFiles
             }
-            _ => Silence::Unreachable(root_cause(&error)).into(),
+            _ => UpstreamError::Unreachable(root_cause(&error)).into(),
         }
     }
 }

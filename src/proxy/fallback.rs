@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    failure::{BodyError, Failure, Silence},
-    outcome::Outcome,
+    failure::{BodyError, ProxyError, UpstreamError},
+    outcome::CallOutcome,
 };
 use crate::model::text;
 
@@ -18,40 +18,42 @@ use crate::model::text;
 const AUDIT_KEY: &str = "admitwatch-unchecked";
 
 /// A failure, with what its message names.
-pub struct Incident<'a> {
-    pub failure: &'a Failure,
+pub struct Fallback<'a> {
+    pub failure: &'a ProxyError,
     /// The URL that the call was meant for.
     pub target: String,
     pub failing_for: Duration,
 }
 
-impl Incident<'_> {
+impl Fallback<'_> {
     /// `review` is the call's body, given only if the write may be admitted unchecked.
-    pub fn answer(&self, review: Option<&[u8]>) -> (Outcome, Response<Bytes>) {
-        let may_admit = !matches!(self.failure, Failure::Request(_) | Failure::Answer(_));
+    pub fn answer(&self, review: Option<&[u8]>) -> (CallOutcome, Response<Bytes>) {
+        let may_admit = !matches!(self.failure, ProxyError::Request(_) | ProxyError::Answer(_));
         match review.filter(|_| may_admit).and_then(|review| self.admission(review)) {
-            Some(admission) => (Outcome::AdmittedUnchecked, respond(StatusCode::OK, &admission)),
+            Some(admission) => {
+                (CallOutcome::AdmittedUnchecked, respond(StatusCode::OK, &admission))
+            }
             None => (self.outcome(), self.status()),
         }
     }
 
-    fn outcome(&self) -> Outcome {
+    fn outcome(&self) -> CallOutcome {
         match self.failure {
-            Failure::Silent(Silence::Timeout(_)) => Outcome::Timeout,
-            Failure::Silent(_) => Outcome::Error,
-            Failure::BreakerOpen(_) => Outcome::BreakerOpen,
-            Failure::Request(BodyError::Broken(_)) => Outcome::Cancelled,
-            Failure::TooManyCalls(_)
-            | Failure::OutOfFiles
-            | Failure::Request(_)
-            | Failure::Answer(_) => Outcome::OverLimit,
+            ProxyError::Upstream(UpstreamError::Timeout(_)) => CallOutcome::Timeout,
+            ProxyError::Upstream(_) => CallOutcome::Error,
+            ProxyError::BreakerOpen(_) => CallOutcome::BreakerOpen,
+            ProxyError::Request(BodyError::Broken(_)) => CallOutcome::Cancelled,
+            ProxyError::TooManyCalls(_)
+            | ProxyError::OutOfFiles
+            | ProxyError::Request(_)
+            | ProxyError::Answer(_) => CallOutcome::OverLimit,
         }
     }
 
     fn cause(&self) -> String {
         let (target, failure) = (text::excerpt(&self.target, 200), self.failure);
         let cause = format!("the webhook at {target} {failure}");
-        if !matches!(failure, Failure::Silent(_) | Failure::BreakerOpen(_)) {
+        if !matches!(failure, ProxyError::Upstream(_) | ProxyError::BreakerOpen(_)) {
             return cause;
         }
         let now = Timestamp::now();
@@ -63,7 +65,7 @@ impl Incident<'_> {
     /// hide plain text, and on `Retry-After` it would call again until its timeout.
     fn status(&self) -> Response<Bytes> {
         let (code, reason) = match self.failure {
-            Failure::Request(BodyError::TooLarge(_)) => {
+            ProxyError::Request(BodyError::TooLarge(_)) => {
                 (StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge")
             }
             _ => (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable"),
@@ -80,17 +82,17 @@ impl Incident<'_> {
     fn admission(&self, review: &[u8]) -> Option<Value> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Review {
+        struct IncomingReview {
             api_version: String,
             kind: String,
-            request: Request,
+            request: IncomingRequest,
         }
         #[derive(Deserialize)]
-        struct Request {
+        struct IncomingRequest {
             uid: String,
         }
 
-        let Review { api_version, kind, request } = serde_json::from_slice(review).ok()?;
+        let IncomingReview { api_version, kind, request } = serde_json::from_slice(review).ok()?;
         if kind != "AdmissionReview" || !api_version.starts_with("admission.k8s.io/") {
             return None;
         }
@@ -116,11 +118,11 @@ fn respond(code: StatusCode, body: &Value) -> Response<Bytes> {
 mod tests {
     use super::*;
 
-    fn answer(failure: Failure, review: Option<Value>) -> (Outcome, u16, Value) {
+    fn answer(failure: ProxyError, review: Option<Value>) -> (CallOutcome, u16, Value) {
         let (target, failing_for) = ("https://hook/admit".into(), Duration::from_secs(42));
         let review = review.map(|review| review.to_string().into_bytes());
         let (outcome, response) =
-            Incident { failure: &failure, target, failing_for }.answer(review.as_deref());
+            Fallback { failure: &failure, target, failing_for }.answer(review.as_deref());
         assert!(!response.headers().contains_key("retry-after"));
         (outcome, response.status().as_u16(), serde_json::from_slice(response.body()).unwrap())
     }
@@ -131,9 +133,9 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_names_us_the_upstream_the_cause_and_since_when() {
-        let (outcome, code, status) = answer(Silence::Refused.into(), None);
-        assert_eq!((outcome, code, &status["kind"]), (Outcome::Error, 503, &json!("Status")));
+    fn a_failure_names_admitwatch_the_upstream_the_cause_and_its_start() {
+        let (outcome, code, status) = answer(UpstreamError::Refused.into(), None);
+        assert_eq!((outcome, code, &status["kind"]), (CallOutcome::Error, 503, &json!("Status")));
         let message = status["message"].as_str().unwrap();
         let start = "admitwatch: the webhook at https://hook/admit is not listening: \
                      connection refused (failing since ";
@@ -146,8 +148,8 @@ mod tests {
     fn an_admission_echoes_the_uid_and_version() {
         for version in ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"] {
             let (outcome, code, sent) =
-                answer(Silence::Refused.into(), review(version, "AdmissionReview"));
-            assert_eq!((outcome, code), (Outcome::AdmittedUnchecked, 200));
+                answer(UpstreamError::Refused.into(), review(version, "AdmissionReview"));
+            assert_eq!((outcome, code), (CallOutcome::AdmittedUnchecked, 200));
             assert_eq!(sent["apiVersion"], version);
             let response = &sent["response"];
             assert_eq!((&response["uid"], &response["allowed"]), (&json!("a\"b"), &json!(true)));
@@ -160,11 +162,15 @@ mod tests {
     fn conversions_answers_and_oversized_calls_are_never_admitted() {
         let admission = || review("admission.k8s.io/v1", "AdmissionReview");
         for (failure, review, expected) in [
-            (Silence::Refused.into(), review("apiextensions.k8s.io/v1", "ConversionReview"), 503),
-            (Silence::Refused.into(), Some(json!("no review")), 503),
-            (Failure::Answer(BodyError::TooLarge(1)), admission(), 503),
-            (Failure::Request(BodyError::NoRoom(1)), admission(), 503),
-            (Failure::Request(BodyError::TooLarge(1)), admission(), 413),
+            (
+                UpstreamError::Refused.into(),
+                review("apiextensions.k8s.io/v1", "ConversionReview"),
+                503,
+            ),
+            (UpstreamError::Refused.into(), Some(json!("no review")), 503),
+            (ProxyError::Answer(BodyError::TooLarge(1)), admission(), 503),
+            (ProxyError::Request(BodyError::NoRoom(1)), admission(), 503),
+            (ProxyError::Request(BodyError::TooLarge(1)), admission(), 413),
         ] {
             let (_, code, sent) = answer(failure, review);
             assert_eq!((code, &sent["kind"]), (expected, &json!("Status")));

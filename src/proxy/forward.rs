@@ -14,8 +14,8 @@ use tokio::time::Instant;
 
 use super::{
     body::Buffers,
-    failure::{BodyError, Failure, Silence, root_cause},
-    pool::{Connection, Pool},
+    failure::{BodyError, ProxyError, UpstreamError, root_cause},
+    pool::{Pool, UpstreamConnection},
     upstream::Upstream,
 };
 
@@ -44,12 +44,12 @@ impl Forwarder {
         Self { upstream, buffers, pool: Pool::default() }
     }
 
-    pub async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Failure> {
+    pub async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, ProxyError> {
         let (connection, answer) = self.send(self.for_upstream(request)).await?;
         let (mut head, mut body) = answer.into_parts();
         let body = self.buffers.read(&mut body).await.map_err(|error| match error {
-            BodyError::Broken(cause) => Silence::BrokeOff(cause).into(),
-            over_limit => Failure::Answer(over_limit),
+            BodyError::Broken(cause) => UpstreamError::BrokeOff(cause).into(),
+            over_limit => ProxyError::Answer(over_limit),
         })?;
         self.pool.put(connection, Instant::now());
         remove_hop_by_hop(&mut head.headers);
@@ -60,20 +60,20 @@ impl Forwarder {
     async fn send(
         &self,
         mut request: Request<Full<Bytes>>,
-    ) -> Result<(Connection, Response<Incoming>), Failure> {
+    ) -> Result<(UpstreamConnection, Response<Incoming>), ProxyError> {
         loop {
-            let (mut connection, is_kept) = match self.pool.take(Instant::now()) {
-                Some(kept) => (kept, true),
+            let (mut connection, is_reused) = match self.pool.take(Instant::now()) {
+                Some(idle) => (idle, true),
                 // Boxed, or every call would carry the room for a handshake.
-                None => (Box::pin(Connection::open(&self.upstream)).await?, false),
+                None => (Box::pin(UpstreamConnection::open(&self.upstream)).await?, false),
             };
             let mut error = match connection.sender.try_send_request(request).await {
                 Ok(answer) => return Ok((connection, answer)),
                 Err(error) => error,
             };
             // hyper hands a request back only if it wrote none of it.
-            request = (error.take_message().filter(|_| is_kept))
-                .ok_or_else(|| Silence::BrokeOff(root_cause(error.error())))?;
+            request = (error.take_message().filter(|_| is_reused))
+                .ok_or_else(|| UpstreamError::BrokeOff(root_cause(error.error())))?;
         }
     }
 
@@ -92,18 +92,18 @@ impl Forwarder {
 }
 
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    let mut doomed: Vec<_> =
+    let mut to_remove: Vec<_> =
         headers.keys().filter(|name| HOP_BY_HOP.contains(name)).cloned().collect();
-    if doomed.contains(&TRANSFER_ENCODING) {
+    if to_remove.contains(&TRANSFER_ENCODING) {
         // It was not the length by which we read the body.
-        doomed.push(CONTENT_LENGTH);
+        to_remove.push(CONTENT_LENGTH);
     }
-    if doomed.contains(&CONNECTION) {
+    if to_remove.contains(&CONNECTION) {
         let lists = headers.get_all(CONNECTION).into_iter().filter_map(|list| list.to_str().ok());
         let named = lists.flat_map(|list| list.split(',')).map(str::trim);
-        doomed.extend(named.filter(|name| headers.contains_key(*name)).flat_map(str::parse));
+        to_remove.extend(named.filter(|name| headers.contains_key(*name)).flat_map(str::parse));
     }
-    for name in doomed {
+    for name in to_remove {
         headers.remove(name);
     }
 }

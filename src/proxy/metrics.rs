@@ -12,47 +12,47 @@ use prometheus_client::{
 use tokio::runtime::Handle;
 
 use super::{
-    outcome::Outcome,
+    outcome::CallOutcome,
     relay::Proxy,
-    stats::{Histogram, Stats},
+    stats::{Histogram, PathStats},
 };
 use crate::tls::KeyPair;
 
 #[derive(Clone)]
-pub struct Metrics {
+pub struct ProxyMetrics {
     pub proxy: Arc<Proxy>,
     pub serving: KeyPair,
 }
 
-struct Row {
+struct PathSample {
     path: Arc<str>,
     breaker_open: bool,
     last_call: Option<Timestamp>,
-    stats: Stats,
+    stats: PathStats,
 }
 
-impl Metrics {
+impl ProxyMetrics {
     pub fn render(&self) -> Result<String, fmt::Error> {
         let (mut registry, mut page) = (Registry::with_prefix("admitwatch_proxy"), String::new());
         registry.register_collector(Box::new(self.clone()));
         prometheus_text::encode(&mut page, &registry).map(|()| page)
     }
 
-    fn rows(&self) -> Vec<Row> {
+    fn samples(&self) -> Vec<PathSample> {
         let paths = self.proxy.paths.all();
-        let rows = paths.iter().map(|path| {
+        let samples = paths.iter().map(|path| {
             let state = path.state();
             let (breaker_open, stats) = (state.breaker.is_open(), state.stats.clone());
             let last_call = Timestamp::now().checked_sub(state.last_call.elapsed()).ok();
             let last_call = last_call.filter(|_| !stats.durations.is_empty());
-            Row { path: path.label.clone(), breaker_open, last_call, stats }
+            PathSample { path: path.label.clone(), breaker_open, last_call, stats }
         });
-        rows.collect()
+        samples.collect()
     }
 
     fn encode_load(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
         let calls = self.proxy.calls_in_flight();
-        let bytes = self.proxy.forwarder.buffers.charged_bytes();
+        let bytes = self.proxy.forwarder.buffers.used_bytes();
         let tasks = Handle::try_current().map_or(0, |runtime| runtime.metrics().num_alive_tasks());
         for (name, help, value) in [
             ("tasks", "Tasks of connections, and of calls that are followed up.", tasks),
@@ -83,69 +83,74 @@ impl Metrics {
     }
 }
 
-impl Collector for Metrics {
+impl Collector for ProxyMetrics {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let rows = self.rows();
-        encode_requests(&mut encoder, &rows)?;
-        encode_durations(&mut encoder, &rows)?;
-        encode_timeout_used(&mut encoder, &rows)?;
-        encode_breakers(&mut encoder, &rows)?;
+        let samples = self.samples();
+        encode_requests(&mut encoder, &samples)?;
+        encode_durations(&mut encoder, &samples)?;
+        encode_timeout_used(&mut encoder, &samples)?;
+        encode_breakers(&mut encoder, &samples)?;
         let (name, help) = ("last_request_timestamp_seconds", "When the path was last called.");
-        encode_times(&mut encoder, name, help, &rows, |row| row.last_call)?;
+        encode_times(&mut encoder, name, help, &samples, |sample| sample.last_call)?;
         // A counter cannot tell that: it may be above zero when it is first scraped.
         let (name, help) =
             ("last_unchecked_timestamp_seconds", "When a write last passed unchecked.");
-        encode_times(&mut encoder, name, help, &rows, |row| row.stats.last_unchecked)?;
+        encode_times(&mut encoder, name, help, &samples, |sample| sample.stats.last_unchecked)?;
         self.encode_load(&mut encoder)?;
         self.encode_expiry(&mut encoder)
     }
 }
 
-impl fmt::Debug for Metrics {
+impl fmt::Debug for ProxyMetrics {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("Metrics")
     }
 }
 
 /// Every outcome starts at zero, or `increase()` would miss a path's first failure.
-fn encode_requests(encoder: &mut DescriptorEncoder, rows: &[Row]) -> fmt::Result {
+fn encode_requests(encoder: &mut DescriptorEncoder, samples: &[PathSample]) -> fmt::Result {
     let help = "Calls by path and by how they ended.";
     let mut family = encoder.encode_descriptor("requests", help, None, MetricType::Counter)?;
-    for row in rows {
-        for outcome in Outcome::ALL {
-            let labels = [("path", &*row.path), ("outcome", outcome.label())];
+    for sample in samples {
+        for outcome in CallOutcome::ALL {
+            let labels = [("path", &*sample.path), ("outcome", outcome.label())];
             let mut counter = family.encode_family(&labels)?;
-            counter.encode_counter::<NoLabelSet, _, u64>(&row.stats.calls(outcome), None)?;
+            counter.encode_counter::<NoLabelSet, _, u64>(&sample.stats.calls(outcome), None)?;
         }
     }
     Ok(())
 }
 
-fn encode_durations(encoder: &mut DescriptorEncoder, rows: &[Row]) -> fmt::Result {
+fn encode_durations(encoder: &mut DescriptorEncoder, samples: &[PathSample]) -> fmt::Result {
     let (name, help) = ("request_duration_seconds", "From a call's headers to its answer.");
     let mut family = encoder.encode_descriptor(name, help, None, MetricType::Histogram)?;
-    for row in rows {
-        for (outcome, histogram) in &row.stats.durations {
-            let labels = [("path", &*row.path), ("outcome", outcome.label())];
+    for sample in samples {
+        for (outcome, histogram) in &sample.stats.durations {
+            let labels = [("path", &*sample.path), ("outcome", outcome.label())];
             encode_histogram(family.encode_family(&labels)?, histogram)?;
         }
     }
     Ok(())
 }
 
-fn encode_timeout_used(encoder: &mut DescriptorEncoder, rows: &[Row]) -> fmt::Result {
+fn encode_timeout_used(encoder: &mut DescriptorEncoder, samples: &[PathSample]) -> fmt::Result {
     let (name, help) = ("timeout_used_ratio", "Share of its timeout that a forwarded call took.");
     let mut family = encoder.encode_descriptor(name, help, None, MetricType::Histogram)?;
-    rows.iter().try_for_each(|row| {
-        encode_histogram(family.encode_family(&[("path", &*row.path)])?, &row.stats.timeout_used)
+    samples.iter().try_for_each(|sample| {
+        encode_histogram(
+            family.encode_family(&[("path", &*sample.path)])?,
+            &sample.stats.timeout_used,
+        )
     })
 }
 
-fn encode_breakers(encoder: &mut DescriptorEncoder, rows: &[Row]) -> fmt::Result {
+fn encode_breakers(encoder: &mut DescriptorEncoder, samples: &[PathSample]) -> fmt::Result {
     let help = "1 while the path's circuit breaker fails calls at once.";
     let mut family = encoder.encode_descriptor("breaker_open", help, None, MetricType::Gauge)?;
-    rows.iter().try_for_each(|row| {
-        family.encode_family(&[("path", &*row.path)])?.encode_gauge(&i64::from(row.breaker_open))
+    samples.iter().try_for_each(|sample| {
+        family
+            .encode_family(&[("path", &*sample.path)])?
+            .encode_gauge(&i64::from(sample.breaker_open))
     })
 }
 
@@ -153,13 +158,13 @@ fn encode_times(
     encoder: &mut DescriptorEncoder,
     name: &str,
     help: &str,
-    rows: &[Row],
-    time: fn(&Row) -> Option<Timestamp>,
+    samples: &[PathSample],
+    time: fn(&PathSample) -> Option<Timestamp>,
 ) -> fmt::Result {
     let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-    rows.iter().filter_map(|row| Some((&*row.path, time(row)?))).try_for_each(|(path, time)| {
-        family.encode_family(&[("path", path)])?.encode_gauge(&time.as_second())
-    })
+    samples.iter().filter_map(|sample| Some((&*sample.path, time(sample)?))).try_for_each(
+        |(path, time)| family.encode_family(&[("path", path)])?.encode_gauge(&time.as_second()),
+    )
 }
 
 fn encode_histogram(mut encoder: MetricEncoder, histogram: &Histogram) -> fmt::Result {
@@ -173,7 +178,7 @@ mod tests {
     use super::*;
     use crate::{
         proxy::{
-            settings::Settings,
+            settings::ProxySettings,
             upstream::{Upstream, UpstreamTls},
         },
         tls::Trust,
@@ -183,15 +188,15 @@ mod tests {
     fn the_metrics_page_is_unchanged() {
         let tls = UpstreamTls::trusting(Trust::from_bundle(b"").unwrap(), None);
         let upstream = Upstream::new("https://127.0.0.1:9443".parse().unwrap(), tls);
-        let proxy = Proxy::new(upstream, Settings::default());
+        let proxy = Proxy::new(upstream, ProxySettings::default());
         let (took, timeout) = (Duration::from_millis(250), Some(Duration::from_secs(10)));
         proxy.paths.get("/admit", true).state().stats.record(
-            Outcome::AdmittedUnchecked,
+            CallOutcome::AdmittedUnchecked,
             took,
             timeout,
         );
         let serving = KeyPair::self_signed(&["localhost"]).unwrap();
-        let page = Metrics { proxy, serving }.render().unwrap();
+        let page = ProxyMetrics { proxy, serving }.render().unwrap();
         insta::with_settings!({
             snapshot_path => "../examples/snapshots",
             prepend_module_to_snapshot => false,

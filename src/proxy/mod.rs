@@ -29,6 +29,6 @@ mod url;
 pub use callers::CallerVerifier;
 pub use relay::Proxy;
 pub use routes::routes;
-pub use settings::{MIB, OnFailure, Settings};
+pub use settings::{MIB, OnFailure, ProxySettings};
 pub use upstream::{Upstream, UpstreamCa, UpstreamTls};
 pub use url::UpstreamUrl;

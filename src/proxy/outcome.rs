@@ -12,7 +12,7 @@ use super::settings::MIB;
 const MAX_INFLATED_BYTES: u64 = 16 * MIB as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
+pub enum CallOutcome {
     /// An admission, or a conversion that succeeded.
     Allowed,
     Denied,
@@ -28,12 +28,12 @@ pub enum Outcome {
 }
 
 #[derive(Deserialize)]
-struct Review {
-    response: Reply,
+struct AnsweredReview {
+    response: ReviewResponse,
 }
 
 #[derive(Deserialize)]
-struct Reply {
+struct ReviewResponse {
     allowed: Option<bool>,
     result: Option<ConversionResult>,
 }
@@ -43,7 +43,7 @@ struct ConversionResult {
     status: Option<String>,
 }
 
-impl Outcome {
+impl CallOutcome {
     pub const ALL: [Self; 8] = [
         Self::Allowed,
         Self::Denied,
@@ -81,7 +81,7 @@ impl Outcome {
         } else {
             serde_json::from_slice(body)
         };
-        review.map_or(Self::Error, |Review { response }| {
+        review.map_or(Self::Error, |AnsweredReview { response }| {
             match (response.allowed, response.result) {
                 (Some(true), _) => Self::Allowed,
                 (Some(false), _) | (None, None) => Self::Denied,
@@ -101,17 +101,21 @@ mod tests {
     #[test]
     fn an_answer_is_read_as_the_api_server_reads_it() {
         for (status, body, expected) in [
-            (200, r#"{"response":{"allowed":true}}"#, Outcome::Allowed),
-            (201, r#"{"request":{"allowed":true},"response":{"allowed":false}}"#, Outcome::Denied),
-            (200, r#"{"response":{"uid":"1"}}"#, Outcome::Denied),
-            (200, r#"{"response":{"result":{"status":"Success"}}}"#, Outcome::Allowed),
-            (200, r#"{"response":{"result":{"status":"Failure"}}}"#, Outcome::Error),
-            (200, r#"{"response":null}"#, Outcome::Error),
-            (200, "<html>", Outcome::Error),
-            (500, r#"{"response":{"allowed":true}}"#, Outcome::Error),
+            (200, r#"{"response":{"allowed":true}}"#, CallOutcome::Allowed),
+            (
+                201,
+                r#"{"request":{"allowed":true},"response":{"allowed":false}}"#,
+                CallOutcome::Denied,
+            ),
+            (200, r#"{"response":{"uid":"1"}}"#, CallOutcome::Denied),
+            (200, r#"{"response":{"result":{"status":"Success"}}}"#, CallOutcome::Allowed),
+            (200, r#"{"response":{"result":{"status":"Failure"}}}"#, CallOutcome::Error),
+            (200, r#"{"response":null}"#, CallOutcome::Error),
+            (200, "<html>", CallOutcome::Error),
+            (500, r#"{"response":{"allowed":true}}"#, CallOutcome::Error),
         ] {
             let answer = Response::builder().status(status).body(Bytes::from(body)).unwrap();
-            assert_eq!(Outcome::of_answer(&answer), expected, "{body}");
+            assert_eq!(CallOutcome::of_answer(&answer), expected, "{body}");
         }
     }
 
@@ -120,6 +124,6 @@ mod tests {
         let (plain, mut body) = (br#"{"response":{"allowed":true}}"#.as_slice(), Vec::new());
         flate2::read::GzEncoder::new(plain, <_>::default()).read_to_end(&mut body).unwrap();
         let answer = Response::builder().header(CONTENT_ENCODING, "gzip").body(body.into());
-        assert_eq!(Outcome::of_answer(&answer.unwrap()), Outcome::Allowed);
+        assert_eq!(CallOutcome::of_answer(&answer.unwrap()), CallOutcome::Allowed);
     }
 }

@@ -7,7 +7,9 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{breaker::Breaker, deadline::Patience, lock::lock, outcome::Outcome, stats::Stats};
+use super::{
+    breaker::Breaker, deadline::TimeoutEstimate, lock::lock, outcome::CallOutcome, stats::PathStats,
+};
 
 const MAX_PATHS: usize = 128;
 const MAX_PATH_BYTES: usize = 256;
@@ -16,15 +18,15 @@ const OTHER: &str = "other";
 /// Stands for the real calls to paths that can have no entry. Unlike `OTHER`, it raises alerts.
 const UNLISTED: &str = "unlisted";
 
-pub struct Path {
+pub struct PathEntry {
     pub label: Arc<str>,
     state: Mutex<PathState>,
 }
 
 pub struct PathState {
     pub breaker: Breaker,
-    pub patience: Patience,
-    pub stats: Stats,
+    pub timeout_estimate: TimeoutEstimate,
+    pub stats: PathStats,
     pub last_call: Instant,
     /// Whether a call has named a timeout, as the API server's do.
     pub had_real_call: bool,
@@ -32,12 +34,12 @@ pub struct PathState {
     pub late_attempts: usize,
 }
 
-impl Path {
+impl PathEntry {
     fn new(label: &str, breaker_failures: u32) -> Arc<Self> {
         let state = PathState {
             breaker: Breaker::new(breaker_failures),
-            patience: Patience::new(Instant::now()),
-            stats: Stats::default(),
+            timeout_estimate: TimeoutEstimate::new(Instant::now()),
+            stats: PathStats::default(),
             last_call: Instant::now(),
             had_real_call: false,
             late_attempts: 0,
@@ -52,85 +54,96 @@ impl Path {
 
 impl PathState {
     /// Whether the webhook has ever answered here with a review.
-    fn is_proven(&self) -> bool {
-        self.stats.calls(Outcome::Allowed) + self.stats.calls(Outcome::Denied) > 0
+    fn has_answered_review(&self) -> bool {
+        self.stats.calls(CallOutcome::Allowed) + self.stats.calls(CallOutcome::Denied) > 0
     }
 
     /// Whether nothing suggests that a webhook is configured at this path.
-    fn is_stray(&self) -> bool {
-        !self.had_real_call && !self.is_proven()
+    fn is_probably_not_a_webhook(&self) -> bool {
+        !self.had_real_call && !self.has_answered_review()
     }
 }
 
-type Table = HashMap<Arc<str>, Arc<Path>>;
+type Entries = HashMap<Arc<str>, Arc<PathEntry>>;
 
-pub struct Paths {
-    table: Mutex<Table>,
+pub struct PathTable {
+    entries: Mutex<Entries>,
     /// These two have no breaker: one path's hang must not fail another's calls.
-    other: Arc<Path>,
-    unlisted: Arc<Path>,
+    other: Arc<PathEntry>,
+    unlisted: Arc<PathEntry>,
     breaker_failures: u32,
 }
 
-impl Paths {
+impl PathTable {
     pub fn new(breaker_failures: u32) -> Self {
-        let (other, unlisted) = (Path::new(OTHER, 0), Path::new(UNLISTED, 0));
-        Self { table: Mutex::default(), other, unlisted, breaker_failures }
+        let (other, unlisted) = (PathEntry::new(OTHER, 0), PathEntry::new(UNLISTED, 0));
+        Self { entries: Mutex::default(), other, unlisted, breaker_failures }
     }
 
-    pub fn get(&self, name: &str, is_real_call: bool) -> Arc<Path> {
-        let mut table = lock(&self.table);
-        if let Some(known) = table.get(name) {
+    pub fn get(&self, name: &str, is_real_call: bool) -> Arc<PathEntry> {
+        let mut entries = lock(&self.entries);
+        if let Some(known) = entries.get(name) {
             return known.clone();
         }
-        if !is_plain(name) || (table.len() >= MAX_PATHS && !self.evict(&mut table)) {
+        if !is_safe_label(name) || (entries.len() >= MAX_PATHS && !self.evict(&mut entries)) {
             return if is_real_call { &self.unlisted } else { &self.other }.clone();
         }
-        let path = Path::new(name, self.breaker_failures);
-        table.insert(path.label.clone(), path.clone());
+        let path = PathEntry::new(name, self.breaker_failures);
+        entries.insert(path.label.clone(), path.clone());
         path
     }
 
     /// Gives up the entry of a scanner's guess. A 404 to a real call is an outage, and keeps its path.
-    pub fn not_found(&self, path: Arc<Path>) {
-        let (mut table, label) = (lock(&self.table), path.label.clone());
+    pub fn not_found(&self, path: Arc<PathEntry>) {
+        let (mut entries, label) = (lock(&self.entries), path.label.clone());
         drop(path);
-        if table.get(&label).is_some_and(|path| is_unused(path) && path.state().is_stray()) {
-            self.fold(&mut table, &label);
+        if entries
+            .get(&label)
+            .is_some_and(|path| is_unused(path) && path.state().is_probably_not_a_webhook())
+        {
+            self.merge_into_other(&mut entries, &label);
         }
     }
 
-    pub fn all(&self) -> Vec<Arc<Path>> {
-        let mut all: Vec<_> = lock(&self.table).values().cloned().collect();
+    pub fn all(&self) -> Vec<Arc<PathEntry>> {
+        let mut all: Vec<_> = lock(&self.entries).values().cloned().collect();
         all.sort_by(|a, b| a.label.cmp(&b.label));
         all.extend([self.other.clone(), self.unlisted.clone()]);
         all
     }
 
-    fn evict(&self, table: &mut Table) -> bool {
-        let least_worth = table.values().filter(|path| is_unused(path)).min_by_key(|path| {
+    fn evict(&self, entries: &mut Entries) -> bool {
+        let least_useful = entries.values().filter(|path| is_unused(path)).min_by_key(|path| {
             let state = path.state();
-            (state.breaker.is_open(), state.is_proven(), state.had_real_call, state.last_call)
+            (
+                state.breaker.is_open(),
+                state.has_answered_review(),
+                state.had_real_call,
+                state.last_call,
+            )
         });
-        least_worth.map(|path| path.label.clone()).map(|label| self.fold(table, &label)).is_some()
+        least_useful
+            .map(|path| path.label.clone())
+            .map(|label| self.merge_into_other(entries, &label))
+            .is_some()
     }
 
     /// The path's calls stay in the totals.
-    fn fold(&self, table: &mut Table, label: &str) {
-        if let Some(path) = table.remove(label) {
-            self.other.state().stats.absorb(&path.state().stats);
+    fn merge_into_other(&self, entries: &mut Entries, label: &str) {
+        if let Some(path) = entries.remove(label) {
+            self.other.state().stats.merge(&path.state().stats);
         }
     }
 }
 
 /// Whether only the table holds it, so that no call can still add to its numbers.
-fn is_unused(path: &Arc<Path>) -> bool {
+fn is_unused(path: &Arc<PathEntry>) -> bool {
     Arc::strong_count(path) == 1
 }
 
-fn is_plain(path: &str) -> bool {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~:@%=,+".contains(&byte);
-    path.starts_with('/') && path.len() <= MAX_PATH_BYTES && path.bytes().all(plain)
+fn is_safe_label(path: &str) -> bool {
+    let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~:@%=,+".contains(&byte);
+    path.starts_with('/') && path.len() <= MAX_PATH_BYTES && path.bytes().all(is_safe)
 }
 
 #[cfg(test)]
@@ -139,45 +152,46 @@ mod tests {
 
     use super::*;
 
-    fn call(paths: &Paths, name: &str, outcome: Outcome) -> Arc<Path> {
+    fn call(paths: &PathTable, name: &str, outcome: CallOutcome) -> Arc<PathEntry> {
         let path = paths.get(name, false);
         path.state().stats.record(outcome, Duration::ZERO, None);
         path
     }
 
-    fn calls(paths: &Paths, outcome: Outcome) -> Vec<(String, u64)> {
-        let count = |path: Arc<Path>| (path.label.to_string(), path.state().stats.calls(outcome));
+    fn calls(paths: &PathTable, outcome: CallOutcome) -> Vec<(String, u64)> {
+        let count =
+            |path: Arc<PathEntry>| (path.label.to_string(), path.state().stats.calls(outcome));
         paths.all().into_iter().map(count).filter(|(_, calls)| *calls > 0).collect()
     }
 
     #[test]
     fn a_flood_of_paths_displaces_no_real_one_and_loses_no_count() {
-        let paths = Paths::new(5);
-        call(&paths, "/real", Outcome::Allowed);
+        let paths = PathTable::new(5);
+        call(&paths, "/real", CallOutcome::Allowed);
         for n in 0..1000 {
-            call(&paths, &format!("/guess-{n}"), Outcome::Error);
+            call(&paths, &format!("/guess-{n}"), CallOutcome::Error);
         }
-        call(&paths, "/new", Outcome::Allowed);
+        call(&paths, "/new", CallOutcome::Allowed);
         assert_eq!(paths.all().len(), MAX_PATHS + 2);
-        assert_eq!(calls(&paths, Outcome::Allowed), [("/new".into(), 1), ("/real".into(), 1)]);
-        assert_eq!(calls(&paths, Outcome::Error).iter().map(|(_, n)| n).sum::<u64>(), 1000);
+        assert_eq!(calls(&paths, CallOutcome::Allowed), [("/new".into(), 1), ("/real".into(), 1)]);
+        assert_eq!(calls(&paths, CallOutcome::Error).iter().map(|(_, n)| n).sum::<u64>(), 1000);
     }
 
     #[test]
     fn paths_in_use_stay_and_the_overflow_is_shared() {
-        let paths = Paths::new(5);
+        let paths = PathTable::new(5);
         let _in_use: Vec<_> = (0..MAX_PATHS).map(|n| paths.get(&format!("/{n}"), true)).collect();
         assert_eq!(&*paths.get("/one-more", false).label, OTHER);
         assert_eq!(&*paths.get("/one-more", true).label, UNLISTED);
     }
 
     #[test]
-    fn unserved_and_odd_paths_become_no_label() {
-        let paths = Paths::new(5);
-        call(&paths, "/real", Outcome::Denied);
+    fn unserved_and_malformed_paths_get_no_label_of_their_own() {
+        let paths = PathTable::new(5);
+        call(&paths, "/real", CallOutcome::Denied);
         for name in ["/real", "/guess", "/a\"b", "*", &"/long".repeat(60)] {
-            paths.not_found(call(&paths, name, Outcome::Error));
+            paths.not_found(call(&paths, name, CallOutcome::Error));
         }
-        assert_eq!(calls(&paths, Outcome::Error), [("/real".into(), 1), (OTHER.into(), 4)]);
+        assert_eq!(calls(&paths, CallOutcome::Error), [("/real".into(), 1), (OTHER.into(), 4)]);
     }
 }

@@ -25,7 +25,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    failure::{Failure, Silence, root_cause},
+    failure::{ProxyError, UpstreamError, root_cause},
     lock::lock,
     upstream::Upstream,
 };
@@ -36,66 +36,66 @@ const IDLE_LIMIT: Duration = Duration::from_secs(45);
 const MAX_BUFFER_BYTES: usize = 64 * 1024;
 
 /// Dropping it closes the socket, which tells the webhook that nobody waits any more.
-pub struct Connection {
+pub struct UpstreamConnection {
     pub sender: SendRequest<Full<Bytes>>,
-    socket: Socket,
+    socket: SharedSocket,
     _driver: AbortOnDropHandle<hyper::Result<()>>,
 }
 
-impl Connection {
-    pub async fn open(upstream: &Upstream) -> Result<Self, Failure> {
-        let socket = Socket(Arc::new(Mutex::new(upstream.connect().await?)));
+impl UpstreamConnection {
+    pub async fn open(upstream: &Upstream) -> Result<Self, ProxyError> {
+        let socket = SharedSocket(Arc::new(Mutex::new(upstream.connect().await?)));
         if upstream.url.is_tls {
-            Self::over(upstream.secure(socket.clone()).await?, socket).await
+            Self::over(upstream.start_tls(socket.clone()).await?, socket).await
         } else {
             Self::over(socket.clone(), socket).await
         }
     }
 
-    async fn over<S>(stream: S, socket: Socket) -> Result<Self, Failure>
+    async fn over<S>(stream: S, socket: SharedSocket) -> Result<Self, ProxyError>
     where
         S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
     {
         let mut builder = http1::Builder::new();
         let handshake = builder.max_buf_size(MAX_BUFFER_BYTES).handshake(TokioIo::new(stream));
         let (sender, driver) =
-            handshake.await.map_err(|error| Silence::BrokeOff(root_cause(&error)))?;
+            handshake.await.map_err(|error| UpstreamError::BrokeOff(root_cause(&error)))?;
         Ok(Self { sender, socket, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) })
     }
 }
 
 /// It needs no bound of its own: a connection is opened only when none is idle.
 #[derive(Default)]
-pub struct Pool(Mutex<VecDeque<(Connection, Instant)>>);
+pub struct Pool(Mutex<VecDeque<(UpstreamConnection, Instant)>>);
 
 impl Pool {
     /// The connection that was used last, of those that are still open.
-    pub fn take(&self, now: Instant) -> Option<Connection> {
+    pub fn take(&self, now: Instant) -> Option<UpstreamConnection> {
         let mut idle = lock(&self.0);
         while idle.pop_front_if(|(_, since)| now >= *since + IDLE_LIMIT).is_some() {}
         std::iter::from_fn(|| idle.pop_back())
             .map(|(connection, _)| connection)
-            .find(|connection| connection.sender.is_ready() && connection.socket.is_quiet())
+            .find(|connection| connection.sender.is_ready() && connection.socket.is_open())
     }
 
-    pub fn put(&self, connection: Connection, now: Instant) {
+    pub fn put(&self, connection: UpstreamConnection, now: Instant) {
         lock(&self.0).push_back((connection, now));
     }
 }
 
 /// A stream that the pool can still look at while hyper owns it.
 #[derive(Clone)]
-struct Socket(Arc<Mutex<TcpStream>>);
+struct SharedSocket(Arc<Mutex<TcpStream>>);
 
-impl Socket {
+impl SharedSocket {
     /// Asks the kernel. Between calls, anything to read is a farewell.
-    fn is_quiet(&self) -> bool {
+    fn is_open(&self) -> bool {
         let peeked = socket2::SockRef::from(&*lock(&self.0)).peek(&mut [MaybeUninit::uninit()]);
         peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 }
 
-impl AsyncRead for Socket {
+impl AsyncRead for SharedSocket {
     fn poll_read(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -105,7 +105,7 @@ impl AsyncRead for Socket {
     }
 }
 
-impl AsyncWrite for Socket {
+impl AsyncWrite for SharedSocket {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -146,7 +146,7 @@ mod tests {
         let url = format!("http://{}", webhook.local_addr().unwrap()).parse().unwrap();
         let upstream =
             Upstream::new(url, UpstreamTls::trusting(Trust::from_bundle(b"").unwrap(), None));
-        let mut connection = Connection::open(&upstream).await.unwrap();
+        let mut connection = UpstreamConnection::open(&upstream).await.unwrap();
         connection.sender.ready().await.unwrap();
         let (pool, now) = (Pool::default(), Instant::now());
         pool.put(connection, now);

@@ -13,14 +13,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     body::{self, Buffers},
-    call::{Attempt, Call},
+    call::{ProxiedCall, UpstreamAttempt},
     deadline::Timeout,
-    failure::{BodyError, Failure, Silence},
-    fallback::Incident,
+    failure::{BodyError, ProxyError, UpstreamError},
+    fallback::Fallback,
     forward::Forwarder,
-    outcome::Outcome,
-    paths::Paths,
-    settings::{OnFailure, Settings},
+    outcome::CallOutcome,
+    paths::PathTable,
+    settings::{OnFailure, ProxySettings},
     upstream::Upstream,
 };
 use crate::server::{Listener, RequestBody};
@@ -29,21 +29,21 @@ use crate::server::{Listener, RequestBody};
 const SPARE_CONNECTIONS: usize = 96;
 const SENDING_LIMIT: Duration = Duration::from_secs(10);
 
-type Answered = Result<Response<Bytes>, Failure>;
+type UpstreamResult = Result<Response<Bytes>, ProxyError>;
 
 pub struct Proxy {
     pub(super) forwarder: Arc<Forwarder>,
-    pub(super) paths: Paths,
-    settings: Settings,
+    pub(super) paths: PathTable,
+    settings: ProxySettings,
     slots: Arc<Semaphore>,
 }
 
 impl Proxy {
-    pub fn new(upstream: Upstream, settings: Settings) -> Arc<Self> {
+    pub fn new(upstream: Upstream, settings: ProxySettings) -> Arc<Self> {
         let buffers = Buffers::new(settings.max_body_bytes, settings.max_buffered_bytes);
         Arc::new(Self {
             forwarder: Arc::new(Forwarder::new(upstream, buffers)),
-            paths: Paths::new(settings.breaker_failures),
+            paths: PathTable::new(settings.breaker_failures),
             slots: Arc::new(Semaphore::new(settings.max_calls)),
             settings,
         })
@@ -82,36 +82,38 @@ impl Proxy {
         let (head, body) = request.into_parts();
         let uri = head.uri.clone();
         let timeout = Timeout::of_query(uri.query());
-        let mut call = Call::begin(self.paths.get(uri.path(), timeout.is_named()), timeout);
+        let mut call = ProxiedCall::begin(self.paths.get(uri.path(), timeout.is_given()), timeout);
         let body = match self.receive(&call, body).await {
             Ok(body) => body,
-            Err(error) => return self.stand_in(call, &uri, &Failure::Request(error), None),
+            Err(error) => {
+                return self.answer_with_fallback(call, &uri, &ProxyError::Request(error), None);
+            }
         };
         let review = (self.settings.on_failure == OnFailure::Allow).then(|| body.clone());
         match self.forward(&mut call, Request::from_parts(head, body)).await {
-            Ok(answer) => self.pass_on(call, answer),
-            Err(failure) => self.stand_in(call, &uri, &failure, review.as_deref()),
+            Ok(answer) => self.relay_answer(call, answer),
+            Err(failure) => self.answer_with_fallback(call, &uri, &failure, review.as_deref()),
         }
     }
 
-    async fn receive(&self, call: &Call, mut body: RequestBody) -> Result<Bytes, BodyError> {
-        let limit = call.allowance().min(SENDING_LIMIT);
+    async fn receive(&self, call: &ProxiedCall, mut body: RequestBody) -> Result<Bytes, BodyError> {
+        let limit = call.time_limit().min(SENDING_LIMIT);
         let read = timeout_at(call.began + limit, self.forwarder.buffers.read(&mut body)).await;
         read.map_err(|_| BodyError::TooSlow(limit))?.inspect_err(|_| body::discard(body))
     }
 
-    async fn forward(&self, call: &mut Call, request: Request<Bytes>) -> Answered {
+    async fn forward(&self, call: &mut ProxiedCall, request: Request<Bytes>) -> UpstreamResult {
         let slot = (self.slots.clone().try_acquire_owned())
-            .map_err(|_| Failure::TooManyCalls(self.settings.max_calls))?;
+            .map_err(|_| ProxyError::TooManyCalls(self.settings.max_calls))?;
         let attempt = call.attempt(slot)?;
         let forwarder = self.forwarder.clone();
         let mut exchange = Box::pin(async move { forwarder.exchange(request).await });
-        let timed_out = || Err(Silence::Timeout(call.allowance()).into());
-        let waited = timeout_at(call.began + call.allowance(), &mut exchange).await;
-        match (waited, attempt.extension) {
-            (Err(_), Some(extension)) => {
-                if let Some(attempt) = attempt.outlive_caller() {
-                    tokio::spawn(await_late_answer(attempt, exchange, extension));
+        let timed_out = || Err(UpstreamError::Timeout(call.time_limit()).into());
+        let waited = timeout_at(call.began + call.time_limit(), &mut exchange).await;
+        match (waited, attempt.extended_timeout) {
+            (Err(_), Some(extended_timeout)) => {
+                if let Some(attempt) = attempt.continue_in_background() {
+                    tokio::spawn(await_late_answer(attempt, exchange, extended_timeout));
                 }
                 timed_out()
             }
@@ -123,8 +125,8 @@ impl Proxy {
         }
     }
 
-    fn pass_on(&self, mut call: Call, answer: Response<Bytes>) -> Response<Bytes> {
-        call.outcome = Outcome::of_answer(&answer);
+    fn relay_answer(&self, mut call: ProxiedCall, answer: Response<Bytes>) -> Response<Bytes> {
+        call.outcome = CallOutcome::of_answer(&answer);
         if answer.status() == StatusCode::NOT_FOUND {
             let path = call.path.clone();
             drop(call);
@@ -133,16 +135,16 @@ impl Proxy {
         answer
     }
 
-    fn stand_in(
+    fn answer_with_fallback(
         &self,
-        mut call: Call,
+        mut call: ProxiedCall,
         uri: &Uri,
-        failure: &Failure,
+        failure: &ProxyError,
         review: Option<&[u8]>,
     ) -> Response<Bytes> {
         let target = format!("{}{}", self.forwarder.upstream.url, uri.path());
-        let incident = Incident { failure, target, failing_for: call.failing_for() };
-        let (outcome, response) = incident.answer(review);
+        let fallback = Fallback { failure, target, failing_for: call.failing_for() };
+        let (outcome, response) = fallback.answer(review);
         call.outcome = outcome;
         response
     }
@@ -150,10 +152,11 @@ impl Proxy {
 
 /// The caller has had its answer. The breaker still needs to know if the webhook hangs.
 async fn await_late_answer(
-    attempt: Attempt,
-    exchange: Pin<Box<impl Future<Output = Answered>>>,
-    extension: Duration,
+    attempt: UpstreamAttempt,
+    exchange: Pin<Box<impl Future<Output = UpstreamResult>>>,
+    extended_timeout: Duration,
 ) {
-    let waited = timeout_at(attempt.began + extension, exchange).await;
-    attempt.finish(&waited.unwrap_or_else(|_| Err(Silence::Timeout(extension).into())));
+    let waited = timeout_at(attempt.began + extended_timeout, exchange).await;
+    attempt
+        .finish(&waited.unwrap_or_else(|_| Err(UpstreamError::Timeout(extended_timeout).into())));
 }

@@ -7,11 +7,11 @@ use http::{StatusCode, header::CONTENT_TYPE};
 use prometheus_client::encoding::prometheus_text;
 use tokio_util::sync::CancellationToken;
 
-use super::{metrics::Metrics, relay::Proxy};
+use super::{metrics::ProxyMetrics, relay::Proxy};
 use crate::tls::KeyPair;
 
 pub fn routes(proxy: Arc<Proxy>, serving: KeyPair, stop: CancellationToken) -> Router {
-    let metrics = Metrics { proxy, serving };
+    let metrics = ProxyMetrics { proxy, serving };
     let scrape = move || async move {
         let page = metrics.render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
         page.map(|page| ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], page))

@@ -13,7 +13,7 @@ pub enum OnFailure {
 }
 
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct ProxySettings {
     pub on_failure: OnFailure,
     /// Unanswered calls in a row that open a path's breaker. Zero turns it off.
     pub breaker_failures: u32,
@@ -24,7 +24,7 @@ pub struct Settings {
     pub shutdown_delay: Duration,
 }
 
-impl Settings {
+impl ProxySettings {
     pub const DEFAULT: Self = Self {
         on_failure: OnFailure::Error,
         breaker_failures: 5,
@@ -36,7 +36,7 @@ impl Settings {
     };
 }
 
-impl Default for Settings {
+impl Default for ProxySettings {
     fn default() -> Self {
         Self::DEFAULT
     }

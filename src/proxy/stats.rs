@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
-use super::outcome::Outcome;
+use super::outcome::CallOutcome;
 
 /// Fine from 1 to 30 s, where timeouts lie.
-static SECONDS: [f64; 21] = [
+static DURATION_BUCKETS: [f64; 21] = [
     0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.5, 8.0, 10.0,
     15.0, 20.0, 25.0, 30.0,
 ];
-static SHARES: [f64; 8] = [0.01, 0.05, 0.1, 0.25, 0.5, 0.8, 0.9, 1.0];
+static RATIO_BUCKETS: [f64; 8] = [0.01, 0.05, 0.1, 0.25, 0.5, 0.8, 0.9, 1.0];
 
 #[derive(Clone, Debug)]
 pub struct Histogram {
@@ -35,7 +35,7 @@ impl Histogram {
         }
     }
 
-    fn absorb(&mut self, other: &Self) {
+    fn merge(&mut self, other: &Self) {
         self.sum += other.sum;
         self.count += other.count;
         for ((_, count), (_, more)) in self.buckets.iter_mut().zip(&other.buckets) {
@@ -45,28 +45,28 @@ impl Histogram {
 }
 
 #[derive(Clone, Debug)]
-pub struct Stats {
-    pub durations: BTreeMap<Outcome, Histogram>,
+pub struct PathStats {
+    pub durations: BTreeMap<CallOutcome, Histogram>,
     /// Of the calls that reached the webhook: instant refusals would hide a slow one.
     pub timeout_used: Histogram,
     pub last_unchecked: Option<Timestamp>,
 }
 
-impl Default for Stats {
+impl Default for PathStats {
     fn default() -> Self {
         Self {
             durations: BTreeMap::new(),
-            timeout_used: Histogram::new(&SHARES),
+            timeout_used: Histogram::new(&RATIO_BUCKETS),
             last_unchecked: None,
         }
     }
 }
 
-impl Stats {
+impl PathStats {
     /// `timeout` is given for a call that was sent on.
-    pub fn record(&mut self, outcome: Outcome, took: Duration, timeout: Option<Duration>) {
+    pub fn record(&mut self, outcome: CallOutcome, took: Duration, timeout: Option<Duration>) {
         self.duration(outcome).observe(took.as_secs_f64());
-        if outcome == Outcome::AdmittedUnchecked {
+        if outcome == CallOutcome::AdmittedUnchecked {
             self.last_unchecked = Some(Timestamp::now());
         }
         if let Some(timeout) = timeout {
@@ -74,19 +74,19 @@ impl Stats {
         }
     }
 
-    pub fn calls(&self, outcome: Outcome) -> u64 {
+    pub fn calls(&self, outcome: CallOutcome) -> u64 {
         self.durations.get(&outcome).map_or(0, |histogram| histogram.count)
     }
 
-    pub fn absorb(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         for (outcome, histogram) in &other.durations {
-            self.duration(*outcome).absorb(histogram);
+            self.duration(*outcome).merge(histogram);
         }
-        self.timeout_used.absorb(&other.timeout_used);
+        self.timeout_used.merge(&other.timeout_used);
         self.last_unchecked = self.last_unchecked.max(other.last_unchecked);
     }
 
-    fn duration(&mut self, outcome: Outcome) -> &mut Histogram {
-        self.durations.entry(outcome).or_insert_with(|| Histogram::new(&SECONDS))
+    fn duration(&mut self, outcome: CallOutcome) -> &mut Histogram {
+        self.durations.entry(outcome).or_insert_with(|| Histogram::new(&DURATION_BUCKETS))
     }
 }

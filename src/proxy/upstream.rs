@@ -11,7 +11,7 @@ use tokio::{
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
 use super::{
-    failure::{Failure, Silence, root_cause},
+    failure::{ProxyError, UpstreamError, root_cause},
     url::UpstreamUrl,
 };
 use crate::{
@@ -83,24 +83,24 @@ impl Upstream {
         Self { url, tls }
     }
 
-    pub async fn connect(&self) -> Result<TcpStream, Failure> {
+    pub async fn connect(&self) -> Result<TcpStream, ProxyError> {
         let host = self.url.host.to_str();
         let stream = TcpStream::connect((&*host, self.url.port)).await;
         stream
             .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
-            .map_err(Failure::of_connect)
+            .map_err(ProxyError::of_connect)
     }
 
     /// Verifies by the API server's rules, so that a webhook which worked without us works with us.
-    pub async fn secure<S>(&self, stream: S) -> Result<TlsStream<S>, Silence>
+    pub async fn start_tls<S>(&self, stream: S) -> Result<TlsStream<S>, UpstreamError>
     where
         S: AsyncRead + AsyncWrite + Unpin,
     {
         let name = self.tls.server_name.as_ref().unwrap_or(&self.url.host);
         let config = tls::probe_client_config(self.tls.identity.as_ref().map(KeyPair::current))
-            .map_err(|error| Silence::Handshake(root_cause(&error)))?;
+            .map_err(|error| UpstreamError::Handshake(root_cause(&error)))?;
         let stream = (TlsConnector::from(config).connect(name.clone(), stream).await)
-            .map_err(|error| Silence::Handshake(root_cause(&error)))?;
+            .map_err(|error| UpstreamError::Handshake(root_cause(&error)))?;
         let (chain, name) =
             (stream.get_ref().1.peer_certificates().unwrap_or_default(), name.to_str());
         self.tls.ca.verify(chain, &name).await.map_err(|rejection| untrusted(&rejection, &name))?;
@@ -109,7 +109,7 @@ impl Upstream {
 }
 
 /// `Rejection::reason` speaks of the API server and its caBundle, which play no part on this hop.
-fn untrusted(rejection: &Rejection, name: &str) -> Silence {
+fn untrusted(rejection: &Rejection, name: &str) -> UpstreamError {
     let detail = match (rejection.code, &rejection.leaf) {
         (Code::CertNameMismatch, Some(leaf)) => {
             format!(
@@ -122,5 +122,5 @@ fn untrusted(rejection: &Rejection, name: &str) -> Silence {
         }
         _ => format!("is refused: {}", rejection.reason.trim_end_matches('.')),
     };
-    Silence::Untrusted(text::excerpt(&detail, 300))
+    UpstreamError::Untrusted(text::excerpt(&detail, 300))
 }

@@ -18,7 +18,7 @@ pub struct UpstreamUrl {
 
 impl UpstreamUrl {
     /// Whether calls would plainly come back to a listener of this process.
-    pub fn leads_to(&self, listener: SocketAddr) -> bool {
+    pub fn points_at(&self, listener: SocketAddr) -> bool {
         let is_listener = |ip: IpAddr| {
             ip == listener.ip() || (ip.is_loopback() && listener.ip().is_unspecified())
         };
@@ -100,8 +100,8 @@ mod tests {
     #[test]
     fn a_loop_is_recognised() {
         let url: UpstreamUrl = "https://localhost:7443".parse().unwrap();
-        let leads_to = |listener: &str| url.leads_to(listener.parse().unwrap());
-        assert!(leads_to("0.0.0.0:7443") && leads_to("127.0.0.1:7443"));
-        assert!(!leads_to("0.0.0.0:9443") && !leads_to("127.0.0.2:7443"));
+        let points_at = |listener: &str| url.points_at(listener.parse().unwrap());
+        assert!(points_at("0.0.0.0:7443") && points_at("127.0.0.1:7443"));
+        assert!(!points_at("0.0.0.0:9443") && !points_at("127.0.0.2:7443"));
     }
 }
