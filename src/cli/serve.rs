@@ -9,7 +9,7 @@ use crate::{
     server::Listener,
     source::cluster,
     tls::KeyPair,
-    web::{self, Authority, Lifetimes, Listeners},
+    web::{self, Authorizer, Lifetimes, Listeners},
 };
 
 #[derive(clap::Args)]
@@ -92,7 +92,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     cluster::require_rights(&inspector.client).await?;
     let lifetimes = Lifetimes { cache: args.auth_cache, grace: args.auth_grace };
     let authority = match args.auth {
-        Auth::Kubernetes => Some(Authority::new(inspector.client.clone(), lifetimes)),
+        Auth::Kubernetes => Some(Authorizer::new(inspector.client.clone(), lifetimes)),
         Auth::None => None,
     };
     let reports = monitor::spawn(inspector, args.interval)?;

@@ -12,7 +12,7 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use tokio::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Phase {
+pub enum ConnectionPhase {
     /// The handshake or the first request's headers have not arrived in full.
     Opening,
     /// A request's body is still arriving.
@@ -24,38 +24,42 @@ pub enum Phase {
 }
 
 #[derive(Clone)]
-pub struct Activity(Arc<Mutex<(Phase, Instant)>>);
+pub struct Activity(Arc<Mutex<(ConnectionPhase, Instant)>>);
 
 impl Activity {
     pub fn opening() -> Self {
-        Self(Arc::new(Mutex::new((Phase::Opening, Instant::now()))))
+        Self(Arc::new(Mutex::new((ConnectionPhase::Opening, Instant::now()))))
     }
 
-    pub fn enter(&self, phase: Phase) {
+    pub fn enter(&self, phase: ConnectionPhase) {
         *self.lock() = (phase, Instant::now());
     }
 
     /// The current phase, and how long it has lasted.
-    pub fn at(&self, now: Instant) -> (Phase, Duration) {
+    pub fn at(&self, now: Instant) -> (ConnectionPhase, Duration) {
         let (phase, since) = *self.lock();
         (phase, now.saturating_duration_since(since))
     }
 
     /// Notes that a request's headers have arrived, and follows its body.
     pub fn receive(&self, body: Incoming) -> RequestBody {
-        self.enter(if body.is_end_stream() { Phase::Handling } else { Phase::Receiving });
+        self.enter(if body.is_end_stream() {
+            ConnectionPhase::Handling
+        } else {
+            ConnectionPhase::Receiving
+        });
         RequestBody { body, activity: self.clone() }
     }
 
     fn received(&self) {
         let mut state = self.lock();
         // A handler may answer first and read the body afterwards.
-        if state.0 == Phase::Receiving {
-            state.0 = Phase::Handling;
+        if state.0 == ConnectionPhase::Receiving {
+            state.0 = ConnectionPhase::Handling;
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, (Phase, Instant)> {
+    fn lock(&self) -> MutexGuard<'_, (ConnectionPhase, Instant)> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

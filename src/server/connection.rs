@@ -18,7 +18,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::{BoxError, Service, ServiceExt};
 
-use super::activity::{Activity, Phase, RequestBody};
+use super::activity::{Activity, ConnectionPhase, RequestBody};
 
 /// Room for a large bearer token. Past it the answer is 431.
 const MAX_HEADER_BYTES: usize = 32 * 1024;
@@ -44,33 +44,33 @@ where
     type Body = B;
 }
 
-pub struct Connection<H> {
+pub struct AcceptedConnection<H> {
     pub handler: H,
     pub activity: Activity,
     pub stop: CancellationToken,
 }
 
-impl<H: Handler> Connection<H> {
+impl<H: Handler> AcceptedConnection<H> {
     /// A client's errors are its own and are not logged: anybody could fill the log with them.
     pub async fn serve(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
         // Without it an answer only comes later.
         let _ = stream.set_nodelay(true);
         match tls {
-            None => self.speak_http(stream).await,
+            None => self.serve_http(stream).await,
             Some(tls) => {
                 if let Ok(stream) = tls.accept(stream).await {
-                    self.speak_http(stream).await;
+                    self.serve_http(stream).await;
                 }
             }
         }
     }
 
-    async fn speak_http(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+    async fn serve_http(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
         let Self { handler, activity, stop } = self;
         let service = service_fn(move |request: Request<Incoming>| {
             let request = request.map(|body| activity.receive(body));
             let activity = activity.clone();
-            handler.clone().oneshot(request).inspect(move |_| activity.enter(Phase::Idle))
+            handler.clone().oneshot(request).inspect(move |_| activity.enter(ConnectionPhase::Idle))
         });
         let mut connection = pin!(
             http1::Builder::new()

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     activity::Activity,
-    connection::{Connection, Handler},
+    connection::{AcceptedConnection, Handler},
     open_connections::OpenConnections,
 };
 
@@ -86,14 +86,15 @@ impl Listener {
                 biased;
                 () = stop.cancelled() => break,
                 Some(()) = connections.reap() => continue,
-                _ = sweeps.tick() => { connections.sweep(false); continue }
+                _ = sweeps.tick() => { connections.close_timed_out(false); continue }
                 accepted = self.socket.accept() => accepted,
             };
             match accepted {
                 Ok((stream, _)) if self.make_room(&mut connections) => {
                     let activity = Activity::opening();
                     let (handler, stop) = (handler.clone(), stop.clone());
-                    let connection = Connection { handler, activity: activity.clone(), stop };
+                    let connection =
+                        AcceptedConnection { handler, activity: activity.clone(), stop };
                     connections.spawn(activity, connection.serve(stream, self.tls.clone()));
                 }
                 Ok(_refused) => {}
@@ -139,7 +140,7 @@ async fn drain(mut connections: OpenConnections) {
     while Instant::now() < deadline {
         tokio::select! {
             reaped = connections.reap() => if reaped.is_none() { return },
-            _ = sweeps.tick() => connections.sweep(true),
+            _ = sweeps.tick() => connections.close_timed_out(true),
         }
     }
 }

@@ -9,7 +9,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::activity::{Activity, Phase};
+use super::activity::{Activity, ConnectionPhase};
 
 /// For the handshake and the first request's headers.
 const OPENING_LIMIT: Duration = Duration::from_secs(10);
@@ -18,7 +18,7 @@ const RECEIVING_LIMIT: Duration = Duration::from_secs(35);
 /// Longer than the API server's 90 s: the side that sends must be the one that closes.
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
 /// A client that takes this long over its request gives way before a kept connection does.
-const SLOW: Duration = Duration::from_secs(1);
+const SLOW_CLIENT_THRESHOLD: Duration = Duration::from_secs(1);
 /// What a client gets during the drain to finish its headers, or to read its answer.
 const DRAINING_LIMIT: Duration = Duration::from_secs(3);
 
@@ -46,16 +46,16 @@ impl OpenConnections {
     }
 
     /// Closes the connections that have kept us waiting for too long.
-    pub fn sweep(&mut self, draining: bool) {
+    pub fn close_timed_out(&mut self, draining: bool) {
         let now = Instant::now();
         for (activity, task) in self.open.values() {
             let (phase, lasted) = activity.at(now);
             let limit = match phase {
-                Phase::Handling => continue,
-                Phase::Receiving => RECEIVING_LIMIT,
-                Phase::Opening | Phase::Idle if draining => DRAINING_LIMIT,
-                Phase::Opening => OPENING_LIMIT,
-                Phase::Idle => IDLE_LIMIT,
+                ConnectionPhase::Handling => continue,
+                ConnectionPhase::Receiving => RECEIVING_LIMIT,
+                ConnectionPhase::Opening | ConnectionPhase::Idle if draining => DRAINING_LIMIT,
+                ConnectionPhase::Opening => OPENING_LIMIT,
+                ConnectionPhase::Idle => IDLE_LIMIT,
             };
             if lasted >= limit {
                 task.abort();
@@ -68,8 +68,8 @@ impl OpenConnections {
         let now = Instant::now();
         let candidates = self.open.iter().filter_map(|(id, (activity, _))| {
             let (phase, lasted) = activity.at(now);
-            let slow = phase != Phase::Idle && lasted >= SLOW;
-            (phase != Phase::Handling).then_some(((slow, lasted), *id))
+            let slow = phase != ConnectionPhase::Idle && lasted >= SLOW_CLIENT_THRESHOLD;
+            (phase != ConnectionPhase::Handling).then_some(((slow, lasted), *id))
         });
         let victim = candidates.max_by_key(|(rank, _)| *rank);
         victim.and_then(|(_, id)| self.open.remove(&id)).map(|(_, task)| task.abort()).is_some()

@@ -62,19 +62,19 @@ async fn status(stream: &mut TcpStream) -> Option<u16> {
 }
 
 #[tokio::test]
-async fn a_taken_port_names_the_flag() {
+async fn a_port_in_use_names_the_flag() {
     let error = Listener::bind("--http-listen", Server::start(1).address).err().unwrap();
     assert!(error.to_string().contains("--http-listen"), "{error}");
 }
 
 #[tokio::test]
-async fn slow_and_idle_clients_give_way_but_a_waiting_request_does_not() {
+async fn slow_and_idle_clients_are_evicted_but_a_waiting_request_is_not() {
     for sent in ["", "GET /qui", HALF_A_BODY, QUICK] {
         let server = Server::start(4);
         let mut waiting = server.hold().await;
-        let mut crowd = Vec::new();
+        let mut clients = Vec::new();
         for _ in 0..20 {
-            crowd.push(server.send(sent).await);
+            clients.push(server.send(sent).await);
         }
         assert_eq!(status(&mut server.send(QUICK).await).await, Some(200), "{sent:?}");
         server.release.cancel();

@@ -8,7 +8,7 @@ use crate::{
     model::{Operation, duration},
 };
 
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
+const MAX_WAIT: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct GateQuery {
@@ -31,11 +31,11 @@ impl GateQuery {
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         let filter = &mut self.filter;
         match key {
-            "namespace" => filter.namespace = Some(spelt(value, "-", "a namespace's name")?),
+            "namespace" => filter.namespace = Some(checked_name(value, "-", "a namespace's name")?),
             "resource" => {
                 let value = value.to_ascii_lowercase();
                 filter.resource =
-                    Some(spelt(&value, "-./", "a resource such as deployments.apps")?);
+                    Some(checked_name(&value, "-./", "a resource such as deployments.apps")?);
             }
             "webhook" if value.is_empty() => return Err("expected a name".into()),
             "webhook" => filter.webhook = Some(value.to_owned()),
@@ -53,11 +53,11 @@ impl GateQuery {
 }
 
 /// A name of lower-case letters and digits, with `marks` inside it.
-fn spelt(value: &str, marks: &str, expected: &str) -> Result<String, String> {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let inner = value.chars().all(|c| plain(c) || marks.contains(c));
-    let fine = inner && value.starts_with(plain) && value.ends_with(plain);
-    fine.then(|| value.to_owned()).ok_or_else(|| format!("expected {expected}"))
+fn checked_name(value: &str, punctuation: &str, expected: &str) -> Result<String, String> {
+    let alphanumeric = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let inner = value.chars().all(|c| alphanumeric(c) || punctuation.contains(c));
+    let is_valid = inner && value.starts_with(alphanumeric) && value.ends_with(alphanumeric);
+    is_valid.then(|| value.to_owned()).ok_or_else(|| format!("expected {expected}"))
 }
 
 fn operation(value: &str) -> Result<Operation, &'static str> {
@@ -66,7 +66,7 @@ fn operation(value: &str) -> Result<Operation, &'static str> {
 }
 
 fn wait(value: &str) -> Result<Duration, &'static str> {
-    let wait = duration::parse(value).ok().filter(|wait| *wait <= LONGEST_WAIT);
+    let wait = duration::parse(value).ok().filter(|wait| *wait <= MAX_WAIT);
     wait.ok_or("expected a duration such as 60s, of 5m at most")
 }
 
@@ -82,7 +82,7 @@ mod tests {
         assert_eq!(filter.resource.as_deref(), Some("deployments.apps"));
         assert_eq!(filter.webhook.as_deref(), Some("w"));
         assert_eq!((filter.operation, filter.strict), (Some(Operation::Update), true));
-        assert_eq!(wait, LONGEST_WAIT);
+        assert_eq!(wait, MAX_WAIT);
     }
 
     #[test]

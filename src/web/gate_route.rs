@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Half of a listener's connections, so that the other routes keep answering.
-pub const WAITING_CALLS: usize = 128;
+pub const MAX_WAITING_CALLS: usize = 128;
 
 pub async fn answer(
     State(state): State<Arc<ListenerState>>,
@@ -36,11 +36,11 @@ pub async fn answer(
     };
     let mut decision = decide(&state, &filter);
     if decision.gate == Gate::Closed && !wait.is_zero() {
-        let Ok(_seat) = state.waiting_calls.try_acquire() else {
+        let Ok(_permit) = state.waiting_calls.try_acquire() else {
             return refusal::busy("the gate is closed, and too many calls are waiting for it");
         };
         // However the wait ends, the latest decision is the answer.
-        let opened = timeout(wait, follow_until_open(&state, &filter, &mut decision));
+        let opened = timeout(wait, wait_until_open(&state, &filter, &mut decision));
         state.stop.run_until_cancelled(opened).await;
     }
     let status = match decision.gate {
@@ -53,7 +53,7 @@ pub async fn answer(
     }
 }
 
-async fn follow_until_open(state: &ListenerState, filter: &Filter, decision: &mut Decision) {
+async fn wait_until_open(state: &ListenerState, filter: &Filter, decision: &mut Decision) {
     // The port marks no report as seen, so none that came since `decision` is missed.
     let mut reports = state.reports.clone();
     while decision.gate == Gate::Closed && reports.changed().await.is_ok() {

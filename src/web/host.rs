@@ -28,7 +28,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_local_port_is_fine_and_no_foreign_name() {
+    fn only_loopback_hosts_are_accepted_on_any_port() {
         for host in ["localhost", "LOCALHOST:9000", "127.0.0.1:8080", "127.0.0.2", "[::1]:8080"] {
             assert!(is_loopback(&HeaderValue::from_static(host)), "{host}");
         }

@@ -17,7 +17,7 @@ use axum::middleware::from_fn;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-pub use auth::{Authority, Lifetimes};
+pub use auth::{Authorizer, Lifetimes};
 
 use crate::{
     monitor::Reports,
@@ -37,16 +37,16 @@ pub struct Listeners {
 pub async fn serve(
     reports: Reports,
     Listeners { tls, plain, shutdown_delay }: Listeners,
-    authority: Option<Arc<Authority>>,
+    authorizer: Option<Arc<Authorizer>>,
 ) -> anyhow::Result<()> {
     let (terminated, stop) = (server::termination()?, CancellationToken::new());
     let state = || ListenerState {
         reports: reports.clone(),
         stop: stop.clone(),
         renderer: render::Renderer::default(),
-        waiting_calls: Semaphore::new(gate_route::WAITING_CALLS),
+        waiting_calls: Semaphore::new(gate_route::MAX_WAITING_CALLS),
     };
-    let tls_routes = routes::router(state(), authority);
+    let tls_routes = routes::router(state(), authorizer);
     let mut plain_routes = routes::router(state(), None);
     if plain.address().ip().is_loopback() {
         plain_routes = plain_routes.layer(from_fn(host::require_loopback));
@@ -55,18 +55,18 @@ pub async fn serve(
     }
     tracing::info!(https = %tls.address(), page = %format_args!("http://{}/", plain.address()), "serving");
 
-    let mut ending = reports.clone();
-    let until_the_end = async {
+    let mut monitor = reports.clone();
+    let shutdown = async {
         let _stop = stop.drop_guard_ref();
         tokio::select! {
             () = terminated.cancelled() => tokio::time::sleep(shutdown_delay).await,
             // Its last report would otherwise be served as fresh for ever.
-            _ = ending.wait_for(|_| false) => bail!("the monitor has stopped"),
+            _ = monitor.wait_for(|_| false) => bail!("the monitor has stopped"),
         }
         Ok(())
     };
     let (outcome, (), ()) = tokio::join!(
-        until_the_end,
+        shutdown,
         tls.serve(tls_routes, stop.clone()),
         plain.serve(plain_routes, stop.clone())
     );

@@ -14,33 +14,33 @@ use tokio::{
 use super::refusal;
 
 /// Of answers that clients have not read yet. A scrape of 1,000 webhooks has about 3 MB.
-const UNREAD_BYTES: u32 = 8 << 20;
-const QUEUE: usize = 64;
-const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_UNREAD_BYTES: u32 = 8 << 20;
+const MAX_QUEUED: usize = 64;
+const RENDER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Renderer {
     queue: Semaphore,
-    turn: Arc<Mutex<()>>,
+    render_lock: Arc<Mutex<()>>,
     unread: Arc<Semaphore>,
 }
 
 impl Default for Renderer {
     fn default() -> Self {
         Self {
-            queue: Semaphore::new(QUEUE),
-            turn: Arc::default(),
-            unread: Arc::new(Semaphore::new(UNREAD_BYTES as usize)),
+            queue: Semaphore::new(MAX_QUEUED),
+            render_lock: Arc::default(),
+            unread: Arc::new(Semaphore::new(MAX_UNREAD_BYTES as usize)),
         }
     }
 }
 
 /// A body that holds its share of `UNREAD_BYTES` until it has been sent.
-struct Unread {
+struct UnreadBody {
     text: Box<str>,
-    _share: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
-impl AsRef<[u8]> for Unread {
+impl AsRef<[u8]> for UnreadBody {
     fn as_ref(&self) -> &[u8] {
         self.text.as_bytes()
     }
@@ -53,10 +53,10 @@ impl Renderer {
         content_type: &'static str,
         render: impl FnOnce() -> anyhow::Result<String> + Send + 'static,
     ) -> Response {
-        let Ok(_place) = self.queue.try_acquire() else {
+        let Ok(_permit) = self.queue.try_acquire() else {
             return refusal::busy("too many requests are waiting");
         };
-        match timeout(PATIENCE, self.body(render)).await {
+        match timeout(RENDER_TIMEOUT, self.body(render)).await {
             Ok(Ok(body)) => ([(CONTENT_TYPE, content_type)], body).into_response(),
             Ok(Err(error)) => refusal::with(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
             Err(_) => refusal::busy("too many answers have not been read yet"),
@@ -68,12 +68,13 @@ impl Renderer {
         render: impl FnOnce() -> anyhow::Result<String> + Send + 'static,
     ) -> anyhow::Result<Bytes> {
         // The turn goes with the work, which a client that hangs up does not stop.
-        let turn = self.turn.clone().lock_owned().await;
-        let (text, _turn) = spawn_blocking(|| (render().map(String::into_boxed_str), turn)).await?;
+        let guard = self.render_lock.clone().lock_owned().await;
+        let (text, _guard) =
+            spawn_blocking(|| (render().map(String::into_boxed_str), guard)).await?;
         let text = text?;
-        let size = u32::try_from(text.len())?.min(UNREAD_BYTES);
-        let _share = self.unread.clone().acquire_many_owned(size).await?;
-        Ok(Bytes::from_owner(Unread { text, _share }))
+        let size = u32::try_from(text.len())?.min(MAX_UNREAD_BYTES);
+        let _permit = self.unread.clone().acquire_many_owned(size).await?;
+        Ok(Bytes::from_owner(UnreadBody { text, _permit }))
     }
 }
 
@@ -82,7 +83,7 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn unread_answers_are_bounded_and_give_their_room_back() {
+    async fn unread_answers_are_bounded_and_free_their_memory_when_dropped() {
         let renderer = Renderer::default();
         let ask = || renderer.respond("text/plain", || Ok("x".repeat(3 << 20)));
         let unread = [ask().await, ask().await];

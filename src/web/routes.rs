@@ -20,7 +20,7 @@ use jiff::Timestamp;
 use tower_http::{CompressionLevel, compression::CompressionLayer};
 
 use super::{
-    auth::{self, Authority},
+    auth::{self, Authorizer},
     gate_route,
     listener_state::{ListenerState, NO_REPORT},
     page, refusal,
@@ -32,7 +32,7 @@ const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src '
      connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 /// Without an authority, everybody may get everything.
-pub fn router(state: ListenerState, authority: Option<Arc<Authority>>) -> Router {
+pub fn router(state: ListenerState, authorizer: Option<Arc<Authorizer>>) -> Router {
     let mut gate = get(gate_route::answer);
     // Kubernetes lets every account get the paths under /api, /apis and /openapi: none belongs here.
     let mut protected = Router::new()
@@ -40,9 +40,9 @@ pub fn router(state: ListenerState, authority: Option<Arc<Authority>>) -> Router
         .route("/metrics", get(metrics))
         .route("/report", get(report))
         .route_layer(CompressionLayer::new().quality(CompressionLevel::Fastest));
-    if let Some(authority) = authority {
-        gate = gate.route_layer(from_fn_with_state(authority.clone(), auth::prefer));
-        protected = protected.route_layer(from_fn_with_state(authority, auth::require));
+    if let Some(authorizer) = authorizer {
+        gate = gate.route_layer(from_fn_with_state(authorizer.clone(), auth::allow_anonymous));
+        protected = protected.route_layer(from_fn_with_state(authorizer, auth::require_token));
     }
     protected
         .route("/gate", gate)
@@ -53,7 +53,7 @@ pub fn router(state: ListenerState, authority: Option<Arc<Authority>>) -> Router
         .route("/page.js", embedded("text/javascript; charset=utf-8", page::SCRIPT))
         .route("/icon.svg", embedded("image/svg+xml", page::ICON))
         .fallback(async || refusal::with(StatusCode::NOT_FOUND, "/openapi.json lists the routes"))
-        .layer(map_response(harden))
+        .layer(map_response(add_security_headers))
         .with_state(Arc::new(state))
 }
 
@@ -61,7 +61,7 @@ fn embedded(content_type: &'static str, body: &'static str) -> MethodRouter<Arc<
     get(async move || ([(CONTENT_TYPE, content_type)], body))
 }
 
-async fn harden(response: Response) -> impl IntoResponse {
+async fn add_security_headers(response: Response) -> impl IntoResponse {
     let headers = [
         (CONTENT_SECURITY_POLICY, CONTENT_POLICY),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),

@@ -1,7 +1,7 @@
 //! The result of authenticating a token and authorizing it for a path.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum AuthDecision {
     Allowed,
     /// The TokenReview did not authenticate the token.
     BadToken,

@@ -1,8 +1,8 @@
 //! `--auth kubernetes`: who may get which route of the TLS port.
 
-mod authority;
-mod budget;
+mod authorizer;
 mod decision;
+mod limiter;
 mod review;
 mod token;
 
@@ -15,10 +15,10 @@ use axum::{
 };
 use http::{StatusCode, header::WWW_AUTHENTICATE};
 
-pub use authority::{Authority, Lifetimes};
+pub use authorizer::{Authorizer, Lifetimes};
 
 use super::refusal;
-use decision::Verdict;
+use decision::AuthDecision;
 use token::Token;
 
 /// Marks a request whose caller is not known, on the one route that answers it.
@@ -26,8 +26,8 @@ use token::Token;
 pub struct Anonymous;
 
 /// Lets a request pass only with a token that may get its path.
-pub async fn require(
-    State(authority): State<Arc<Authority>>,
+pub async fn require_token(
+    State(authorizer): State<Arc<Authorizer>>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -35,35 +35,35 @@ pub async fn require(
         return unauthorized("this route needs a bearer token");
     };
     let path = request.uri().path().to_owned();
-    match authority.decide(token, &path).await {
-        Verdict::Allowed => next.run(request).await,
-        Verdict::BadToken => unauthorized(BAD_TOKEN),
-        Verdict::Forbidden => forbidden(&path),
-        Verdict::Unreviewed => unauthorized(
+    match authorizer.decide(token, &path).await {
+        AuthDecision::Allowed => next.run(request).await,
+        AuthDecision::BadToken => unauthorized(BAD_TOKEN),
+        AuthDecision::Forbidden => forbidden(&path),
+        AuthDecision::Unreviewed => unauthorized(
             "the API server cannot review this token now, and a broken webhook may be why; \
              kubectl port-forward to the plain port needs no token",
         ),
-        Verdict::Throttled => refusal::busy("too many new tokens are being reviewed"),
+        AuthDecision::Throttled => refusal::busy("too many new tokens are being reviewed"),
     }
 }
 
 /// Lets a request pass as `Anonymous` if it has no token, or one that cannot be reviewed now:
 /// the gate must give its verdict just when a webhook blocks the reviews.
-pub async fn prefer(
-    State(authority): State<Arc<Authority>>,
+pub async fn allow_anonymous(
+    State(authorizer): State<Arc<Authorizer>>,
     mut request: Request,
     next: Next,
 ) -> Response {
     let path = request.uri().path().to_owned();
-    let verdict = match Token::from_headers(request.headers()) {
-        Some(token) => authority.decide(token, &path).await,
-        None => Verdict::Unreviewed,
+    let decision = match Token::from_headers(request.headers()) {
+        Some(token) => authorizer.decide(token, &path).await,
+        None => AuthDecision::Unreviewed,
     };
-    match verdict {
-        Verdict::Allowed => {}
-        Verdict::BadToken => return unauthorized(BAD_TOKEN),
-        Verdict::Forbidden => return forbidden(&path),
-        Verdict::Unreviewed | Verdict::Throttled => {
+    match decision {
+        AuthDecision::Allowed => {}
+        AuthDecision::BadToken => return unauthorized(BAD_TOKEN),
+        AuthDecision::Forbidden => return forbidden(&path),
+        AuthDecision::Unreviewed | AuthDecision::Throttled => {
             request.extensions_mut().insert(Anonymous);
         }
     }

@@ -6,16 +6,16 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Client, api::PostParams};
 
-use super::{decision::Verdict, token::Token};
+use super::{decision::AuthDecision, token::Token};
 
 /// The error says why no review could be made, and never holds the token.
-pub async fn review(client: Client, token: Token, path: String) -> Result<Verdict, String> {
+pub async fn review(client: Client, token: Token, path: String) -> Result<AuthDecision, String> {
     let user = authenticate(client.clone(), &token).await;
     let user = user.map_err(|error| describe("TokenReview", &error).replace(&token.0, "TOKEN"))?;
-    let Some(user) = user else { return Ok(Verdict::BadToken) };
+    let Some(user) = user else { return Ok(AuthDecision::BadToken) };
     match authorize(client, user, path).await {
-        Ok(true) => Ok(Verdict::Allowed),
-        Ok(false) => Ok(Verdict::Forbidden),
+        Ok(true) => Ok(AuthDecision::Allowed),
+        Ok(false) => Ok(AuthDecision::Forbidden),
         Err(error) => Err(describe("SubjectAccessReview", &error)),
     }
 }

@@ -2,9 +2,9 @@
 // scroll position, open rows, focus, selection and filter.
 
 const REFRESH_MS = 3000;
-const PATIENCE_MS = 8000;
+const FETCH_TIMEOUT_MS = 8000;
 // Keeps the URL well under the server's limit on headers.
-const MOST_OPEN_ROWS = 200;
+const MAX_OPEN_ROWS = 200;
 // The reader's, not the server's.
 const KEPT_ATTRIBUTES = new Set(["open", "hidden", "data-done"]);
 
@@ -78,9 +78,9 @@ function show(page) {
 }
 
 async function fetchPage() {
-  const open = [...list.querySelectorAll(":scope > [open]")].slice(0, MOST_OPEN_ROWS);
+  const open = [...list.querySelectorAll(":scope > [open]")].slice(0, MAX_OPEN_ROWS);
   const query = new URLSearchParams(open.map((row) => ["open", row.id]));
-  const response = await fetch(`?${query}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  const response = await fetch(`?${query}`, { signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   return response.ok && page.getElementById("webhooks") ? page : undefined;
 }

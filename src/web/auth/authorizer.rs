@@ -21,19 +21,19 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{budget::Budget, decision::Verdict, review::review, token::Token};
+use super::{decision::AuthDecision, limiter::ReviewLimiter, review::review, token::Token};
 use crate::model::text;
 
-const DECISIONS_KEPT: u64 = 1024;
+const CACHE_CAPACITY: u64 = 1024;
 /// How long a refusal stands, and the pause between attempts while reviews cannot be made.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// A caller waits this long for a review, which then goes on for its next attempt.
-const STRANGER_PATIENCE: Duration = Duration::from_secs(3);
-const KNOWN_PATIENCE: Duration = Duration::from_secs(1);
+const NEW_CALLER_WAIT: Duration = Duration::from_secs(3);
+const KNOWN_CALLER_WAIT: Duration = Duration::from_secs(1);
 /// Both reviews can each sit out the default timeout of a dead fail-open webhook, and succeed.
 const REVIEW_DEADLINE: Duration = Duration::from_secs(25);
 /// Strangers who wait for a review hold connections, which the kubelet's probes need too.
-const WAITING_STRANGERS: usize = 32;
+const MAX_WAITING_NEW_CALLERS: usize = 32;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
@@ -45,146 +45,166 @@ pub struct Lifetimes {
 }
 
 /// A token's fingerprint, and a path.
-type Key = (Vec<u8>, String);
+type CacheKey = (Vec<u8>, String);
 type Reviewer =
-    Box<dyn Fn(Token, String) -> BoxFuture<'static, Result<Verdict, String>> + Send + Sync>;
-type Pending = Shared<BoxFuture<'static, Verdict>>;
+    Box<dyn Fn(Token, String) -> BoxFuture<'static, Result<AuthDecision, String>> + Send + Sync>;
+type PendingReview = Shared<BoxFuture<'static, AuthDecision>>;
 
 #[derive(Clone, Copy)]
 struct Grant {
     review_at: Instant,
-    honoured_until: Instant,
+    valid_until: Instant,
 }
 
 #[derive(Default)]
 struct Reviews {
-    pending: HashMap<Key, Pending>,
-    for_known: Budget,
-    for_strangers: Budget,
+    pending: HashMap<CacheKey, PendingReview>,
+    known_caller_limiter: ReviewLimiter,
+    new_caller_limiter: ReviewLimiter,
     last_warning: Option<Instant>,
 }
 
-pub struct Authority {
+pub struct Authorizer {
     reviewer: Reviewer,
     lifetimes: Lifetimes,
-    grants: Cache<Key, Grant>,
-    refusals: Cache<Key, (Verdict, Instant)>,
+    grants: Cache<CacheKey, Grant>,
+    refusals: Cache<CacheKey, (AuthDecision, Instant)>,
     reviews: Mutex<Reviews>,
-    waiting_strangers: Semaphore,
+    waiting_new_callers: Semaphore,
 }
 
-impl Authority {
+impl Authorizer {
     pub fn new(client: kube::Client, lifetimes: Lifetimes) -> Arc<Self> {
         let reviewer = move |token, path| review(client.clone(), token, path).boxed();
-        Self::asking(Box::new(reviewer), lifetimes)
+        Self::with_reviewer(Box::new(reviewer), lifetimes)
     }
 
-    fn asking(reviewer: Reviewer, lifetimes: Lifetimes) -> Arc<Self> {
+    fn with_reviewer(reviewer: Reviewer, lifetimes: Lifetimes) -> Arc<Self> {
         Arc::new(Self {
             reviewer,
             lifetimes,
             grants: bounded_cache(),
             refusals: bounded_cache(),
             reviews: Mutex::default(),
-            waiting_strangers: Semaphore::new(WAITING_STRANGERS),
+            waiting_new_callers: Semaphore::new(MAX_WAITING_NEW_CALLERS),
         })
     }
 
-    pub async fn decide(self: &Arc<Self>, token: Token, path: &str) -> Verdict {
+    pub async fn decide(self: &Arc<Self>, token: Token, path: &str) -> AuthDecision {
         let key = (token.fingerprint(), path.to_owned());
         match self.grant(&key) {
-            Some(grant) if Instant::now() < grant.review_at => Verdict::Allowed,
-            Some(grant) => self.renew(key, token, grant).await,
-            None => self.admit(key, token).await,
+            Some(grant) if Instant::now() < grant.review_at => AuthDecision::Allowed,
+            Some(grant) => self.decide_known_caller(key, token, grant).await,
+            None => self.decide_new_caller(key, token).await,
         }
     }
 
-    fn grant(&self, key: &Key) -> Option<Grant> {
-        self.grants.get(key).filter(|grant| Instant::now() < grant.honoured_until)
+    fn grant(&self, key: &CacheKey) -> Option<Grant> {
+        self.grants.get(key).filter(|grant| Instant::now() < grant.valid_until)
     }
 
-    async fn renew(self: &Arc<Self>, key: Key, token: Token, grant: Grant) -> Verdict {
+    async fn decide_known_caller(
+        self: &Arc<Self>,
+        key: CacheKey,
+        token: Token,
+        grant: Grant,
+    ) -> AuthDecision {
         let review_at = Instant::now() + RETRY_AFTER.min(self.lifetimes.cache);
         self.grants.insert(key.clone(), Grant { review_at, ..grant });
-        let verdict = self.ask(&key, token, |reviews| &mut reviews.for_known, KNOWN_PATIENCE).await;
-        match verdict {
-            Verdict::Unreviewed | Verdict::Throttled if self.grant(&key).is_some() => {
-                Verdict::Allowed
+        let decision = self
+            .wait_for_review(
+                &key,
+                token,
+                |reviews| &mut reviews.known_caller_limiter,
+                KNOWN_CALLER_WAIT,
+            )
+            .await;
+        match decision {
+            AuthDecision::Unreviewed | AuthDecision::Throttled if self.grant(&key).is_some() => {
+                AuthDecision::Allowed
             }
-            verdict => verdict,
+            decision => decision,
         }
     }
 
-    async fn admit(self: &Arc<Self>, key: Key, token: Token) -> Verdict {
-        if let Some((verdict, until)) = self.refusals.get(&key)
+    async fn decide_new_caller(self: &Arc<Self>, key: CacheKey, token: Token) -> AuthDecision {
+        if let Some((decision, until)) = self.refusals.get(&key)
             && Instant::now() < until
         {
-            return verdict;
+            return decision;
         }
-        let Ok(_seat) = self.waiting_strangers.try_acquire() else { return Verdict::Throttled };
-        self.ask(&key, token, |reviews| &mut reviews.for_strangers, STRANGER_PATIENCE).await
+        let Ok(_permit) = self.waiting_new_callers.try_acquire() else {
+            return AuthDecision::Throttled;
+        };
+        self.wait_for_review(
+            &key,
+            token,
+            |reviews| &mut reviews.new_caller_limiter,
+            NEW_CALLER_WAIT,
+        )
+        .await
     }
 
-    async fn ask(
+    async fn wait_for_review(
         self: &Arc<Self>,
-        key: &Key,
+        key: &CacheKey,
         token: Token,
-        budget: fn(&mut Reviews) -> &mut Budget,
-        patience: Duration,
-    ) -> Verdict {
-        match self.join_or_start(key, token, budget) {
-            Some(review) => timeout(patience, review).await.unwrap_or(Verdict::Unreviewed),
-            None => Verdict::Throttled,
+        limiter: fn(&mut Reviews) -> &mut ReviewLimiter,
+        max_wait: Duration,
+    ) -> AuthDecision {
+        match self.join_or_start(key, token, limiter) {
+            Some(review) => timeout(max_wait, review).await.unwrap_or(AuthDecision::Unreviewed),
+            None => AuthDecision::Throttled,
         }
     }
 
     /// Requests with the same token share one review, which outlives them all.
     fn join_or_start(
         self: &Arc<Self>,
-        key: &Key,
+        key: &CacheKey,
         token: Token,
-        budget: fn(&mut Reviews) -> &mut Budget,
-    ) -> Option<Pending> {
+        limiter: fn(&mut Reviews) -> &mut ReviewLimiter,
+    ) -> Option<PendingReview> {
         let mut reviews = self.reviews();
         if let Some(pending) = reviews.pending.get(key) {
             return Some(pending.clone());
         }
-        let permit = budget(&mut reviews).spend()?;
+        let permit = limiter(&mut reviews).try_acquire()?;
         let task = tokio::spawn(self.clone().review(key.clone(), token).inspect(|_| drop(permit)));
-        let pending = task.map(|ended| ended.unwrap_or(Verdict::Unreviewed)).boxed().shared();
+        let pending = task.map(|ended| ended.unwrap_or(AuthDecision::Unreviewed)).boxed().shared();
         reviews.pending.insert(key.clone(), pending.clone());
         Some(pending)
     }
 
-    async fn review(self: Arc<Self>, key: Key, token: Token) -> Verdict {
+    async fn review(self: Arc<Self>, key: CacheKey, token: Token) -> AuthDecision {
         let expires_at = token.expires_at();
         let answer = timeout(REVIEW_DEADLINE, (self.reviewer)(token, key.1.clone())).await;
-        let verdict = match answer.unwrap_or_else(|_| Err("no answer in time".into())) {
-            Ok(verdict) => {
-                self.remember(key.clone(), verdict, expires_at);
-                verdict
+        let decision = match answer.unwrap_or_else(|_| Err("no answer in time".into())) {
+            Ok(decision) => {
+                self.cache_decision(key.clone(), decision, expires_at);
+                decision
             }
             Err(reason) => {
                 self.warn(&reason);
-                Verdict::Unreviewed
+                AuthDecision::Unreviewed
             }
         };
         self.reviews().pending.remove(&key);
-        verdict
+        decision
     }
 
-    fn remember(&self, key: Key, verdict: Verdict, expires_at: Option<Timestamp>) {
+    fn cache_decision(&self, key: CacheKey, decision: AuthDecision, expires_at: Option<Timestamp>) {
         let now = Instant::now();
-        if verdict != Verdict::Allowed {
+        if decision != AuthDecision::Allowed {
             self.grants.invalidate(&key);
-            return self.refusals.insert(key, (verdict, now + RETRY_AFTER));
+            return self.refusals.insert(key, (decision, now + RETRY_AFTER));
         }
         let Lifetimes { cache, grace } = self.lifetimes;
         let token_life = expires_at.map_or(Duration::MAX, |end| {
             end.duration_since(Timestamp::now()).try_into().unwrap_or_default()
         });
-        let honoured_until = now + grace.max(cache).min(token_life);
-        self.grants.insert(key, Grant { review_at: now + cache, honoured_until });
+        let valid_until = now + grace.max(cache).min(token_life);
+        self.grants.insert(key, Grant { review_at: now + cache, valid_until });
     }
 
     fn warn(&self, reason: &str) {
@@ -201,9 +221,9 @@ impl Authority {
     }
 }
 
-fn bounded_cache<V: Clone + Send + Sync + 'static>() -> Cache<Key, V> {
+fn bounded_cache<V: Clone + Send + Sync + 'static>() -> Cache<CacheKey, V> {
     // The default policy can turn a newcomer away in favour of tokens that were rotated long ago.
-    Cache::builder().max_capacity(DECISIONS_KEPT).eviction_policy(EvictionPolicy::lru()).build()
+    Cache::builder().max_capacity(CACHE_CAPACITY).eviction_policy(EvictionPolicy::lru()).build()
 }
 
 #[cfg(test)]

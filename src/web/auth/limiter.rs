@@ -8,32 +8,32 @@ use tokio::{
 };
 
 /// Ten a second.
-const SPACING: Duration = Duration::from_millis(100);
+const REFILL_INTERVAL: Duration = Duration::from_millis(100);
 pub const BURST: u32 = 20;
-const IN_FLIGHT: usize = 20;
+const MAX_IN_FLIGHT: usize = 20;
 
-pub struct Budget {
+pub struct ReviewLimiter {
     /// When every review so far will have been paid for.
-    settled_at: Instant,
+    refilled_at: Instant,
     in_flight: Arc<Semaphore>,
 }
 
-impl Default for Budget {
+impl Default for ReviewLimiter {
     fn default() -> Self {
-        Self { settled_at: Instant::now(), in_flight: Arc::new(Semaphore::new(IN_FLIGHT)) }
+        Self { refilled_at: Instant::now(), in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)) }
     }
 }
 
-impl Budget {
+impl ReviewLimiter {
     /// The right to one review, to be held while it runs.
-    pub fn spend(&mut self) -> Option<OwnedSemaphorePermit> {
+    pub fn try_acquire(&mut self) -> Option<OwnedSemaphorePermit> {
         let now = Instant::now();
-        let settled_at = self.settled_at.max(now) + SPACING;
-        if settled_at > now + SPACING * BURST {
+        let refilled_at = self.refilled_at.max(now) + REFILL_INTERVAL;
+        if refilled_at > now + REFILL_INTERVAL * BURST {
             return None;
         }
         let permit = self.in_flight.clone().try_acquire_owned().ok()?;
-        self.settled_at = settled_at;
+        self.refilled_at = refilled_at;
         Some(permit)
     }
 }
