@@ -67,7 +67,7 @@ pub fn proxy(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     let (proxy, peer_address) = (fleet.proxy(), free_address());
     let peer = haproxy(fleet, &peer_address);
     let (calls, body) = (percent.of(50_000 / CONNECTIONS), review(4096));
-    let turn = |process: &Process, address: &str| {
+    let round = |process: &Process, address: &str| {
         cpu_micros_each(process, || {
             side_by_side(0..CONNECTIONS, |_| {
                 let mut connection = fleet.caller(address).connect().unwrap();
@@ -81,10 +81,10 @@ pub fn proxy(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
             calls * CONNECTIONS
         })
     };
-    let mut turns =
-        [(); 3].map(|()| (turn(&proxy.process, &proxy.tls_address), turn(&peer, &peer_address)));
-    turns.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
-    let (cpu, peer_cpu) = turns[1];
+    let mut rounds =
+        [(); 3].map(|()| (round(&proxy.process, &proxy.tls_address), round(&peer, &peer_address)));
+    rounds.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
+    let (cpu, peer_cpu) = rounds[1];
     compare(
         card,
         "call",

@@ -24,7 +24,7 @@ pub fn hung(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
 
 pub fn thousand(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     fleet.cluster.create_namespace("others");
-    fleet.create_all(&(0..percent.of(5000)).flat_map(bystanders).collect::<Vec<_>>());
+    fleet.create_all(&(0..percent.of(5000)).flat_map(unrelated_objects).collect::<Vec<_>>());
     let webhooks = percent.of(1000);
     fleet.install("scale", webhooks, 3, &json!({}));
 
@@ -35,7 +35,8 @@ pub fn thousand(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     assert!(fleet.reviews() - reviews >= 3 * webhooks, "not every replica was asked");
 
     // Longer than the interval, so every backend is probed meanwhile.
-    let mut answers = side_by_side(0..4, |_| ask_the_gate(&serve, percent.of(35 * 250))).concat();
+    let mut answers =
+        side_by_side(0..4, |_| time_gate_requests(&serve, percent.of(35 * 250))).concat();
     answers.sort();
     let p99 = answers[answers.len() * 99 / 100].0;
     card.at_most("/gate at 1,000 requests a second, p99", p99.as_secs_f64() * 1000.0, 5.0, "ms");
@@ -57,7 +58,7 @@ pub fn thousand(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
 }
 
 /// A pod and a Service of 4 KB each, that no webhook refers to.
-fn bystanders(index: usize) -> [Value; 2] {
+fn unrelated_objects(index: usize) -> [Value; 2] {
     let annotations = json!({"description": "x".repeat(4000)});
     let metadata = json!({"name": format!("other-{index}"), "namespace": "others", "annotations": annotations});
     let containers = json!({"containers": [{"name": "app", "image": "app:1"}]});
@@ -65,7 +66,7 @@ fn bystanders(index: usize) -> [Value; 2] {
         .map(|(kind, spec)| json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec}))
 }
 
-fn ask_the_gate(serve: &Serve, requests: usize) -> Vec<(Duration, u16)> {
+fn time_gate_requests(serve: &Serve, requests: usize) -> Vec<(Duration, u16)> {
     let mut connection = serve.http.connect().unwrap();
     let ask = |_| {
         let start = Instant::now();

@@ -9,7 +9,7 @@ use std::{
 use rustls::{ClientConfig, ClientConnection, StreamOwned, pki_types::ServerName};
 use serde_json::Value;
 
-use super::{Cert, PATIENCE, provider};
+use super::{Cert, WAIT_TIMEOUT, provider};
 
 pub trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
@@ -114,7 +114,7 @@ impl Client {
     pub fn connect(&self) -> io::Result<Connection> {
         let socket = TcpStream::connect(&self.address)?;
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(WAIT_TIMEOUT))?;
         let stream: Box<dyn Stream> = match self.tls.clone() {
             Some((config, name)) => {
                 Box::new(StreamOwned::new(ClientConnection::new(config, name).unwrap(), socket))

@@ -29,7 +29,7 @@ pub fn isolated(test: impl FnOnce()) {
             announce("the test hangs");
             process::exit(1);
         });
-        furnish();
+        set_up_namespaces();
         test();
     } else if can_isolate() {
         rerun_test();
@@ -39,7 +39,7 @@ pub fn isolated(test: impl FnOnce()) {
 /// As `isolated`, for a whole program with no test runner, and with no time limit.
 pub fn isolated_main(main: impl FnOnce()) {
     if is_isolated() {
-        furnish();
+        set_up_namespaces();
         return main();
     }
     let passed = can_isolate() && rerun(|command| command.args(env::args_os().skip(1))).success();
@@ -110,12 +110,12 @@ fn rerun(configure: impl FnOnce(&mut Command) -> &mut Command) -> ExitStatus {
     command.arg(env::current_exe().unwrap()).stdin(Stdio::piped());
     command.env(SCRATCH, folder.path()).env("TMPDIR", folder.path());
     let mut child = configure(&mut command).spawn().unwrap();
-    let _lifeline = child.stdin.take();
+    let _open_stdin = child.stdin.take();
     child.wait().unwrap()
 }
 
 /// Prepares fresh namespaces: loopback, and names that resolve from a private hosts file alone.
-fn furnish() {
+fn set_up_namespaces() {
     assert_eq!(process::id(), 1, "{SCRATCH} is set outside the test's namespaces");
     // The first process of a PID namespace is deaf to Ctrl-C, so it follows its parent instead.
     thread::spawn(|| {

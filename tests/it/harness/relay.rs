@@ -30,14 +30,14 @@ fn relay(client: &TcpStream, delay: Duration) -> io::Result<()> {
     let server = TcpStream::connect(API_SERVER)?;
     server.set_nodelay(true)?;
     thread::scope(|scope| {
-        scope.spawn(|| pump(client, &server, delay));
-        pump(&server, client, delay);
+        scope.spawn(|| copy_with_delay(client, &server, delay));
+        copy_with_delay(&server, client, delay);
     });
     Ok(())
 }
 
 /// Reading goes on while earlier bytes wait, so the delay is a latency and not a bandwidth.
-fn pump(mut from: &TcpStream, mut to: &TcpStream, delay: Duration) {
+fn copy_with_delay(mut from: &TcpStream, mut to: &TcpStream, delay: Duration) {
     let (sender, in_flight) = mpsc::channel();
     thread::scope(|scope| {
         scope.spawn(move || {

@@ -6,7 +6,7 @@ use super::{api_server::*, *};
 use crate::conversion::{convert, install_crd, widget};
 
 #[test]
-fn a_conversion_is_relayed_and_never_made_up() {
+fn a_conversion_is_relayed_and_never_admitted_unchecked() {
     with_cluster(|cluster| {
         let Proxied { hook, webhook, proxy } =
             install(cluster, Hook::new("widgets"), &["--on-failure=allow"]);
@@ -28,8 +28,8 @@ fn a_conversion_is_relayed_and_never_made_up() {
         webhook.stop();
         let refused = read();
         assert_eq!(refused.status, 500);
-        let told = ["conversion webhook", "admitwatch: the webhook at"];
-        assert!(told.iter().all(|part| refused.text().contains(part)), "{}", refused.text());
+        let expected = ["conversion webhook", "admitwatch: the webhook at"];
+        assert!(expected.iter().all(|part| refused.text().contains(part)), "{}", refused.text());
         assert_eq!(counted("admitted_unchecked"), 0.0);
     });
 }

@@ -41,7 +41,7 @@ pub fn create(cluster: &Cluster, namespace: &str, name: &str) -> Response {
 }
 
 #[test]
-fn a_hang_is_named_to_the_user_and_failure_policy_stays_in_charge() {
+fn a_hang_is_reported_to_the_user_and_failure_policy_still_applies() {
     with_cluster(|cluster| {
         let closed = install(cluster, Hook::new("closed").timeout(3), &[]);
         let open = install(cluster, Hook::new("open").timeout(3).fail_open(), &[]);
@@ -57,9 +57,9 @@ fn a_hang_is_named_to_the_user_and_failure_policy_stays_in_charge() {
         wait_until("the user reads the cause", || {
             let written = closed.hook.write();
             assert!(written.call_failed(), "{written:?}");
-            let told =
+            let expected =
                 ["admitwatch: the webhook at", "timed out", "breaker is open", "failing since"];
-            told.iter().all(|part| written.message.contains(part))
+            expected.iter().all(|part| written.message.contains(part))
         });
         assert!(open.hook.write().admitted());
         let admitted = create(cluster, "lenient", "unchecked").expect_success();
@@ -115,9 +115,9 @@ impl Writers {
 }
 
 /// Ends the writers even when the test fails.
-struct Stop<'a>(&'a Writers);
+struct StopOnDrop<'a>(&'a Writers);
 
-impl Drop for Stop<'_> {
+impl Drop for StopOnDrop<'_> {
     fn drop(&mut self) {
         self.0.done.store(true, Relaxed);
     }
@@ -132,7 +132,7 @@ fn no_write_is_lost_doubled_or_mixed_up_while_the_webhook_rotates_hangs_dies_and
         let breaker_opens = || wait_until("it opens", || sum(&proxy, "breaker_open", "") == 1.0);
         webhook.set_answer(stamp);
         thread::scope(|scope| {
-            let _stop = Stop(&writers);
+            let _stop = StopOnDrop(&writers);
             (0..8).for_each(|_| drop(scope.spawn(|| writers.run(cluster, "policy"))));
             writers.wait_for_admissions();
 

@@ -27,7 +27,7 @@ fn a_hang_opens_the_breaker_of_its_own_path_until_a_trial_is_answered() {
 }
 
 #[test]
-fn hurried_slow_and_vanishing_callers_cannot_open_the_breaker() {
+fn short_timeouts_slow_senders_and_disconnects_cannot_open_the_breaker() {
     isolated(|| {
         let sidecar = Sidecar::start(&["--breaker-failures=1"]);
         sidecar.webhook.set_answer(|call| Reply::allow(call).after(Duration::from_millis(2500)));
@@ -51,20 +51,20 @@ fn hurried_slow_and_vanishing_callers_cannot_open_the_breaker() {
         assert!(http::read_head(&mut slow.stream).unwrap().0.contains("503"));
         assert_closed();
 
-        let vanishing = start("30s", "{}");
+        let disconnecting = start("30s", "{}");
         wait_until("it is in flight", || sidecar.sum("requests_in_flight", "") == 1.0);
-        drop(vanishing);
+        drop(disconnecting);
         wait_until("the hang-up is counted", || sidecar.calls("cancelled") == 1.0);
         assert_closed();
     });
 }
 
 #[test]
-fn short_timeouts_do_not_open_it_on_a_fresh_path_or_after_quick_answers() {
+fn short_timeouts_do_not_open_the_breaker_on_a_new_path_or_after_quick_answers() {
     isolated(|| {
         side_by_side(
             [(None, "1s", 1500), (Some("10s"), "2s", 3000)],
-            |(earlier, hurried, takes)| {
+            |(earlier, short_timeout, takes)| {
                 let sidecar = Sidecar::start(&[]);
                 let call = |timeout| sidecar.call(&format!("/admit?timeout={timeout}"));
                 if let Some(timeout) = earlier {
@@ -72,7 +72,7 @@ fn short_timeouts_do_not_open_it_on_a_fresh_path_or_after_quick_answers() {
                 }
                 let takes = Duration::from_millis(takes);
                 sidecar.webhook.set_answer(move |call| Reply::allow(call).after(takes));
-                for answer in side_by_side(0..5, |_| call(hurried)) {
+                for answer in side_by_side(0..5, |_| call(short_timeout)) {
                     assert_failure(&answer, 503, "timed out");
                 }
                 wait_until("the webhook has answered", || {
@@ -86,7 +86,7 @@ fn short_timeouts_do_not_open_it_on_a_fresh_path_or_after_quick_answers() {
 }
 
 #[test]
-fn a_hang_under_a_timeout_of_one_second_opens_it_and_holds_few_slots() {
+fn a_hang_with_a_one_second_timeout_opens_the_breaker_and_holds_few_slots() {
     isolated(|| {
         let sidecar = Sidecar::start(&[]);
         let call = || sidecar.call("/admit?timeout=1s");

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn each_way_to_give_no_answer_is_named() {
+fn each_upstream_error_names_its_cause() {
     isolated(|| {
         let sidecar = Sidecar::start(&["--breaker-failures=0"]);
         let webhook = &sidecar.webhook;

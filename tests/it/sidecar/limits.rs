@@ -5,7 +5,7 @@ use std::{io::Write, net::TcpStream, thread};
 use super::*;
 
 #[test]
-fn crowds_of_slow_and_idle_clients_lock_nobody_out() {
+fn many_slow_and_idle_clients_do_not_block_calls_or_probes() {
     isolated(|| {
         let sidecar = Sidecar::start(&[]);
         let (calls, probes) = (&sidecar.proxy.tls_address, &sidecar.proxy.http.address);
@@ -28,7 +28,7 @@ fn crowds_of_slow_and_idle_clients_lock_nobody_out() {
 }
 
 #[test]
-fn slow_senders_take_no_place_from_real_calls() {
+fn slow_senders_do_not_count_against_max_calls() {
     isolated(|| {
         let sidecar = Sidecar::start(&["--max-calls=2"]);
         let begin = |_| {
@@ -37,9 +37,9 @@ fn slow_senders_take_no_place_from_real_calls() {
             connection.stream.get_mut().write_all(head).unwrap();
             connection
         };
-        let mut crowd: Vec<_> = (0..150).map(begin).collect();
+        let mut clients: Vec<_> = (0..150).map(begin).collect();
         assert_eq!(sidecar.client.post(ADMIT, &review(&"x".repeat(1 << 20))).status, 200);
-        let last = &mut crowd.last_mut().unwrap().stream;
+        let last = &mut clients.last_mut().unwrap().stream;
         assert!(http::read_head(last).unwrap().0.contains("503"));
         assert_eq!(sidecar.webhook.calls().len(), 1);
     });
@@ -61,7 +61,7 @@ fn oversized_requests_are_refused_and_never_reach_the_webhook() {
 }
 
 #[test]
-fn calls_and_bytes_in_flight_are_bounded_and_given_back() {
+fn calls_and_bytes_in_flight_are_bounded_and_released() {
     isolated(|| {
         let flags =
             ["--max-calls=3", "--max-body-mib=1", "--max-buffered-mib=2", "--on-failure=allow"];
@@ -86,7 +86,7 @@ fn calls_and_bytes_in_flight_are_bounded_and_given_back() {
 }
 
 #[test]
-fn the_most_calls_fit_in_the_open_files() {
+fn the_default_max_calls_fits_in_1024_open_files() {
     isolated(|| {
         let sidecar = Sidecar::start(&[]);
         sidecar.webhook.set_answer(|_| Reply::Hang);
@@ -105,19 +105,19 @@ fn running_out_of_files_is_survived_and_not_blamed_on_the_webhook() {
     isolated(|| {
         let sidecar = Sidecar::start(&["--breaker-failures=1"]);
         let process = &sidecar.proxy.process;
-        let mut kept = sidecar.client.connect().unwrap();
-        assert_eq!(kept.send("POST", "/other", b"{}").unwrap().status, 200);
+        let mut connection = sidecar.client.connect().unwrap();
+        assert_eq!(connection.send("POST", "/other", b"{}").unwrap().status, 200);
         sidecar.webhook.disconnect();
         let limit = |files| sh(&format!("prlimit --pid {} --nofile={files}:", process.id()));
         limit(3);
-        assert_failure(&kept.send("POST", ADMIT, b"{}").unwrap(), 503, "out of open files");
+        assert_failure(&connection.send("POST", ADMIT, b"{}").unwrap(), 503, "out of open files");
 
         limit(40);
         let connect = |_| TcpStream::connect(&sidecar.proxy.http.address).unwrap();
-        let crowd: Vec<_> = (0..100).map(connect).collect();
+        let clients: Vec<_> = (0..100).map(connect).collect();
         assert_eq!(sidecar.sum("breaker_open", ""), 0.0);
         assert!(process.stderr().contains("cannot accept a connection"));
-        drop(crowd);
+        drop(clients);
         wait_until("calls pass again", || sidecar.client.is_ok(ADMIT));
     });
 }

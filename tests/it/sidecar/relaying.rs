@@ -5,7 +5,7 @@ use std::{io::Write, thread};
 use super::*;
 
 #[test]
-fn requests_and_answers_pass_unchanged_over_one_kept_connection() {
+fn requests_and_answers_pass_unchanged_over_one_reused_connection() {
     isolated(|| {
         let sidecar = Sidecar::start(&[]);
         sidecar.webhook.set_answer(|call| {
@@ -66,7 +66,7 @@ fn a_closed_idle_connection_fails_no_call_and_a_broken_call_is_not_repeated() {
 }
 
 #[test]
-fn a_404_to_a_real_call_is_counted_where_the_alert_looks() {
+fn a_404_to_a_real_call_is_counted_under_a_path_that_alerts() {
     isolated(|| {
         let sidecar = Sidecar::start(&[]);
         sidecar.webhook.set_answer(|_| Reply::text(404, "not here"));

@@ -17,12 +17,12 @@ fn a_rotation_is_followed_and_half_written_files_change_nothing() {
         assert_eq!(sidecar.call(ADMIT).status, 200);
 
         // The webhook is quicker than the proxy's next poll.
-        let mut kept = sidecar.client.connect().unwrap();
-        assert_eq!(kept.send("POST", ADMIT, b"{}").unwrap().status, 200);
+        let mut connection = sidecar.client.connect().unwrap();
+        assert_eq!(connection.send("POST", ADMIT, b"{}").unwrap().status, 200);
         mount(webhook, &new, &new_ca);
         webhook.set_transport(&new);
         webhook.disconnect();
-        assert_eq!(kept.send("POST", ADMIT, b"{}").unwrap().status, 200);
+        assert_eq!(connection.send("POST", ADMIT, b"{}").unwrap().status, 200);
         let client = Client::tls(&sidecar.proxy.tls_address, HOST, &new_ca);
         wait_until("the new certificate is served", || client.is_ok(ADMIT));
 
@@ -40,13 +40,13 @@ fn a_webhooks_own_certificate_serves_as_the_upstream_ca() {
         let mut own_ca = leaf_params(&[HOST]);
         own_ca.is_ca = ca_params("any").is_ca;
         let sidecar = Sidecar::start(&[]);
-        let mut kept = sidecar.client.connect().unwrap();
-        assert_eq!(kept.send("POST", ADMIT, b"{}").unwrap().status, 200);
+        let mut connection = sidecar.client.connect().unwrap();
+        assert_eq!(connection.send("POST", ADMIT, b"{}").unwrap().status, 200);
         for cert in [Cert::self_signed(own_ca), Cert::ca("unmounted").issue(&[HOST])] {
             mount(&sidecar.webhook, &cert, &cert);
             sidecar.webhook.set_transport(&cert);
             sidecar.webhook.disconnect();
-            assert_eq!(kept.send("POST", ADMIT, b"{}").unwrap().status, 200);
+            assert_eq!(connection.send("POST", ADMIT, b"{}").unwrap().status, 200);
         }
     });
 }
@@ -72,7 +72,7 @@ fn a_plain_webhook_on_loopback_gains_tls() {
 }
 
 #[test]
-fn mutual_tls_holds_on_both_sides() {
+fn mutual_tls_works_on_both_sides() {
     isolated(|| {
         let (callers, own_ca) = (Cert::ca("callers"), Cert::ca("api-server"));
         let bundle = file("callers.crt", format!("{}{}", callers.pem, own_ca.pem));
@@ -90,18 +90,18 @@ fn mutual_tls_holds_on_both_sides() {
             Client::with_config(&sidecar.proxy.tls_address, HOST, config).is_ok(ADMIT)
         };
 
-        let mut impostor = own_ca.clone();
-        impostor.key_pem = Cert::ca("other").key_pem;
-        let stranger = Cert::ca("stranger");
+        let mut wrong_key = own_ca.clone();
+        wrong_key.key_pem = Cert::ca("other").key_pem;
+        let other_ca = Cert::ca("stranger");
         assert!(!sidecar.client.is_ok(ADMIT), "no certificate");
-        assert!(!accepts(&stranger.issue(&["api-server"])), "another CA");
+        assert!(!accepts(&other_ca.issue(&["api-server"])), "another CA");
         assert!(!accepts(&callers.issue(&["somebody"])), "another name");
-        assert!(!accepts(&impostor), "another key");
+        assert!(!accepts(&wrong_key), "another key");
         assert!(sidecar.webhook.calls().is_empty());
         assert!(accepts(&callers.issue(&["api-server"])) && accepts(&own_ca));
 
-        file("callers.crt", &stranger.pem);
-        wait_until("the client CA is reloaded", || accepts(&stranger.issue(&["api-server"])));
+        file("callers.crt", &other_ca.pem);
+        wait_until("the client CA is reloaded", || accepts(&other_ca.issue(&["api-server"])));
         assert!(!accepts(&own_ca));
     });
 }
