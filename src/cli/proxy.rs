@@ -1,4 +1,4 @@
-//! `admitwatch proxy`
+//! The flags of `admitwatch proxy`, and the start of its two listeners.
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
@@ -18,7 +18,7 @@ use crate::{
     tls::{KeyPair, Trust},
 };
 
-/// Plenty for Prometheus and the kubelet.
+/// The connection limit of the plain port, which only Prometheus and the kubelet use.
 const HTTP_CONNECTIONS: usize = 64;
 
 #[derive(clap::Args)]
@@ -123,7 +123,7 @@ pub async fn run(args: ProxyArgs) -> anyhow::Result<ExitCode> {
 
     let proxy = Proxy::new(upstream, settings);
     let routes = proxy::routes(proxy.clone(), key_pair, stop.clone());
-    // The plain port answers until the process ends: the kubelet probes during the drain too.
+    // The plain port is never shut down, because the kubelet keeps probing while calls drain.
     let http = http.with_max_connections(HTTP_CONNECTIONS);
     tokio::spawn(http.serve(routes, CancellationToken::new()));
     proxy.serve(calls, stop).await;

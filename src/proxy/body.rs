@@ -1,7 +1,7 @@
-//! Reads bodies into memory, within a limit for each and a budget for all.
+//! Reads bodies into memory, with a size limit for each and a memory budget for all of them.
 //!
-//! A whole request shields the webhook from slow senders. A whole answer lets the proxy still give
-//! its own if the webhook stops half-way.
+//! Buffering the whole request protects the webhook from slow senders. Buffering the whole answer
+//! lets the proxy still send a fallback answer if the webhook stops half-way.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,7 +12,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::failure::{BodyError, root_cause};
 
-/// Bodies up to this size are bounded by their number alone, so large ones cannot crowd them out.
+/// Bodies up to this size do not count against the budget, so large bodies cannot starve them. The
+/// connection limit bounds their total size.
 const SMALL_BYTES: usize = 64 * 1024;
 const DISCARD_LIMIT: Duration = Duration::from_secs(5);
 
@@ -54,7 +55,7 @@ impl Buffers {
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| BodyError::Broken(root_cause(&error)))?;
             let Ok(chunk) = frame.into_data() else { continue };
-            // Most reviews come in one piece, which needs no copy.
+            // Most reviews arrive in one chunk, which can be returned without a copy.
             if buffer.bytes.is_empty() && body.is_end_stream() && chunk.len() <= SMALL_BYTES {
                 return Ok(chunk);
             }
@@ -63,7 +64,8 @@ impl Buffers {
         Ok(Bytes::from_owner(buffer))
     }
 
-    /// Charges what has arrived, not what was announced: a promise costs a caller nothing.
+    /// Counts the bytes that have arrived and not the Content-Length. Otherwise a caller could use
+    /// up the budget by announcing a large body that it never sends.
     fn append(&self, buffer: &mut BudgetedBody, chunk: &[u8]) -> Result<(), BodyError> {
         let size = buffer.bytes.len() + chunk.len();
         if size > self.max_body_bytes {
@@ -85,8 +87,8 @@ impl Buffers {
     }
 }
 
-/// Reads on for a while behind a refusal. Closing on unread bytes would reset the connection, and
-/// the caller would see that in place of our message.
+/// Reads and drops the rest of a refused body, for a limited time. Closing a socket with unread
+/// bytes resets the connection, and the caller would see the reset instead of our message.
 pub fn discard(mut body: impl Body<Data: Send, Error: Send> + Send + Unpin + 'static) {
     tokio::spawn(tokio::time::timeout(DISCARD_LIMIT, async move {
         while let Some(Ok(_)) = body.frame().await {}

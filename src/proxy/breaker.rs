@@ -1,4 +1,4 @@
-//! The circuit breaker of one path. Time is an argument.
+//! The circuit breaker of one path. The caller passes in the time, so tests need no real clock.
 
 use std::{mem, time::Duration};
 
@@ -6,14 +6,15 @@ use tokio::time::Instant;
 
 use super::failure::{FailureStreak, UpstreamError};
 
-/// From the end of one trial to the start of the next.
+/// The pause between trials. A trial is a call that an open breaker lets through, to find out
+/// whether the webhook has recovered.
 const TRIAL_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 enum BreakerState {
     /// Every call goes through.
     Closed,
-    /// Calls fail at once; the first from `next_trial` on is the trial.
+    /// Calls fail at once. The first call at or after `next_trial` becomes the trial.
     Open { next_trial: Instant },
     /// One trial is under way, and other calls fail at once.
     HalfOpen,
@@ -21,19 +22,21 @@ enum BreakerState {
 
 #[derive(Debug)]
 pub struct Breaker {
-    /// Zero never opens.
+    /// How many failures in a row open the breaker. With zero it never opens.
     threshold: u32,
     state: BreakerState,
     streak: Option<FailureStreak>,
+    /// How many calls the webhook has answered.
     answers: u64,
 }
 
-/// Leave for one call. It must come back through `Breaker::settle`.
+/// Permission to send one call. It must be returned through `Breaker::record`.
 #[derive(Debug)]
 pub struct BreakerPermit {
     issued: Instant,
     is_trial: bool,
-    /// `Breaker::answers` at the time. A call that began before the latest answer is old news.
+    /// The value of `Breaker::answers` when the call began. If the webhook has answered another
+    /// call since then, this call's failure is outdated and is ignored.
     answers: u64,
 }
 
@@ -41,7 +44,7 @@ pub struct BreakerPermit {
 pub enum AttemptResult {
     Answered,
     Failed(UpstreamError),
-    /// The call ended for a reason that says nothing of the webhook.
+    /// The call ended for a reason that says nothing about the webhook's health.
     Abandoned,
 }
 
@@ -87,8 +90,8 @@ impl Breaker {
         }
     }
 
-    /// Ends a trial whose caller has gone while the webhook may still answer. That answer would
-    /// close the breaker, but the next trial need not wait for it.
+    /// Ends a trial whose caller has timed out while the webhook may still answer. A late answer
+    /// still closes the breaker, but the next trial does not wait for it.
     pub fn end_trial(&mut self, permit: &mut BreakerPermit, now: Instant) {
         if mem::take(&mut permit.is_trial) && permit.answers == self.answers {
             self.state = BreakerState::Open { next_trial: now + TRIAL_PAUSE };
@@ -193,7 +196,7 @@ mod tests {
             rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default()
         })]
 
-        /// The rules, restated from what a caller can see of any interleaving.
+        /// Checks the breaker against a simple model, for any order in which calls begin and end.
         #[test]
         fn follows_its_rules_for_any_order_of_calls(threshold in 0..6_u32, events in events()) {
             let (mut breaker, mut now) = (Breaker::new(threshold), Instant::now());

@@ -1,4 +1,5 @@
-//! The bookkeeping of one call, which holds however it ends: a caller that hangs up drops it.
+//! Records each call in the metrics and in the circuit breaker. This happens on drop, so that a
+//! call is also recorded when its caller disconnects and its future is cancelled.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,10 +13,11 @@ use super::{
     paths::PathEntry,
 };
 
-/// For each path. A few prove a hang, and more would take the slots of other paths' calls.
+/// How many attempts on one path may continue after their callers have timed out. A few are enough
+/// to detect a hang, and more would use up `--max-calls` slots that other paths need.
 const MAX_LATE_ATTEMPTS: usize = 16;
 
-/// A call as its caller sees it. Dropping it counts it.
+/// A call as its caller sees it. Dropping it records it in the path's metrics.
 pub struct ProxiedCall {
     pub path: Arc<PathEntry>,
     pub began: Instant,
@@ -40,7 +42,7 @@ impl ProxiedCall {
         deadline::minus_margin(self.timeout.duration())
     }
 
-    /// Asks the breaker for leave to call the webhook.
+    /// Asks the breaker for permission to call the webhook.
     pub fn attempt(&mut self, slot: OwnedSemaphorePermit) -> Result<UpstreamAttempt, ProxyError> {
         let (now, mut state) = (Instant::now(), self.path.state());
         state.timeout_estimate.observe(self.timeout, now);
@@ -79,19 +81,21 @@ impl Drop for ProxiedCall {
     }
 }
 
-/// A call as the breaker sees it, which may outlive the caller's wait. Dropping it abandons it.
+/// A call as the breaker sees it, which can continue after its caller has timed out. If it is
+/// dropped before `finish`, it counts as neither an answer nor a failure.
 pub struct UpstreamAttempt {
     path: Arc<PathEntry>,
     permit: Option<BreakerPermit>,
     pub began: Instant,
-    /// The time that the webhook gets, where the caller's own would be unfair to it.
+    /// How long to wait for the webhook if the caller's timeout is too short to show a hang.
     pub extended_timeout: Option<Duration>,
     is_late: bool,
     _slot: OwnedSemaphorePermit,
 }
 
 impl UpstreamAttempt {
-    /// Goes on without its caller, unless the path has enough attempts that do.
+    /// Keeps the attempt alive after its caller has timed out. Returns `None` if the path already
+    /// has `MAX_LATE_ATTEMPTS` such attempts.
     pub fn continue_in_background(mut self) -> Option<Self> {
         let mut state = self.path.state();
         if let Some(permit) = &mut self.permit {

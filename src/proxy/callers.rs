@@ -1,4 +1,5 @@
-//! Requires a client certificate of callers, in place of a webhook that used to.
+//! Verifies callers' client certificates. The proxy terminates TLS, so a webhook that requires a
+//! client certificate can no longer check the API server's itself.
 
 use std::{path::Path, sync::Arc};
 
@@ -20,7 +21,7 @@ use crate::tls::{self, FileError, Reloading};
 #[derive(Debug)]
 pub struct CallerVerifier {
     bundle: Reloading<Bundle>,
-    /// Accepted common names; any if empty.
+    /// The accepted common names. If the list is empty, any name is accepted.
     names: Vec<String>,
 }
 
@@ -51,7 +52,7 @@ impl Bundle {
 }
 
 impl ClientCertVerifier for CallerVerifier {
-    /// With no hint, Go's client offers the certificate that it has.
+    /// We name no CAs, so that Go's client sends its certificate whichever CA issued it.
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
         &[]
     }
@@ -69,7 +70,8 @@ impl ClientCertVerifier for CallerVerifier {
             return Err(CertificateError::ApplicationVerificationFailure.into());
         }
         let bundle = self.bundle.current();
-        // Go takes a certificate that is itself in the bundle; webpki does not if it is a CA's.
+        // Go accepts a client certificate that is itself in the bundle. webpki refuses it if it is
+        // a CA certificate, so we check for this case first.
         if bundle.certificates.contains(leaf) && parsed.validity().is_valid() {
             return Ok(ClientCertVerified::assertion());
         }

@@ -1,4 +1,5 @@
-//! How long a caller waits, and how long the webhook must be silent before that counts against it.
+//! Decides how long a caller waits, and how long the webhook may take before the circuit breaker
+//! counts a failure.
 
 use std::{mem, time::Duration};
 
@@ -6,16 +7,17 @@ use tokio::time::Instant;
 
 use crate::model::duration;
 
-/// The most that Kubernetes gives a webhook.
+/// The largest `timeoutSeconds` that Kubernetes allows.
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
-/// Its default `timeoutSeconds`.
+/// The default `timeoutSeconds` of Kubernetes.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A shorter timeout is never taken for the webhook's own: any user can name it.
+/// A shorter timeout is never taken to be the webhook's `timeoutSeconds`, because any user can
+/// cause one with `kubectl --request-timeout`.
 const MIN_TRUSTED_TIMEOUT: Duration = Duration::from_secs(3);
 const MARGIN: Duration = Duration::from_millis(250);
-/// What an honest caller may spend on sending its body.
+/// How long a caller may take to send its body before it counts as a slow sender.
 const SENDING_ALLOWANCE: Duration = Duration::from_millis(100);
-/// A timeout is remembered through the rest of its period, and through the next.
+/// A timeout stays in the estimate for the rest of its period and for the next period.
 const PERIOD: Duration = Duration::from_secs(5 * 60);
 
 /// The `timeout` parameter of a call, if it is one that an API server could have sent.
@@ -30,7 +32,7 @@ impl Timeout {
         Self(given.filter(|timeout| *timeout <= MAX_TIMEOUT))
     }
 
-    /// The API server names one in every call. Scanners and health checks do not.
+    /// The API server gives a timeout in every call. Scanners and health checks do not.
     pub fn is_given(self) -> bool {
         self.0.is_some()
     }
@@ -40,15 +42,18 @@ impl Timeout {
     }
 }
 
-/// The part of a timeout that the webhook gets, so that our answer beats the caller's clock.
+/// The part of a timeout that the webhook gets. The margin lets our fallback answer arrive before
+/// the caller gives up.
 pub fn minus_margin(timeout: Duration) -> Duration {
     timeout - MARGIN.min(timeout / 5)
 }
 
-/// What a path has shown of its webhook's `timeoutSeconds`: the longest timeout named of late.
+/// An estimate of a webhook's `timeoutSeconds`, which the proxy cannot read. It is the longest
+/// timeout that recent calls to the path have given.
 ///
-/// The API server passes on a user's shorter deadline, as from `kubectl --request-timeout`. Such a
-/// call runs out of time without proving a hang, so the webhook is given longer to answer it.
+/// The API server passes on a user's shorter deadline, such as `kubectl --request-timeout`. Such a
+/// call can time out although the webhook is healthy, so the proxy waits for the estimated timeout
+/// before it counts a failure.
 #[derive(Debug)]
 pub struct TimeoutEstimate {
     period_began: Instant,
@@ -61,7 +66,7 @@ impl TimeoutEstimate {
         Self { period_began: now, longest: Duration::ZERO, longest_before: Duration::ZERO }
     }
 
-    /// Only a named timeout begins a period, so an idle path forgets nothing.
+    /// Only a call with a timeout starts a new period, so an idle path keeps its estimate.
     pub fn observe(&mut self, timeout: Timeout, now: Instant) {
         let Timeout(Some(given)) = timeout else { return };
         if now >= self.period_began + PERIOD {
@@ -70,7 +75,8 @@ impl TimeoutEstimate {
         self.longest = self.longest.max(given);
     }
 
-    /// `None` if running out of time counts against the webhook; otherwise how long it really gets.
+    /// How long to wait for the webhook if this call leaves it less than the estimated timeout.
+    /// `None` if the call leaves it the full time, so that a timeout counts as a failure.
     pub fn extended_timeout(&self, timeout: Timeout, spent_sending: Duration) -> Option<Duration> {
         let longest = self.longest.max(self.longest_before);
         let full = if longest < MIN_TRUSTED_TIMEOUT { DEFAULT_TIMEOUT } else { longest };
@@ -87,7 +93,7 @@ mod tests {
         Duration::from_millis(milliseconds)
     }
 
-    /// The extension, in milliseconds, of a call that is sent promptly.
+    /// The extended timeout, in milliseconds, of a call whose body is sent promptly.
     fn call(estimate: &mut TimeoutEstimate, timeout: &str, now: Instant) -> Option<u128> {
         let timeout = Timeout::of_query(Some(&format!("timeout={timeout}")));
         estimate.observe(timeout, now);

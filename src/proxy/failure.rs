@@ -1,4 +1,5 @@
-//! Why a call got no answer from the webhook. Each text follows "the webhook at URL".
+//! Why a call got no answer from the webhook. The text of an `UpstreamError` or a `ProxyError`
+//! completes a sentence that begins with "the webhook at URL".
 
 use std::{error::Error, io, time::Duration};
 
@@ -10,7 +11,7 @@ use crate::model::text;
 /// `ENFILE` and `EMFILE`, which `io::ErrorKind` does not name.
 const OUT_OF_FILES: [i32; 2] = [23, 24];
 
-/// The ways in which the webhook is to blame.
+/// A failure of the webhook itself. Only these count towards opening the circuit breaker.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum UpstreamError {
     #[error("timed out: no answer within {}", text::duration(*.0))]
@@ -48,6 +49,7 @@ pub enum BodyError {
     Broken(String),
 }
 
+/// Any reason why the proxy has no answer to relay: the webhook's failure, or one of our limits.
 #[derive(Debug, thiserror::Error)]
 pub enum ProxyError {
     #[error(transparent)]
@@ -79,10 +81,10 @@ impl ProxyError {
     }
 }
 
-/// The innermost error's text: hyper's outer ones say little.
+/// The text of the innermost error, because hyper's outer errors do not name the cause.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     let innermost = std::iter::successors(Some(error), |&error| error.source()).last();
     let text = innermost.unwrap_or(error).to_string();
-    // rustls appends a link to its manual.
+    // rustls appends a link to its manual, which we cut off.
     text::excerpt(text.split(": https://").next().unwrap_or_default(), 200)
 }

@@ -1,4 +1,4 @@
-//! The answers that the proxy gives in the webhook's place.
+//! The answers that the proxy sends when it has none from the webhook to relay.
 
 use std::time::Duration;
 
@@ -14,10 +14,10 @@ use super::{
 };
 use crate::model::text;
 
-/// The API server puts the webhook's name and a slash before it.
+/// The key of the audit annotation. The API server prefixes it with the webhook's name and a slash.
 const AUDIT_KEY: &str = "admitwatch-unchecked";
 
-/// A failure, with what its message names.
+/// A failed call, with the details that the fallback answer reports.
 pub struct Fallback<'a> {
     pub failure: &'a ProxyError,
     /// The URL that the call was meant for.
@@ -61,8 +61,9 @@ impl Fallback<'_> {
         format!("{cause} (failing since {since:.0}, for {})", text::duration(self.failing_for))
     }
 
-    /// The API server shows a `Status` word for word and leaves failurePolicy in charge. It would
-    /// hide plain text, and on `Retry-After` it would call again until its timeout.
+    /// The API server shows a `Status` message to the user unchanged, and then applies
+    /// failurePolicy. It would hide a plain-text body. We send no `Retry-After`, because that makes
+    /// the API server retry until its timeout.
     fn status(&self) -> Response<Bytes> {
         let (code, reason) = match self.failure {
             ProxyError::Request(BodyError::TooLarge(_)) => {
@@ -78,7 +79,8 @@ impl Fallback<'_> {
         respond(code, &status)
     }
 
-    /// `None` for anything but an AdmissionReview: a conversion cannot be made up.
+    /// `None` for anything but an AdmissionReview. A ConversionReview needs the converted objects,
+    /// which only the webhook can produce.
     fn admission(&self, review: &[u8]) -> Option<Value> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]

@@ -1,4 +1,5 @@
-//! One exchange with the webhook: the request as it came, the answer as it was given.
+//! Sends one request to the webhook and reads its answer. Both are relayed unchanged, apart from
+//! their hop-by-hop headers.
 
 use bytes::Bytes;
 use http::{
@@ -19,7 +20,8 @@ use super::{
     upstream::Upstream,
 };
 
-/// What concerns one connection only. `Expect` is among them since we have the whole body.
+/// Headers that apply to one connection only and must not be forwarded. `Expect` is among them
+/// because we have already read the whole body.
 static HOP_BY_HOP: [HeaderName; 10] = [
     CONNECTION,
     EXPECT,
@@ -64,14 +66,15 @@ impl Forwarder {
         loop {
             let (mut connection, is_reused) = match self.pool.take(Instant::now()) {
                 Some(idle) => (idle, true),
-                // Boxed, or every call would carry the room for a handshake.
+                // The TLS handshake's future is large. Boxing it keeps every other call small.
                 None => (Box::pin(UpstreamConnection::open(&self.upstream)).await?, false),
             };
             let mut error = match connection.sender.try_send_request(request).await {
                 Ok(answer) => return Ok((connection, answer)),
                 Err(error) => error,
             };
-            // hyper hands a request back only if it wrote none of it.
+            // hyper returns the request only if it wrote none of it, so a retry never sends a call
+            // twice.
             request = (error.take_message().filter(|_| is_reused))
                 .ok_or_else(|| UpstreamError::BrokeOff(root_cause(error.error())))?;
         }
@@ -95,7 +98,7 @@ fn remove_hop_by_hop(headers: &mut HeaderMap) {
     let mut to_remove: Vec<_> =
         headers.keys().filter(|name| HOP_BY_HOP.contains(name)).cloned().collect();
     if to_remove.contains(&TRANSFER_ENCODING) {
-        // It was not the length by which we read the body.
+        // A chunked body was not read by its Content-Length, so that header may be wrong.
         to_remove.push(CONTENT_LENGTH);
     }
     if to_remove.contains(&CONNECTION) {

@@ -92,7 +92,8 @@ impl Collector for ProxyMetrics {
         encode_breakers(&mut encoder, &samples)?;
         let (name, help) = ("last_request_timestamp_seconds", "When the path was last called.");
         encode_times(&mut encoder, name, help, &samples, |sample| sample.last_call)?;
-        // A counter cannot tell that: it may be above zero when it is first scraped.
+        // An alert cannot rely on the counter for this, because the counter may already be above
+        // zero when Prometheus first scrapes it.
         let (name, help) =
             ("last_unchecked_timestamp_seconds", "When a write last passed unchecked.");
         encode_times(&mut encoder, name, help, &samples, |sample| sample.stats.last_unchecked)?;

@@ -1,9 +1,25 @@
-//! The sidecar: relays calls to one webhook server, and answers in its place when it does not.
+//! The sidecar: a reverse proxy that runs in a webhook's pod, in front of its server.
+//!
+//! When a webhook hangs, every write waits for its timeout and the user sees only "context deadline
+//! exceeded". The proxy answers just before that deadline and names the cause. After several
+//! failures in a row, its circuit breaker fails calls at once.
+//!
+//! In: the API server's calls over TLS, an `Upstream`, and `ProxySettings`.
+//! Out: the webhook's answer unchanged, or else a fallback answer: a `Status` with the cause, or an
+//! admission under `--on-failure allow`. `routes` serves metrics and health checks on another port.
 //!
 //! ```text
-//! let upstream = Upstream::new("https://127.0.0.1:9443".parse()?, UpstreamTls::trusting(ca, name));
+//! API server ──▶ relay ──▶ breaker ──▶ forward ──▶ pool ──▶ upstream ──▶ webhook
+//!                  │          │ open      │ error or timeout
+//!                  │          └───────────┴──▶ fallback ──▶ API server
+//!                  └──▶ call ──▶ paths, stats ──▶ metrics ──▶ Prometheus
+//! ```
+//!
+//! ```text
+//! let tls = UpstreamTls::trusting(ca, name);
+//! let upstream = Upstream::new("https://127.0.0.1:9443".parse()?, tls);
 //! let listener = Listener::bind("--listen", address)?.with_tls(key_pair.server_config()?);
-//! tokio::spawn(Proxy::new(upstream, Settings::default()).serve(listener, stop));
+//! tokio::spawn(Proxy::new(upstream, ProxySettings::default()).serve(listener, stop));
 //! ```
 
 mod body;

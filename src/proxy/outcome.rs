@@ -13,10 +13,10 @@ const MAX_INFLATED_BYTES: u64 = 16 * MIB as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CallOutcome {
-    /// An admission, or a conversion that succeeded.
+    /// The webhook allowed the write, or converted the objects.
     Allowed,
     Denied,
-    /// No connection, a broken one, an HTTP error, or an answer that is no review.
+    /// The connection failed or broke, or the answer was an HTTP error or not a valid review.
     Error,
     Timeout,
     BreakerOpen,
@@ -69,7 +69,7 @@ impl CallOutcome {
     }
 
     pub fn of_answer(answer: &Response<Bytes>) -> Self {
-        // The API server's range of success.
+        // The API server treats only these status codes as success.
         if !(200..=206).contains(&answer.status().as_u16()) {
             return Self::Error;
         }

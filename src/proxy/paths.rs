@@ -1,4 +1,5 @@
-//! What the proxy remembers of each path. Callers choose the paths, so their number is bounded.
+//! The circuit breaker and metrics of each URL path. Callers can send any path, so the number of
+//! entries is limited to bound memory and metric labels.
 
 use std::{
     collections::HashMap,
@@ -13,9 +14,11 @@ use super::{
 
 const MAX_PATHS: usize = 128;
 const MAX_PATH_BYTES: usize = 256;
-/// Stands for stray calls and for entries that were given up. No real path lacks the leading slash.
+/// The label for evicted entries, and for calls without a timeout whose path has no entry. It
+/// cannot clash with a real path, because those begin with a slash.
 const OTHER: &str = "other";
-/// Stands for the real calls to paths that can have no entry. Unlike `OTHER`, it raises alerts.
+/// The label for real calls whose path has no entry, because the table is full or the path is not
+/// safe as a label. Unlike `OTHER`, it raises alerts.
 const UNLISTED: &str = "unlisted";
 
 pub struct PathEntry {
@@ -28,9 +31,10 @@ pub struct PathState {
     pub timeout_estimate: TimeoutEstimate,
     pub stats: PathStats,
     pub last_call: Instant,
-    /// Whether a call has named a timeout, as the API server's do.
+    /// Whether a real call has arrived. A call counts as real if it gives a timeout, as every call
+    /// from the API server does.
     pub had_real_call: bool,
-    /// Attempts that still wait for the webhook, though their callers have had an answer.
+    /// How many attempts still wait for the webhook after their callers have timed out.
     pub late_attempts: usize,
 }
 
@@ -68,7 +72,8 @@ type Entries = HashMap<Arc<str>, Arc<PathEntry>>;
 
 pub struct PathTable {
     entries: Mutex<Entries>,
-    /// These two have no breaker: one path's hang must not fail another's calls.
+    /// `other` and `unlisted` are shared by many paths. Their breakers are off, because a hang on
+    /// one path must not fail calls to another.
     other: Arc<PathEntry>,
     unlisted: Arc<PathEntry>,
     breaker_failures: u32,
@@ -93,7 +98,9 @@ impl PathTable {
         path
     }
 
-    /// Gives up the entry of a scanner's guess. A 404 to a real call is an outage, and keeps its path.
+    /// Removes the entry of a path that answered 404, since a scanner probably guessed it. A path
+    /// that has had real calls or answered a review keeps its entry, because there a 404 is an
+    /// outage.
     pub fn not_found(&self, path: Arc<PathEntry>) {
         let (mut entries, label) = (lock(&self.entries), path.label.clone());
         drop(path);
@@ -128,7 +135,7 @@ impl PathTable {
             .is_some()
     }
 
-    /// The path's calls stay in the totals.
+    /// Removes an entry and adds its counts to `other`, so that the totals never go down.
     fn merge_into_other(&self, entries: &mut Entries, label: &str) {
         if let Some(path) = entries.remove(label) {
             self.other.state().stats.merge(&path.state().stats);
@@ -136,7 +143,7 @@ impl PathTable {
     }
 }
 
-/// Whether only the table holds it, so that no call can still add to its numbers.
+/// Whether no call holds the entry. Only then can it be removed without losing a count.
 fn is_unused(path: &Arc<PathEntry>) -> bool {
     Arc::strong_count(path) == 1
 }

@@ -1,7 +1,7 @@
-//! Kept connections to the webhook.
+//! A pool of idle connections to the webhook.
 //!
-//! A call is never sent twice, so a connection that the webhook has closed must be found out before
-//! anything is written to it. hyper-util's pool learns of that only at the runtime's next poll.
+//! The proxy never sends a call twice, so it must detect a closed connection before it writes to
+//! it. We do not use hyper-util's pool, which notices a close only at the runtime's next poll.
 
 use std::{
     collections::VecDeque,
@@ -30,12 +30,12 @@ use super::{
     upstream::Upstream,
 };
 
-/// Under the idle limits that servers usually have, so that we rarely send just as they close.
+/// This is shorter than most servers' idle timeout, so we rarely send just as the webhook closes.
 const IDLE_LIMIT: Duration = Duration::from_secs(45);
-/// Bounds an answer's headers, and what a connection keeps after a large body.
+/// Limits the size of an answer's headers, and the buffer that remains after a large body.
 const MAX_BUFFER_BYTES: usize = 64 * 1024;
 
-/// Dropping it closes the socket, which tells the webhook that nobody waits any more.
+/// Dropping it closes the socket, which tells the webhook that the call is cancelled.
 pub struct UpstreamConnection {
     pub sender: SendRequest<Full<Bytes>>,
     socket: SharedSocket,
@@ -64,12 +64,13 @@ impl UpstreamConnection {
     }
 }
 
-/// It needs no bound of its own: a connection is opened only when none is idle.
+/// The pool needs no size limit. A connection is opened only when none is idle, so there are never
+/// more than `--max-calls`.
 #[derive(Default)]
 pub struct Pool(Mutex<VecDeque<(UpstreamConnection, Instant)>>);
 
 impl Pool {
-    /// The connection that was used last, of those that are still open.
+    /// Takes the most recently used connection that is still open.
     pub fn take(&self, now: Instant) -> Option<UpstreamConnection> {
         let mut idle = lock(&self.0);
         while idle.pop_front_if(|(_, since)| now >= *since + IDLE_LIMIT).is_some() {}
@@ -83,12 +84,13 @@ impl Pool {
     }
 }
 
-/// A stream that the pool can still look at while hyper owns it.
+/// A TCP stream that is shared with hyper, so that the pool can check whether it is still open.
 #[derive(Clone)]
 struct SharedSocket(Arc<Mutex<TcpStream>>);
 
 impl SharedSocket {
-    /// Asks the kernel. Between calls, anything to read is a farewell.
+    /// An idle connection that is readable has been closed by the webhook. This asks the kernel
+    /// directly, because the runtime may not have seen the close yet.
     fn is_open(&self) -> bool {
         let peeked = socket2::SockRef::from(&*lock(&self.0)).peek(&mut [MaybeUninit::uninit()]);
         peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
@@ -153,7 +155,7 @@ mod tests {
         let connection = pool.take(now).expect("an open connection is reused");
 
         drop(webhook.accept().unwrap());
-        // Blocks the runtime, as a busy moment would.
+        // Block the runtime, as heavy load would, so that hyper cannot notice the close.
         std::thread::sleep(Duration::from_millis(100));
         assert!(connection.sender.is_ready(), "hyper has not noticed");
         pool.put(connection, now);

@@ -1,4 +1,4 @@
-//! The course of a call: receive it, ask the breaker, forward it, and answer in time.
+//! Handles one call: reads it, asks the breaker, forwards it, and answers before the deadline.
 
 use std::{convert::Infallible, pin::Pin, sync::Arc, time::Duration};
 
@@ -25,7 +25,8 @@ use super::{
 };
 use crate::server::{Listener, RequestBody};
 
-/// Connections beyond `max_calls`, so that a call over that limit still gets its message.
+/// Connections allowed beyond `max_calls`, so that a call over that limit gets an error message
+/// instead of a closed connection.
 const SPARE_CONNECTIONS: usize = 96;
 const SENDING_LIMIT: Duration = Duration::from_secs(10);
 
@@ -59,7 +60,8 @@ impl Proxy {
             async move {
                 let (proxy, stop) = &*shared;
                 let mut response = proxy.handle(request).await;
-                // The API server keeps connections to a pod that has left its Service.
+                // The API server keeps using its connections to a pod that has left the Service, so
+                // we ask it to close them.
                 if stop.is_cancelled() {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
@@ -150,7 +152,8 @@ impl Proxy {
     }
 }
 
-/// The caller has had its answer. The breaker still needs to know if the webhook hangs.
+/// Keeps waiting after the caller has timed out, so that the breaker learns whether the webhook
+/// hangs or only needed more time than that caller allowed.
 async fn await_late_answer(
     attempt: UpstreamAttempt,
     exchange: Pin<Box<impl Future<Output = UpstreamResult>>>,

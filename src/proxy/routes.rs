@@ -1,4 +1,4 @@
-//! The plain port, for Prometheus and the kubelet.
+//! The routes of the plain HTTP port, for Prometheus and the kubelet.
 
 use std::sync::Arc;
 
@@ -16,7 +16,8 @@ pub fn routes(proxy: Arc<Proxy>, serving: KeyPair, stop: CancellationToken) -> R
         let page = metrics.render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
         page.map(|page| ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], page))
     };
-    // The upstream plays no part: an unready pod gets no calls, and nobody would see our message.
+    // Readiness does not depend on the webhook. An unready pod gets no calls, so users would never
+    // see the proxy's error message.
     let ready = move || async move {
         if stop.is_cancelled() {
             (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")

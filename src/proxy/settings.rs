@@ -15,12 +15,12 @@ pub enum OnFailure {
 #[derive(Clone, Debug)]
 pub struct ProxySettings {
     pub on_failure: OnFailure,
-    /// Unanswered calls in a row that open a path's breaker. Zero turns it off.
+    /// How many unanswered calls in a row open a path's breaker. Zero turns the breaker off.
     pub breaker_failures: u32,
     pub max_body_bytes: usize,
     pub max_buffered_bytes: usize,
     pub max_calls: usize,
-    /// How long to keep accepting after the signal, while the pod leaves its Service.
+    /// How long to keep accepting calls after SIGTERM, while the Service stops routing to the pod.
     pub shutdown_delay: Duration,
 }
 
@@ -30,7 +30,7 @@ impl ProxySettings {
         breaker_failures: 5,
         max_body_bytes: 16 * MIB,
         max_buffered_bytes: 128 * MIB,
-        // With a socket on each side and the spare connections, this fits in 1,024 open files.
+        // Each call uses two sockets. With the spare connections, this fits in 1,024 open files.
         max_calls: 400,
         shutdown_delay: Duration::from_secs(5),
     };

@@ -1,4 +1,5 @@
-//! The numbers of one path. Plain values, so that they can be copied for a scrape and added up.
+//! The metrics of one path. They are plain values, so that they can be copied for a scrape and
+//! merged when a path is evicted.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -6,7 +7,7 @@ use jiff::Timestamp;
 
 use super::outcome::CallOutcome;
 
-/// Fine from 1 to 30 s, where timeouts lie.
+/// In seconds. The buckets are close together from 1 to 30 s, the range of `timeoutSeconds`.
 static DURATION_BUCKETS: [f64; 21] = [
     0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.5, 8.0, 10.0,
     15.0, 20.0, 25.0, 30.0,
@@ -17,7 +18,8 @@ static RATIO_BUCKETS: [f64; 8] = [0.01, 0.05, 0.1, 0.25, 0.5, 0.8, 0.9, 1.0];
 pub struct Histogram {
     pub sum: f64,
     pub count: u64,
-    /// Upper bounds, each with the values since the bound before. `f64::MAX` is written as `+Inf`.
+    /// Each bucket's upper bound and its own count, which is not cumulative. `f64::MAX` is written
+    /// as `+Inf`.
     pub buckets: Vec<(f64, u64)>,
 }
 
@@ -47,7 +49,8 @@ impl Histogram {
 #[derive(Clone, Debug)]
 pub struct PathStats {
     pub durations: BTreeMap<CallOutcome, Histogram>,
-    /// Of the calls that reached the webhook: instant refusals would hide a slow one.
+    /// Only calls that were sent to the webhook count here. Calls that the proxy refuses at once
+    /// would make a slow webhook look fast.
     pub timeout_used: Histogram,
     pub last_unchecked: Option<Timestamp>,
 }
@@ -63,7 +66,7 @@ impl Default for PathStats {
 }
 
 impl PathStats {
-    /// `timeout` is given for a call that was sent on.
+    /// `timeout` is `Some` only for a call that was sent to the webhook.
     pub fn record(&mut self, outcome: CallOutcome, took: Duration, timeout: Option<Duration>) {
         self.duration(outcome).observe(took.as_secs_f64());
         if outcome == CallOutcome::AdmittedUnchecked {

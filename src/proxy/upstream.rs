@@ -19,7 +19,7 @@ use crate::{
     tls::{self, FileError, KeyPair, Rejection, Reloading, Trust},
 };
 
-/// What the webhook's certificate must go back to.
+/// The CA bundle that the webhook's certificate must chain to.
 pub struct UpstreamCa {
     trust: Reloading<Trust>,
     file: Option<PathBuf>,
@@ -44,7 +44,8 @@ impl UpstreamCa {
     async fn verify(&self, chain: &[CertificateDer<'_>], name: &str) -> Result<(), Rejection> {
         let verify = |trust: &Trust| trust.verify(chain, name, Timestamp::now()).map(drop);
         let Err(rejection) = verify(&self.trust.current()) else { return Ok(()) };
-        // The webhook may have seen a rotation before our next poll.
+        // The webhook may have loaded a new certificate before we reloaded the CA file, so we read
+        // the file again before we refuse it.
         let Some(file) = self.file.clone() else { return Err(rejection) };
         let read = move || parse_bundle(&file, &tls::read_pem(&file)?);
         match tokio::task::spawn_blocking(read).await {
@@ -55,14 +56,15 @@ impl UpstreamCa {
 }
 
 fn parse_bundle(path: &Path, pem: &str) -> Result<Trust, FileError> {
-    // `Trust` would take an empty file for the system's roots, and half of one for the whole.
+    // `Trust` would read an empty file as "use the system's roots", and would accept a half-written
+    // one. This stricter parser refuses both.
     tls::parse_certificates(path, pem)?;
     Trust::from_bundle(pem.as_bytes()).map_err(|reason| FileError::new(path, reason))
 }
 
 pub struct UpstreamTls {
     pub ca: UpstreamCa,
-    /// The URL's host if absent.
+    /// The name that the certificate must have. `None` means the URL's host.
     pub server_name: Option<ServerName<'static>>,
     pub identity: Option<KeyPair>,
 }
@@ -91,7 +93,8 @@ impl Upstream {
             .map_err(ProxyError::of_connect)
     }
 
-    /// Verifies by the API server's rules, so that a webhook which worked without us works with us.
+    /// Verifies the certificate by the API server's rules, so that a webhook that worked without
+    /// the proxy also works with it.
     pub async fn start_tls<S>(&self, stream: S) -> Result<TlsStream<S>, UpstreamError>
     where
         S: AsyncRead + AsyncWrite + Unpin,

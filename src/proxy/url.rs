@@ -17,7 +17,7 @@ pub struct UpstreamUrl {
 }
 
 impl UpstreamUrl {
-    /// Whether calls would plainly come back to a listener of this process.
+    /// Whether this URL is obviously the proxy's own listener, which would make calls loop.
     pub fn points_at(&self, listener: SocketAddr) -> bool {
         let is_listener = |ip: IpAddr| {
             ip == listener.ip() || (ip.is_loopback() && listener.ip().is_unspecified())

@@ -17,9 +17,9 @@ pub enum ConnectionPhase {
     Opening,
     /// A request's body is still arriving.
     Receiving,
-    /// The client has done its part and waits for the handler.
+    /// The whole request has arrived, and the client is waiting for the handler.
     Handling,
-    /// The answer is on its way, or the next request's headers have not arrived in full.
+    /// The answer is being sent, or the next request's headers have not arrived in full.
     Idle,
 }
 
@@ -41,7 +41,7 @@ impl Activity {
         (phase, now.saturating_duration_since(since))
     }
 
-    /// Notes that a request's headers have arrived, and follows its body.
+    /// Records that a request's headers have arrived, and wraps the body to record when it ends.
     pub fn receive(&self, body: Incoming) -> RequestBody {
         self.enter(if body.is_end_stream() {
             ConnectionPhase::Handling
@@ -53,7 +53,7 @@ impl Activity {
 
     fn received(&self) {
         let mut state = self.lock();
-        // A handler may answer first and read the body afterwards.
+        // A handler may answer before it reads the body. The connection then stays idle.
         if state.0 == ConnectionPhase::Receiving {
             state.0 = ConnectionPhase::Handling;
         }
@@ -64,7 +64,8 @@ impl Activity {
     }
 }
 
-/// A request's body. Until a handler has read it to the end, the connection counts as slow.
+/// A request's body. Until a handler has read all of it, the connection stays in `Receiving` and
+/// may be closed as a slow client.
 pub struct RequestBody {
     body: Incoming,
     activity: Activity,

@@ -1,4 +1,4 @@
-//! One connection: the handshake, then HTTP/1.1 until it closes.
+//! Serves one connection: the TLS handshake if any, then HTTP/1.1 until it closes.
 
 use std::{convert::Infallible, pin::pin};
 
@@ -20,9 +20,9 @@ use tower::{BoxError, Service, ServiceExt};
 
 use super::activity::{Activity, ConnectionPhase, RequestBody};
 
-/// Room for a large bearer token. Past it the answer is 431.
+/// This leaves room for a large bearer token. Larger headers are answered with 431.
 const MAX_HEADER_BYTES: usize = 32 * 1024;
-/// Bounds what a connection keeps after a large body has passed through it.
+/// Limits the buffer that a connection keeps after it has read a large body.
 const MAX_BUFFER_BYTES: usize = 64 * 1024;
 
 /// What a listener can serve: an axum `Router`, or a `tower::service_fn`.
@@ -51,9 +51,9 @@ pub struct AcceptedConnection<H> {
 }
 
 impl<H: Handler> AcceptedConnection<H> {
-    /// A client's errors are its own and are not logged: anybody could fill the log with them.
+    /// Connection errors are not logged, because any client could flood the log with them.
     pub async fn serve(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
-        // Without it an answer only comes later.
+        // If this fails, answers are only slower, so the error is ignored.
         let _ = stream.set_nodelay(true);
         match tls {
             None => self.serve_http(stream).await,

@@ -16,11 +16,11 @@ use super::{
     open_connections::OpenConnections,
 };
 
-/// Two listeners then leave half of 1,024 open files to the rest of the process.
+/// With this limit, two listeners use at most half of the usual 1,024 open files.
 const DEFAULT_MAX_CONNECTIONS: usize = 256;
 const BACKLOG: u32 = 1024;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
-/// Just over the longest call that the API server makes.
+/// How long shutdown waits for requests in flight. The API server's calls last 30 s at most.
 const DRAIN_LIMIT: Duration = Duration::from_secs(31);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(5);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
@@ -64,8 +64,8 @@ impl Listener {
         Self { tls: Some(config.into()), ..self }
     }
 
-    /// At the limit a new connection takes the place of a slow or idle one. A request that waits
-    /// for its handler is never closed, so handlers must bound such requests below this limit.
+    /// At the limit, a new connection evicts a slow or idle one. A connection that waits for its
+    /// handler is never evicted, so handlers must keep the number of those below this limit.
     pub fn with_max_connections(self, max_connections: usize) -> Self {
         Self { max_connections, ..self }
     }
@@ -100,7 +100,8 @@ impl Listener {
                 Ok(_refused) => {}
                 Err(error) => self.recover(&error, &mut connections).await,
             }
-            // Under a flood, the newcomer gets its turn and the evicted gives its socket back.
+            // Under a flood of connections, yielding lets the new connection's task start and the
+            // evicted one's task close its socket.
             tokio::task::yield_now().await;
         }
         drop(self);
@@ -119,9 +120,10 @@ impl Listener {
         if error.kind() == io::ErrorKind::ConnectionAborted {
             return;
         }
-        // What remains is a lack of files or memory, which one connection less may cure.
+        // Any other error means too few files or too little memory. Evicting a connection may fix
+        // it.
         self.warn(&format!("cannot accept a connection: {error}"));
-        // The pause comes first, so that the client which took the last file can be answered.
+        // We pause before evicting, so that the client that got the last file can be answered.
         sleep(PAUSE_AFTER_ERROR).await;
         connections.evict();
     }

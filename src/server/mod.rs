@@ -1,4 +1,18 @@
-//! The accept loop of every listener: limits, eviction of slow clients, and the drain.
+//! The HTTP/1.1 server behind every port that admitwatch listens on.
+//!
+//! In: an address, an optional TLS configuration, a request handler and a shutdown token.
+//! Out: a future that serves connections until the token is cancelled, and then finishes the
+//! requests in flight.
+//!
+//! We have our own accept loop because slow or idle clients must not lock out the API server or the
+//! kubelet's probes. The loop tracks what each connection is doing. At the connection limit it
+//! closes a slow or idle one to make room, but never one that is waiting for its handler.
+//!
+//! ```text
+//! accept ──▶ Opening ──▶ Receiving ──▶ Handling ──▶ Idle
+//!                            ▲                        │
+//!                            └───── next request ─────┘
+//! ```
 //!
 //! ```text
 //! let stop = server::termination()?;

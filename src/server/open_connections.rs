@@ -1,6 +1,6 @@
 //! The connections of one listener, and the rules for closing them.
 //!
-//! One sweep a second enforces every time limit, which spares each request a timer.
+//! One check of all connections each second enforces every time limit, so no request needs a timer.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -11,15 +11,16 @@ use tokio::{
 
 use super::activity::{Activity, ConnectionPhase};
 
-/// For the handshake and the first request's headers.
+/// The time limit for the handshake and the first request's headers.
 const OPENING_LIMIT: Duration = Duration::from_secs(10);
-/// No caller of a webhook waits longer than 30 s.
+/// The time limit for a request's body. No caller of a webhook waits longer than 30 s.
 const RECEIVING_LIMIT: Duration = Duration::from_secs(35);
-/// Longer than the API server's 90 s: the side that sends must be the one that closes.
+/// This is longer than the API server's idle timeout of 90 s, so the API server closes first. If we
+/// closed first, a call that it was just sending would fail.
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
-/// A client that takes this long over its request gives way before a kept connection does.
+/// A client that takes this long to send its request is evicted before any idle connection.
 const SLOW_CLIENT_THRESHOLD: Duration = Duration::from_secs(1);
-/// What a client gets during the drain to finish its headers, or to read its answer.
+/// How long a client has during shutdown to finish its headers or to read its answer.
 const DRAINING_LIMIT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
@@ -38,14 +39,14 @@ impl OpenConnections {
         self.open.insert(handle.id(), (activity, handle));
     }
 
-    /// Waits for a connection to end and forgets it. `None` when there are none.
+    /// Waits for a connection to end and removes it. Returns `None` if there are no connections.
     pub async fn reap(&mut self) -> Option<()> {
         let ended = self.tasks.join_next_with_id().await?;
         self.open.remove(&ended.map_or_else(|aborted| aborted.id(), |(id, ())| id));
         Some(())
     }
 
-    /// Closes the connections that have kept us waiting for too long.
+    /// Closes the connections that have been in their current phase for longer than its limit.
     pub fn close_timed_out(&mut self, draining: bool) {
         let now = Instant::now();
         for (activity, task) in self.open.values() {
@@ -63,7 +64,8 @@ impl OpenConnections {
         }
     }
 
-    /// Closes the slowest client, or else the longest idle. False if all wait for a handler.
+    /// Closes the slowest client, or else the connection that has been idle longest. Returns false
+    /// if every connection is waiting for its handler.
     pub fn evict(&mut self) -> bool {
         let now = Instant::now();
         let candidates = self.open.iter().filter_map(|(id, (activity, _))| {

@@ -1,9 +1,9 @@
-//! SIGTERM and Ctrl-C.
+//! Turns SIGTERM and Ctrl-C into a graceful shutdown.
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-/// What a shell reports for a process that Ctrl-C ended.
+/// The exit status that a shell reports for a process that Ctrl-C ended.
 const INTERRUPTED: i32 = 130;
 
 /// A token that SIGTERM or Ctrl-C cancels. A further Ctrl-C ends the process without the drain.

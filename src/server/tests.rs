@@ -1,4 +1,4 @@
-//! The listener over real loopback sockets.
+//! Tests the listener over real loopback sockets.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 

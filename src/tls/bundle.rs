@@ -1,7 +1,7 @@
-//! A caBundle, read as client-go reads it: bad blocks are passed over, and one good one suffices.
+//! Reads a caBundle as client-go does: bad PEM blocks are skipped, and one good block is enough.
 //!
-//! Rust's PEM readers forgive indentation and stray text around the markers, or stop at the first
-//! bad block. Either would give another verdict than the API server's.
+//! Rust's PEM readers either accept indentation and stray text around the markers, or stop at the
+//! first bad block. Both would give a different result from the API server's.
 
 use base64::{
     Engine, alphabet,

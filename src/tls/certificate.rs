@@ -19,7 +19,7 @@ use super::{
 };
 use crate::model::text;
 
-/// What a finding says of a certificate.
+/// The details of a certificate that findings show.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CertInfo {
     pub subject: String,
@@ -38,11 +38,11 @@ pub struct Certificate {
     pub raw_subject: Vec<u8>,
     pub raw_issuer: Vec<u8>,
     pub key: PublicKey,
-    /// Or the name of an algorithm that Go refuses.
+    /// The signature algorithm, or its name as the error if Go refuses it.
     pub algorithm: Result<Algorithm, String>,
     pub signed_part: Vec<u8>,
     pub signature: Vec<u8>,
-    /// Version 1 or 2, which cannot say whether it is a CA.
+    /// Whether it is X.509 version 1 or 2, which has no extensions and so cannot say if it is a CA.
     pub predates_extensions: bool,
     pub extensions: Extensions,
 }
@@ -92,7 +92,8 @@ impl Certificate {
     }
 }
 
-/// The bytes that the signature does not cover, about which x509-parser is laxer than Go.
+/// Checks the bytes that the signature does not cover, because x509-parser accepts malformed ones
+/// that Go refuses.
 fn has_sound_envelope(der: &[u8], parsed: &X509Certificate<'_>) -> Option<bool> {
     const SEQUENCE: u8 = 0x30;
     const BIT_STRING: u8 = 0x03;

@@ -1,4 +1,5 @@
-//! The search for a chain from the serving certificate to an anchor, and Go's rules for each link.
+//! Searches for a chain from the serving certificate to an anchor, which is a certificate in the
+//! caBundle, and applies Go's rules to each link.
 
 use std::{
     collections::HashSet,
@@ -32,7 +33,8 @@ impl Fault {
     }
 }
 
-/// Digests of the (certificate, issuer) pairs whose signature held. Each probe sees the same ones.
+/// Caches digests of the (certificate, issuer) pairs whose signature is valid, because every probe
+/// of a backend sees the same pairs.
 #[derive(Debug, Default)]
 pub struct GoodSignatures(Mutex<HashSet<Vec<u8>>>);
 
@@ -112,14 +114,16 @@ impl<'a> Search<'a> {
             .filter(|(issuer, _)| issuer.raw_subject == child.raw_issuer)
             .filter(|(issuer, _)| !chain.iter().any(|link| is_same_party(link, issuer)))
             .collect();
-        // Of a CA and its renewal the latter counts, so that the old one's end raises no warning.
+        // If a CA and its renewal both match, we try the renewal first, so that the old one's
+        // expiry raises no warning.
         candidates.sort_by_key(|(c, is_anchor)| std::cmp::Reverse((*is_anchor, c.info.not_after)));
         for (issuer, is_anchor) in candidates {
             self.checks_left = self.checks_left.checked_sub(1)?;
             match self.try_issuer(chain, child, issuer, is_anchor) {
                 Ok(Some(complete)) => return Some(complete),
                 Ok(None) => {}
-                // A chain that we could not judge may be the one that the API server accepts.
+                // A chain that we could not verify may be the one that the API server accepts, so
+                // this fault replaces any other.
                 Err(fault) if fault.code == Code::ProbeInconclusive => self.fault = Some(fault),
                 Err(fault) => self.fault = self.fault.take().or(Some(fault)),
             }
@@ -153,7 +157,7 @@ fn is_same_party(a: &Certificate, b: &Certificate) -> bool {
     a.raw_subject == b.raw_subject && a.key == b.key && a.extensions.names == b.extensions.names
 }
 
-/// What every certificate of a chain must meet. `role` is how a finding calls it.
+/// The checks that every certificate of a chain must pass. `role` is its name in a finding.
 pub fn check_validity(certificate: &Certificate, role: &str, now: Timestamp) -> Result<(), Fault> {
     let info = &certificate.info;
     let (code, problem) = if let Some(oid) = &certificate.extensions.unhandled {
@@ -171,7 +175,7 @@ pub fn check_validity(certificate: &Certificate, role: &str, now: Timestamp) -> 
     Err(Fault { code, reason: format!("The {role} certificate \"{}\" {problem}.", info.subject) })
 }
 
-/// Whether `issuer` may vouch for the certificates below it.
+/// Whether `issuer` is allowed to sign the certificates below it in the chain.
 fn check_authority(
     issuer: &Certificate,
     is_anchor: bool,

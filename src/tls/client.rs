@@ -30,10 +30,11 @@ const SCHEMES: [(SignatureScheme, Algorithm); 10] = [
     (SignatureScheme::ECDSA_NISTP521_SHA512, Algorithm::Ecdsa(Hash::Sha512)),
 ];
 
-/// A client that proves only that the server holds its certificate's key.
+/// A client whose handshake checks only that the server holds its certificate's private key.
 ///
 /// The caller must pass `peer_certificates()` to `Trust::verify` before it sends anything. That way
-/// one handshake can be judged by several caBundles, and a refused certificate can be described.
+/// one handshake can be checked against several caBundles, and a refused certificate can be
+/// described.
 pub fn probe_client_config(
     identity: Option<Arc<CertifiedKey>>,
 ) -> Result<Arc<ClientConfig>, Error> {
@@ -60,7 +61,8 @@ pub fn unsupported_key(error: &Error) -> bool {
         if matches!(inner.downcast_ref(), Some(SignatureError::Unsupported(_))))
 }
 
-/// rustls's own helpers parse the certificate with webpki, which refuses some that Go accepts.
+/// Verifies the handshake's signature. rustls's own helpers parse the certificate with webpki,
+/// which refuses some certificates that Go accepts.
 #[derive(Debug)]
 struct KeyPossession;
 

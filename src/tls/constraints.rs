@@ -1,4 +1,4 @@
-//! Name constraints: which names a CA may vouch for.
+//! Name constraints, which limit the names that a CA may issue certificates for.
 
 use std::net::IpAddr;
 
@@ -10,7 +10,8 @@ use super::names::Name;
 pub struct Constraints {
     permitted: Vec<Subtree>,
     excluded: Vec<Subtree>,
-    /// It also constrains a form that Go does not evaluate, such as directory names.
+    /// Whether it also constrains a type of name that Go does not evaluate, such as directory
+    /// names.
     pub partly_understood: bool,
 }
 
@@ -41,7 +42,8 @@ impl Constraints {
         self.permitted.len() + self.excluded.len()
     }
 
-    /// A list of permitted subtrees binds only names of the forms that it mentions.
+    /// Permitted subtrees restrict only the types of name that they list. For example, a list of
+    /// DNS subtrees allows any IP address.
     pub fn allow(&self, name: &Name) -> bool {
         let mut permitting = self.permitted.iter().filter_map(|s| s.holds(name)).peekable();
         (permitting.peek().is_none() || permitting.any(|holds| holds))
@@ -60,7 +62,7 @@ impl Subtree {
         }
     }
 
-    /// `None` for a name of another form.
+    /// Whether the name is in this subtree. `None` if it is of another type.
     fn holds(&self, name: &Name) -> Option<bool> {
         Some(match (self, name) {
             (Self::Dns(domain), Name::Dns(name)) => in_domain(name, domain),
@@ -87,7 +89,7 @@ impl Subtree {
     }
 }
 
-/// A leading dot leaves out the domain itself, and an empty domain holds every name.
+/// A domain with a leading dot matches only its subdomains. An empty domain matches every name.
 fn in_domain(name: &str, domain: &str) -> bool {
     let name = name.to_ascii_lowercase();
     name.strip_suffix(&domain.to_ascii_lowercase()).is_some_and(|front| {
@@ -128,7 +130,8 @@ mod tests {
         let email = |name: &str| Name::Email(name.into());
         let ip = |name: &str| Name::Ip(name.parse().unwrap());
         let ten = GeneralName::IPAddress(&[10, 0, 0, 0, 255, 0, 0, 0]);
-        // The subtree, a name, and whether it passes when the subtree is permitted, and excluded.
+        // Each case is a subtree, a name, whether the name is allowed if the subtree is permitted,
+        // and whether it is allowed if the subtree is excluded.
         for (base, name, permitted, unexcluded) in [
             (GeneralName::DNSName("ns.svc"), dns("a.NS.svc"), true, false),
             (GeneralName::DNSName("ns.svc"), dns("ns.svc"), true, false),

@@ -21,12 +21,13 @@ use super::reload::{FileError, Reloading, read_pem};
 pub struct KeyPair(Reloading<CertifiedKey>);
 
 impl KeyPair {
-    /// Reads the files once. They may be one and the same.
+    /// Reads the files once. The certificate and the key may be in the same file.
     pub fn load(cert: &Path, key: &Path) -> Result<Arc<CertifiedKey>, FileError> {
         parse((cert, &read_pem(cert)?), (key, &read_pem(key)?)).map(Arc::new)
     }
 
-    /// Follows the files. A half-written or mismatched pair leaves the one before in use.
+    /// Reloads the files when they change. If they are half-written or do not match, the previous
+    /// pair stays in use.
     pub fn watch(cert: &Path, key: &Path) -> Result<Self, FileError> {
         let (cert_path, key_path) = (cert.to_owned(), key.to_owned());
         Reloading::watch([cert, key], move |[cert, key]| {
@@ -90,7 +91,7 @@ fn expiry(certificate: &[u8]) -> Option<Timestamp> {
     Timestamp::from_second(parsed.validity().not_after.timestamp()).ok()
 }
 
-/// Every certificate of a file, and at least one.
+/// Parses every certificate in a file. A file without any is an error.
 pub fn parse_certificates(
     path: &Path,
     pem: &str,
@@ -116,7 +117,8 @@ fn parse(
     let key = aws_lc_rs::sign::any_supported_type(&key).map_err(|_| {
         bad_key("the key is not RSA of 2048 bits or more, ECDSA P-256, P-384 or P-521, or Ed25519")
     })?;
-    // rustls would compare them with webpki, which refuses some certificates that Go serves.
+    // We compare the key with the certificate ourselves. rustls would use webpki for that, which
+    // refuses some certificates that Go serves.
     if key.public_key().is_some_and(|public| public.as_ref() != leaf.public_key().raw) {
         let cert_path = cert_path.display();
         return Err(bad_key(&format!("is not the key of the first certificate in {cert_path}")));

@@ -1,5 +1,19 @@
-//! Certificates judged by Go's rules, which differ from rustls's in both directions, and the key
-//! pairs of our own listeners. docs/certificates.md lists the rules.
+//! Verifies certificates as the API server does, and loads the key pairs of our own listeners.
+//!
+//! In: a caBundle, the chain that a server presented, the expected host name and the current time.
+//! Out: `Verified`, or a `Rejection` with a code and a reason.
+//!
+//! The API server uses Go's verifier, which accepts some certificates that rustls refuses and
+//! refuses some that rustls accepts. To predict the API server's result we implement Go's rules.
+//! docs/certificates.md lists them.
+//!
+//! ```text
+//! caBundle ──▶ bundle ──▶ Trust ──┐
+//!                                 ├──▶ Trust::verify ──▶ Verified or Rejection
+//! client ──▶ served chain ────────┘    (certificate, names, chain, constraints, signature)
+//!
+//! PEM files ──▶ reload ──▶ KeyPair ──▶ our listeners and client certificates
+//! ```
 
 mod bundle;
 mod certificate;

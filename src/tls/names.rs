@@ -13,7 +13,7 @@ pub enum Name {
 }
 
 impl Name {
-    /// `None` for the forms that Go passes over.
+    /// `None` for the types of name that Go ignores.
     pub fn parse(name: &GeneralName<'_>) -> Result<Option<Self>, &'static str> {
         const MALFORMED: &str = "one of its alternative names is malformed";
         let ascii = |text: &str| text.is_ascii().then(|| text.to_owned()).ok_or(MALFORMED);
@@ -27,7 +27,7 @@ impl Name {
         }))
     }
 
-    /// An address is looked for among addresses only, never among DNS names that spell it.
+    /// An IP address matches only an IP name, never a DNS name with the same text.
     pub fn covers(&self, host: &str) -> bool {
         match (self, host.trim_matches(['[', ']']).parse::<IpAddr>()) {
             (Self::Ip(address), Ok(wanted)) => address.to_canonical() == wanted.to_canonical(),
@@ -51,7 +51,8 @@ fn ip_address(bytes: &[u8]) -> Option<IpAddr> {
     v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
 }
 
-/// A wildcard stands for the whole first label. What is no host name is compared as it is.
+/// A wildcard matches the whole first label. If either side is not a valid host name, the two are
+/// compared as plain text.
 fn dns_name_covers(pattern: &str, host: &str) -> bool {
     let bare_host = host.strip_suffix('.').unwrap_or(host);
     let parent = pattern.strip_prefix("*.");

@@ -1,6 +1,7 @@
 //! A value read from PEM files, and read again when they change.
 //!
-//! Contents are polled: a watch on the file misses the kubelet's swap of the link above it.
+//! We poll the contents, because the kubelet updates a mounted Secret by swapping a symlink, and a
+//! watch on the file would miss that.
 
 use std::{
     fs::File,
@@ -41,7 +42,7 @@ pub fn read_pem(path: &Path) -> Result<String, FileError> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
-/// The latest good value. Files that cannot be read or parsed leave the one before in use.
+/// The latest valid value. If the files cannot be read or parsed, the previous value stays in use.
 pub struct Reloading<T>(Arc<ArcSwap<T>>);
 
 impl<T: Send + Sync + 'static> Reloading<T> {
@@ -60,7 +61,7 @@ impl<T: Send + Sync + 'static> Reloading<T> {
         let first = paths.first().cloned().unwrap_or_default();
         let mut poller = Poller { paths, parse, seen: Ok(texts), settled: true };
         let shared = Arc::downgrade(&value.0);
-        // A thread, so that a volume that hangs holds up no call.
+        // Polling has its own thread, so that a volume that hangs cannot block any call.
         std::thread::Builder::new()
             .name("reload".into())
             .spawn(move || poller.run(&shared))
@@ -117,7 +118,8 @@ impl<T, P: Fn(&[String; N]) -> Result<T, FileError>, const N: usize> Poller<P, N
         }
     }
 
-    /// A change counts once two polls agree: half of a chain or bundle may well parse.
+    /// A change is applied only when two polls read the same contents, because a half-written chain
+    /// or bundle can still parse.
     fn poll(&mut self) -> Option<Result<T, FileError>> {
         let texts = read_all(&self.paths);
         if texts != self.seen {

@@ -12,7 +12,7 @@ use x509_parser::{
 
 /// Go refuses smaller keys from 1.24 (Kubernetes 1.33) on.
 const MIN_RSA_BITS: u64 = 1024;
-/// Go's TLS client refuses larger keys in a served certificate, and aws-lc-rs anywhere.
+/// Go's TLS client refuses larger keys in a served certificate, and aws-lc-rs never verifies them.
 pub const MAX_RSA_BITS: u64 = 8192;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +53,7 @@ pub enum SignatureError {
     Mismatch,
     #[error("the RSA key has only {0} bits, and the API server wants {MIN_RSA_BITS}")]
     WeakKey(u64),
-    /// Go could verify it.
+    /// Go can verify this signature, but we cannot.
     #[error("admitwatch cannot verify this signature by {0}")]
     Unsupported(String),
 }
@@ -155,7 +155,8 @@ impl Algorithm {
     }
 }
 
-/// Go knows PSS only with one hash throughout, and a salt as long as that hash.
+/// Go accepts PSS only if the message and the mask use the same hash, and the salt is as long as
+/// that hash.
 fn pss_hash(identifier: &AlgorithmIdentifier<'_>) -> Option<Hash> {
     let parameters = RsaSsaPssParams::try_from(identifier.parameters()?).ok()?;
     let mask = parameters.mask_gen_algorithm().ok()?;

@@ -18,7 +18,7 @@ static SYSTEM: LazyLock<Trust> = LazyLock::new(|| {
     Trust::new(roots.iter().filter_map(|der| Certificate::parse(der).ok()).collect(), true)
 });
 
-/// The anchors of one caBundle. Clones share them, and the memory of verified signatures.
+/// The trusted certificates of one caBundle. Clones share them and the cache of valid signatures.
 #[derive(Clone, Debug)]
 pub struct Trust {
     anchors: Arc<[Certificate]>,
@@ -29,7 +29,7 @@ pub struct Trust {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verified {
     pub leaf: CertInfo,
-    /// Up to the anchor. Empty if the leaf itself is in the bundle.
+    /// The issuers from the leaf up to the anchor. Empty if the leaf itself is in the bundle.
     pub issuers: Vec<CertInfo>,
 }
 
@@ -91,7 +91,8 @@ impl Trust {
             if next.raw_subject == child.raw_issuer { next } else { child }
         });
         let issued = format!("The served certificate chains to \"{}\"", top.info.issuer);
-        // No public CA signs for a Service's name, so its verdict needs no list of them.
+        // No public CA issues certificates for a Service's name, so a `.svc` host is untrusted even
+        // if we have no system roots to try.
         if self.anchors.is_empty() && !host.ends_with(".svc") {
             return Fault::inconclusive(format!(
                 "{issued}. The caBundle is empty, and admitwatch has no system roots to try."
@@ -114,7 +115,8 @@ impl Trust {
     }
 }
 
-/// Go refuses the handshake over any served certificate, even one that no chain needs.
+/// Go fails the handshake if it cannot parse any one of the served certificates, even one that the
+/// chain does not need.
 fn parse_served(chain: &[CertificateDer<'_>]) -> Result<Vec<Certificate>, Fault> {
     let parse = |der: &[u8]| {
         let certificate = Certificate::parse(der)?;

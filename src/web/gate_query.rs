@@ -1,5 +1,5 @@
-//! The parameters of `/gate`. A misspelt filter matches no webhook and would open the gate, so
-//! whatever cannot be meant is refused.
+//! Parses the parameters of `/gate`. A misspelt filter would match no webhook and so open the gate,
+//! which is why unknown, repeated and malformed parameters are refused.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -52,7 +52,7 @@ impl GateQuery {
     }
 }
 
-/// A name of lower-case letters and digits, with `marks` inside it.
+/// Accepts lower-case letters and digits, and `punctuation` anywhere but at the start or end.
 fn checked_name(value: &str, punctuation: &str, expected: &str) -> Result<String, String> {
     let alphanumeric = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let inner = value.chars().all(|c| alphanumeric(c) || punctuation.contains(c));

@@ -1,4 +1,4 @@
-//! `/gate`: the verdict from memory, at once or as soon as it is open.
+//! Answers `/gate` from the latest report. With `?wait=`, it waits for a closed gate to open.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use crate::{
     model::Gate,
 };
 
-/// Half of a listener's connections, so that the other routes keep answering.
+/// This is half of a listener's connections, so that the other routes keep answering.
 pub const MAX_WAITING_CALLS: usize = 128;
 
 pub async fn answer(
@@ -39,7 +39,7 @@ pub async fn answer(
         let Ok(_permit) = state.waiting_calls.try_acquire() else {
             return refusal::busy("the gate is closed, and too many calls are waiting for it");
         };
-        // However the wait ends, the latest decision is the answer.
+        // Whether the gate opens, the wait times out or we shut down, we send the latest decision.
         let opened = timeout(wait, wait_until_open(&state, &filter, &mut decision));
         state.stop.run_until_cancelled(opened).await;
     }
@@ -54,7 +54,8 @@ pub async fn answer(
 }
 
 async fn wait_until_open(state: &ListenerState, filter: &Filter, decision: &mut Decision) {
-    // The port marks no report as seen, so none that came since `decision` is missed.
+    // The shared receiver never marks a report as seen, so this clone cannot miss a report that
+    // arrived after `decision` was made.
     let mut reports = state.reports.clone();
     while decision.gate == Gate::Closed && reports.changed().await.is_ok() {
         *decision = decide(state, filter);

@@ -1,4 +1,5 @@
-//! A defence against DNS rebinding, by which a web page could read a port that has no authentication.
+//! Checks the `Host` header on the plain port. That port has no authentication, so without the
+//! check a web page could read it through DNS rebinding.
 
 use std::net::IpAddr;
 
@@ -7,7 +8,8 @@ use http::{HeaderValue, StatusCode, header::HOST, uri::Authority};
 
 use super::refusal;
 
-/// A browser always sends `Host`, so a request without one is no rebinding.
+/// A request without `Host` passes. Browsers always send it, so that request is not from a web
+/// page.
 pub async fn require_loopback(request: Request, next: Next) -> Response {
     if request.headers().get_all(HOST).iter().all(is_loopback) {
         return next.run(request).await;

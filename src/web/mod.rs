@@ -1,4 +1,16 @@
-//! The HTTP side of `serve`. Handlers never probe: they read the monitor's latest report.
+//! The HTTP routes of `serve`: the gate, the report, metrics, the page and health checks.
+//!
+//! In: the reports that the monitor publishes, two bound listeners, and an optional `Authorizer`.
+//! Out: HTTP responses, until SIGTERM or until the monitor stops.
+//!
+//! Handlers only read the latest report and never probe. So a hanging webhook cannot slow a route
+//! down, and no client can make admitwatch send more probes.
+//!
+//! ```text
+//! TLS port ────▶ auth ──┐             ┌──▶ /gate                 gate_route
+//!                       ├──▶ routes ──┼──▶ /, /report, /metrics  page, render
+//! plain port ──▶ host ──┘             └──▶ /livez, /readyz and static files
+//! ```
 
 mod auth;
 mod gate_query;
@@ -29,11 +41,12 @@ use listener_state::ListenerState;
 pub struct Listeners {
     pub tls: Listener,
     pub plain: Listener,
-    /// How long they go on accepting after SIGTERM.
+    /// How long both keep accepting connections after SIGTERM.
     pub shutdown_delay: Duration,
 }
 
-/// Serves the routes until SIGTERM, then drains. `authority` guards the TLS port.
+/// Serves the routes until SIGTERM, then finishes the requests in flight. `authorizer` applies to
+/// the TLS port only.
 pub async fn serve(
     reports: Reports,
     Listeners { tls, plain, shutdown_delay }: Listeners,
@@ -60,7 +73,7 @@ pub async fn serve(
         let _stop = stop.drop_guard_ref();
         tokio::select! {
             () = terminated.cancelled() => tokio::time::sleep(shutdown_delay).await,
-            // Its last report would otherwise be served as fresh for ever.
+            // We exit if the monitor stops, or its last report would be served as fresh for ever.
             _ = monitor.wait_for(|_| false) => bail!("the monitor has stopped"),
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Answers that say no, all in one shape: `{"error": REASON}`.
+//! Error responses, which all have the body `{"error": REASON}`.
 
 use axum::{
     Json,
@@ -13,7 +13,7 @@ pub fn with(status: StatusCode, reason: &str) -> Response {
     (status, Json(json!({ "error": text::excerpt(reason, 400) }))).into_response()
 }
 
-/// A limit is reached.
+/// A 429 with `Retry-After`, for when one of our limits is reached.
 pub fn busy(reason: &str) -> Response {
     ([(RETRY_AFTER, "1")], with(StatusCode::TOO_MANY_REQUESTS, reason)).into_response()
 }

@@ -1,4 +1,5 @@
-//! Makes the answers that grow with the cluster, without delaying the gate or filling the memory.
+//! Renders the responses whose size grows with the cluster. The work runs on another thread so that
+//! it does not delay `/gate`, and the memory for unsent responses is limited.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,7 +14,8 @@ use tokio::{
 
 use super::refusal;
 
-/// Of answers that clients have not read yet. A scrape of 1,000 webhooks has about 3 MB.
+/// The memory for responses that clients have not read yet. A scrape of 1,000 webhooks is about 3
+/// MB.
 const MAX_UNREAD_BYTES: u32 = 8 << 20;
 const MAX_QUEUED: usize = 64;
 const RENDER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,7 +36,7 @@ impl Default for Renderer {
     }
 }
 
-/// A body that holds its share of `UNREAD_BYTES` until it has been sent.
+/// A body that counts against `MAX_UNREAD_BYTES` until it has been sent.
 struct UnreadBody {
     text: Box<str>,
     _permit: OwnedSemaphorePermit,
@@ -67,7 +69,8 @@ impl Renderer {
         &self,
         render: impl FnOnce() -> anyhow::Result<String> + Send + 'static,
     ) -> anyhow::Result<Bytes> {
-        // The turn goes with the work, which a client that hangs up does not stop.
+        // The lock moves into the blocking task, because that task keeps running even if the client
+        // disconnects.
         let guard = self.render_lock.clone().lock_owned().await;
         let (text, _guard) =
             spawn_blocking(|| (render().map(String::into_boxed_str), guard)).await?;

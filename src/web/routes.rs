@@ -1,4 +1,4 @@
-//! Which route is where, who may get it, and the headers on every answer. openapi.json describes them.
+//! The routes, their authentication and the headers of every response. openapi.json describes them.
 
 use std::sync::Arc;
 
@@ -31,10 +31,11 @@ const JSON: &str = "application/json";
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
      connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-/// Without an authority, everybody may get everything.
+/// Without an authorizer, every route is open to everybody.
 pub fn router(state: ListenerState, authorizer: Option<Arc<Authorizer>>) -> Router {
     let mut gate = get(gate_route::answer);
-    // Kubernetes lets every account get the paths under /api, /apis and /openapi: none belongs here.
+    // Kubernetes lets every account get the paths under /api, /apis and /openapi, so a protected
+    // route must not use one of those paths.
     let mut protected = Router::new()
         .route("/", get(page))
         .route("/metrics", get(metrics))
@@ -75,7 +76,8 @@ async fn live() -> &'static str {
     "ok\n"
 }
 
-/// A stale report leaves it ready: the Service must go on delivering the closed gate.
+/// The pod stays ready when its report is stale, so that clients can still reach it through the
+/// Service and learn that the gate is closed.
 async fn ready(State(state): State<Arc<ListenerState>>) -> Response {
     match state.report() {
         Some(_) => "ok\n".into_response(),

@@ -1,8 +1,9 @@
-//! Remembers the API server's decisions, and honours them while it can make no new ones.
+//! Caches the API server's decisions, and keeps using them while it cannot make new ones.
 //!
-//! A dead webhook on `*` blocks TokenReview and SubjectAccessReview too, just when the metrics
-//! matter most. Callers that were once allowed have a cache and a review budget of their own, so a
-//! flood of forged tokens can neither evict them nor keep a revocation from being noticed.
+//! A broken webhook that matches all resources also blocks TokenReview and SubjectAccessReview,
+//! just when the metrics matter most. A known caller is one whose token was allowed before. Known
+//! callers have their own cache and rate limiter, so a flood of forged tokens can neither evict
+//! them nor stop us from noticing that their access was revoked.
 
 use std::{
     collections::HashMap,
@@ -25,22 +26,25 @@ use super::{decision::AuthDecision, limiter::ReviewLimiter, review::review, toke
 use crate::model::text;
 
 const CACHE_CAPACITY: u64 = 1024;
-/// How long a refusal stands, and the pause between attempts while reviews cannot be made.
+/// How long a refusal is cached, and the pause between attempts while reviews fail.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
-/// A caller waits this long for a review, which then goes on for its next attempt.
+/// How long a request waits for its review. The review continues in the background after that, so
+/// that the caller's next request finds the result.
 const NEW_CALLER_WAIT: Duration = Duration::from_secs(3);
 const KNOWN_CALLER_WAIT: Duration = Duration::from_secs(1);
-/// Both reviews can each sit out the default timeout of a dead fail-open webhook, and succeed.
+/// Each of the two reviews can be delayed by the default 10 s timeout of a broken fail-open
+/// webhook, and still succeed.
 const REVIEW_DEADLINE: Duration = Duration::from_secs(25);
-/// Strangers who wait for a review hold connections, which the kubelet's probes need too.
+/// Each new caller that waits for a review holds a connection. This limit leaves some connections
+/// for the kubelet's probes.
 const MAX_WAITING_NEW_CALLERS: usize = 32;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub struct Lifetimes {
-    /// How long an allowed caller passes without a new review.
+    /// How long an allowed caller is let in without a new review.
     pub cache: Duration,
-    /// How long after its last review it passes while none can be made.
+    /// How long after its last review a caller is still let in while reviews fail.
     pub grace: Duration,
 }
 
@@ -50,6 +54,7 @@ type Reviewer =
     Box<dyn Fn(Token, String) -> BoxFuture<'static, Result<AuthDecision, String>> + Send + Sync>;
 type PendingReview = Shared<BoxFuture<'static, AuthDecision>>;
 
+/// A cached decision that allowed a caller.
 #[derive(Clone, Copy)]
 struct Grant {
     review_at: Instant,
@@ -158,7 +163,8 @@ impl Authorizer {
         }
     }
 
-    /// Requests with the same token share one review, which outlives them all.
+    /// Requests with the same token and path share one review. It runs in its own task, so it
+    /// finishes even if they all stop waiting.
     fn join_or_start(
         self: &Arc<Self>,
         key: &CacheKey,
@@ -222,7 +228,8 @@ impl Authorizer {
 }
 
 fn bounded_cache<V: Clone + Send + Sync + 'static>() -> Cache<CacheKey, V> {
-    // The default policy can turn a newcomer away in favour of tokens that were rotated long ago.
+    // moka's default policy prefers entries that were used often. It could refuse to cache a new
+    // token in order to keep one that was rotated long ago.
     Cache::builder().max_capacity(CACHE_CAPACITY).eviction_policy(EvictionPolicy::lru()).build()
 }
 

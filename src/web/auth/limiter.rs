@@ -1,4 +1,4 @@
-//! How many reviews may be asked of the API server.
+//! Limits the rate and concurrency of reviews, so that callers cannot flood the API server.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,13 +7,13 @@ use tokio::{
     time::Instant,
 };
 
-/// Ten a second.
+/// This allows ten reviews a second, after a first `BURST`.
 const REFILL_INTERVAL: Duration = Duration::from_millis(100);
 pub const BURST: u32 = 20;
 const MAX_IN_FLIGHT: usize = 20;
 
 pub struct ReviewLimiter {
-    /// When every review so far will have been paid for.
+    /// When the full burst will be available again. Each review moves it one interval later.
     refilled_at: Instant,
     in_flight: Arc<Semaphore>,
 }
@@ -25,7 +25,7 @@ impl Default for ReviewLimiter {
 }
 
 impl ReviewLimiter {
-    /// The right to one review, to be held while it runs.
+    /// A permit for one review, to be held while it runs. `None` if a limit is reached.
     pub fn try_acquire(&mut self) -> Option<OwnedSemaphorePermit> {
         let now = Instant::now();
         let refilled_at = self.refilled_at.max(now) + REFILL_INTERVAL;

@@ -1,4 +1,17 @@
-//! `--auth kubernetes`: who may get which route of the TLS port.
+//! `--auth kubernetes`: decides who may get which route of the TLS port.
+//!
+//! In: a request's bearer token and path.
+//! Out: the request is passed to its handler, or refused with 401, 403 or 429.
+//!
+//! A report describes the cluster's webhooks and their weak points, so access follows the cluster's
+//! own RBAC. A broken webhook can block the reviews that this needs, so decisions are cached and
+//! stay valid for a grace period.
+//!
+//! ```text
+//! token, path ──▶ authorizer ── not cached ──▶ limiter ──▶ review ──▶ API server
+//!                     │                                    (TokenReview, SubjectAccessReview)
+//!                     └──▶ AuthDecision
+//! ```
 
 mod authorizer;
 mod decision;
@@ -21,7 +34,7 @@ use super::refusal;
 use decision::AuthDecision;
 use token::Token;
 
-/// Marks a request whose caller is not known, on the one route that answers it.
+/// Marks a request whose caller is not authenticated. Only `/gate` answers such requests.
 #[derive(Clone, Copy)]
 pub struct Anonymous;
 
@@ -47,8 +60,8 @@ pub async fn require_token(
     }
 }
 
-/// Lets a request pass as `Anonymous` if it has no token, or one that cannot be reviewed now:
-/// the gate must give its verdict just when a webhook blocks the reviews.
+/// Lets a request pass as `Anonymous` if it has no token, or if its token cannot be reviewed now.
+/// The gate must still answer when a broken webhook blocks the reviews.
 pub async fn allow_anonymous(
     State(authorizer): State<Arc<Authorizer>>,
     mut request: Request,

@@ -15,12 +15,13 @@ impl Token {
         (scheme.eq_ignore_ascii_case("bearer") && !token.is_empty()).then(|| Self(token.to_owned()))
     }
 
-    /// What is remembered in the token's place.
+    /// A hash for use as a cache key, so that the token itself is not stored.
     pub fn fingerprint(&self) -> Vec<u8> {
         digest(&SHA256, self.0.as_bytes()).as_ref().to_vec()
     }
 
-    /// A JWT's `exp`. The claim is not verified here, so it may only ever shorten a decision's life.
+    /// A JWT's `exp` claim. It is not verified here, so it may only be used to expire a cached
+    /// decision earlier.
     pub fn expires_at(&self) -> Option<Timestamp> {
         #[derive(Deserialize)]
         struct Claims {

@@ -1,4 +1,11 @@
-//! The page at `/`. It is rendered here; page.js only fetches it again and keeps the reader's place.
+//! The status page at `/`, which shows an on-call engineer what is broken and how to fix it.
+//!
+//! In: the latest report if there is one, the query that names the open rows, and the current time.
+//! Out: one HTML document, with the worst webhooks first.
+//!
+//! All HTML is rendered here, so the templates are the only place that must escape text from the
+//! cluster. page.js only fetches the page again and applies the differences, which keeps the
+//! reader's scroll position and open rows.
 
 mod fix;
 mod latency;
@@ -19,9 +26,9 @@ pub const STYLE: &str = include_str!("page.css");
 pub const SCRIPT: &str = include_str!("page.js");
 pub const ICON: &str = include_str!("icon.svg");
 
-/// Rows past these get their details only once the reader opens them.
+/// Only this many rows include their details. The others load them when the reader opens them.
 const DETAILED_ROWS: usize = 50;
-/// So many broken webhooks are open from the start.
+/// How many rows of broken webhooks are expanded when the page loads.
 const OPEN_ROWS: usize = 1;
 
 #[derive(Template)]
@@ -57,11 +64,12 @@ pub fn render(report: Option<&Report>, query: &str, now: Timestamp) -> askama::R
         counts: Status::ALL.map(count).into_iter().filter(|&(_, count)| count > 0).collect(),
         rows,
     };
-    // The template escapes markup; this keeps a backend's text from reordering what is shown.
+    // The template escapes HTML. This also handles control characters, with which a backend's text
+    // could reorder what is shown.
     Ok(text::printable(&page.render()?))
 }
 
-/// A shape for each status, so that none depends on colour.
+/// A symbol for each status, so that the page can be read without colour.
 fn mark(status: &Status) -> &'static str {
     match status {
         Status::Failing => "✗",

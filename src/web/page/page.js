@@ -5,7 +5,7 @@ const REFRESH_MS = 3000;
 const FETCH_TIMEOUT_MS = 8000;
 // Keeps the URL well under the server's limit on headers.
 const MAX_OPEN_ROWS = 200;
-// The reader's, not the server's.
+// These attributes record what the reader did, so a refresh must not overwrite them.
 const KEPT_ATTRIBUTES = new Set(["open", "hidden", "data-done"]);
 
 const byId = (id) => document.getElementById(id);
@@ -53,7 +53,8 @@ function morphRows(freshRows, keepsRank) {
   }
 }
 
-// The row that must stay where it is on the screen: the one being read, or else one that stays put.
+// Picks the row whose position on the screen must not change: a visible open row, or else a visible
+// row that keeps its rank.
 function anchorRow(page, keepsRank) {
   if (window.scrollY === 0) return undefined;
   const inView = [...list.children].filter((row) => {
@@ -109,7 +110,7 @@ function applyFilter() {
 
 async function copy(button) {
   const commands = button.previousElementSibling;
-  // Where the browser offers no clipboard, the selection is left for Ctrl-C.
+  // If the browser has no clipboard API, the reader can copy the selection with Ctrl-C.
   window.getSelection().selectAllChildren(commands);
   if (!navigator.clipboard) return;
   await navigator.clipboard.writeText(commands.textContent);
@@ -119,7 +120,7 @@ async function copy(button) {
 
 filter.addEventListener("input", applyFilter);
 list.addEventListener("click", ({ target }) => target.matches("button") && copy(target));
-// Toggle events do not bubble.
+// Toggle events do not bubble, so this listens in the capture phase.
 list.addEventListener("toggle", ({ target }) => target.open && target.querySelector(".unloaded") && refresh(), true);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 applyFilter();

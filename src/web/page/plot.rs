@@ -1,20 +1,20 @@
-//! Recent probes as dots under the line of the timeout.
+//! Plots the latency of recent probes as dots, below a line that marks the timeout.
 
 use std::time::Duration;
 
 use super::latency::format_latency;
 use crate::model::{History, text};
 
-// The area within the viewBox in webhook.html.
+// The plot's area within the SVG viewBox in webhook.html.
 const LEFT: f32 = 48.0;
 const WIDTH: f32 = 304.0;
 const FLOOR: f32 = 90.0;
 const HEIGHT: f32 = 80.0;
 
 pub struct Plot {
-    /// An SVG path of lines without length, which round caps turn into dots.
+    /// An SVG path of zero-length lines, which round line caps turn into dots.
     pub dots: String,
-    /// How far back the left edge lies.
+    /// The time between the oldest probe, at the left edge, and the newest.
     pub span: String,
     pub caption: String,
 }

@@ -12,7 +12,7 @@ use crate::model::{Finding, Severity, Status, WebhookReport, text};
 
 pub struct Row<'a> {
     pub webhook: &'a WebhookReport,
-    /// The same in every rendering, so that the script can find the row again.
+    /// The ID is the same in every rendering, so that page.js can find the row again.
     pub id: String,
     pub open: bool,
     pub detailed: bool,
@@ -26,7 +26,8 @@ impl<'a> Row<'a> {
         Self { webhook, id: format!("w{:x}", hasher.finish()), open: false, detailed: false, now }
     }
 
-    /// Lower is worse. What closes the gate comes before all that fails open.
+    /// The sort key, with the worst first. Broken webhooks that fail closed come before those that
+    /// fail open, because they close the gate.
     pub fn rank(&self) -> u8 {
         match (self.webhook.status, self.fails_closed()) {
             (Status::Failing, true) => 0,
@@ -43,7 +44,7 @@ impl<'a> Row<'a> {
         self.webhook.fails_closed()
     }
 
-    /// The finding that stands in the closed row.
+    /// The finding that is shown while the row is collapsed.
     pub fn headline(&self) -> Option<&Finding> {
         let notable = |finding: &&Finding| {
             finding.severity != Severity::Info || self.webhook.status != Status::Healthy
@@ -51,7 +52,7 @@ impl<'a> Row<'a> {
         self.webhook.findings.iter().find(notable)
     }
 
-    /// What becomes of the requests that it intercepts.
+    /// What happens to the requests that the webhook matches.
     pub fn effect(&self) -> &'static str {
         match (self.webhook.status, self.fails_closed()) {
             (Status::Failing, true) => "Blocks",
@@ -62,7 +63,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// What the filter searches, beside the text of the closed row.
+    /// The words that the filter searches in addition to the collapsed row's text.
     pub fn keywords(&self) -> String {
         let WebhookReport { destination, intercepts, findings, backends, .. } = self.webhook;
         let mut words = vec![destination.as_str(), intercepts];
@@ -74,7 +75,8 @@ impl<'a> Row<'a> {
         words.join(" ")
     }
 
-    /// How long the status has lasted. The first one may be older than admitwatch's memory.
+    /// How long the status has lasted. The first status may have begun before admitwatch started,
+    /// so its age is only a lower bound.
     pub fn age(&self) -> Option<String> {
         let changes = &self.webhook.history.changes;
         let (since, _) = changes.back()?;

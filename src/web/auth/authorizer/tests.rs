@@ -1,4 +1,5 @@
-//! The rules over time, on a paused clock. tests/it/authentication.rs has the real API server.
+//! Tests caching and rate limits on a paused clock. tests/it/authentication.rs tests against a real
+//! API server.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -11,7 +12,7 @@ use super::{super::limiter::BURST, *};
 const MINUTE: Duration = Duration::from_secs(60);
 const NEVER: Duration = Duration::from_secs(1000);
 
-/// What a review of any token but a forged one gives, and after how long.
+/// The result of reviewing any token that is not forged, and how long the review takes.
 type MockReview = (Result<AuthDecision, String>, Duration);
 
 struct Fixture {
