@@ -1,4 +1,4 @@
-# Roles for those who call the TLS port. Nobody is bound to them here.
+# Roles for clients of the TLS port. These manifests bind nobody to them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -29,7 +29,7 @@ spec:
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
-          # A cluster of one node still gets both replicas.
+          # This is only a preference, so that a cluster with one node still runs both replicas.
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
@@ -47,7 +47,8 @@ spec:
           args:
             - serve
             - --listen=0.0.0.0:8443
-            # No authentication, so loopback only: kubectl port-forward reaches it, other pods do not.
+            # This port has no authentication, so it is on loopback: kubectl port-forward reaches
+            # it, but other pods do not.
             - --http-listen=127.0.0.1:8080
             - --auth=kubernetes
             - --via=direct

@@ -21,11 +21,12 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [list, watch]
-  # Their labels decide which webhooks a write meets, and a missing one explains a missing Service.
+  # Namespace labels decide which webhooks match a write. A missing namespace explains a missing
+  # Service.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
-  # From the port that a webhook names to its pods' port.
+  # A Service maps the port that a webhook names to its pods' port.
   - apiGroups: [""]
     resources: [services]
     verbs: [list, watch]
@@ -33,22 +34,22 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
-  # Why a Service has no ready endpoint: labels, port names, crash loops.
+  # Pods show why a Service has no ready endpoint: labels, port names or crash loops.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  # To name the policy that shuts a backend's port.
+  # These let a finding name the policy that blocks a backend's port.
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list, watch]
-  # The API server's own counters of webhook calls, which show how real traffic fares.
+  # The API server's own counters of webhook calls show whether real calls are failing.
   - nonResourceURLs: [/metrics]
     verbs: [get]
-  # Who is calling the TLS port. A review is a question, and stores nothing.
+  # A TokenReview authenticates a caller of the TLS port. Creating one stores nothing.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
-  # Whether that caller may get the route.
+  # A SubjectAccessReview checks whether that caller may get the route.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]

@@ -21,7 +21,7 @@ install_control_plane() {
 }
 
 if [[ -n ${KUBERNETES_VERSION:-} ]]; then
-  # Going on with another version would pass for a result on this one.
+  # Fail here, because results from another version would be mistaken for results from this one.
   install_control_plane "$KUBERNETES_VERSION" || {
     echo "Cannot install Kubernetes $KUBERNETES_VERSION: that takes micromamba, and a version that conda-forge has." >&2
     exit 2

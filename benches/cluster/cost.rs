@@ -1,4 +1,4 @@
-//! CPU and memory beside the tools that would otherwise do the job, on the same work.
+//! Compares admitwatch's CPU and memory with blackbox_exporter's and HAProxy's on the same work.
 
 use std::{net::TcpStream, thread, time::Duration};
 
@@ -9,11 +9,12 @@ use crate::{
     scorecard::{Scorecard, cpu_micros_each, peak_mib},
 };
 
-/// Debian's name for it.
+/// The name of blackbox_exporter's binary on Debian.
 const BLACKBOX: &str = "prometheus-blackbox-exporter";
 const CONNECTIONS: usize = 16;
 
-/// Both make 100 probes a second: a fresh TLS connection, one POST, and a look at the answer.
+/// admitwatch and blackbox_exporter each make 100 probes a second. A probe opens a new TLS
+/// connection, sends one POST and checks the answer.
 pub fn probes(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     if !card.has_peer(BLACKBOX) {
         return;
@@ -59,7 +60,8 @@ fn blackbox(fleet: &Fleet, seconds: usize) -> (f64, f64) {
     (cpu, peak_mib(&process))
 }
 
-/// Both relay 4 KB calls on kept connections, with TLS on either side. The median of three turns.
+/// admitwatch and HAProxy each relay 4 KB calls over reused connections, with TLS on both sides.
+/// The result is the median of three rounds.
 pub fn proxy(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     if !card.has_peer("haproxy") {
         return;
@@ -108,14 +110,14 @@ fn haproxy(fleet: &Fleet, address: &str) -> Process {
            timeout server 10s
            server upstream 127.0.0.1:{POD_PORT} ssl verify required ca-file {ca}\n"
     );
-    // The same limit as admitwatch's: HAProxy sizes its tables by it.
+    // HAProxy sizes its tables by the open file limit, so it gets the same limit as admitwatch.
     let args = ["--nofile=1024", "haproxy", "-db", "-f", &file("haproxy.cfg", config)];
     let process = Program::new("prlimit", &args).spawn();
     wait_until("HAProxy listens", || TcpStream::connect(address).is_ok());
     process
 }
 
-/// Each side is microseconds of CPU per `unit` of work, and peak MiB.
+/// `ours` and `theirs` each hold the microseconds of CPU per `unit` of work, and the peak MiB.
 fn compare(
     card: &mut Scorecard,
     unit: &str,

@@ -27,7 +27,8 @@ pub struct Fleet<'a> {
 }
 
 impl<'a> Fleet<'a> {
-    /// admitwatch may read the wiring and metrics, and with `path_test` also use `pods/proxy`.
+    /// admitwatch's account may read webhooks, their backends and the API server's metrics. With
+    /// `path_test` it may also use `pods/proxy`.
     pub fn start(cluster: &'a Cluster, path_test: bool) -> Self {
         let metrics = json!({"nonResourceURLs": ["/metrics"], "verbs": ["get"]});
         let proxy = path_test.then(|| rights(&["get", "create"], &["pods/proxy"]));
@@ -61,7 +62,8 @@ impl<'a> Fleet<'a> {
             "metadata": {"name": format!("{prefix}-last"), "namespace": NAMESPACE},
             "spec": {"selector": {"app": "none"}, "ports": [{"port": 443}]},
         }));
-        // The controllers work in order, and should be idle when the measuring starts.
+        // The controllers handle Services in order, so they are done once this last one has
+        // endpoints. They should be idle when the measurement starts.
         let last = format!("/api/v1/namespaces/{NAMESPACE}/endpoints/{prefix}-last");
         wait_until("the endpoints exist", || self.cluster.api.is_ok(&last));
         thread::sleep(Duration::from_secs(2));

@@ -56,7 +56,7 @@ fn main() {
         process::exit(2);
     }
     isolated_main(|| {
-        // This process is every backend at once.
+        // This one process serves every backend, so it needs as many open files as it can get.
         sh("prlimit --pid 1 --nofile=\"$(ulimit -Hn)\"");
         let cluster = Cluster::start(Options::default());
         let (mut card, percent) = (Scorecard::default(), Percent(args.percent));

@@ -1,4 +1,4 @@
-//! Ten times any real cluster.
+//! Benchmarks with about ten times as many webhooks as a large real cluster has.
 
 use std::time::{Duration, Instant};
 
@@ -34,7 +34,7 @@ pub fn thousand(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     assert_eq!(count(&serve.report(), "healthy"), webhooks);
     assert!(fleet.reviews() - reviews >= 3 * webhooks, "not every replica was asked");
 
-    // Longer than the interval, so every backend is probed meanwhile.
+    // This runs for longer than the probe interval, so every backend is probed during it.
     let mut answers =
         side_by_side(0..4, |_| time_gate_requests(&serve, percent.of(35 * 250))).concat();
     answers.sort();

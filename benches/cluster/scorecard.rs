@@ -1,4 +1,4 @@
-//! Figures beside their targets, and what /proc says of a process.
+//! Prints each measurement beside its target, and reads a process's CPU and memory from /proc.
 
 use std::fs;
 
@@ -21,7 +21,8 @@ impl Scorecard {
         self.note(what, value, &format!("{unit:<4} at most {target:<7.2} {verdict}"));
     }
 
-    /// A comparison that cannot be made is a miss.
+    /// Whether the program to compare with is installed. If it is not, that counts as a missed
+    /// target.
     pub fn has_peer(&mut self, program: &str) -> bool {
         let found = require(program);
         self.missed += usize::from(!found);

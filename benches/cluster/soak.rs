@@ -1,4 +1,5 @@
-//! Nothing grows while webhooks come and go, and calls pass, hang and are abandoned.
+//! Checks for leaks while webhooks are created and deleted, and calls succeed, hang or are
+//! cancelled.
 
 use std::{collections::VecDeque, io::Write, thread};
 
@@ -16,7 +17,7 @@ const GAUGES: [(&str, &str); 5] =
 type Sample = [f64; GAUGES.len()];
 
 pub fn run(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
-    // Any shorter, and the webhooks would still be piling up in the middle third.
+    // In a shorter run, the number of webhooks would still be rising in the middle third.
     let seconds = percent.of(15 * 60).max(2 * LIVE_WEBHOOKS);
     let (serve, proxy) = (fleet.serve("2s"), fleet.proxy());
     let samples: Vec<[Sample; 2]> = thread::scope(|scope| {
@@ -68,7 +69,8 @@ fn sample(server: &Serve) -> Sample {
     ]
 }
 
-/// Two new webhooks a second, under names never seen before: sound, hanging or miswired.
+/// Creates two webhooks a second, each with a new name. They are in turn healthy, hanging, or
+/// pointed at a port that their Service does not have.
 fn churn(fleet: &Fleet, seconds: usize) {
     let references = [json!({}), json!({"path": HANG}), json!({"port": 444})];
     let mut live = VecDeque::new();
@@ -83,7 +85,8 @@ fn churn(fleet: &Fleet, seconds: usize) {
     }
 }
 
-/// Fifty connections a second. Every tenth caller asks what hangs, and leaves without an answer.
+/// Opens fifty connections a second. Every tenth calls the path that hangs, and disconnects without
+/// waiting for an answer.
 fn call(fleet: &Fleet, proxy: &Serve, seconds: usize) {
     let (caller, body) = (fleet.caller(&proxy.tls_address), review(4096));
     for step in paced(50 * seconds, 50) {

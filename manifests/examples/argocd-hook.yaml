@@ -9,7 +9,7 @@ metadata:
     argocd.argoproj.io/hook-delete-policy: BeforeHookCreation,HookSucceeded
 spec:
   backoffLimit: 0
-  # A broken webhook can keep this Job's own pod from being created. That must end in a failure too.
+  # A broken webhook can block this Job's own pod. The deadline makes the Job fail in that case too.
   activeDeadlineSeconds: 120
   template:
     spec:

@@ -18,7 +18,7 @@ ask() {
 }
 
 if [ -n "${ADMITWATCH_CA:-}" ]; then
-  # On standard input, the token stays out of the list of processes.
+  # The token is passed on standard input, so that it does not show in the process list.
   echo "${ADMITWATCH_TOKEN:+Authorization: Bearer $ADMITWATCH_TOKEN}" |
     ask --cacert "$ADMITWATCH_CA" --header @-
 else

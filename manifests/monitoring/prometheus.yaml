@@ -11,7 +11,7 @@ scrape_configs:
       # The default certificate is self-signed. With the cert-manager component, replace this by
       # ca_file (ca.crt of the Secret admitwatch-tls) and server_name: admitwatch.admitwatch.svc.
       insecure_skip_verify: true
-    # Each replica by itself: through the Service, the counters of two would mix.
+    # Scrape each replica directly. Through the Service, the counters of two replicas would mix.
     kubernetes_sd_configs:
       - role: pod
         namespaces:

@@ -5,8 +5,8 @@ metadata:
   labels:
     app.kubernetes.io/name: admitwatch
 rules:
-  # get: the API server dials the pod, which tests its path.
-  # create: the review goes the same way, where only the API server can reach the pod.
+  # get makes the API server connect to the pod, which tests its network path. create sends the
+  # probe's review the same way, for a pod that only the API server can reach.
   - apiGroups: [""]
     resources: [pods/proxy]
     verbs: [get, create]

@@ -1,4 +1,4 @@
-# A CA of admitwatch's own, so that what clients trust outlives each renewal of the certificate.
+# admitwatch has its own CA, so that clients need no change when its certificate is renewed.
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:
@@ -20,7 +20,7 @@ spec:
   privateKey:
     algorithm: ECDSA
     size: 256
-    # A renewed CA must still vouch for the certificate that is being served.
+    # Keep the key on renewal, so that the renewed CA still verifies the certificate in use.
     rotationPolicy: Never
   issuerRef:
     name: admitwatch-self-signed

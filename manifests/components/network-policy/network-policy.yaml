@@ -21,6 +21,7 @@ spec:
               admitwatch-client: "true"
       ports:
         - port: https
-  # A webhook can be at any address and port, and one that admitwatch cannot dial looks broken.
+  # Egress is not restricted: a webhook can be at any address and port, and one that admitwatch
+  # cannot reach looks broken.
   egress:
     - {}

@@ -7,8 +7,9 @@ metadata:
   labels:
     app.kubernetes.io/name: admitwatch
 spec:
-  # Every rule aggregates the replicas away, so that two of them page once, and keeps `cluster`, where
-  # a fleet adds that label. A stale replica's verdicts are old, so they raise nothing.
+  # Every rule aggregates over admitwatch's replicas, so that two replicas raise one alert. It keeps
+  # the `cluster` label for setups with several clusters. A stale replica's results are out of date,
+  # so they raise no webhook alert.
   groups:
     - name: admitwatch
       rules:
@@ -92,7 +93,7 @@ spec:
           annotations:
             summary: No replica of admitwatch can be scraped, so no webhook is being watched.
             runbook_url: docs/metrics.md#admitwatchabsent
-        # The sidecar. Where there is none, these have no series and stay silent.
+        # These alerts are for the sidecar. Without a sidecar they have no series and never fire.
         - record: path:admitwatch_proxy_open_breaker_idle_seconds:min
           expr: |
             min by (cluster, namespace, job, path) (

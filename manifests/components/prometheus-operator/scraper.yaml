@@ -1,6 +1,6 @@
-# The scrape has an account of its own, for two reasons. Prometheus's token can read much of the
-# cluster, and should not go to a server that it has not verified. And that token is replaced every
-# hour, while a dead wildcard webhook lets no new token be reviewed.
+# The scrape has its own account, for two reasons. Prometheus's token can read much of the cluster,
+# so it should not be sent to an unverified server. That token is also replaced every hour, and no
+# new token can be reviewed while a webhook that matches all resources is broken.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

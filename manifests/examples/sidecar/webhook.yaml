@@ -1,4 +1,4 @@
-# A stand-in for the webhook that you already run.
+# A placeholder for the webhook that you already run.
 apiVersion: v1
 kind: Service
 metadata:
@@ -10,7 +10,7 @@ spec:
   ports:
     - name: https
       port: 443
-      # A name, not a number: each pod then says for itself which port that is.
+      # Use a port name, so that pods with and without the proxy can map it to different ports.
       targetPort: https
 ---
 apiVersion: apps/v1

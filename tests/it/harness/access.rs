@@ -1,4 +1,4 @@
-//! Accounts, and the ways a program can be given one.
+//! Creates service accounts, and passes their tokens to programs by kubeconfig or as in a pod.
 
 use std::{fs, path::Path};
 
@@ -14,7 +14,7 @@ pub fn rights(verbs: &[&str], resources: &[&str]) -> Value {
     json!({"apiGroups": ["*"], "verbs": verbs, "resources": resources})
 }
 
-/// The rights to read the wiring, and these.
+/// The RBAC rules to read webhook configurations and their Services and pods, plus `more`.
 pub fn reader(more: &[Value]) -> Vec<Value> {
     let wiring = [
         "mutatingwebhookconfigurations",
@@ -43,7 +43,8 @@ impl Cluster {
             "apiVersion": "v1", "kind": "ServiceAccount",
             "metadata": {"name": name, "namespace": "default"},
         }));
-        // A right that means nothing, to tell when the authorizer has seen the role and binding.
+        // This rule has no other use than to show when the authorizer has seen the role and
+        // binding.
         let marker = json!({"nonResourceURLs": ["/bound"], "verbs": ["get"]});
         let rules = [rules, &[marker]].concat();
         let role = self.create(&json!({
@@ -73,7 +74,7 @@ impl Cluster {
         self.kubeconfig_with(name, json!({}), json!({"token": token}))
     }
 
-    /// The same, with changes to its `cluster` entry, and any `user` entry.
+    /// Like `kubeconfig_for`, with changes to the `cluster` entry and with any `user` entry.
     pub fn kubeconfig_with(&self, name: &str, cluster_changes: Value, user: Value) -> String {
         let mut cluster = json!({
             "server": format!("https://{API_SERVER}"),

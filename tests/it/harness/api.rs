@@ -1,4 +1,4 @@
-//! Objects as JSON. An object's `apiVersion`, `kind` and `metadata` say where it lives.
+//! Reads and writes objects as JSON. The URL comes from `apiVersion`, `kind` and `metadata`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -59,7 +59,7 @@ impl Written {
         self.status < 300
     }
 
-    /// Refused because a webhook could not be called, and not because it said no.
+    /// Whether the write failed because a webhook could not be called, rather than being denied.
     pub fn call_failed(&self) -> bool {
         self.message.contains("failed calling webhook")
     }
@@ -73,7 +73,7 @@ impl From<Response> for Written {
 }
 
 impl Cluster {
-    /// Gives the object as stored.
+    /// Returns the object as the API server stored it.
     #[track_caller]
     pub fn create(&self, object: &Value) -> Value {
         self.api.post(&collection_path(object), object).expect_success().json()
@@ -92,7 +92,7 @@ impl Cluster {
         }))
     }
 
-    /// Does nothing where it exists already.
+    /// Does nothing if the namespace already exists.
     #[track_caller]
     pub fn create_namespace(&self, name: &str) {
         let written = self.try_create(

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::{scratch, wait_until};
 
-/// The namespace's user is root, for whom Chromium has no sandbox. It reads fd 3 and writes fd 4.
+/// The test runs as root in its user namespace, and Chromium cannot use its sandbox as root. It
+/// reads DevTools commands from fd 3 and writes to fd 4.
 const START: &str = r#"exec chromium --headless --no-sandbox --disable-gpu --no-first-run \
     --disable-background-networking --disable-component-update --remote-debugging-pipe \
     --window-size=1280,800 --user-data-dir="$HOME/chromium" 3<&0 4>&1 >/dev/null 2>&1"#;

@@ -15,7 +15,8 @@ use rustls::{
 };
 use time::OffsetDateTime;
 
-/// A certificate with its key. For an odd one, edit `leaf_params` or `ca_params` and `sign` them.
+/// A certificate with its key. For an unusual one, edit the result of `leaf_params` or `ca_params`
+/// and pass it to `sign`.
 #[derive(Clone)]
 pub struct Cert {
     /// What a server presents: the certificate, then the intermediates that signed it.
@@ -98,7 +99,7 @@ impl Cert {
         Arc::new(roots)
     }
 
-    /// Presents the chain as it is, however wrong.
+    /// Presents the chain without checking it, so that tests can serve invalid certificates.
     pub fn resolver(&self) -> Arc<SingleCertAndKey> {
         let key = PrivateKeyDer::from_pem_slice(self.key_pem.as_bytes()).unwrap();
         let key = aws_lc_rs::sign::any_supported_type(&key).unwrap();

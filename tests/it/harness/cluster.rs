@@ -1,4 +1,4 @@
-//! Starting and disturbing the control plane.
+//! Starts the control plane, and lets a test kill, freeze or restart the API server.
 
 use std::sync::Mutex;
 
@@ -112,12 +112,12 @@ impl Cluster {
         self.api_server.lock().unwrap().take();
     }
 
-    /// "STOP" freezes it, and "CONT" thaws it.
+    /// "STOP" freezes the API server, and "CONT" resumes it.
     pub fn signal_api_server(&self, signal: &str) {
         self.api_server.lock().unwrap().as_ref().unwrap().signal(signal);
     }
 
-    /// Starts it on the data that etcd has, and waits until it is ready.
+    /// Starts the API server on the existing etcd data, and waits until it is ready.
     pub fn start_api_server(&self) {
         let families = if self.options.dual_stack { 2 } else { 1 };
         let fixed = [
@@ -131,7 +131,8 @@ impl Cluster {
             "--service-account-key-file=accounts.pub",
             "--service-account-signing-key-file=accounts.key",
         ];
-        // The plugin gives each pod the default account, which only that controller makes.
+        // The ServiceAccount admission plugin needs each namespace's default account, which exists
+        // only if the serviceaccount controller runs.
         let no_accounts = !self.options.controllers.contains(&"serviceaccount");
         let fixed = fixed
             .into_iter()
@@ -174,7 +175,8 @@ impl Cluster {
     }
 
     fn kube_proxy(&self) -> Program {
-        // Zero leaves alone the settings that a user namespace may not change.
+        // Zero tells kube-proxy not to set these kernel values, which a user namespace may not
+        // change.
         let fixed = [
             "--oom-score-adj=0",
             "--conntrack-max-per-core=0",

@@ -1,4 +1,4 @@
-//! Staging a whole webhook: namespaces, pods, Service and configuration.
+//! Installs a whole webhook: namespaces, pods, Service and configuration.
 
 use std::{net::SocketAddr, sync::Arc, thread, time::Duration};
 
@@ -9,10 +9,10 @@ use super::{
     wait_until,
 };
 
-/// A sound webhook, to be changed and then installed. `Hook::new("x")` stands for:
+/// A builder for a webhook that is healthy by default. `Hook::new("x")` stands for:
 ///
 /// - validating configuration `x`, with webhook `x.example.com`: fails closed, 10 s, path `/admit`;
-/// - which intercepts CREATE of ConfigMaps in namespace `x` alone;
+/// - which matches CREATE of ConfigMaps in namespace `x` alone;
 /// - Service `webhook` in namespace `x-system`, from port 443 to the pods' port named `https`;
 /// - pod `webhook-0`, labelled `app=webhook`, which allows everything on port 8443.
 pub struct Hook {
@@ -116,7 +116,7 @@ impl Hook {
         self.webhook(json!({"failurePolicy": "Ignore"}))
     }
 
-    /// Called at its first pod's address, with no Service. Set the pods first.
+    /// Configures the webhook by its first pod's URL, with no Service. Set the pods first.
     pub fn by_url(self) -> Self {
         let url = format!("https://{}/admit", SocketAddr::new(self.pods[0].address, POD_PORT));
         Self { by_url: true, service: None, ..self }
@@ -150,12 +150,12 @@ impl Hook {
     pub fn install(self, cluster: &Cluster) -> Staged<'_> {
         let staged = self.install_backend(cluster);
         cluster.create(&staged.configuration);
-        // Nothing tells when the API server's own cache has the configuration.
+        // There is no way to see when the API server's cache has the configuration, so we sleep.
         thread::sleep(Duration::from_millis(300));
         staged
     }
 
-    /// All but the configuration, which is left in `Staged::configuration` for the test to use.
+    /// Installs everything but the configuration, which the test finds in `Staged::configuration`.
     #[must_use]
     pub fn install_backend(mut self, cluster: &Cluster) -> Staged<'_> {
         let host = self.host();
@@ -185,14 +185,14 @@ impl Hook {
 }
 
 pub struct Staged<'a> {
-    /// Of the configuration, and of the namespace whose writes it intercepts.
+    /// The name of the configuration, and of the namespace whose writes the webhook matches.
     pub name: String,
     /// Where its Service and pods are.
     pub namespace: String,
     pub host: String,
     pub ca: Cert,
     pub replicas: Vec<Replica>,
-    /// Null where there is none.
+    /// Null if the webhook has no Service.
     pub service: Value,
     pub configuration: Value,
     cluster: &'a Cluster,
@@ -201,7 +201,7 @@ pub struct Staged<'a> {
 }
 
 impl Staged<'_> {
-    /// Creates a ConfigMap that the webhook intercepts.
+    /// Creates a ConfigMap that the webhook matches.
     pub fn write(&self) -> Written {
         self.cluster.write_in(&self.name)
     }
@@ -210,7 +210,7 @@ impl Staged<'_> {
         self.replicas.iter().for_each(|replica| replica.server.set_answer(answer.clone()));
     }
 
-    /// What every replica was asked, by anybody.
+    /// The calls that all replicas have received, from the API server and from admitwatch.
     pub fn calls(&self) -> Vec<Call> {
         self.replicas.iter().flat_map(|replica| replica.server.calls()).collect()
     }

@@ -130,7 +130,7 @@ impl Client {
 }
 
 pub struct Connection {
-    /// For sending what is not HTTP, or not all of it.
+    /// Tests write to this directly to send malformed or incomplete requests.
     pub stream: BufReader<Box<dyn Stream>>,
     headers: Vec<(String, String)>,
 }

@@ -1,4 +1,4 @@
-//! Running a test in namespaces of its own.
+//! Runs a test in Linux namespaces of its own.
 
 use std::{
     env,
@@ -15,7 +15,8 @@ use super::{
     sh,
 };
 
-/// Set only inside the namespaces: the folder that the outer process removes afterwards.
+/// This variable is set only inside the namespaces. It names the test's folder, which the outer
+/// process removes afterwards.
 const SCRATCH: &str = "ADMITWATCH_TEST_SCRATCH";
 const NAMESPACES: [&str; 7] =
     ["--user", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"];
@@ -94,7 +95,7 @@ fn rerun_test() {
     });
     let output = String::from_utf8_lossy(&fs::read(log.path()).unwrap()).into_owned();
     output.lines().filter(|line| line.starts_with(SKIPPED)).for_each(announce);
-    // The margin keeps the inner runner's summary from being read as the outer one's.
+    // The prefix keeps the inner test runner's summary from being mistaken for the outer one's.
     output.lines().for_each(|line| println!("| {line}"));
     assert!(status.success() && output.contains(" 1 passed;"), "failed in its namespace");
 }
@@ -117,7 +118,8 @@ fn rerun(configure: impl FnOnce(&mut Command) -> &mut Command) -> ExitStatus {
 /// Prepares fresh namespaces: loopback, and names that resolve from a private hosts file alone.
 fn set_up_namespaces() {
     assert_eq!(process::id(), 1, "{SCRATCH} is set outside the test's namespaces");
-    // The first process of a PID namespace is deaf to Ctrl-C, so it follows its parent instead.
+    // PID 1 of a namespace ignores Ctrl-C. So it exits when its standard input closes, which
+    // happens when the parent process ends.
     thread::spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         process::exit(1);

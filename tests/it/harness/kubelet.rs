@@ -1,4 +1,4 @@
-//! A stand-in for the kubelet's port-forward route, over WebSocket.
+//! A fake kubelet that serves only the port-forward route, over WebSocket.
 //!
 //! A message's first byte is its channel. The first message on each channel holds the port.
 

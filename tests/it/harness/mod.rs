@@ -1,5 +1,10 @@
 //! A real Kubernetes control plane for each test, with real webhook servers, and no Docker or root.
 //!
+//! In: a test's description of its webhooks (`Hook`, `Pod`) and of their answers (`Reply`).
+//! Out: a `Cluster` that the test can write to, and run admitwatch against.
+//!
+//! admitwatch predicts what the API server will do, so the tests compare it with a real one.
+//!
 //! ```ignore
 //! use crate::harness::*;
 //!

@@ -31,7 +31,8 @@ pub fn pod_address_v6() -> IpAddr {
     Ipv6Addr::new(0xfd00, 0x244, 0, 0, 0, 0, 0, NEXT.fetch_add(1, Ordering::Relaxed)).into()
 }
 
-/// "127.0.0.1:PORT", for a program to listen on. Only in an isolated test can nobody take it first.
+/// A free "127.0.0.1:PORT" for a program to listen on. Outside an isolated test, another process
+/// could take the port first.
 pub fn free_address() -> String {
     static NEXT: AtomicU16 = AtomicU16::new(20_000);
     if is_isolated() {
@@ -66,17 +67,17 @@ pub fn drop_packets(from: Sender, to: IpAddr) {
     sh(&format!("nft add rule inet firewall drops {sender} {family} daddr {to} counter drop"));
 }
 
-/// Cuts the test and admitwatch off from every pod, as a laptop is.
+/// Blocks the test and admitwatch from reaching any pod, as if they ran outside the cluster.
 pub fn become_laptop() {
     for (family, range) in ["ip", "ip6"].into_iter().zip(PODS) {
-        // Replies to a port-forward go to loopback, so this meets only packets that dial a pod.
+        // Replies to a port-forward go to loopback, so this matches only packets sent to a pod.
         sh(&format!(
             "nft add rule inet firewall drops iifname lo {family} daddr {range} counter drop"
         ));
     }
 }
 
-/// How many packets the firewall has dropped since it was last opened.
+/// How many packets the firewall has dropped since the last `open_firewall`.
 pub fn dropped_packets() -> u64 {
     let rules = sh("nft list chain inet firewall drops");
     let counts = rules.split("packets ").skip(1);

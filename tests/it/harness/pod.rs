@@ -1,4 +1,4 @@
-//! One replica of a staged webhook: a Pod object, and a server on its address.
+//! One replica of a test webhook: a Pod object, and a server on its address.
 
 use std::{net::IpAddr, sync::Arc};
 

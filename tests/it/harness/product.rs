@@ -7,7 +7,8 @@ use super::{
     wait_until, webhook,
 };
 
-/// The benchmarks name a release build, which the features of dev-dependencies have not touched.
+/// The binary under test. The benchmarks set ADMITWATCH_BINARY to a release build, because the
+/// binary that cargo builds for tests also has the features of dev-dependencies.
 pub fn binary() -> String {
     std::env::var("ADMITWATCH_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_admitwatch").into())
 }
@@ -17,9 +18,10 @@ pub fn admitwatch(args: &[&str]) -> Program {
     Program::new(binary(), args)
 }
 
-/// The report of a `check`, whose exit status must follow its gate.
+/// Runs `check` and returns its report, after asserting that the exit status matches the gate.
 ///
-/// On an overloaded machine admitwatch withholds its verdict, and says so. Then it runs again.
+/// On an overloaded machine admitwatch reports a lack of CPU instead of a verdict. The check is
+/// then repeated.
 #[track_caller]
 pub fn report_of(check: impl Fn() -> Program) -> Value {
     let run = wait_for("admitwatch has had enough CPU", || {

@@ -24,7 +24,7 @@ pub fn sh(script: &str) -> String {
 pub struct Program(Command);
 
 impl Program {
-    /// A program that knows nothing of the developer's own clusters and proxies.
+    /// A program whose environment has none of the developer's kubeconfig and proxy settings.
     pub fn new(program: impl AsRef<OsStr>, args: &[&str]) -> Self {
         let mut command = Command::new(program);
         for (name, _) in env::vars_os() {
@@ -86,7 +86,8 @@ impl Program {
     }
 }
 
-/// A running program, killed on drop. If the test is failing by then, its last words are shown.
+/// A running program that is killed on drop. If the test is failing, the end of its stderr is
+/// shown.
 pub struct Process {
     name: String,
     child: Child,

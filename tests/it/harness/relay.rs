@@ -1,4 +1,4 @@
-//! What can stand between a laptop and its API server.
+//! Simulates a slow link or an HTTP proxy between a client and the API server.
 
 use std::{
     io::{self, BufReader, Read, Write},
@@ -10,7 +10,7 @@ use std::{
 
 use super::{API_SERVER, Server, Transport, http};
 
-/// A way to the API server that delays each direction.
+/// A TCP relay to the API server that delays each direction by `one_way`.
 pub fn slow_link(one_way: Duration) -> Server {
     Server::start((Ipv4Addr::LOCALHOST, 0), Transport::raw(move |client| relay(client, one_way)))
 }
@@ -36,7 +36,8 @@ fn relay(client: &TcpStream, delay: Duration) -> io::Result<()> {
     Ok(())
 }
 
-/// Reading goes on while earlier bytes wait, so the delay is a latency and not a bandwidth.
+/// Reading continues while earlier bytes wait, so the delay adds latency without limiting
+/// bandwidth.
 fn copy_with_delay(mut from: &TcpStream, mut to: &TcpStream, delay: Duration) {
     let (sender, in_flight) = mpsc::channel();
     thread::scope(|scope| {

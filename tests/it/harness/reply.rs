@@ -1,4 +1,4 @@
-//! What a webhook server is asked, and what it can do about it.
+//! The calls that a test's webhook server receives, and the replies that it can send.
 
 use std::{
     io::{self, Write},
@@ -36,7 +36,7 @@ impl Call {
         self.review()["request"].clone()
     }
 
-    /// Whether the API server is asking about somebody's write.
+    /// Whether the call came from the API server, rather than from a probe of admitwatch.
     pub fn is_real(&self) -> bool {
         self.headers.get("user-agent").is_some_and(|agent| agent.starts_with("kube-apiserver"))
     }
@@ -58,11 +58,11 @@ pub enum Reply {
         headers: Vec<(String, String)>,
         body: Vec<u8>,
     },
-    /// Says nothing until the client gives up.
+    /// Sends nothing until the client closes the connection.
     Hang,
     /// Closes the connection, as Go's server does when a handler panics.
     Close,
-    /// Writes what it likes, then closes.
+    /// Runs a script that writes any bytes, then closes the connection.
     Raw(Script),
 }
 

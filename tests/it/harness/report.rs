@@ -4,9 +4,9 @@ use serde_json::Value;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Verdict {
-    /// With no warning either.
+    /// The webhook is healthy and has no warnings.
     Healthy,
-    /// With the code of the first finding, which is the only error.
+    /// Holds the code of the first finding, which must be the only error.
     Failing(&'static str),
     Degraded(&'static str),
     Unknown(&'static str),

@@ -52,7 +52,8 @@ pub(super) fn announce(line: &str) {
     std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
-/// KUBEBUILDER_ASSETS, PATH, and the folders where `nft` and `ip` hide from ordinary users.
+/// KUBEBUILDER_ASSETS, PATH, and the sbin folders, which hold `nft` and `ip` but are often missing
+/// from an ordinary user's PATH.
 pub(super) fn search_path() -> OsString {
     let path = env::var_os("PATH").unwrap_or_default();
     let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);

@@ -15,12 +15,12 @@ use super::{Call, Cert, Reply, http};
 pub type Answer = Arc<dyn Fn(&Call) -> Reply + Send + Sync>;
 type Handler = Arc<dyn Fn(&TcpStream) -> io::Result<()> + Send + Sync>;
 
-/// What a server speaks. A `&Cert` or a `ServerConfig` converts into it.
+/// The protocol that a server uses. A `&Cert` or a `ServerConfig` converts into it.
 #[derive(Clone)]
 pub enum Transport {
     Tls(Arc<ServerConfig>),
     Plain,
-    /// Takes each connection as it is accepted.
+    /// Passes each accepted socket to the handler.
     Raw(Handler),
 }
 
@@ -29,7 +29,7 @@ impl Transport {
         Self::Raw(Arc::new(handler))
     }
 
-    /// Accepts connections, and never says a word.
+    /// Accepts connections, and never sends anything.
     pub fn silent() -> Self {
         Self::raw(|mut socket| io::copy(&mut socket, &mut io::sink()).map(drop))
     }

@@ -1,4 +1,4 @@
-//! Waiting for a condition. Deadlines are generous: they end a test that has failed anyway.
+//! Waits for a condition. The timeout is long, because only a failing test ever reaches it.
 
 use std::{
     thread,
@@ -12,7 +12,7 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     wait_for(what, || condition().then_some(()));
 }
 
-/// The first value that `attempt` gives.
+/// Retries `attempt` until it returns a value.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();

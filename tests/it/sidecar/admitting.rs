@@ -1,4 +1,5 @@
-//! `--on-failure allow` behind a real API server: the trace that it leaves, and where it stops.
+//! Tests `--on-failure allow` behind a real API server: it marks unchecked writes in the audit log,
+//! and it never applies to conversions.
 
 use std::fs;
 

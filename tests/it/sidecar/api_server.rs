@@ -12,7 +12,7 @@ use std::{
 
 use super::*;
 
-/// A staged webhook whose pod's port is the proxy's.
+/// An installed webhook with the proxy listening on its pod's port.
 pub struct Proxied<'a> {
     pub hook: Staged<'a>,
     pub webhook: Server,
@@ -84,7 +84,7 @@ fn stamp(call: &Call) -> Reply {
     Reply::review(call, json!({"patchType": "JSONPatch", "patch": base64(patch.to_string())}))
 }
 
-/// Writes without pause, and keeps what became of each write.
+/// Creates ConfigMaps in a loop, and records the result of each write.
 #[derive(Default)]
 struct Writers {
     started: AtomicUsize,

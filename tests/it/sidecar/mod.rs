@@ -1,4 +1,15 @@
-//! `admitwatch proxy`: alone between a client and a webhook, and behind a real API server.
+//! Tests `admitwatch proxy` as a real process: between a test client and a webhook server, and
+//! behind a real API server.
+//!
+//! In: the proxy's flags, and a webhook server that each test makes answer, hang or stop.
+//! Out: assertions on what the caller receives, what the webhook receives, and the proxy's metrics.
+//!
+//! The proxy is in the path of every write that its webhook matches. Unit tests cannot show how it
+//! handles real sockets, signals and file limits, or what the API server does with its answers.
+//!
+//! ```text
+//! test client or API server ──TLS──▶ admitwatch proxy ──TLS──▶ harness::Server
+//! ```
 
 mod admitting;
 mod api_server;
@@ -53,7 +64,7 @@ fn mount(webhook: &Server, cert: &Cert, ca: &Cert) -> [String; 3] {
     [cert, key, file(&format!("{}/ca.crt", webhook.address), &ca.pem)]
 }
 
-/// The command line but for its two listeners, under the usual limit of open files.
+/// The proxy's command without `--listen` and `--http-listen`, limited to 1,024 open files.
 fn proxy_for(webhook: &Server, host: &str, cert: &Cert, ca: &Cert) -> Program {
     let [cert, key, ca] = mount(webhook, cert, ca);
     Program::new("prlimit", &["--nofile=1024", &binary(), "proxy"])
@@ -77,7 +88,7 @@ fn sum(proxy: &Serve, name: &str, labels: &str) -> f64 {
         .sum()
 }
 
-/// Requires the proxy's own `Status`, with `cause` in its message.
+/// Asserts that the response is the proxy's own `Status`, with `cause` in its message.
 #[track_caller]
 fn assert_failure(response: &Response, status: u16, cause: &str) {
     let body = response.json();

@@ -1,4 +1,4 @@
-//! While the webhook works, the proxy is invisible.
+//! While the webhook is healthy, the proxy relays calls unchanged and counts them.
 
 use std::{io::Write, thread};
 

@@ -16,7 +16,7 @@ fn a_rotation_is_followed_and_half_written_files_change_nothing() {
         wait_until("both changes are refused", || warnings() == 2);
         assert_eq!(sidecar.call(ADMIT).status, 200);
 
-        // The webhook is quicker than the proxy's next poll.
+        // The webhook switches to the new certificate before the proxy has reloaded its files.
         let mut connection = sidecar.client.connect().unwrap();
         assert_eq!(connection.send("POST", ADMIT, b"{}").unwrap().status, 200);
         mount(webhook, &new, &new_ca);
