@@ -14,8 +14,8 @@ use super::{
 
 const MAX_PATHS: usize = 128;
 const MAX_PATH_BYTES: usize = 256;
-/// The label for evicted entries, and for calls without a timeout whose path has no entry. It
-/// cannot clash with a real path, because those begin with a slash.
+/// The label for the counts of removed entries, and for calls without a timeout whose path has no
+/// entry. It cannot clash with a real path, because those begin with a slash.
 const OTHER: &str = "other";
 /// The label for real calls whose path has no entry, because the table is full or the path is not
 /// safe as a label. Unlike `OTHER`, it raises alerts.

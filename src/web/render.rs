@@ -55,7 +55,7 @@ impl Renderer {
         content_type: &'static str,
         render: impl FnOnce() -> anyhow::Result<String> + Send + 'static,
     ) -> Response {
-        let Ok(_permit) = self.queue.try_acquire() else {
+        let Ok(_queue_slot) = self.queue.try_acquire() else {
             return refusal::busy("too many requests are waiting");
         };
         match timeout(RENDER_TIMEOUT, self.body(render)).await {

@@ -3,9 +3,9 @@
 //! In: the latest report if there is one, the query that names the open rows, and the current time.
 //! Out: one HTML document, with the worst webhooks first.
 //!
-//! All HTML is rendered here, so the templates are the only place that must escape text from the
-//! cluster. page.js only fetches the page again and applies the differences, which keeps the
-//! reader's scroll position and open rows.
+//! All HTML is rendered here, so the script never has to escape text from the cluster. page.js only
+//! fetches the page again and applies the differences, which keeps the reader's scroll position and
+//! open rows.
 
 mod fix;
 mod latency;
