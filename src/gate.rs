@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use crate::{
-    matching::{self, Match, Request},
+    matching::{self, Request},
     model::{
-        ApiResource, Gate, Namespace, Operation, Origin, Report, Rule, Severity, Snapshot, Status,
-        Webhook, WebhookReport, text,
+        AdmissionWebhook, ApiResource, Gate, Operation, Origin, Report, Role, Severity, Snapshot,
+        Status, Webhook, WebhookReport, text,
     },
 };
 
@@ -19,24 +19,40 @@ pub struct Filter {
     pub operation: Option<Operation>,
     /// A webhook's or a configuration's name.
     pub webhook: Option<String>,
-    pub strict: bool,
+    pub strictness: Strictness,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Strictness {
+    /// Only what is known to block a write closes the gate.
+    #[default]
+    Normal,
+    /// Warnings, unknowns and webhooks that fail open close it too.
+    Strict,
+}
+
+impl Strictness {
+    pub fn from_flag(strict: bool) -> Self {
+        if strict { Self::Strict } else { Self::Normal }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Decision {
+pub struct GateDecision {
     pub gate: Gate,
     pub reason: String,
     pub blocking: Vec<String>,
 }
 
-pub fn decide(report: &Report, filter: &Filter) -> Decision {
-    let closed = |reason| Decision { gate: Gate::Closed, reason, blocking: Vec::new() };
+pub fn decide(report: &Report, filter: &Filter) -> GateDecision {
+    let strict = filter.strictness == Strictness::Strict;
+    let closed = |reason| GateDecision { gate: Gate::Closed, reason, blocking: Vec::new() };
     if let Some(stale) = &report.stale {
         return closed(stale.clone());
     }
     let named =
         |entry: &WebhookReport| filter.webhook.as_ref().is_none_or(|name| entry.id.is_named(name));
-    // A mistyped name must not read as all clear.
+    // A mistyped name matches no webhook, which must not open the gate.
     if let Some(name) =
         filter.webhook.as_ref().filter(|_| !report.webhooks.iter().any(|entry| named(entry)))
     {
@@ -45,10 +61,13 @@ pub fn decide(report: &Report, filter: &Filter) -> Decision {
             text::excerpt(name, 253)
         ));
     }
-    let resource =
-        filter.resource.as_deref().map(|resource| Resource::parse(resource, &report.resources));
-    // Nor a short or mistyped resource. Only a CRD can be yet to come, and its group has a dot.
-    if let Some(Resource { name, .. }) = resource
+    let resource = filter
+        .resource
+        .as_deref()
+        .map(|resource| ResourceFilter::parse(resource, &report.resources));
+    // The same goes for a mistyped resource or a short name. A resource that is not served is accepted
+    // only if its group has a dot, because it can then be that of a CRD which the release brings.
+    if let Some(ResourceFilter { name, .. }) = resource
         .as_ref()
         .filter(|r| r.served.is_empty() && !r.group.is_some_and(|g| g.contains('.')))
     {
@@ -59,18 +78,18 @@ pub fn decide(report: &Report, filter: &Filter) -> Decision {
     }
     let blocking: Vec<_> = (report.webhooks.iter())
         .filter(|entry| closes(entry, filter, report.origin) && named(entry))
-        .filter(|entry| meets(&entry.webhook, filter, resource.as_ref(), report))
+        .filter(|entry| may_be_called(&entry.webhook, filter, resource.as_ref(), report))
         .collect();
-    if blocking.is_empty() && filter.strict && report.incomplete {
+    if blocking.is_empty() && strict && report.incomplete {
         return closed("Not every webhook could be listed.".into());
     }
     let Some(worst) = blocking.iter().min_by_key(|entry| entry.status) else {
-        let reason = if filter.strict {
-            "No webhook is broken, unknown or warned of."
+        let reason = if strict {
+            "No webhook is broken, unknown or has a warning."
         } else {
             "No fail-closed webhook is known to be broken."
         };
-        return Decision { gate: Gate::Open, reason: reason.into(), blocking: Vec::new() };
+        return GateDecision { gate: Gate::Open, reason: reason.into(), blocking: Vec::new() };
     };
     let cause = worst
         .findings
@@ -86,7 +105,7 @@ pub fn decide(report: &Report, filter: &Filter) -> Decision {
         0 => String::new(),
         more => format!(", and {more} more close the gate"),
     };
-    Decision {
+    GateDecision {
         gate: Gate::Closed,
         reason: format!("{} {state}{cause}{others}.", worst.id.name),
         blocking: blocking.iter().map(|entry| entry.id.name.clone()).collect(),
@@ -94,7 +113,7 @@ pub fn decide(report: &Report, filter: &Filter) -> Decision {
 }
 
 fn closes(entry: &WebhookReport, filter: &Filter, origin: Origin) -> bool {
-    let strict = filter.strict;
+    let strict = filter.strictness == Strictness::Strict;
     match entry.status {
         Status::Failing | Status::Degraded => strict || entry.fails_closed(),
         // Whoever names a webhook that was just installed wants its verdict.
@@ -105,16 +124,16 @@ fn closes(entry: &WebhookReport, filter: &Filter, origin: Origin) -> bool {
 }
 
 /// A resource filter, made as exact as discovery allows.
-struct Resource<'a> {
+struct ResourceFilter<'a> {
     /// Empty for a resource that is not served: its CRD may come with the release.
     served: Vec<&'a ApiResource>,
     name: &'a str,
-    /// `None` for any.
+    /// `None` where the filter gives no group.
     group: Option<&'a str>,
     subresource: &'a str,
 }
 
-impl<'a> Resource<'a> {
+impl<'a> ResourceFilter<'a> {
     fn parse(text: &'a str, served: &'a [ApiResource]) -> Self {
         let (main, subresource) = text.split_once('/').unwrap_or((text, ""));
         let (name, group) =
@@ -137,59 +156,46 @@ impl<'a> Resource<'a> {
     }
 }
 
-/// Whether some write that passes the filter could meet the webhook.
-fn meets(webhook: &Webhook, filter: &Filter, resource: Option<&Resource>, report: &Report) -> bool {
-    if let Some(crd) = &webhook.converts {
-        return resource.is_none_or(|resource| resource.is(&crd.group, &crd.plural));
-    }
-    match resource {
-        None if filter.namespace.is_none() && filter.operation.is_none() => true,
-        Some(resource) if !resource.served.is_empty() => {
-            meets_served(webhook, filter, resource, report)
+/// Whether the API server could call the webhook for some write that passes the filter.
+fn may_be_called(
+    webhook: &Webhook,
+    filter: &Filter,
+    resource: Option<&ResourceFilter>,
+    report: &Report,
+) -> bool {
+    let admission = match &webhook.role {
+        Role::Conversion(crd) => return resource.is_none_or(|r| r.is(&crd.group, &crd.plural)),
+        Role::Admission(_)
+            if resource.is_none() && filter.namespace.is_none() && filter.operation.is_none() =>
+        {
+            return true;
         }
-        _ => meets_unknown(webhook, filter, resource, report),
-    }
-}
-
-fn meets_served(webhook: &Webhook, filter: &Filter, resource: &Resource, report: &Report) -> bool {
+        Role::Admission(admission) => AdmissionWebhook { webhook, admission },
+    };
     let (namespaces, resources) = (report.namespaces.clone(), report.resources.clone());
     let cluster = Snapshot { namespaces, resources, ..Snapshot::default() };
     let operations =
         Operation::ALL.into_iter().filter(|op| filter.operation.is_none_or(|o| o == *op));
-    operations.flat_map(|op| resource.served.iter().map(move |served| (*served, op))).any(
-        |(served, op)| {
-            let name = filter.namespace.clone().filter(|_| served.plural == "namespaces");
-            let request = Request {
-                subresource: resource.subresource.into(),
-                namespace: filter.namespace.clone(),
-                name: name.unwrap_or_default(),
-                ..Request::new(served.clone(), op)
-            };
-            matching::matches(webhook, &request, &cluster) != Match::No
-        },
-    )
+    operations.flat_map(|operation| requests(resource, operation)).any(|request| {
+        let own_name = filter.namespace.clone().filter(|_| request.resource.plural == "namespaces");
+        let request = Request {
+            subresource: resource.map_or("", |resource| resource.subresource).into(),
+            namespace: filter.namespace.clone(),
+            name: own_name.unwrap_or_default(),
+            ..request
+        };
+        matching::decide(admission, &request, &cluster).may_call()
+    })
 }
 
-/// With no version or scope to go by, only the rules' names and the namespace can rule a webhook out.
-fn meets_unknown(
-    webhook: &Webhook,
-    filter: &Filter,
-    resource: Option<&Resource>,
-    report: &Report,
-) -> bool {
-    let selected =
-        filter.namespace.as_ref().zip(report.namespaces.as_ref()).is_none_or(|(name, known)| {
-            match known.get(name) {
-                Some(namespace) => webhook.namespace_selector.matches(&namespace.labels),
-                None => webhook.namespace_selector.matches(&Namespace::bare_labels(name)),
-            }
-        });
-    let covers = |rule: &Rule| {
-        filter.operation.is_none_or(|op| rule.covers_operation(op))
-            && resource.is_none_or(|Resource { name, group, subresource, .. }| {
-                group.is_none_or(|group| rule.covers_group(group))
-                    && rule.covers_resource(name, subresource)
-            })
-    };
-    selected && webhook.rules.iter().any(covers)
+fn requests(resource: Option<&ResourceFilter>, operation: Operation) -> Vec<Request> {
+    match resource {
+        None => vec![Request::for_any_resource(operation)],
+        Some(ResourceFilter { served, name, group, .. }) if served.is_empty() => {
+            vec![Request::for_unserved(group.unwrap_or_default(), name, operation)]
+        }
+        Some(ResourceFilter { served, .. }) => {
+            served.iter().map(|&served| Request::new(served.clone(), operation)).collect()
+        }
+    }
 }

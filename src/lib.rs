@@ -1,27 +1,32 @@
 //! Finds the broken link behind a failing Kubernetes admission webhook, and names its fix.
 //!
 //! The command line is the interface; this library exists for the `admitwatch` binary alone.
+//! docs/architecture.md says what each module is for.
 
 // A module imports only from the groups above its own.
 mod model;
-
-mod server;
-mod source;
+mod progress;
 
 mod admission;
 mod matching;
+mod rejection;
+mod server;
 mod tls;
 
+mod client;
 mod gate;
+mod proxy;
 mod resolve;
 mod risks;
 
 mod probe;
-mod proxy;
+mod source;
+
+mod verdict;
 
 mod assess;
 
-mod inspect;
+mod check;
 
 mod demo;
 mod explain;
@@ -36,5 +41,7 @@ mod cli;
 
 #[cfg(test)]
 mod examples;
+#[cfg(test)]
+mod fixture;
 
 pub use cli::run;

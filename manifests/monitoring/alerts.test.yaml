@@ -1,7 +1,7 @@
 # promtool test rules manifests/monitoring/alerts.test.yaml
 rule_files: [alerts.yaml]
 tests:
-  - name: two replicas page once for a fail-closed webhook, and stop when it is mended
+  - name: two replicas page once for a fail-closed webhook, and stop when it is fixed
     interval: 1m
     input_series:
       - series: admitwatch_webhook_status{instance="a", webhook="w", failure_policy="Fail", status="failing"}

@@ -4,10 +4,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use json_patch::{AddOperation, PatchOperation};
 use serde_json::{Map, Value};
 
-use super::review::{Question, Review};
-use crate::model::{Labels, Operation, text};
+use crate::model::{Labels, text};
 
-/// Each `copy` can double the object.
+/// Each `copy` can double the object's size, so a patch with more of them is not tried.
 const COPIES_TRIED: usize = 8;
 
 pub enum PatchError {
@@ -30,7 +29,12 @@ pub fn bytes(field: Option<Value>) -> Result<Vec<u8>, &'static str> {
     .ok_or("response.patch is not base64")
 }
 
-pub fn check(patch: &[u8], patch_type: Option<&str>, review: &Review) -> Result<(), PatchError> {
+/// Tries the patch on `object`, which is `None` for a DELETE.
+pub fn check(
+    patch: &[u8],
+    patch_type: Option<&str>,
+    object: Option<&Value>,
+) -> Result<(), PatchError> {
     let malformed = |reason: &str| PatchError::Malformed(reason.to_owned());
     let operations: Option<Vec<Map<String, Value>>> = serde_json::from_slice(patch)
         .map_err(|_| malformed("its patch is not a list of operations"))?;
@@ -38,13 +42,13 @@ pub fn check(patch: &[u8], patch_type: Option<&str>, review: &Review) -> Result<
     if operations.is_empty() {
         return Ok(());
     }
-    if review.question == Question::Admit(Operation::Delete) {
+    let Some(object) = object else {
         return Err(PatchError::Unusable("it patches an object that is being deleted".into()));
-    }
+    };
     if patch_type != Some("JSONPatch") {
         return Err(malformed("its patchType is not JSONPatch"));
     }
-    let (mut object, mut copies) = (review.object.clone(), 0);
+    let (mut object, mut copies) = (object.clone(), 0);
     for mut fields in operations {
         fields.entry("value").or_insert(Value::Null);
         let operation: PatchOperation = serde_json::from_value(fields.into()).map_err(|error| {
@@ -54,7 +58,8 @@ pub fn check(patch: &[u8], patch_type: Option<&str>, review: &Review) -> Result<
             ))
         })?;
         copies += usize::from(matches!(operation, PatchOperation::Copy(_)));
-        // The API server's library also counts from the end of a list, which ours cannot.
+        // The API server's library takes a negative index to count from the end of a list. Ours
+        // cannot, so such a patch is not tried.
         let from_the_end = operation
             .path()
             .as_str()
@@ -79,7 +84,7 @@ fn apply(object: &mut Value, operation: PatchOperation) -> Result<(), PatchError
     let path = text::excerpt(operation.path().as_str(), 120);
     let parent = operation.path().parent().and_then(|parent| object.pointer(parent.as_str()));
     let operation = match operation {
-        // There, replacing a key that is missing adds it.
+        // In the API server's library, replacing a key that is missing adds it.
         PatchOperation::Replace(replace) if parent.is_some_and(Value::is_object) => {
             PatchOperation::Add(AddOperation { path: replace.path, value: replace.value })
         }

@@ -1,28 +1,46 @@
-//! The reviews that a probe sends, shaped as the API server shapes its own.
+//! An AdmissionReview or a ConversionReview, written as the API server writes its own.
 
 use serde_json::{Value, json};
 
-use crate::model::{ApiResource, Kind, Operation};
-
-/// Recognisable in a webhook's log, and privileged nowhere.
-pub const PROBE_USER: &str = "admitwatch:probe";
+use crate::model::{ApiResource, Kind, Operation, User, json::text_at};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Review {
     pub kind: Kind,
     pub version: ReviewVersion,
     pub resource: ApiResource,
-    pub object: Value,
     pub question: Question,
-    /// A real write could bring just this object, so a webhook has to cope with it.
+    /// A real write could bring exactly this object, so a webhook that fails on it is broken.
     pub realistic: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Question {
-    Admit(Operation),
-    /// Into this API version.
-    Convert(String),
+    Admit(AdmissionRequest),
+    Convert { object: Value, desired_api_version: String },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AdmissionRequest {
+    pub operation: Operation,
+    /// `None` for a DELETE.
+    pub object: Option<Value>,
+    /// `Some` for an UPDATE and a DELETE.
+    pub old_object: Option<Value>,
+    pub user: User,
+}
+
+impl AdmissionRequest {
+    /// The request of a probe. An UPDATE leaves `object` as it is.
+    pub fn of_probe(operation: Operation, object: Value) -> Self {
+        let (object, old_object) = match operation {
+            Operation::Create | Operation::Connect => (Some(object), None),
+            Operation::Update => (Some(object.clone()), Some(object)),
+            Operation::Delete => (None, Some(object)),
+        };
+        // The name is easy to find in a webhook's log, and has no rights anywhere.
+        Self { operation, object, old_object, user: User::new("admitwatch:probe", &[]) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,34 +78,35 @@ impl Review {
     pub fn body(&self, uid: &str) -> Vec<u8> {
         let (api_version, kind) = self.envelope();
         let review = match &self.question {
-            Question::Admit(operation) => {
-                json!({"apiVersion": api_version, "kind": kind, "request": self.admission(uid, *operation)})
+            Question::Admit(request) => {
+                json!({"apiVersion": api_version, "kind": kind, "request": self.admission(uid, request)})
             }
             // The API server sends an empty response along, which some converters fill in.
-            Question::Convert(desired) => json!({
+            Question::Convert { object, desired_api_version } => json!({
                 "apiVersion": api_version, "kind": kind,
-                "request": {"uid": uid, "desiredAPIVersion": desired, "objects": [self.object]},
+                "request": {"uid": uid, "desiredAPIVersion": desired_api_version, "objects": [object]},
                 "response": {"uid": "", "convertedObjects": null, "result": {"metadata": {}}},
             }),
         };
         review.to_string().into_bytes()
     }
 
-    fn admission(&self, uid: &str, operation: Operation) -> Value {
+    fn admission(&self, uid: &str, request: &AdmissionRequest) -> Value {
         let ApiResource { group, version, plural, kind, .. } = &self.resource;
         let kind = json!({"group": group, "version": version, "kind": kind});
         let resource = json!({"group": group, "version": version, "resource": plural});
-        let (object, old_object, options) = match operation {
-            Operation::Update => (Some(&self.object), Some(&self.object), "UpdateOptions"),
-            Operation::Delete => (None, Some(&self.object), "DeleteOptions"),
-            Operation::Create | Operation::Connect => (Some(&self.object), None, "CreateOptions"),
+        let AdmissionRequest { operation, object, old_object, user } = request;
+        let options = match operation {
+            Operation::Create | Operation::Connect => "CreateOptions",
+            Operation::Update => "UpdateOptions",
+            Operation::Delete => "DeleteOptions",
         };
-        let metadata = |field| self.object.get("metadata").and_then(|m| m.get(field)?.as_str());
+        let named = object.as_ref().or(old_object.as_ref()).unwrap_or(&Value::Null);
         json!({
             "uid": uid, "kind": kind, "requestKind": kind, "resource": resource, "requestResource": resource,
-            "name": metadata("name").unwrap_or_default(), "namespace": metadata("namespace").unwrap_or_default(),
+            "name": text_at(named, "/metadata/name"), "namespace": text_at(named, "/metadata/namespace"),
             "operation": operation.as_str(),
-            "userInfo": {"username": PROBE_USER, "groups": ["system:authenticated"]},
+            "userInfo": {"username": user.name, "groups": user.groups},
             "object": object, "oldObject": old_object, "dryRun": true,
             "options": {"apiVersion": "meta.k8s.io/v1", "kind": options, "dryRun": ["All"]},
         })

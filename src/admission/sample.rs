@@ -1,4 +1,4 @@
-//! Synthetic objects for probes: small, valid, and owned by no controller.
+//! Made-up objects for probes: small, valid, and owned by no controller.
 
 use serde_json::{Value, json};
 

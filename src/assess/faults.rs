@@ -1,58 +1,85 @@
-//! One finding for each way in which replicas fail, or could not be judged.
+//! The findings of the wiring and of the probes. Replicas that fail in the same way share one.
 
-use super::{Case, Replica, culprits, fixes};
+use super::{
+    case::{Case, Replica},
+    fixes, hints,
+};
 use crate::{
-    admission::reply::Answer,
-    model::{Code, Finding, Severity, Status, text},
-    probe::{Fault, Verdict},
+    admission::answer::AnswerKind,
+    model::{
+        Code, Command, Fault, Finding, Fix, Problem, Severity, Status, Unknown, UnknownReason, text,
+    },
+    probe::CallResult,
 };
 
-pub(super) fn findings(case: &Case, replicas: &[Replica]) -> Vec<Finding> {
-    let mut faulty: Vec<_> =
-        replicas.iter().filter_map(|r| Some((r, r.outcome?.verdict.fault()?))).collect();
-    faulty.sort_by_key(|(replica, fault)| (replica.status, fault.code));
-    let alike = faulty.chunk_by(|(a, x), (b, y)| (a.status, x.code) == (b.status, y.code));
-    let mut findings: Vec<_> = alike.filter_map(|group| finding(case, group, replicas)).collect();
-    if replicas.iter().any(|replica| replica.outcome.is_none()) {
-        findings.push(Finding::new(
-            Code::ProbeInconclusive,
+pub fn findings(case: &Case) -> Vec<Finding> {
+    let mut troubled: Vec<_> =
+        case.replicas.iter().filter_map(|r| Some((r, problem_of(r, case)?))).collect();
+    troubled.sort_by_key(grouping);
+    let groups = troubled.chunk_by(|a, b| grouping(a) == grouping(b));
+
+    let mut findings = Vec::from_iter(case.evidence.plan.wiring_finding.clone());
+    findings.extend(groups.filter_map(|group| of_group(case, group)));
+    if case.replicas.iter().any(|replica| replica.verdict.is_none()) {
+        findings.push(Finding::unknown(
+            &UnknownReason::FirstProbePending,
             "The first probe is under way.",
-            "Ask again in a moment.",
         ));
     }
-    findings.extend(handshake_only(case, replicas));
-    findings.extend(replicas.iter().find_map(failed_inside));
+    findings.extend(handshake_only(case));
+    findings.extend(case.replicas.iter().find_map(denial_with_server_error));
+    join_routing_modes(&mut findings, case);
     findings
 }
 
-fn finding(case: &Case, group: &[(&Replica, &Fault)], all: &[Replica]) -> Option<Finding> {
-    let &(first, fault) = group.first()?;
-    let mut message = format!("{}: {}", subject(case, group, all.len()), fault.detail);
-    let disliked = matches!(first.outcome?.verdict, Verdict::Disliked(_));
-    if disliked && first.status == Status::Unknown {
-        message.push_str(" The server is up, so it may only dislike the probe's object.");
-        return Some(Finding::new(
-            Code::ProbeInconclusive,
-            message,
-            fixes::supply_object(&case.plan.webhook),
-        ));
+fn problem_of(replica: &Replica, case: &Case) -> Option<Problem> {
+    match &replica.verdict?.result {
+        CallResult::HandshakeOnly | CallResult::Answered(_) => None,
+        CallResult::Failed(problem) => Some(problem.clone()),
+        CallResult::ObjectRejected(Fault { detail, .. }) => Some(Problem::unknown(
+            UnknownReason::ObjectRejected { webhook: case.webhook.id.name.clone() },
+            format!(
+                "{detail} The server is up, so it may fail only on the probe's made-up object."
+            ),
+        )),
     }
-    let hidden = (first.status == Status::Failing && all.iter().any(|replica| replica.status == Status::Healthy))
-        .then(|| "Other replicas work. The API server keeps its connections, so writes may fail only now and then.".to_owned());
-    let finding = Finding {
-        fatal: fault.fatal,
-        ..Finding::new(fault.code, message, fixes::of(case, first, fault))
-    };
-    Some(finding.with_evidence(culprits::of(case, first, fault, all)).with_evidence(hidden))
 }
 
-fn subject(case: &Case, group: &[(&Replica, &Fault)], total: usize) -> String {
+fn grouping(
+    (replica, problem): &(&Replica, Problem),
+) -> (Status, Option<UnknownReason>, Option<Code>) {
+    match problem {
+        Problem::Fault(fault) => (replica.status(), None, Some(fault.code)),
+        Problem::Unknown(unknown) => (replica.status(), Some(unknown.reason.clone()), None),
+    }
+}
+
+fn of_group(case: &Case, group: &[(&Replica, Problem)]) -> Option<Finding> {
+    let (first, problem) = group.first()?;
+    let message = format!("{}: {}", name_replicas(case, group), problem.detail());
+    let finding = match problem {
+        Problem::Unknown(Unknown { reason, .. }) => Finding::unknown(reason, message),
+        Problem::Fault(fault) => Finding {
+            blocks_despite_ignore: fault.blocks_despite_ignore,
+            behind_sidecar: fault.behind_sidecar,
+            ..Finding::new(fault.code, message, fixes::of(case, first, fault.code))
+        },
+    };
+    let others_work = case.replicas.iter().any(|replica| replica.status() == Status::Healthy);
+    let intermittent = (first.status() == Status::Failing && others_work).then(|| {
+        "Other replicas work. The API server keeps its connections, so writes may fail only now and then.".into()
+    });
+    let hints = hints::of(case, first, finding.code);
+    Some(finding.with_evidence(hints).with_evidence(intermittent))
+}
+
+fn name_replicas(case: &Case, group: &[(&Replica, Problem)]) -> String {
     let named = group.iter().map(|(replica, _)| match &replica.target.pod {
         Some(pod) => format!("{} at {}", pod.name, replica.target.address),
         None => replica.target.address.to_string(),
     });
-    let names = text::list(named, 3);
-    match (case.plan.webhook.service(), group.len()) {
+    let (names, total) = (text::list(named, 3), case.replicas.len());
+    match (case.webhook.service(), group.len()) {
         (None, _) => names,
         (Some(service), _) if total == 1 => format!("The only replica of {service} ({names})"),
         (Some(service), all) if all == total => {
@@ -62,35 +89,31 @@ fn subject(case: &Case, group: &[(&Replica, &Fault)], total: usize) -> String {
     }
 }
 
-fn handshake_only(case: &Case, replicas: &[Replica]) -> Option<Finding> {
-    let replica = replicas
-        .iter()
-        .find(|r| r.outcome.is_some_and(|outcome| outcome.verdict == Verdict::Works(None)))?;
-    let webhook = &case.plan.webhook;
-    Some(match (&replica.target.call.review, &replica.target.pod) {
-        (Ok(_), Some(pod)) => {
-            let message = format!(
-                "Pod {pod} restarted right after a probe's review, so it gets only handshakes: for ten minutes the first time, then until it is replaced."
-            );
-            let fix = format!(
-                "See whether the review crashed it:\n  {} logs {} --previous --tail=50\n{}",
-                pod.kubectl(),
-                text::shell_word(&pod.name),
-                fixes::supply_object(webhook)
-            );
-            Finding::new(Code::HandshakeOnly, message, fix)
-        }
-        (review, _) => {
-            let reason = review.as_ref().err()?;
-            Finding::generic(Code::HandshakeOnly, format!("No review was sent, because {reason}."))
-        }
-    })
+fn handshake_only(case: &Case) -> Option<Finding> {
+    let got_no_review =
+        |replica: &&Replica| replica.verdict.is_some_and(|v| v.result == CallResult::HandshakeOnly);
+    let target = case.replicas.iter().find(got_no_review)?.target;
+    if let Err(reason) = &target.call.review {
+        return Some(Finding::with_advice(
+            Code::HandshakeOnly,
+            format!("No review was sent, because {reason}."),
+        ));
+    }
+    let pod = target.pod.as_ref()?;
+    let message = format!(
+        "Pod {pod} restarted right after a probe's review, so it gets only handshakes: for ten minutes \
+         the first time, then until it is replaced."
+    );
+    let fix = Fix::say("See whether the review crashed it:")
+        .then_run(Command::kubectl_on(&["logs"], &pod.as_pod()).args(&["--previous", "--tail=50"]))
+        .then(UnknownReason::ObjectRejected { webhook: case.webhook.id.name.clone() }.fix());
+    Some(Finding::new(Code::HandshakeOnly, message, fix))
 }
 
-/// A working call, but handlers report a panic or a dead dependency this way.
-fn failed_inside(replica: &Replica) -> Option<Finding> {
-    let Verdict::Works(Some(Answer::Denied { code: code @ 500.., message })) =
-        &replica.outcome?.verdict
+/// The call works, but many servers report a panic or a failed dependency as a denial with a 5xx code.
+fn denial_with_server_error(replica: &Replica) -> Option<Finding> {
+    let CallResult::Answered(AnswerKind::Denied { code: code @ 500.., message }) =
+        &replica.verdict?.result
     else {
         return None;
     };
@@ -101,15 +124,17 @@ fn failed_inside(replica: &Replica) -> Option<Finding> {
     Some(Finding::new(Code::Denied, message, fix).with_severity(Severity::Info))
 }
 
-/// An ExternalName whose host cannot be reached fails in either routing mode, which is one error.
-pub(super) fn join_routing_modes(findings: &mut Vec<Finding>, replicas: &[Replica]) {
-    let unreachable = |replica: &Replica| {
+/// An ExternalName Service works in one of the API server's two routing modes, which is a warning. If
+/// its host cannot be reached either, it fails in both, and the two findings become one error.
+fn join_routing_modes(findings: &mut Vec<Finding>, case: &Case) {
+    let is_unreachable = |replica: &Replica| {
+        let failure = replica.verdict.and_then(|verdict| verdict.failure());
         replica.target.call.external
-            && replica.outcome.and_then(|o| o.verdict.fault()).is_some_and(Fault::is_unreachable)
+            && failure.is_some_and(|fault| fault.code.is_failure_to_connect())
     };
     if let [caveat, fault] = findings.as_mut_slice()
         && caveat.code == Code::ServiceTypeUnsupported
-        && replicas.iter().all(unreachable)
+        && case.replicas.iter().all(is_unreachable)
     {
         caveat.severity = Severity::Error;
         caveat.evidence.push(format!("It fails in the other mode too. {}", fault.message));

@@ -1,125 +1,93 @@
 //! What to do about a replica's fault, with the real names filled in.
 
-use super::{Case, Replica, culprits, firewall};
-use crate::{
-    model::{Code, Destination, Webhook, text::shell_word},
-    probe::Fault,
+use super::{
+    case::{Case, Replica},
+    firewall, hints,
 };
+use crate::model::{Code, Command, Destination, Fix, Remedy};
 
-pub(super) fn of(case: &Case, replica: &Replica, fault: &Fault) -> String {
-    // Replacing a caBundle that another replica satisfies would break that one.
-    let bundle_is_right =
-        case.outcomes.iter().flatten().any(|outcome| outcome.observed.verified.is_some());
-    let webhook = &case.plan.webhook;
-    let advice = fault.code.advice();
-    let with = |prose: &str, command: Option<String>| {
-        command.map_or(prose.to_owned(), |c| format!("{prose}\n  {c}"))
-    };
-    match fault.code {
-        Code::ControlPlaneUnreachable => firewall::fix(case.snapshot, replica.target),
-        Code::ConnectTimeout if replica.target.pod.is_some() => {
-            let prose = format!(
-                "Open TCP port {} of the pod in firewalls and NetworkPolicies, and check its node.",
-                replica.target.address.port
-            );
-            with(&prose, on_pod(replica, "get pod", " -o wide"))
+pub fn of(case: &Case, replica: &Replica, code: Code) -> Fix {
+    let advice = || Fix::say(code.advice());
+    let read_logs = || on_pod(replica, "logs", &["--all-containers", "--tail=50"]);
+    match code.remedy() {
+        Remedy::AdviceOnly | Remedy::FindService | Remedy::DescribeService | Remedy::ListPods => {
+            advice()
         }
-        Code::ConnectionRefused | Code::TlsHandshakeFailed => {
-            let read_log = with(advice, on_pod(replica, "logs", " --all-containers --tail=50"));
-            retarget(case, replica)
-                .map_or(read_log.clone(), |retarget| format!("{retarget}\n{read_log}"))
-        }
-        Code::CertUntrusted if bundle_is_right || culprits::is_outdated(replica) => with(
+        Remedy::ReadLogs => advice().then_run(read_logs()),
+        Remedy::CompareImage => advice().then_run(on_pod(
+            replica,
+            "get",
+            &["-o", "jsonpath={.spec.containers[*].image}"],
+        )),
+        Remedy::CheckTargetPort => other_target_port(case, replica)
+            .unwrap_or_default()
+            .then(advice())
+            .then_run(read_logs()),
+        Remedy::OpenFirewall => firewall::fix(case.snapshot, replica.target),
+        Remedy::OpenPodPort if replica.target.pod.is_none() => advice(),
+        Remedy::OpenPodPort => Fix::say(format!(
+            "Open TCP port {} of the pod in firewalls and NetworkPolicies, and check its node.",
+            replica.target.address.port
+        ))
+        .then_run(on_pod(replica, "get", &["-o", "wide"])),
+        Remedy::TrustCertificate => trust_certificate(case, replica),
+        Remedy::RenewCertificate => renew_certificate(case, replica),
+        Remedy::ReissueCertificate => Fix::say(format!(
+            "Issue the certificate with the subject alternative name {}, unless another server has \
+             answered on this port.",
+            replica.target.call.server_name
+        ))
+        .then_run(restart(replica)),
+    }
+}
+
+fn trust_certificate(case: &Case, replica: &Replica) -> Fix {
+    // Replacing a caBundle that another replica's certificate fits would break that replica.
+    let bundle_is_right = case.replicas.iter().any(|other| other.verified().is_some());
+    match bundle_is_right || hints::serves_outdated_certificate(replica) {
+        true => Fix::say(
             "Restart the pod, so that it loads the certificate that goes with the caBundle.",
-            restart(replica),
-        ),
-        Code::CertUntrusted => webhook.ca_bundle_fix(),
-        Code::CertExpired
-            if replica
-                .outcome
-                .and_then(|o| o.observed.rejected.as_ref())
-                .is_some_and(|leaf| leaf.not_after > case.now) =>
-        {
-            format!(
-                "Renew the CA, and issue the serving certificate again. {}",
-                webhook.ca_bundle_fix()
-            )
-        }
-        Code::CertExpired => with(
-            "Renew the certificate in its Secret unless that has happened, then make the server load it.",
-            restart(replica),
-        ),
-        Code::CertNameMismatch => {
-            let prose = format!(
-                "Issue the certificate with the subject alternative name {}, unless another server has answered on this port.",
-                replica.target.call.server_name
-            );
-            with(&prose, restart(replica))
-        }
-        Code::PathNotFound => {
-            with(advice, on_pod(replica, "get pod", " -o 'jsonpath={.spec.containers[*].image}'"))
-        }
-        Code::HttpError
-        | Code::ConnectionClosed
-        | Code::ResponseInvalid
-        | Code::ResponseTimeout
-        | Code::AdmittedUnchecked => {
-            with(advice, on_pod(replica, "logs", " --all-containers --tail=50"))
-        }
-        Code::ProbeInconclusive => inconclusive(replica, fault),
-        _ => advice.to_owned(),
+        )
+        .then_run(restart(replica)),
+        false => case.webhook.ca_bundle_fix(),
     }
 }
 
-pub(super) fn supply_object(webhook: &Webhook) -> String {
-    format!(
-        "Give the probe an object that the webhook accepts, with --probe-object {}.",
-        shell_word(&format!("{}=FILE", webhook.id.name))
-    )
-}
-
-fn inconclusive(replica: &Replica, fault: &Fault) -> String {
-    match (fault.missing_right, &replica.target.pod) {
-        (Some(right), Some(pod)) => format!(
-            "Have get and create on {right} granted in namespace {}, or run admitwatch in a pod with --via direct.",
-            pod.namespace
-        ),
-        _ => "Check again, from a pod with --via direct if this was a laptop. A dry run of an object that it intercepts \
-              also shows whether calls work:\n  kubectl apply --dry-run=server -f FILE"
-            .into(),
+fn renew_certificate(case: &Case, replica: &Replica) -> Fix {
+    let only_issuer_expired =
+        replica.refused_certificate().is_some_and(|leaf| leaf.not_after > case.now);
+    match only_issuer_expired {
+        true => Fix::say("Renew the CA, and issue the serving certificate again.").then(case.webhook.ca_bundle_fix()),
+        false => Fix::say("Renew the certificate in its Secret unless that has happened, then make the server load it.")
+            .then_run(restart(replica)),
     }
 }
 
-fn on_pod(replica: &Replica, verb: &str, flags: &str) -> Option<String> {
-    let pod = replica.target.pod.as_ref()?;
-    Some(format!("{} {verb} {}{flags}", pod.kubectl(), shell_word(&pod.name)))
+fn on_pod(replica: &Replica, verb: &str, flags: &[&str]) -> Option<Command> {
+    Some(Command::kubectl_on(&[verb], &replica.target.pod.as_ref()?.as_pod()).args(flags))
 }
 
-pub(super) fn restart(replica: &Replica) -> Option<String> {
+/// `None` for a pod without an owner, because nothing would bring it back.
+pub fn restart(replica: &Replica) -> Option<Command> {
     let pod = replica.pod?;
-    let rolls = |workload: &&String| {
-        ["deployment/", "statefulset/", "daemonset/"].iter().any(|kind| workload.starts_with(kind))
-    };
-    match pod.workload.as_ref().filter(rolls) {
-        Some(workload) => {
-            Some(format!("{} rollout restart {}", pod.id.kubectl(), shell_word(workload)))
-        }
-        // Nothing would bring back a pod that has no owner.
-        None => pod.workload.as_ref().and_then(|_| on_pod(replica, "delete pod", "")),
+    let workload = pod.workload.as_ref()?;
+    match workload.is_built_in(&["Deployment", "StatefulSet", "DaemonSet"]) {
+        true => Some(Command::kubectl_on(
+            &["rollout", "restart"],
+            &workload.object_name(&pod.id.namespace),
+        )),
+        false => on_pod(replica, "delete", &[]),
     }
 }
 
-/// Where the pod declares a likelier port than the one that was dialled.
-fn retarget(case: &Case, replica: &Replica) -> Option<String> {
-    let Destination::Service { port, .. } = case.plan.webhook.destination else { return None };
-    let service = case.snapshot.backing(&case.plan.webhook)?.service.as_ref().ok()?.as_ref()?;
+/// For a pod that declares a port which looks more like a webhook's than the one that was dialled.
+fn other_target_port(case: &Case, replica: &Replica) -> Option<Fix> {
+    let Destination::Service { port, .. } = case.webhook.destination else { return None };
+    let service = case.snapshot.service_of(case.webhook)?.known_service()?;
     let other = replica
         .pod?
         .named_ports()
         .likeliest()
         .filter(|other| *other != replica.target.address.port)?;
-    Some(format!(
-        "If the webhook server listens on {other}, target that:\n  {}",
-        service.retarget(port, other)
-    ))
+    Some(service.target_port_fix(port, other))
 }

@@ -1,4 +1,4 @@
-//! Joins the webhooks' verdicts into a report, and adds what only the whole can show.
+//! Joins the reports on webhooks into a report, and adds what only the whole can show.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,8 +9,9 @@ use jiff::Timestamp;
 
 use crate::{
     gate::{self, Filter},
-    model::{Gate, Link, PathTest, Report, SCHEMA_VERSION, Snapshot, Via, WebhookReport, text},
-    probe::{Outcome, Path, Verdict},
+    model::{
+        ApiServerPath, Gate, Link, Report, SCHEMA_VERSION, Snapshot, Via, WebhookReport, text,
+    },
 };
 
 const REASONS_SHOWN: usize = 3;
@@ -20,11 +21,11 @@ pub fn report(
     snapshot: &Snapshot,
     mut webhooks: Vec<Arc<WebhookReport>>,
     via: Option<Via>,
-    strict: bool,
+    filter: &Filter,
+    now: Timestamp,
     amend: impl FnOnce(&mut Report),
 ) -> Report {
-    blame_shared_path(&mut webhooks);
-    let now = Timestamp::now();
+    point_at_shared_path(&mut webhooks);
     let mut report = Report {
         schema_version: SCHEMA_VERSION,
         generated_at: Timestamp::from_second(now.as_second()).unwrap_or(now),
@@ -32,7 +33,7 @@ pub fn report(
         reason: String::new(),
         via,
         stale: None,
-        notes: snapshot.gaps.clone(),
+        notes: [snapshot.gaps.clone(), untested_paths(&webhooks)].concat(),
         webhooks,
         origin: snapshot.origin,
         incomplete: !snapshot.gaps.is_empty(),
@@ -41,19 +42,16 @@ pub fn report(
         resources: snapshot.resources.clone(),
     };
     amend(&mut report);
-    let decision = gate::decide(&report, &Filter { strict, ..Filter::default() });
+    let decision = gate::decide(&report, filter);
     Report { gate: decision.gate, reason: decision.reason, ..report }
 }
 
 /// Where the API server's own path was not tested, and why.
-pub fn notes<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<String> {
+fn untested_paths(webhooks: &[Arc<WebhookReport>]) -> Vec<String> {
     let mut reasons = BTreeMap::<&str, usize>::new();
-    // A backend that is broken past the network needs no note on its path.
-    let broken = |outcome: &Outcome| matches!(&outcome.verdict, Verdict::Fails(fault) if fault.code.link() > Link::Network);
-    for outcome in outcomes.filter(|outcome| !broken(outcome)) {
-        if let Path::Untested(Some(reason)) = &outcome.path {
-            *reasons.entry(reason).or_default() += 1;
-        }
+    let backends = webhooks.iter().flat_map(|webhook| &webhook.backends);
+    for reason in backends.filter_map(|backend| backend.why_path_is_untested.as_ref()) {
+        *reasons.entry(reason).or_default() += 1;
     }
     let notes = reasons.into_iter().take(REASONS_SHOWN).map(|(reason, backends)| {
         format!(
@@ -64,12 +62,12 @@ pub fn notes<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<String> {
     notes.collect()
 }
 
-/// Unrelated webhooks do not lose their network at the same time.
-fn blame_shared_path(webhooks: &mut [Arc<WebhookReport>]) {
-    if webhooks.iter().any(|webhook| webhook.api_server_path == PathTest::Works) {
+/// If the API server reaches none of several Services, the cause is likely one that they share.
+fn point_at_shared_path(webhooks: &mut [Arc<WebhookReport>]) {
+    if webhooks.iter().any(|webhook| webhook.api_server_path == ApiServerPath::Works) {
         return;
     }
-    let cut_off = |webhook: &WebhookReport| webhook.api_server_path == PathTest::Broken;
+    let cut_off = |webhook: &WebhookReport| webhook.api_server_path == ApiServerPath::Broken;
     let services: BTreeSet<_> =
         webhooks.iter().filter(|w| cut_off(w)).filter_map(|w| w.webhook.service()).collect();
     if services.len() < 2 {
@@ -83,7 +81,7 @@ fn blame_shared_path(webhooks: &mut [Arc<WebhookReport>]) {
     for webhook in webhooks.iter_mut().filter(|webhook| cut_off(webhook)) {
         let findings = &mut Arc::make_mut(webhook).findings;
         if let Some(finding) =
-            findings.iter_mut().find(|finding| finding.code.link() == Link::Network)
+            findings.iter_mut().find(|finding| finding.code.breaks(Link::Network))
         {
             finding.evidence.insert(0, evidence.clone());
         }

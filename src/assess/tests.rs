@@ -5,26 +5,22 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    matching::fixture,
-    model::Provider,
-    probe::{Fault, Observed},
+    fixture::{self, NOW, allowed, direct_probe, dropped_ping, failed, probe_with_ping},
+    gate::Filter,
+    model::{Code, KubeContext, Provider, Snapshot, Status, Step, WebhookReport},
+    probe::{Observation, Ping},
     resolve::Resolver,
-    source::cluster::traffic::Counters,
+    source::cluster::call_counters::Counters,
     tls::{CertInfo, Verified},
+    verdict::{Evidence, RealCalls, ReplicaEvidence},
 };
 
-const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
-
-fn outcome(verdict: Verdict) -> Outcome {
-    Outcome { verdict, observed: Observed::default(), path: Path::Untested(None) }
+fn works() -> Observation {
+    direct_probe(allowed())
 }
 
-fn works() -> Outcome {
-    outcome(Verdict::Works(Some(Answer::Allowed)))
-}
-
-fn fails(code: Code) -> Outcome {
-    outcome(Fault::new(code, "It fails.").into())
+fn fails(code: Code) -> Observation {
+    direct_probe(failed(code))
 }
 
 fn certificate(from_day: i64, until_day: i64) -> CertInfo {
@@ -47,20 +43,17 @@ fn snapshot(replicas: usize, more: &[Value]) -> Snapshot {
 
 fn assessed(
     snapshot: &Snapshot,
-    outcomes: &[Outcome],
+    probes: &[Observation],
     real_calls: Option<RealCalls>,
 ) -> WebhookReport {
     let plan = &Resolver::default().plans(snapshot, |_| true, &HashSet::new())[0];
-    let outcomes = outcomes.iter().map(Some).collect();
-    webhook(Case {
-        plan,
-        snapshot,
-        outcomes,
-        risks: Vec::new(),
-        refusals: &Refusals::default(),
-        real_calls,
-        now: NOW,
-    })
+    let each = probes.iter().zip(&plan.targets);
+    let replicas: Vec<_> = each
+        .map(|(probe, target)| ReplicaEvidence::of_one_probe(probe.clone(), &target.call))
+        .collect();
+    let evidence =
+        Evidence { plan, replicas: replicas.iter().collect(), failed_request: None, real_calls };
+    webhook(&evidence, snapshot, Vec::new(), NOW)
 }
 
 fn outline(report: &WebhookReport) -> (Status, Vec<Code>) {
@@ -68,50 +61,43 @@ fn outline(report: &WebhookReport) -> (Status, Vec<Code>) {
 }
 
 #[test]
-fn replicas_add_up_to_a_status() {
-    use {Code::*, Status::*};
-    let disliked = || outcome(Verdict::Disliked(Fault::new(HttpError, "500.")));
-    let cases = [
-        ([works(), works()], Healthy, vec![]),
-        ([works(), fails(CertExpired)], Degraded, vec![CertExpired]),
-        ([fails(CertExpired), fails(CertExpired)], Failing, vec![CertExpired]),
-        ([works(), fails(ProbeInconclusive)], Unknown, vec![ProbeInconclusive]),
-        (
-            [fails(ProbeInconclusive), fails(PathNotFound)],
-            Degraded,
-            vec![PathNotFound, ProbeInconclusive],
-        ),
-        ([disliked(), disliked()], Unknown, vec![ProbeInconclusive]),
-        ([works(), disliked()], Degraded, vec![HttpError]),
-    ];
-    for (outcomes, status, codes) in cases {
-        assert_eq!(outline(&assessed(&snapshot(2, &[]), &outcomes, None)), (status, codes));
+fn every_command_of_a_report_names_the_context() {
+    let context = KubeContext { kubeconfig: None, name: Some("prod".into()) };
+    let snapshot = Snapshot { context, ..snapshot(1, &[]) };
+    let finding = assessed(&snapshot, &[fails(Code::HttpError)], None).findings.remove(0);
+    let ([_, Step::Run(logs)], Some(bypass)) = (finding.fix.steps(), &finding.bypass) else {
+        panic!("{finding:?}")
+    };
+    for command in [logs, &bypass.backup, &bypass.patch, &bypass.undo] {
+        assert!(command.to_string().contains(" --context prod"), "{command}");
     }
 }
 
 #[test]
-fn a_hang_gets_a_way_out_that_also_shortens_the_wait() {
-    let way_out = |code| {
-        assessed(&snapshot(1, &[]), &[fails(code)], None).findings.remove(0).way_out.unwrap()
-    };
+fn a_hang_gets_a_bypass_that_also_shortens_the_wait() {
+    let bypass =
+        |code| assessed(&snapshot(1, &[]), &[fails(code)], None).findings.remove(0).bypass.unwrap();
     let patch = |fields: &str| {
         format!(
-            r#"kubectl patch validatingwebhookconfiguration a -p '{{"webhooks":[{{{fields}}}]}}'"#
+            r#"kubectl patch validatingwebhookconfiguration.admissionregistration.k8s.io/a -p '{{"webhooks":[{{{fields}}}]}}'"#
         )
     };
-    assert_eq!(way_out(Code::PathNotFound).patch, patch(r#""failurePolicy":"Ignore","name":"a""#));
     assert_eq!(
-        way_out(Code::ResponseTimeout).patch,
+        bypass(Code::PathNotFound).patch.to_string(),
+        patch(r#""failurePolicy":"Ignore","name":"a""#)
+    );
+    assert_eq!(
+        bypass(Code::ResponseTimeout).patch.to_string(),
         patch(r#""failurePolicy":"Ignore","name":"a","timeoutSeconds":3"#)
     );
     assert_eq!(
-        way_out(Code::ResponseTimeout).undo,
+        bypass(Code::ResponseTimeout).undo.to_string(),
         patch(r#""failurePolicy":"Fail","name":"a","timeoutSeconds":10"#)
     );
 }
 
 #[test]
-fn names_the_likely_culprit() {
+fn names_the_likely_cause() {
     let policy = |ingress: Value| json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "lock"}, "spec": {"ingress": [ingress]}});
     let plain = || fixture::pod("hook-0", &json!({}));
     let owned = |pod, name: &str| {
@@ -161,13 +147,14 @@ fn names_the_likely_culprit() {
 #[test]
 fn a_bundle_that_one_replica_satisfies_is_left_alone() {
     let mut good = works();
-    good.observed.verified =
+    good.details.verified =
         Some(Arc::new(Verified { leaf: certificate(-1, 90), issuers: Vec::new() }));
     let fix = |other| {
         assessed(&snapshot(2, &[]), &[fails(Code::CertUntrusted), other], None)
             .findings
             .remove(0)
             .fix
+            .to_string()
     };
     assert!(fix(good).starts_with("Restart the pod"));
     assert!(fix(fails(Code::CertUntrusted)).contains("put it into the caBundle"));
@@ -181,11 +168,12 @@ fn the_firewall_rule_is_the_providers_and_names_the_pods_port() {
         (Provider::Aks, "-port-ranges 9443"),
     ] {
         let mut snapshot = snapshot(1, &[]);
-        snapshot.environment.provider = Some(provider);
+        snapshot.provider = Some(provider);
         let fix = assessed(&snapshot, &[fails(Code::ControlPlaneUnreachable)], None)
             .findings
             .remove(0)
-            .fix;
+            .fix
+            .to_string();
         assert!(
             fix.contains(rule) && fix.contains("10250") && fix.contains("hostNetwork"),
             "{fix}"
@@ -196,10 +184,10 @@ fn the_firewall_rule_is_the_providers_and_names_the_pods_port() {
 #[test]
 fn warns_only_near_the_end_of_a_lifetime_or_a_timeout() {
     let warnings = |leaf, ca, answer_ms| {
-        let mut outcome = works();
-        outcome.observed.verified = Some(Arc::new(Verified { leaf, issuers: vec![ca] }));
-        outcome.observed.phases.answer = Some(Duration::from_millis(answer_ms));
-        outline(&assessed(&snapshot(1, &[]), &[outcome], None))
+        let mut probe = works();
+        probe.details.verified = Some(Arc::new(Verified { leaf, issuers: vec![ca] }));
+        probe.details.timings.answer = Some(Duration::from_millis(answer_ms));
+        outline(&assessed(&snapshot(1, &[]), &[probe], None))
     };
     let long = || certificate(-3600, 31);
     assert_eq!(warnings(certificate(-2, 5), long(), 7999), (Status::Healthy, vec![]));
@@ -209,7 +197,7 @@ fn warns_only_near_the_end_of_a_lifetime_or_a_timeout() {
 }
 
 #[test]
-fn real_calls_count_when_they_fail_again_and_again_or_are_slow() {
+fn real_calls_give_a_finding_when_they_fail_or_are_slow() {
     let with = |counted, ambiguous| {
         outline(&assessed(&snapshot(1, &[]), &[works()], Some(RealCalls { counted, ambiguous })))
     };
@@ -229,10 +217,10 @@ fn a_nodes_certificate_on_10250_is_the_kubelets() {
     slice["endpoints"][0]["nodeName"] = "node-1".into();
     let snapshot = fixture::installed(&json!({}), &[fixture::service(&json!({})), slice]);
     let evidence = |name: &str| {
-        let mut outcome = fails(Code::CertNameMismatch);
-        outcome.observed.rejected =
+        let mut probe = fails(Code::CertNameMismatch);
+        probe.details.refused_certificate =
             Some(Box::new(CertInfo { names: vec![name.into()], ..certificate(-1, 90) }));
-        assessed(&snapshot, &[outcome], None).findings.remove(0).evidence.join(" ")
+        assessed(&snapshot, &[probe], None).findings.remove(0).evidence.join(" ")
     };
     assert!(evidence("node-1").starts_with("The kubelet answers"));
     assert_eq!(evidence("hook.b.svc"), "");
@@ -241,16 +229,16 @@ fn a_nodes_certificate_on_10250_is_the_kubelets() {
 #[test]
 fn services_that_are_all_cut_off_point_at_the_tunnel() {
     let snapshot = snapshot(1, &[]);
-    let behind = |name: &str, outcome: Outcome, path| {
-        let entry = assessed(&snapshot, &[Outcome { path, ..outcome }], None);
+    let behind = |name: &str, ping| {
+        let entry = assessed(&snapshot, &[probe_with_ping(allowed(), ping)], None);
         Arc::new(WebhookReport { webhook: fixture::webhook(name, &json!({})), ..entry })
     };
-    let cut_off = |name| behind(name, fails(Code::ControlPlaneUnreachable), Path::Broken);
+    let cut_off = |name| behind(name, dropped_ping());
     let blames_tunnel = |webhooks| {
-        let report = report(&snapshot, webhooks, None, false, |_| ());
+        let report = report(&snapshot, webhooks, None, &Filter::default(), NOW, |_| ());
         report.webhooks[0].findings[0].evidence.join(" ").contains("konnectivity")
     };
     assert!(blames_tunnel(vec![cut_off("a"), cut_off("b")]));
     assert!(!blames_tunnel(vec![cut_off("a"), cut_off("a")]));
-    assert!(!blames_tunnel(vec![cut_off("a"), cut_off("b"), behind("c", works(), Path::Works)]));
+    assert!(!blames_tunnel(vec![cut_off("a"), cut_off("b"), behind("c", Ping::Reached)]));
 }

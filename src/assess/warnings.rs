@@ -1,23 +1,26 @@
-//! What probes show of trouble to come.
+//! Warnings about a webhook that still works: slow answers, and certificates that expire soon.
 
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Case, Replica, fixes};
+use super::{case::Case, fixes};
 use crate::{
-    model::{Code, Finding, Status, text},
+    model::{Code, Finding, Fix, Status, text},
+    source::cluster::call_counters::Counters,
     tls::CertInfo,
 };
 
-pub(super) const NEAR_TIMEOUT: f64 = 0.8;
+/// From this share of the timeout on, an answer counts as slow.
+const NEAR_TIMEOUT: f64 = 0.8;
+/// If real calls are not slow on average, at least this share of them has to be.
+const SLOW_SHARE: f64 = 0.1;
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
-pub(super) fn findings(case: &Case, replicas: &[Replica]) -> Vec<Finding> {
-    let slow =
-        slow_probe(case, replicas).or_else(|| case.real_calls.as_ref()?.slow(&case.plan.webhook));
+pub fn findings(case: &Case) -> Vec<Finding> {
+    let slow = slow_probe(case).or_else(|| slow_real_calls(case));
     let verified =
-        || replicas.iter().filter_map(|r| Some((r, r.outcome?.observed.verified.as_ref()?)));
+        || case.replicas.iter().filter_map(|replica| Some((replica, replica.verified()?)));
     let leaves = verified().map(|(replica, verified)| (replica, &verified.leaf));
     let leaf = soonest(leaves, case.now).map(|(replica, leaf)| {
         let holder = replica
@@ -25,14 +28,13 @@ pub(super) fn findings(case: &Case, replicas: &[Replica]) -> Vec<Finding> {
             .pod
             .as_ref()
             .map_or(replica.target.address.to_string(), |pod| format!("pod {pod}"));
-        let restart =
-            fixes::restart(replica).map(|command| format!(" If they do not:\n  {command}"));
+        let advice = Code::CertExpiring.advice();
+        let fix = match fixes::restart(replica) {
+            Some(restart) => Fix::say(format!("{advice} If they do not:")).then_run(restart),
+            None => Fix::say(advice),
+        };
         let message = format!("The certificate of {holder} {}.", expires(leaf, case.now));
-        Finding::new(
-            Code::CertExpiring,
-            message,
-            format!("{}{}", Code::CertExpiring.advice(), restart.unwrap_or_default()),
-        )
+        Finding::new(Code::CertExpiring, message, fix)
     });
     let issuers = verified()
         .flat_map(|(replica, verified)| verified.issuers.iter().map(move |ca| (replica, ca)));
@@ -44,11 +46,11 @@ pub(super) fn findings(case: &Case, replicas: &[Replica]) -> Vec<Finding> {
     [slow, leaf, ca].into_iter().flatten().collect()
 }
 
-fn slow_probe(case: &Case, replicas: &[Replica]) -> Option<Finding> {
-    let timeout = case.plan.webhook.timeout();
-    let working = replicas.iter().filter(|replica| replica.status == Status::Healthy);
-    let timed = working
-        .filter_map(|replica| Some((replica.outcome?.observed.phases.total(), replica.target)));
+fn slow_probe(case: &Case) -> Option<Finding> {
+    let timeout = case.webhook.timeout();
+    let working = case.replicas.iter().filter(|replica| replica.status() == Status::Healthy);
+    let timed =
+        working.filter_map(|replica| Some((replica.details?.timings.total(), replica.target)));
     let (took, target) = timed
         .max_by_key(|(took, _)| *took)
         .filter(|(took, _)| *took >= timeout.mul_f64(NEAR_TIMEOUT))?;
@@ -58,9 +60,36 @@ fn slow_probe(case: &Case, replicas: &[Replica]) -> Option<Finding> {
         text::duration(took),
         text::duration(timeout)
     );
-    Some(Finding::generic(Code::LatencyNearTimeout, message))
+    Some(Finding::with_advice(Code::LatencyNearTimeout, message))
 }
 
+fn slow_real_calls(case: &Case) -> Option<Finding> {
+    let (real, webhook) = (case.evidence.real_calls.as_ref()?, case.webhook.as_admission()?);
+    let Counters { calls, seconds, buckets, .. } = &real.counted;
+    if *calls < 1.0 || real.failures(webhook) > 0.0 {
+        return None;
+    }
+    let near = webhook.timeout().as_secs_f64() * NEAR_TIMEOUT;
+    // The histogram tells only how many calls took longer than each of its bounds.
+    let slower_than = buckets
+        .iter()
+        .filter(|(bound, _)| *bound >= near)
+        .map(|(bound, quick)| (*bound, calls - quick));
+    let slow = slower_than
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .filter(|(_, slow)| slow / calls >= SLOW_SHARE);
+    let how = match slow {
+        _ if seconds / calls >= near => format!("took {:.1} s on average", seconds / calls),
+        Some((bound, slow)) => format!("include {slow} that took over {bound} s"),
+        None => return None,
+    };
+    let timeout = webhook.timeout_seconds();
+    let message =
+        format!("The API server's last {calls} calls {how}, and the timeout is {timeout} s.");
+    Some(Finding::with_advice(Code::LatencyNearTimeout, message))
+}
+
+/// Of the certificates that are near the end of their lifetime, the first to expire.
 fn soonest<'a, T>(
     certificates: impl Iterator<Item = (T, &'a CertInfo)>,
     now: Timestamp,

@@ -5,12 +5,15 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 use anyhow::bail;
 use tokio::time::Instant;
 
-use super::{Output, cluster::ClusterArgs, print};
+use super::{cluster::ClusterArgs, output::OutputFormat};
 use crate::{
-    inspect::{self, Inspector, Progress, RestartGuard},
+    check::{self, Checker, RestartGuard},
+    client::ClientError,
+    gate::{Filter, Strictness},
     model::{Gate, Report, Snapshot, Webhook, duration, text},
-    output::terminal,
-    source::{cluster::ClusterError, files},
+    output::{self, report::Detail},
+    progress::Progress,
+    source::files,
 };
 
 const BETWEEN_PASSES: Duration = Duration::from_secs(2);
@@ -37,7 +40,7 @@ pub struct Args {
     wait: Option<Duration>,
     /// The form of the result
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
-    output: Output,
+    output: OutputFormat,
     /// Show every webhook, with its replicas and notes
     #[arg(short, long)]
     verbose: bool,
@@ -47,12 +50,11 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let report = match args.files.is_empty() {
-        true => args.until_open(&args.cluster.inspector().await?).await?,
+        true => args.until_open(&args.cluster.checker().await?).await?,
         false => args.of_files()?,
     };
-    print(&match args.output {
-        Output::Text => terminal::report(&report, args.verbose),
-        Output::Json => serde_json::to_string_pretty(&report)? + "\n",
+    args.output.print(&report, |layout| {
+        output::report::text(&report, Detail::from_flag(args.verbose), layout)
     })?;
     Ok(if report.gate == Gate::Open { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -61,18 +63,18 @@ impl Args {
     fn of_files(&self) -> anyhow::Result<Report> {
         let snapshot = files::snapshot(&self.files, &self.namespace)?;
         self.require_names(&snapshot)?;
-        Ok(inspect::offline(&snapshot, |webhook| self.wants(webhook), self.strict))
+        Ok(check::of_files(&snapshot, |webhook| self.wants(webhook), &self.filter()))
     }
 
-    async fn until_open(&self, inspector: &Inspector) -> anyhow::Result<Report> {
+    async fn until_open(&self, checker: &Checker) -> anyhow::Result<Report> {
         let deadline = Instant::now() + self.wait.unwrap_or_default();
         let mut guard = RestartGuard::default();
         loop {
-            let pass = self.pass(inspector, &mut guard).await;
+            let pass = self.pass(checker, &mut guard).await;
             let waiting_for = match &pass {
                 _ if Instant::now() >= deadline => return pass,
                 Ok(report) if report.gate == Gate::Closed => report.reason.clone(),
-                Err(error) if !matches!(error.downcast_ref(), Some(ClusterError::Refused(_))) => {
+                Err(error) if !error.downcast_ref().is_some_and(ClientError::is_access_denied) => {
                     error.to_string()
                 }
                 _ => return pass,
@@ -83,21 +85,20 @@ impl Args {
         }
     }
 
-    async fn pass(
-        &self,
-        inspector: &Inspector,
-        guard: &mut RestartGuard,
-    ) -> anyhow::Result<Report> {
-        let snapshot = inspector.snapshot().await?;
+    async fn pass(&self, checker: &Checker, guard: &mut RestartGuard) -> anyhow::Result<Report> {
+        let snapshot = checker.snapshot().await?;
         self.require_names(&snapshot)?;
-        Ok(inspector
-            .guarded_report(&snapshot, |webhook| self.wants(webhook), self.strict, guard)
+        Ok(checker
+            .check_again(&snapshot, |webhook| self.wants(webhook), &self.filter(), guard)
             .await)
     }
 
+    fn filter(&self) -> Filter {
+        Filter { strictness: Strictness::from_flag(self.strict), ..Filter::default() }
+    }
+
     fn wants(&self, webhook: &Webhook) -> bool {
-        let named =
-            self.names.is_empty() || self.names.iter().any(|name| webhook.id.is_named(name));
+        let named = self.names.is_empty() || webhook.id.is_among(&self.names);
         named && !self.cluster.ignores(webhook)
     }
 

@@ -6,11 +6,12 @@ use anyhow::{Context, anyhow};
 use serde_json::Value;
 
 use crate::{
-    inspect::Inspector,
-    model::{Via, Webhook, duration},
-    probe::{self, Settings},
-    resolve::Policy,
-    source::{cluster, files},
+    check::Checker,
+    client,
+    model::{KubeContext, Via, Webhook, duration},
+    probe::{self, ProbeSettings},
+    resolve::ProbePolicy,
+    source::files,
     tls::{self, KeyPair},
 };
 
@@ -29,7 +30,7 @@ pub struct ClusterArgs {
     /// Give up connecting after this, or after timeoutSeconds if that is shorter
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::parse_positive)]
     connect_timeout: Duration,
-    /// Leave out this webhook or configuration; may be repeated
+    /// Leave out this webhook or configuration, and send no dry run that calls it; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     ignore: Vec<String>,
     /// Send this webhook or configuration no review, only TLS handshakes; may be repeated
@@ -48,13 +49,13 @@ pub struct ClusterArgs {
 
 impl ClusterArgs {
     /// Reads local files only; nothing is asked of the cluster yet.
-    pub async fn inspector(&self) -> anyhow::Result<Inspector> {
+    pub async fn checker(&self) -> anyhow::Result<Checker> {
         let objects = self.probe_object.iter().map(|(name, file)| {
             let object =
                 read_object(file).with_context(|| format!("--probe-object {}", file.display()))?;
             anyhow::Ok((name.clone(), object))
         });
-        let policy = Policy {
+        let policy = ProbePolicy {
             ignored: self.ignore.clone(),
             handshake_only: self.handshake_only.clone(),
             objects: objects.collect::<Result<_, _>>()?,
@@ -67,17 +68,15 @@ impl ClusterArgs {
         let tls = tls::probe_client_config(
             identity.transpose().context("--client-cert and --client-key")?,
         )?;
-        let cluster::Connection { client, server, inside } =
-            cluster::connect(self.kubeconfig.clone(), self.context.clone()).await?;
-        let via = self.via.unwrap_or(if inside { Via::Direct } else { Via::ApiServer });
-        let near_api_server = inside || via == Via::Direct;
+        let client = client::connect(self.kubeconfig.clone(), self.context.clone()).await?;
+        let via = self.via.unwrap_or(if client.in_pod { Via::Direct } else { Via::ApiServer });
+        let near_api_server = client.in_pod || via == Via::Direct;
         let shares_loopback =
-            server.rsplit_once(':').is_some_and(|(host, _)| probe::is_loopback(host));
-        Ok(Inspector {
+            client.server.rsplit_once(':').is_some_and(|(host, _)| probe::is_loopback(host));
+        Ok(Checker {
             client,
-            server,
             policy,
-            settings: Settings {
+            settings: ProbeSettings {
                 via,
                 connect_timeout: self.connect_timeout,
                 tls,
@@ -88,12 +87,18 @@ impl ClusterArgs {
     }
 
     pub fn ignores(&self, webhook: &Webhook) -> bool {
-        self.ignore.iter().any(|name| webhook.id.is_named(name))
+        webhook.id.is_among(&self.ignore)
+    }
+
+    /// The cluster as far as the flags name it, for when no kubeconfig is read.
+    pub fn named_context(&self) -> KubeContext {
+        let kubeconfig = self.kubeconfig.as_ref().map(|file| file.display().to_string());
+        KubeContext { kubeconfig, name: self.context.clone() }
     }
 }
 
-fn name_and_file(text: &str) -> Result<(String, PathBuf), String> {
-    let (name, file) = text.split_once('=').ok_or("expected NAME=FILE")?;
+fn name_and_file(text: &str) -> anyhow::Result<(String, PathBuf)> {
+    let (name, file) = text.split_once('=').context("expected NAME=FILE")?;
     Ok((name.to_owned(), file.into()))
 }
 

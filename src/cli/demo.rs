@@ -2,12 +2,14 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use super::{print, serve::ListenArgs};
+use super::{
+    output::{layout, print},
+    serve::ListenArgs,
+};
 use crate::{
-    demo,
-    inspect::{self, Progress},
-    monitor,
-    output::terminal,
+    check, demo, monitor,
+    output::{self, report::Detail},
+    progress::Progress,
     web,
 };
 
@@ -31,17 +33,19 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let starting = Progress::with_message("Starting webhooks on loopback…".into());
     let demo::Demo { snapshot, settings } = demo::start().await?;
     drop(starting);
-    print(&terminal::report(
-        &inspect::standalone(&snapshot, settings.clone()).await,
-        args.verbose,
-    ))?;
+    let report = check::without_api_server(&snapshot, settings.clone()).await;
+    print(&output::report::text(&report, Detail::from_flag(args.verbose), layout()))?;
     if let Some(listeners) = listeners {
         print(&format!(
             "The page is at http://{}/ until you press Ctrl-C.\n",
             listeners.plain.address()
         ))?;
-        web::serve(monitor::spawn_standalone(snapshot, settings, INTERVAL), listeners, None)
-            .await?;
+        web::serve(
+            monitor::spawn_without_api_server(snapshot, settings, INTERVAL),
+            listeners,
+            None,
+        )
+        .await?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -8,15 +8,15 @@ use std::{
 
 use anyhow::{Context, ensure};
 
-use super::{Output, cluster::ClusterArgs, print};
+use super::{cluster::ClusterArgs, output::OutputFormat};
 use crate::{
-    explain::{self, Cause, Explanation, Reader},
+    explain::{self, Cause, Explanation, PasteReader},
     model::{Code, text},
     output,
 };
 
 const MAX_PASTE_BYTES: u64 = 16 << 20;
-/// The text has already given an answer, which a cluster that is slow to read must not hold up.
+/// The text alone has already given an answer. A slow cluster must not keep the user from it.
 const READ_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ pub struct Args {
     offline: bool,
     /// The form of the result
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
-    output: Output,
+    output: OutputFormat,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
@@ -45,15 +45,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(code) => Explanation::new(vec![Cause::documenting(code)]),
         None => diagnose(&pasted, &args).await?,
     };
-    print(&match args.output {
-        Output::Text => output::explanation::text(&explanation),
-        Output::Json => serde_json::to_string_pretty(&explanation)? + "\n",
-    })?;
+    args.output.print(&explanation, |layout| output::explanation::text(&explanation, layout))?;
     Ok(if explanation.causes.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 async fn diagnose(pasted: &str, args: &Args) -> anyhow::Result<Explanation> {
-    let mut explanation = Reader::new()?.read(pasted);
+    let mut explanation = PasteReader::new()?.read(pasted);
+    explanation.set_context(&args.cluster.named_context());
     if !args.offline
         && explain::concerns_webhooks(&explanation)
         && let Err(error) = consult(&args.cluster, &mut explanation).await
@@ -66,12 +64,13 @@ async fn diagnose(pasted: &str, args: &Args) -> anyhow::Result<Explanation> {
 
 async fn consult(cluster: &ClusterArgs, explanation: &mut Explanation) -> anyhow::Result<()> {
     let read = tokio::time::timeout(READ_DEADLINE, async {
-        let inspector = cluster.inspector().await?;
-        anyhow::Ok((inspector.snapshot().await?, inspector))
+        let checker = cluster.checker().await?;
+        anyhow::Ok((checker.snapshot().await?, checker))
     });
     let late = || format!("it could not be read within {}", text::duration(READ_DEADLINE));
-    let (snapshot, inspector) = read.await.ok().with_context(late)??;
-    explain::consult(&inspector, &snapshot, explanation).await;
+    let (snapshot, checker) = read.await.ok().with_context(late)??;
+    explain::consult(&checker, &snapshot, explanation).await;
+    explanation.set_context(&snapshot.context);
     Ok(())
 }
 

@@ -1,10 +1,14 @@
-//! The command line: flags in, exit status out.
+//! The command line: flags come in, and a result on standard output and an exit status go out.
+//!
+//! Each command has a file with its flags. It only joins the other modules together, so that all that
+//! decides anything can be tested without starting a process.
 
 mod check;
 mod cluster;
 mod demo;
 mod explain;
 mod logging;
+mod output;
 mod preflight;
 mod proxy;
 mod serve;
@@ -13,6 +17,7 @@ use std::{io::Write, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use self::logging::LogLevel;
 use crate::model::text;
 
 /// Finds the broken link behind a failing Kubernetes admission webhook, and names its fix
@@ -21,6 +26,8 @@ use crate::model::text;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    log: logging::LogArgs,
 }
 
 #[derive(Subcommand)]
@@ -29,13 +36,13 @@ enum Command {
     Check(Box<check::Args>),
     /// Check continuously, and serve metrics, a gate for pipelines, the report and a page
     Serve(Box<serve::Args>),
-    /// Foresee whether applying manifests would succeed now, without changing anything
+    /// Predict whether applying manifests would succeed now, without changing anything
     Preflight(Box<preflight::Args>),
     /// Name the cause of a pasted error, or document a code
     Explain(Box<explain::Args>),
     /// Run beside one webhook server, and turn its hangs into quick, named failures
     Proxy(Box<proxy::ProxyArgs>),
-    /// Diagnose sound and broken webhooks on loopback; needs no cluster
+    /// Diagnose healthy and broken webhooks on loopback; needs no cluster
     Demo(Box<demo::Args>),
     /// Print a shell's completion script
     Completions {
@@ -44,18 +51,14 @@ enum Command {
     },
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
-}
-
 /// The exit status of a command that could not do its job.
 const COULD_NOT_CHECK: u8 = 2;
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    let command = Cli::parse().command;
+    let Cli { command, log } = Cli::parse();
+    let keeps_running = matches!(command, Command::Serve(_) | Command::Proxy(_));
+    log.start(if keeps_running { LogLevel::Info } else { LogLevel::Off });
     let result = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -84,17 +87,8 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "admitwatch", &mut script);
-            print(&String::from_utf8_lossy(&script))?;
+            output::print(&String::from_utf8_lossy(&script))?;
             Ok(ExitCode::SUCCESS)
         }
-    }
-}
-
-/// Writes a result to standard output, without colour where that is a pipe or NO_COLOR is set.
-fn print(result: &str) -> std::io::Result<()> {
-    match anstream::stdout().lock().write_all(result.as_bytes()) {
-        // `| head` has read enough, and the exit status still counts.
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        written => written,
     }
 }

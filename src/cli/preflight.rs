@@ -2,8 +2,9 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use super::{Output, cluster::ClusterArgs, print};
+use super::{cluster::ClusterArgs, output::OutputFormat};
 use crate::{
+    gate::Strictness,
     model::Gate,
     output,
     preflight::{self, Release},
@@ -32,7 +33,7 @@ pub struct Args {
     strict: bool,
     /// The form of the result
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
-    output: Output,
+    output: OutputFormat,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
@@ -43,20 +44,18 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         manifests.push(manifest);
         Ok(())
     })?;
-    let inspector = args.cluster.inspector().await?;
+    let checker = args.cluster.checker().await?;
     let release = Release {
         manifests,
-        namespace: args.namespace.unwrap_or_else(|| inspector.client.default_namespace().into()),
+        namespace: args.namespace.unwrap_or_else(|| checker.client.default_namespace().into()),
         name: args.release,
         creates_namespace: args.create_namespace,
     };
 
-    let cluster = inspector.snapshot().await?;
-    let forecast = preflight::foresee(&inspector, cluster, release, args.strict).await?;
+    let cluster = checker.snapshot().await?;
+    let forecast =
+        preflight::predict(&checker, cluster, release, Strictness::from_flag(args.strict)).await?;
 
-    print(&match args.output {
-        Output::Text => output::forecast::text(&forecast),
-        Output::Json => serde_json::to_string_pretty(&forecast)? + "\n",
-    })?;
+    args.output.print(&forecast, |layout| output::forecast::text(&forecast, layout))?;
     Ok(if forecast.gate == Gate::Open { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

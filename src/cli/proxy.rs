@@ -7,7 +7,6 @@ use clap::builder::RangedU64ValueParser;
 use rustls::{ServerConfig, pki_types::ServerName};
 use tokio_util::sync::CancellationToken;
 
-use super::logging::LogArgs;
 use crate::{
     model::duration,
     proxy::{
@@ -41,8 +40,6 @@ pub struct ProxyArgs {
     /// Where to serve plain HTTP for /metrics, /livez and /readyz
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:7080")]
     http_listen: SocketAddr,
-    #[command(flatten)]
-    log: LogArgs,
     #[command(flatten)]
     upstream: UpstreamArgs,
     #[command(flatten)]
@@ -115,7 +112,6 @@ pub async fn run(args: ProxyArgs) -> anyhow::Result<ExitCode> {
         "--upstream is the proxy's own --listen address; give the webhook server's port"
     );
     let stop = server::termination()?;
-    args.log.start();
     tracing::info!(
         listen = %calls.address(), http_listen = %http.address(), upstream = %upstream.url,
         "relaying"

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 
-use super::{cluster::ClusterArgs, logging::LogArgs};
+use super::cluster::ClusterArgs;
 use crate::{
     model::duration,
     monitor,
@@ -32,9 +32,6 @@ pub struct Args {
 
     #[command(flatten)]
     listen: ListenArgs,
-
-    #[command(flatten)]
-    log: LogArgs,
 
     #[command(flatten)]
     cluster: ClusterArgs,
@@ -86,16 +83,15 @@ impl ListenArgs {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    args.log.start();
     let listeners = args.listen.bind()?;
-    let inspector = args.cluster.inspector().await?;
-    cluster::require_rights(&inspector.client).await?;
+    let checker = args.cluster.checker().await?;
+    cluster::require_rights(&checker.client).await?;
     let lifetimes = Lifetimes { cache: args.auth_cache, grace: args.auth_grace };
     let authority = match args.auth {
-        Auth::Kubernetes => Some(Authorizer::new(inspector.client.clone(), lifetimes)),
+        Auth::Kubernetes => Some(Authorizer::new(checker.client.clone(), lifetimes)),
         Auth::None => None,
     };
-    let reports = monitor::spawn(inspector, args.interval)?;
+    let reports = monitor::spawn(checker, args.interval)?;
     web::serve(reports, listeners, authority).await?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,4 +1,7 @@
-//! A made-up cluster whose webhooks are real servers on loopback, sound and broken.
+//! A made-up cluster whose webhooks are real servers on loopback, healthy and broken.
+//!
+//! `start` gives a `Snapshot` and the settings to probe it. The usual pipeline does the rest, so the
+//! demo shows real findings and needs no cluster.
 
 pub mod servers;
 
@@ -6,28 +9,28 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
-use servers::{Authority, Behaviour};
+use servers::{Behaviour, CertificateAuthority};
 
 use crate::{
-    inspect,
+    check,
     model::{
-        ApiResource, Backing, ContainerPort, Endpoint, EndpointSlice, ObjectRef, Pod, PortRef,
-        Service, ServicePort, Snapshot, Via,
+        ApiResource, ContainerPort, Endpoint, EndpointSlice, ObjectRef, Pod, PortRef, Service,
+        ServicePort, ServiceState, Snapshot, Via, Workload,
     },
-    probe::Settings,
+    probe::ProbeSettings,
     source::reduce::{Object, ObjectKind, reduce},
     tls,
 };
 
-/// The least with which the sidecar's breaker opens without a longer wait.
+/// The shortest timeout at which the sidecar counts a call that times out against the webhook.
 const TIMEOUT_SECONDS: u64 = 3;
-/// More than the sidecar's breaker needs to open.
+/// More failed calls than the sidecar's circuit breaker needs to open.
 const EARLIER_WRITES: usize = 8;
-const SHIELDED: &str = "signing-with-sidecar";
+const WITH_SIDECAR: &str = "signing-with-sidecar";
 
 pub struct Demo {
     pub snapshot: Snapshot,
-    pub settings: Settings,
+    pub settings: ProbeSettings,
 }
 
 /// A product with one webhook on one kind of its own.
@@ -39,46 +42,47 @@ struct Product {
 }
 
 pub async fn start() -> anyhow::Result<Demo> {
-    let ca = Authority::new("demo-ca", 100)?;
+    let ca = CertificateAuthority::new("demo-ca", 100)?;
     let mut snapshot = Snapshot::default();
     for product in products(&ca)? {
         install(&mut snapshot, &product, &ca)?;
     }
     snapshot.webhooks.sort_by(|a, b| a.id.cmp(&b.id));
     let connect_timeout = Duration::from_secs(TIMEOUT_SECONDS);
-    let settings = Settings {
+    let settings = ProbeSettings {
         via: Via::Direct,
         connect_timeout,
         tls: tls::probe_client_config(None)?,
         near_api_server: true,
         shares_loopback: true,
     };
-    // The hang has been going on for a while, so the sidecar has seen calls go unanswered.
-    let mut shielded = snapshot.clone();
-    shielded.webhooks.retain(|webhook| webhook.id.configuration == SHIELDED);
+    // In a real outage the sidecar would have seen calls time out before, so some are made now.
+    let mut with_sidecar = snapshot.clone();
+    with_sidecar.webhooks.retain(|webhook| webhook.id.configuration == WITH_SIDECAR);
     futures::future::join_all(
-        (0..EARLIER_WRITES).map(|_| inspect::standalone(&shielded, settings.clone())),
+        (0..EARLIER_WRITES).map(|_| check::without_api_server(&with_sidecar, settings.clone())),
     )
     .await;
     Ok(Demo { snapshot, settings })
 }
 
-fn products(ca: &Authority) -> anyhow::Result<Vec<Product>> {
+fn products(ca: &CertificateAuthority) -> anyhow::Result<Vec<Product>> {
     let host = |name: &str| format!("webhook.{name}.svc");
     let current = |name| ca.issue(&host(name), -1, 90);
-    let sound = |name| servers::webhook(&current(name)?, Behaviour::Allows);
+    let healthy = |name| servers::webhook(&current(name)?, Behaviour::Allows);
     let expired = servers::webhook(&ca.issue(&host("backups"), -93, -3)?, Behaviour::Allows)?;
-    let previous_ca = Authority::new("previous-demo-ca", 400)?;
+    let previous_ca = CertificateAuthority::new("previous-demo-ca", 400)?;
     let stale =
         servers::webhook(&previous_ca.issue(&host("policy"), -200, 165)?, Behaviour::Allows)?;
     let hung = |name| servers::webhook(&current(name)?, Behaviour::Hangs);
-    let shielded = servers::sidecar(&current(SHIELDED)?, hung(SHIELDED)?, ca, &host(SHIELDED))?;
+    let with_sidecar =
+        servers::sidecar(&current(WITH_SIDECAR)?, hung(WITH_SIDECAR)?, ca, &host(WITH_SIDECAR))?;
     let product = |name, kind, replicas| Product { name, kind, service_port: 443, replicas };
     Ok(vec![
-        product("queues", "Queue", vec![sound("queues")?, sound("queues")?]),
+        product("queues", "Queue", vec![healthy("queues")?, healthy("queues")?]),
         Product {
             service_port: 8443,
-            ..product("alerting", "AlertRule", vec![sound("alerting")?])
+            ..product("alerting", "AlertRule", vec![healthy("alerting")?])
         },
         product(
             "gateway",
@@ -87,12 +91,16 @@ fn products(ca: &Authority) -> anyhow::Result<Vec<Product>> {
         ),
         product("backups", "Schedule", vec![expired]),
         product("signing", "Signature", vec![hung("signing")?]),
-        product(SHIELDED, "Signature", vec![shielded]),
-        product("policy", "Constraint", vec![sound("policy")?, sound("policy")?, stale]),
+        product(WITH_SIDECAR, "Signature", vec![with_sidecar]),
+        product("policy", "Constraint", vec![healthy("policy")?, healthy("policy")?, stale]),
     ])
 }
 
-fn install(snapshot: &mut Snapshot, product: &Product, ca: &Authority) -> anyhow::Result<()> {
+fn install(
+    snapshot: &mut Snapshot,
+    product: &Product,
+    ca: &CertificateAuthority,
+) -> anyhow::Result<()> {
     let name = product.name;
     let (group, plural) =
         (format!("{name}.example.com"), format!("{}s", product.kind.to_lowercase()));
@@ -120,11 +128,11 @@ fn install(snapshot: &mut Snapshot, product: &Product, ca: &Authority) -> anyhow
         product.kind,
         true,
     ));
-    snapshot.backings.insert(ObjectRef::new(name, "webhook"), backing(product));
+    snapshot.services.insert(ObjectRef::new(name, "webhook"), service_state(product));
     Ok(())
 }
 
-fn backing(product: &Product) -> Backing {
+fn service_state(product: &Product) -> ServiceState {
     let https = || "https".to_owned();
     let service = Service {
         id: ObjectRef::new(product.name, "webhook"),
@@ -149,16 +157,16 @@ fn backing(product: &Product) -> Backing {
             id,
             ports,
             ready: true,
-            workload: Some("statefulset/webhook".into()),
+            workload: Some(Workload::new("apps/v1", "StatefulSet", "webhook")),
             ..Pod::default()
         };
         (Arc::new(slice), Arc::new(pod))
     });
     let (slices, pods) = replicas.unzip();
-    Backing {
+    ServiceState {
         service: Ok(Some(Arc::new(service))),
         slices: Ok(slices),
         pods: Ok(pods),
-        ..Backing::default()
+        ..ServiceState::default()
     }
 }

@@ -25,9 +25,9 @@ use crate::{
 
 pub const PATH: &str = "/validate";
 
-pub struct Authority(CertifiedIssuer<'static, rcgen::KeyPair>);
+pub struct CertificateAuthority(CertifiedIssuer<'static, rcgen::KeyPair>);
 
-impl Authority {
+impl CertificateAuthority {
     pub fn new(name: &str, age_in_days: i64) -> anyhow::Result<Self> {
         let mut params = valid(CertificateParams::default(), name, -age_in_days, 3650);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -81,7 +81,7 @@ pub fn webhook(key_pair: &KeyPair, behaviour: Behaviour) -> anyhow::Result<Socke
 pub fn sidecar(
     key_pair: &KeyPair,
     upstream: SocketAddr,
-    ca: &Authority,
+    ca: &CertificateAuthority,
     host: &str,
 ) -> anyhow::Result<SocketAddr> {
     let trust = Trust::from_bundle(ca.pem().as_bytes()).map_err(anyhow::Error::msg)?;

@@ -7,26 +7,26 @@ use serde_json::{Value, json};
 
 use super::example::Example;
 use crate::{
-    admission::reply::Answer,
-    assess::{self, Case, RealCalls, Refusals},
-    matching::fixture::{self, only_in, rules},
+    assess,
+    fixture::{self, NOW, allowed, dropped_ping, only_in, probe_with_ping, rules},
+    gate::Filter,
     model::{
         Code::{self, *},
-        Finding, Origin, Provider, Report, Snapshot, Status, Via,
+        Finding, ListError, Origin, Problem, Provider, Report, ServiceState, Snapshot, Status, Via,
     },
-    output,
-    probe::{Fault, Observed, Outcome, Path, Verdict},
+    output::{self, Layout, report::Detail},
+    probe::{CallResult, Observation, Ping},
     resolve::Resolver,
     risks::{self, Churn},
-    source::cluster::traffic::Counters,
+    source::cluster::call_counters::Counters,
+    tls::{CertInfo, Verified},
+    verdict::{Evidence, RealCalls, ReplicaEvidence},
 };
-
-pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// A cluster, and what is known of each of its backends.
 struct Scene {
     snapshot: Snapshot,
-    outcome: Outcome,
+    probe: Observation,
     counted: Option<Counters>,
     churn: Option<Finding>,
 }
@@ -38,12 +38,8 @@ impl Scene {
         for (key, value) in defaults.as_object().unwrap() {
             fields.as_object_mut().unwrap().entry(key).or_insert(value.clone());
         }
-        let outcome = Outcome {
-            verdict: Verdict::Works(Some(Answer::Allowed)),
-            observed: Observed { review_sent: true, ..Observed::default() },
-            path: Path::Works,
-        };
-        Self { snapshot: fixture::installed(&fields, objects), outcome, counted: None, churn: None }
+        let probe = after_handshake(probe_with_ping(allowed(), Ping::Reached));
+        Self { snapshot: fixture::installed(&fields, objects), probe, counted: None, churn: None }
     }
 
     fn wired(fields: Value) -> Self {
@@ -51,9 +47,8 @@ impl Scene {
         Self::new(fields, &[service(json!({})), pod, fixture::slice("https", &["10.0.0.1"])])
     }
 
-    fn failing(self, code: Code, detail: &str, path: Path) -> Self {
-        let verdict = Fault::new(code, detail).into();
-        Self { outcome: Outcome { verdict, observed: Observed::default(), path }, ..self }
+    fn probed(self, probe: Observation) -> Self {
+        Self { probe, ..self }
     }
 
     fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
@@ -71,21 +66,45 @@ impl Scene {
         let plans = Resolver::default().plans(snapshot, |_| true, &HashSet::new());
         let webhooks = plans.iter().map(|plan| {
             let risks = risks.remove(&plan.webhook.id).into_iter().flatten();
-            Arc::new(assess::webhook(Case {
+            let replicas: Vec<_> = (plan.targets.iter())
+                .map(|target| ReplicaEvidence::of_one_probe(self.probe.clone(), &target.call))
+                .collect();
+            let real_calls =
+                self.counted.clone().map(|counted| RealCalls { counted, ambiguous: false });
+            let evidence = Evidence {
                 plan,
+                replicas: replicas.iter().collect(),
+                failed_request: None,
+                real_calls,
+            };
+            Arc::new(assess::webhook(
+                &evidence,
                 snapshot,
-                outcomes: vec![Some(&self.outcome); plan.targets.len()],
-                risks: risks.chain(self.churn.clone()).collect(),
-                refusals: &Refusals::default(),
-                real_calls: (self.counted.clone())
-                    .map(|counted| RealCalls { counted, ambiguous: false }),
-                now: NOW,
-            }))
+                risks.chain(self.churn.clone()).collect(),
+                NOW,
+            ))
         });
         let via = (snapshot.origin == Origin::Cluster).then_some(Via::Direct);
-        let report = assess::report(snapshot, webhooks.collect(), via, false, |_| ());
-        Report { generated_at: NOW, ..report }
+        assess::report(snapshot, webhooks.collect(), via, &Filter::default(), NOW, |_| ())
     }
+}
+
+/// Adds what a probe notes when it has verified a certificate and sent its review.
+fn after_handshake(mut probe: Observation) -> Observation {
+    let (subject, issuer, fingerprint, names) = Default::default();
+    let not_after = Timestamp::constant(1_810_000_000, 0);
+    let leaf = CertInfo { subject, issuer, fingerprint, names, not_before: NOW, not_after };
+    probe.details.verified = Some(Arc::new(Verified { leaf, issuers: Vec::new() }));
+    probe.details.review_sent = true;
+    probe
+}
+
+fn hang() -> Observation {
+    let too_slow = Problem::fault(
+        ResponseTimeout,
+        "It takes the request, but gives no full answer within 10 s.",
+    );
+    after_handshake(probe_with_ping(CallResult::Failed(too_slow), Ping::Reached))
 }
 
 fn service(spec: Value) -> Value {
@@ -102,7 +121,7 @@ pub fn pod(status: Value) -> Value {
 
 pub fn example(code: Code, about: &str, report: &Report) -> Example {
     let command = if report.origin == Origin::Files { "check -v -f" } else { "check -v" };
-    let text = output::terminal::report(report, true);
+    let text = output::report::text(report, Detail::Verbose, Layout::default());
     Example::new(code, &format!("{command}: {about}"), &text, report)
 }
 
@@ -118,8 +137,8 @@ fn wiring() -> Vec<(Code, &'static str, Scene)> {
     let crashing = pod(json!({"containerStatuses": [{
         "name": "hook", "restartCount": 7, "state": {"waiting": {"reason": "CrashLoopBackOff"}},
     }]}));
-    let backing = |change: fn(&mut crate::model::Backing)| {
-        move |scene: &mut Scene| change(scene.snapshot.backings.values_mut().next().unwrap())
+    let state = |change: fn(&mut ServiceState)| {
+        move |scene: &mut Scene| change(scene.snapshot.services.values_mut().next().unwrap())
     };
     let config = |ca_bundle: &str| json!({"clientConfig": {"service": {"namespace": "a", "name": "hook"}, "caBundle": ca_bundle}});
     let url = |url: &str| Scene::new(json!({"clientConfig": {"url": url}}), &[]);
@@ -129,7 +148,7 @@ fn wiring() -> Vec<(Code, &'static str, Scene)> {
         (
             ServiceMissing,
             "the Service is in another namespace",
-            behind(&[]).with(backing(|backing| backing.namesakes = vec!["b".into()])),
+            behind(&[]).with(state(|state| state.same_name_in = vec!["b".into()])),
         ),
         (ServiceMissing, "the Service is not in the files", behind(&[]).in_files()),
         (ServicePortMissing, "the Service has another port", other_port()),
@@ -147,8 +166,8 @@ fn wiring() -> Vec<(Code, &'static str, Scene)> {
         (
             NoEndpoints,
             "the selector misses the pod",
-            behind(&[service(json!({"selector": {"app": "old"}})), pod(json!({}))]).with(backing(
-                |backing| backing.neighbours = std::mem::take(backing.pods.as_mut().unwrap()),
+            behind(&[service(json!({"selector": {"app": "old"}})), pod(json!({}))]).with(state(
+                |state| state.unselected_pods = std::mem::take(state.pods.as_mut().unwrap()),
             )),
         ),
         (NoEndpoints, "the Service has no selector", behind(&[service(json!({"selector": {}}))])),
@@ -162,35 +181,33 @@ fn wiring() -> Vec<(Code, &'static str, Scene)> {
             ProbeInconclusive,
             "the endpoints may not be read",
             Scene::wired(json!({}))
-                .with(backing(|backing| backing.slices = Err("forbidden".into()))),
+                .with(state(|state| state.slices = Err(ListError("forbidden".into())))),
         ),
     ]
 }
 
 fn network_and_load() -> Vec<(Code, &'static str, Scene)> {
     let wired = || Scene::wired(json!({}));
-    let no_reply = "Connecting gets no reply within 5 s.";
-    let cut_off = "It answers admitwatch, but not the API server. The API server gets no reply from it within 5 s.";
-    let too_slow = "It takes the request, but gives no full answer within 10 s.";
+    let no_reply = Problem::fault(ConnectTimeout, "Connecting gets no reply within 5 s.");
     let counting = |counted| wired().with(|scene| scene.counted = Some(counted));
     vec![
         (
             ConnectTimeout,
             "dropped packets",
-            wired().failing(ConnectTimeout, no_reply, Path::Broken),
+            wired().probed(probe_with_ping(CallResult::Failed(no_reply), dropped_ping())),
         ),
         (
             ControlPlaneUnreachable,
             "a firewall on GKE",
             wired()
-                .failing(ControlPlaneUnreachable, cut_off, Path::Broken)
-                .with(|scene| scene.snapshot.environment.provider = Some(Provider::Gke)),
+                .probed(after_handshake(probe_with_ping(allowed(), dropped_ping())))
+                .with(|scene| scene.snapshot.provider = Some(Provider::Gke)),
         ),
-        (ResponseTimeout, "a hang", wired().failing(ResponseTimeout, too_slow, Path::Works)),
+        (ResponseTimeout, "a hang", wired().probed(hang())),
         (
             LatencyNearTimeout,
             "a slow probe",
-            wired().with(|s| s.outcome.observed.phases.answer = Some(Duration::from_secs(9))),
+            wired().with(|s| s.probe.details.timings.answer = Some(Duration::from_secs(9))),
         ),
         (
             LatencyNearTimeout,
@@ -209,8 +226,8 @@ fn risks() -> Vec<(Code, &'static str, Scene)> {
     let on_pods_in = |namespace| json!({"rules": rules("CREATE", "", "pods"), "namespaceSelector": only_in(namespace)});
     let cycle = Scene::wired(on_pods_in("b")).with(|scene| {
         let other = fixture::webhook("b", &on_pods_in("a"));
-        let backing = scene.snapshot.backings.values().next().unwrap().clone();
-        scene.snapshot.backings.insert(other.service().unwrap().clone(), backing);
+        let state = scene.snapshot.services.values().next().unwrap().clone();
+        scene.snapshot.services.insert(other.service().unwrap().clone(), state);
         scene.snapshot.webhooks.push(other);
     });
     let slow = json!({"mutating": true, "timeoutSeconds": 20, "rules": rules("CREATE", "apps", "deployments")});
@@ -237,14 +254,11 @@ fn risks() -> Vec<(Code, &'static str, Scene)> {
 
 /// A report as `serve` keeps it, with every field that has a metric.
 pub fn monitored_report() -> Report {
-    let too_slow = "It takes the request, but gives no full answer within 10 s.";
-    let mut report =
-        Scene::wired(json!({})).failing(ResponseTimeout, too_slow, Path::Works).report();
+    let mut report = Scene::wired(json!({})).probed(hang()).report();
     report.tasks = 12;
     let webhook = Arc::make_mut(&mut report.webhooks[0]);
     webhook.history.record_probe(NOW, Duration::from_millis(1500));
     webhook.history.record_change(NOW, Status::Failing);
     webhook.ca_expires_at = Some(Timestamp::constant(1_900_000_000, 0));
-    webhook.backends[0].certificate_expires_at = Some(Timestamp::constant(1_810_000_000, 0));
     report
 }

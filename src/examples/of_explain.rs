@@ -2,9 +2,9 @@
 
 use super::example::Example;
 use crate::{
-    explain::{Cause, Explanation, Reader},
+    explain::{Cause, Explanation, PasteReader},
     model::Code::{self, *},
-    output,
+    output::{self, Layout},
 };
 
 /// What follows the URL in the API server's error for a failed call.
@@ -96,7 +96,7 @@ const OTHER_ERRORS: &[(Code, &str)] = &[
 ];
 
 pub fn examples() -> Vec<Example> {
-    let reader = Reader::new().unwrap();
+    let reader = PasteReader::new().unwrap();
     let failed_calls = FAILED_CALLS.iter().map(|&(code, cause)| {
         let call = r#"failed calling webhook "check.example.com": failed to call webhook"#;
         (code, format!(r#"{call}: Post "https://hook.policy.svc:443/admit?timeout=10s": {cause}"#))
@@ -112,6 +112,6 @@ pub fn documentation(code: Code) -> Example {
 }
 
 fn example(code: Code, argument: &str, explanation: &Explanation) -> Example {
-    let text = output::explanation::text(explanation);
+    let text = output::explanation::text(explanation, Layout::default());
     Example::new(code, &format!("explain: {argument}"), &text, explanation)
 }

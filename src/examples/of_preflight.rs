@@ -1,17 +1,13 @@
 //! What `preflight` says of the API server's answers to its dry runs.
 
-use kube::core::Status;
 use serde_json::{Value, json};
 
 use super::example::Example;
 use crate::{
-    model::{
-        ApiResource,
-        Code::{self, *},
-        Location,
-    },
-    output,
-    preflight::{Forecast, helm::Phase, order, refusal, target::Target},
+    client::{AttemptResult, NotSent},
+    model::Code::{self, *},
+    output::{self, Layout},
+    preflight::staged::{self, StagedWrite},
 };
 
 fn object(api_version: &str, kind: &str, spec: Value) -> Value {
@@ -19,32 +15,20 @@ fn object(api_version: &str, kind: &str, spec: Value) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
 }
 
-fn target(object: Value) -> Target {
-    let mut target = Target::new(object, Some(Location { file: "shop.yaml".into(), line: 1 }));
-    let plural = target.kind().to_lowercase() + "s";
-    target.set_resource(ApiResource::new(target.group(), "v1", &plural, target.kind(), true));
-    target.phase = Phase::of(&target.object, None);
-    target
+fn new(object: Value, result: AttemptResult) -> StagedWrite {
+    StagedWrite { object, stored: None, result }
 }
 
-fn example(code: Code, about: &str, targets: Vec<Target>) -> Example {
-    let outcomes = targets.into_iter().map(|target| target.outcome(Vec::new()));
-    let forecast = Forecast::new(outcomes.collect(), Vec::new(), false);
-    Example::new(
-        code,
-        &format!("preflight: {about}"),
-        &output::forecast::text(&forecast),
-        &forecast,
-    )
+fn example(code: Code, about: &str, writes: Vec<StagedWrite>) -> Example {
+    let forecast = staged::forecast(writes);
+    let text = output::forecast::text(&forecast, Layout::default());
+    Example::new(code, &format!("preflight: {about}"), &text, &forecast)
 }
 
 /// The dry run of `object`, over `stored` if there is one, ends in `status`.
 fn refused(code: Code, object: Value, stored: Option<Value>, status: Value) -> Example {
-    let status: Status = serde_json::from_value(status).unwrap();
-    let mut target = target(object);
-    target.live = stored;
-    refusal::of_a_write(&target, &status).into_iter().for_each(|finding| target.report(finding));
-    example(code, &status.message, vec![target])
+    let message = status["message"].as_str().unwrap().to_owned();
+    example(code, &message, vec![StagedWrite { object, stored, result: staged::rejected(status) }])
 }
 
 pub fn examples() -> Vec<Example> {
@@ -64,9 +48,18 @@ pub fn examples() -> Vec<Example> {
     let mut hook =
         object("batch/v1", "Job", json!({"template": {"spec": {"serviceAccountName": "web"}}}));
     hook["metadata"]["annotations"] = json!({"helm.sh/hook": "pre-install"});
-    let mut too_early = vec![target(object("v1", "ServiceAccount", json!({}))), target(hook)];
-    order::check(&mut too_early, None, true);
+    let admitted = |object| new(object, AttemptResult::Admitted(Value::Null));
+    let too_early = vec![admitted(object("v1", "ServiceAccount", json!({}))), admitted(hook)];
+    let not_sent = |code, reason: NotSent| {
+        let widget = object("example.com/v1", "Widget", json!({}));
+        example(code, &format!("{reason:?}"), vec![new(widget, AttemptResult::NotSent(reason))])
+    };
+    let webhook = || "check.example.com".to_owned();
     vec![
+        not_sent(ProbeInconclusive, NotSent::AggregatedApi),
+        not_sent(ProbeInconclusive, NotSent::MaybeAggregatedApi),
+        not_sent(ProbeInconclusive, NotSent::WebhookExcluded { webhook: webhook() }),
+        not_sent(DryRunUnsupported, NotSent::WebhookHasSideEffects { webhook: webhook() }),
         example(InstallOrder, "a hook needs a ServiceAccount of the chart", too_early),
         refused(
             ImmutableField,

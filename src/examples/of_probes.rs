@@ -16,15 +16,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::{example::Example, of_check};
 use crate::{
-    demo::servers::Authority,
-    inspect,
-    matching::fixture::{self, only_in, rules},
+    check,
+    demo::servers::CertificateAuthority,
+    fixture::{self, only_in, rules},
     model::{
         ApiResource,
         Code::{self, *},
-        Phases, Via,
+        Timings, Via,
     },
-    probe::Settings,
+    probe::ProbeSettings,
     server::Listener,
     tls::{self, KeyPair},
 };
@@ -32,10 +32,10 @@ use crate::{
 const HOST: &str = "hook.a.svc";
 
 pub async fn examples() -> Vec<Example> {
-    let ca = Authority::new("example-ca", 100).unwrap();
+    let ca = CertificateAuthority::new("example-ca", 100).unwrap();
     let issue = |host, from, until| ca.issue(host, from, until).unwrap();
     let valid = issue(HOST, -1, 90);
-    let previous_ca = Authority::new("previous-ca", 400).unwrap();
+    let previous_ca = CertificateAuthority::new("previous-ca", 400).unwrap();
     let outdated = previous_ca.issue(HOST, -200, 165).unwrap();
     let allowing = |key_pair: &KeyPair| serve(Some(key_pair), answering(json!({"allowed": true})));
     let with_response = |response| serve(Some(&valid), answering(response));
@@ -73,12 +73,18 @@ pub async fn examples() -> Vec<Example> {
     ];
     let mut examples = Vec::new();
     for (code, about, address, fields) in scenes {
-        examples.push(check(code, about, address, &ca, fields).await);
+        examples.push(probed(code, about, address, &ca, fields).await);
     }
     examples
 }
 
-async fn check(code: Code, about: &str, at: SocketAddr, ca: &Authority, fields: Value) -> Example {
+async fn probed(
+    code: Code,
+    about: &str,
+    at: SocketAddr,
+    ca: &CertificateAuthority,
+    fields: Value,
+) -> Example {
     let service = json!({"namespace": "a", "name": "hook"});
     let mut webhook = json!({
         "sideEffects": "None", "admissionReviewVersions": ["v1"], "timeoutSeconds": 30,
@@ -92,7 +98,7 @@ async fn check(code: Code, about: &str, at: SocketAddr, ca: &Authority, fields: 
     let mut snapshot = fixture::installed(&webhook, &[fixture::service(&json!({})), pod, slice]);
     snapshot.resources =
         Arc::new(vec![ApiResource::new("", "v1", "configmaps", "ConfigMap", true)]);
-    let settings = Settings {
+    let settings = ProbeSettings {
         via: Via::Direct,
         connect_timeout: Duration::from_secs(30),
         tls: tls::probe_client_config(None).unwrap(),
@@ -100,9 +106,9 @@ async fn check(code: Code, about: &str, at: SocketAddr, ca: &Authority, fields: 
         shares_loopback: true,
     };
 
-    let mut report = inspect::standalone(&snapshot, settings).await;
+    let mut report = check::without_api_server(&snapshot, settings).await;
     let backend = &mut Arc::make_mut(&mut report.webhooks[0]).backends[0];
-    let Phases { connect, tls, answer } = &mut backend.seconds;
+    let Timings { connect, tls, answer } = &mut backend.seconds;
     [connect, tls, answer].into_iter().flatten().for_each(|took| *took = Duration::from_millis(2));
     let mut example = of_check::example(code, about, &report);
     let time = Regex::new(r"\d{4}-\d\d-\d\dT[\d:]{8}Z").unwrap();

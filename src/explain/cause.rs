@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
-use crate::model::{Code, Finding, ObjectRef, SCHEMA_VERSION};
+use crate::model::{Code, Finding, KubeContext, ObjectRef, SCHEMA_VERSION};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +17,10 @@ pub struct Explanation {
 impl Explanation {
     pub fn new(causes: Vec<Cause>) -> Self {
         Self { schema_version: SCHEMA_VERSION, causes, notes: Vec::new() }
+    }
+
+    pub fn set_context(&mut self, context: &KubeContext) {
+        self.causes.iter_mut().for_each(|cause| cause.finding.set_context(context));
     }
 }
 
@@ -46,8 +50,7 @@ pub enum Basis {
 }
 
 impl Cause {
-    pub fn new(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        let finding = Finding::new(code, message, fix);
+    pub fn from_text(finding: Finding) -> Self {
         Self { finding, webhook: None, service: None, basis: Basis::Text, converts: None }
     }
 
@@ -55,25 +58,20 @@ impl Cause {
     pub fn documenting(code: Code) -> Self {
         let severity = code.severity().as_str();
         let message = format!("{} In a report, its usual severity is {severity}.", code.meaning());
-        Self::new(code, message, code.advice())
-    }
-
-    /// A cause of which the text tells no more than its code.
-    pub fn generic(code: Code) -> Self {
-        Self::new(code, code.meaning(), code.advice())
+        Self::from_text(Finding::with_advice(code, message))
     }
 
     pub fn code(&self) -> Code {
         self.finding.code
     }
 
-    pub fn of_webhook(self, webhook: Option<String>) -> Self {
-        Self { webhook, ..self }
-    }
-
     /// Another thing that the same text can mean.
     pub fn or_possibly(&self, code: Code, message: &str) -> Self {
-        Self { finding: Finding::generic(code, message), basis: Basis::Possible, ..self.clone() }
+        Self {
+            finding: Finding::with_advice(code, message),
+            basis: Basis::Possible,
+            ..self.clone()
+        }
     }
 }
 

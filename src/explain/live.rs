@@ -1,14 +1,12 @@
-//! Settles with a check of the cluster what the text leaves open.
+//! Checks the cluster, to decide what the text of an error leaves open.
 
 use std::cmp::Reverse;
 
-use super::{
-    cause::{Basis, Cause, Explanation},
-    sidecar,
-};
+use super::cause::{Basis, Cause, Explanation};
 use crate::{
-    inspect::Inspector,
+    check::Checker,
     model::{Code, Finding, Link, Severity, Snapshot, Status, Webhook, WebhookReport, text},
+    rejection::sidecar,
 };
 
 /// The faults that make a write wait, likeliest first.
@@ -23,19 +21,19 @@ const SLOW: [Code; 6] = [
 
 /// Whether a look at the cluster's webhooks can add anything.
 pub fn concerns_webhooks(explanation: &Explanation) -> bool {
-    explanation.causes.iter().any(|cause| is_named(cause) || !sought(cause).is_empty())
+    explanation.causes.iter().any(|cause| is_named(cause) || !codes_that_explain(cause).is_empty())
 }
 
-pub async fn consult(inspector: &Inspector, snapshot: &Snapshot, explanation: &mut Explanation) {
+pub async fn consult(checker: &Checker, snapshot: &Snapshot, explanation: &mut Explanation) {
     let Explanation { causes, notes, .. } = explanation;
     for cause in causes.iter_mut().filter(|cause| cause.service.is_none()) {
         let named = snapshot.webhooks.iter().find(|webhook| names(cause, webhook));
         cause.service = named.and_then(|webhook| webhook.service().cloned());
     }
     let suspected = |webhook: &Webhook| causes.iter().any(|cause| suspects(cause, webhook));
-    let report = inspector.report(snapshot, suspected, false).await;
+    let report = checker.check(snapshot, suspected).await;
 
-    let (mut found, mut open) = (Vec::new(), Vec::new());
+    let (mut found, mut still_open) = (Vec::new(), Vec::new());
     for cause in causes.drain(..) {
         let reports = report.webhooks.iter().map(|report| &**report);
         let checked: Vec<_> = reports.filter(|report| suspects(&cause, &report.webhook)).collect();
@@ -43,13 +41,14 @@ pub async fn consult(inspector: &Inspector, snapshot: &Snapshot, explanation: &m
         if cause.basis == Basis::Text && shown.is_empty() {
             notes.extend(nothing_shown(&cause, &checked));
         }
-        // Where the text names no webhook, what the cluster shows is only a suspect.
-        let explained_by = if is_named(&cause) { sought(&cause) } else { Vec::new() };
+        // If the text names no webhook, a fault in the cluster may be another one. The text's own cause
+        // then stays in the list.
+        let explained_by = if is_named(&cause) { codes_that_explain(&cause) } else { Vec::new() };
         let accounts =
             |live: &Cause| live.code() == cause.code() || explained_by.contains(&live.code());
-        let settled =
+        let is_replaced =
             shown.iter().any(accounts) || (cause.basis == Basis::Possible && !shown.is_empty());
-        open.extend((!settled).then_some(cause));
+        still_open.extend((!is_replaced).then_some(cause));
         for live in shown {
             let same = |old: &Cause| old.webhook == live.webhook && old.finding == live.finding;
             if !found.iter().any(same) {
@@ -57,7 +56,7 @@ pub async fn consult(inspector: &Inspector, snapshot: &Snapshot, explanation: &m
             }
         }
     }
-    causes.extend(found.into_iter().chain(open));
+    causes.extend(found.into_iter().chain(still_open));
 }
 
 /// Whether the text is about a failed call to a webhook that it identifies.
@@ -71,14 +70,20 @@ fn is_named(cause: &Cause) -> bool {
 }
 
 /// Where the text names no webhook: the findings, in any webhook, that would account for it.
-fn sought(cause: &Cause) -> Vec<Code> {
-    use Code::*;
-    match cause.code() {
-        RequestTimeout | CallTimeout => SLOW.to_vec(),
-        NoEndpoints => vec![NoEndpoints, EndpointsNotReady, TargetPortUnresolved],
-        code @ (PathNotFound | HttpError | ResponseInvalid) => vec![code],
-        code if code.link() != Link::Answer && code.link() != Link::Configuration => vec![code],
-        _ => Vec::new(),
+fn codes_that_explain(cause: &Cause) -> Vec<Code> {
+    let code = cause.code();
+    let is_before_the_answer =
+        code.link().is_some_and(|link| (Link::Service..=Link::Tls).contains(&link));
+    if matches!(code, Code::RequestTimeout | Code::CallTimeout) {
+        SLOW.to_vec()
+    } else if code == Code::NoEndpoints {
+        vec![Code::NoEndpoints, Code::EndpointsNotReady, Code::TargetPortUnresolved]
+    } else if is_before_the_answer
+        || matches!(code, Code::PathNotFound | Code::HttpError | Code::ResponseInvalid)
+    {
+        vec![code]
+    } else {
+        Vec::new()
     }
 }
 
@@ -88,7 +93,7 @@ fn names(cause: &Cause, webhook: &Webhook) -> bool {
     match (&cause.webhook, &cause.converts) {
         (Some(name), _) => webhook.id.name == *name && same_service,
         (_, Some((group, kind))) => {
-            webhook.converts.as_ref().is_some_and(|crd| crd.group == *group && crd.kind == *kind)
+            webhook.converts().is_some_and(|crd| crd.group == *group && crd.kind == *kind)
         }
         _ => cause.service.is_some() && same_service,
     }
@@ -97,22 +102,22 @@ fn names(cause: &Cause, webhook: &Webhook) -> bool {
 fn suspects(cause: &Cause, webhook: &Webhook) -> bool {
     match is_named(cause) {
         true => is_named_call(cause) && names(cause, webhook),
-        false => !sought(cause).is_empty(),
+        false => !codes_that_explain(cause).is_empty(),
     }
 }
 
 /// The findings of the `checked` webhooks that account for `cause`, likeliest first.
 fn shown_by(cause: &Cause, checked: &[&WebhookReport]) -> Vec<Cause> {
-    let sought = sought(cause);
+    let codes_that_explain = codes_that_explain(cause);
     let accounts = |finding: &Finding| match is_named(cause) {
         true if finding.severity == Severity::Error => true,
-        _ => sought.contains(&finding.code) && finding.severity != Severity::Info,
+        _ => codes_that_explain.contains(&finding.code) && finding.severity != Severity::Info,
     };
     let findings =
         checked.iter().flat_map(|report| report.findings.iter().map(move |f| (report, f)));
     let mut findings: Vec<_> = findings.filter(|(_, finding)| accounts(finding)).collect();
     findings.sort_by_key(|(report, finding)| {
-        let fits = finding.code == cause.code() || sought.contains(&finding.code);
+        let fits = finding.code == cause.code() || codes_that_explain.contains(&finding.code);
         (finding.severity, !fits, Reverse(report.timeout_seconds))
     });
     let live = findings.into_iter().map(|(report, finding)| Cause {
@@ -125,11 +130,10 @@ fn shown_by(cause: &Cause, checked: &[&WebhookReport]) -> Vec<Cause> {
     live.collect()
 }
 
-/// A probe gets an HTTP error from the sidecar, whose words give the fault behind it.
+/// `check` reports the sidecar's answer as an HTTP error. The pasted error names the fault behind it.
 fn behind_sidecar(finding: &Finding) -> Finding {
-    let mut texts = [&finding.message].into_iter().chain(&finding.evidence);
-    match texts.find_map(|text| sidecar::quoted_in(text)) {
-        Some(code) => Finding { code, fix: sidecar::FIX.into(), ..finding.clone() },
+    match finding.behind_sidecar {
+        Some(code) => Finding { code, fix: sidecar::ADVICE.into(), ..finding.clone() },
         None => finding.clone(),
     }
 }
@@ -142,7 +146,7 @@ fn nothing_shown(cause: &Cause, checked: &[&WebhookReport]) -> Option<String> {
     }
     if !is_named(cause) {
         let all = text::count(checked.len(), "webhook");
-        return (!sought(cause).is_empty())
+        return (!codes_that_explain(cause).is_empty())
             .then(|| format!("Checked {all}: none accounts for it now."));
     }
     let service = cause.service.as_ref().map(|service| format!("the webhook behind {service}"));
@@ -152,7 +156,7 @@ fn nothing_shown(cause: &Cause, checked: &[&WebhookReport]) -> Option<String> {
             "This cluster does not have {name}: it is gone, or the error is another cluster's."
         ),
         _ => format!(
-            "A probe of {name} works now: the fault has passed, or only some objects meet it."
+            "A probe of {name} works now: the fault has passed, or it happens only with some objects."
         ),
     })
 }

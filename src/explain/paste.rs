@@ -8,21 +8,37 @@ use regex::{Captures, Regex};
 pub struct Paste {
     pub text: String,
     /// The offsets, in order, at which a line of the original starts a new error.
-    starts: Vec<usize>,
+    line_starts: Vec<usize>,
+    /// The offsets, in order, at which a tool has joined another error to the same line.
+    joints: Vec<usize>,
 }
 
 impl Paste {
-    /// Where the error that is under way at `offset` ends, going by lines alone.
+    /// The first offset from `offset` on at which the layout shows that a new error starts.
     pub fn end_of_error(&self, offset: usize) -> usize {
-        let next = self.starts.partition_point(|start| *start <= offset);
-        self.starts.get(next).copied().unwrap_or(self.text.len())
+        let next =
+            |starts: &[usize]| starts.get(starts.partition_point(|start| *start < offset)).copied();
+        next(&self.line_starts)
+            .into_iter()
+            .chain(next(&self.joints))
+            .min()
+            .unwrap_or(self.text.len())
     }
 }
+
+/// How Helm, Argo CD and kubectl join several errors on one line.
+const JOINT: &str = concat!(
+    r"&& (?:cannot|failed|conflict|server-side|Internal|admission|[A-Z]\S+ \S+ is invalid)",
+    r"|[^:] (?:Error from server|Error: [A-Z]{7}|server-side apply failed)",
+    r#"| \* (?:Internal error|admission webhook|[A-Z]\S+ "\S+ is invalid)"#,
+    r#"|[,;] ?(?:Internal error occurred|admission webhook|error when |failed to (?:create|replace) |[A-Z]\S+ "\S+ is invalid)"#,
+);
 
 pub struct Unwrapper {
     escape: Regex,
     frame: Regex,
     new_error: Regex,
+    joint: Regex,
 }
 
 impl Unwrapper {
@@ -39,6 +55,7 @@ impl Unwrapper {
                 r"|error:|error when |[a-z]+=|admission webhook|conversion webhook|failed |",
                 r"one or more |rpc error)",
             ))?,
+            joint: Regex::new(JOINT)?,
         })
     }
 
@@ -52,6 +69,7 @@ impl Unwrapper {
             let lines = pasted.lines().zip(&widths);
             let glued = lines.flat_map(|(line, n)| [line, if *n == width { "" } else { "\n" }]);
             readings.push(self.flatten(&glued.collect::<String>()));
+            // If most lines have the full width, a terminal has folded them.
             let full = widths.iter().filter(|n| **n == width).count();
             if full > 1 && full * 2 > widths.len() {
                 readings.reverse();
@@ -62,14 +80,19 @@ impl Unwrapper {
 
     fn flatten(&self, pasted: &str) -> Paste {
         let plain = self.escape.replace_all(pasted, |found: &Captures| unescape(&found[0]));
-        let mut paste = Paste { text: String::with_capacity(plain.len()), starts: Vec::new() };
+        let mut paste = Paste {
+            text: String::with_capacity(plain.len()),
+            line_starts: Vec::new(),
+            joints: Vec::new(),
+        };
         for line in plain.lines() {
             let line = self.frame.replace_all(line, "");
             if self.new_error.is_match(&line) && !paste.text.ends_with(": ") {
-                paste.starts.push(paste.text.len());
+                paste.line_starts.push(paste.text.len());
             }
             paste.text.extend(line.split_whitespace().flat_map(|word| [word, " "]));
         }
+        paste.joints = self.joint.find_iter(&paste.text).map(|joint| joint.start()).collect();
         paste
     }
 }

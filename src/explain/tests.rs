@@ -1,13 +1,13 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::model::Code::*;
+use crate::model::Code::{self, *};
 
 type Outline = (Code, Option<String>, Option<String>);
 
 fn read(text: &str) -> Vec<Cause> {
-    static READER: std::sync::LazyLock<Reader> =
-        std::sync::LazyLock::new(|| Reader::new().unwrap());
+    static READER: std::sync::LazyLock<PasteReader> =
+        std::sync::LazyLock::new(|| PasteReader::new().unwrap());
     READER.read(text).causes
 }
 
@@ -125,7 +125,7 @@ fn a_denial_is_a_denial_whatever_it_quotes() {
         &format!("the trial failed: {}", failed_post("EOF")),
     ] {
         assert_reads(&denial(reason), Denied, Some("images.example.com"), None);
-        let fix = &read(&denial(reason))[0].finding.fix;
+        let fix = read(&denial(reason))[0].finding.fix.to_string();
         assert!(!fix.contains("Ignore") && !fix.contains("kubectl"), "{fix}");
     }
 }
@@ -288,7 +288,7 @@ proptest! {
         text in r#"(failed calling webhook |admission webhook | denied the request|A "b" is invalid|is forbidden: |Post |https://a\.b\.svc|x509: |is immutable|: Forbidden|\\u00e4|"a"|: |[\\"\n│ ]|\PC){0,30}"#,
     ) {
         for cause in read(&text) {
-            prop_assert!(!cause.finding.message.is_empty() && !cause.finding.fix.is_empty());
+            prop_assert!(!cause.finding.message.is_empty() && !cause.finding.fix.steps().is_empty());
         }
     }
 

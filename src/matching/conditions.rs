@@ -13,9 +13,11 @@ use moka::sync::Cache;
 use serde_json::Value;
 
 use super::{
-    Match, Request,
+    cel_variables::CelVariables,
+    decision::{Decision, SkipReason},
     expression::{self, ENVIRONMENT, STEP},
-    knowledge::Knowledge,
+    request::Request,
+    rules::RuleMatch,
 };
 use crate::model::MatchCondition;
 
@@ -24,25 +26,31 @@ const MAX_LOOP_STEPS: usize = 2000;
 /// Parsing costs a hundred times more than evaluating, and the same conditions come again and again.
 static PARSED: LazyLock<Cache<String, Option<Arc<IdedExpr>>>> = LazyLock::new(|| Cache::new(4096));
 
-/// One false condition decides. An error is a `Maybe`: it may come from what we do not know, and
-/// if it is real, the API server refuses the write under `failurePolicy: Fail`.
-pub fn hold(conditions: &[MatchCondition], request: &Request, converted: bool) -> Match {
-    let knowledge = Knowledge { request, converted };
-    conditions.iter().fold(Match::Yes, |so_far, condition| {
-        so_far.and_then(|| {
-            evaluate(&condition.expression, &knowledge).map_or(Match::Maybe, Match::from)
-        })
+/// One false condition skips the webhook, even if another ends in an error.
+pub fn evaluate_all<'a>(
+    conditions: &'a [MatchCondition],
+    request: &Request,
+    by_rules: RuleMatch,
+) -> Decision<'a> {
+    let variables = CelVariables { request, converted: by_rules != RuleMatch::Exact };
+    conditions.iter().fold(Decision::Call, |so_far, condition| {
+        so_far.and(|| evaluate(condition, &variables).unwrap_or(Decision::Unknown))
     })
 }
 
-fn evaluate(source: &str, knowledge: &Knowledge<'_>) -> Option<bool> {
+/// `None` if we cannot evaluate it.
+fn evaluate<'a>(
+    condition: &'a MatchCondition,
+    variables: &CelVariables<'_>,
+) -> Option<Decision<'a>> {
+    let source = &condition.expression;
     let parsed = PARSED.get_with_by_ref(source, || expression::parse(source).map(Arc::new))?;
     let mut tree = IdedExpr::clone(&parsed);
-    expression::blank_unsettled(&mut tree, knowledge);
+    let has_unknown_parts = expression::blank_unknown_parts(&mut tree, variables);
 
     let mut context = Context::with_env(ENVIRONMENT.clone());
     for name in tree.references().variables() {
-        if let Some(value) = knowledge.variable(name) {
+        if let Some(value) = variables.variable(name) {
             context.add_variable_from_value(name, to_cel(value));
         }
     }
@@ -53,9 +61,15 @@ fn evaluate(source: &str, knowledge: &Knowledge<'_>) -> Option<bool> {
     };
     context.add_function(STEP, step).ok()?;
 
-    // The expression is foreign input to an interpreter that does not promise never to panic.
+    // Anybody who may write a webhook configuration chooses the expression, and the interpreter does not
+    // promise never to panic.
     match catch_unwind(AssertUnwindSafe(|| context.resolve(&tree))) {
-        Ok(Ok(cel::Value::Bool(holds))) => Some(holds),
+        Ok(Ok(cel::Value::Bool(true))) => Some(Decision::Call),
+        Ok(Ok(cel::Value::Bool(false))) => Some(Decision::Skip(SkipReason::Condition(condition))),
+        // Any other error may come from a function that Kubernetes has and we lack.
+        Ok(Err(ExecutionError::NoSuchKey(_))) if !has_unknown_parts => {
+            Some(Decision::Error(condition))
+        }
         _ => None,
     }
 }
@@ -82,10 +96,10 @@ fn to_cel(value: Value) -> cel::Value {
 mod tests {
     use serde_json::json;
 
-    use super::{Match::*, *};
+    use super::*;
     use crate::{
-        matching::User,
-        model::{ApiResource, Labels, Operation},
+        matching::Match::{self, *},
+        model::{ApiResource, Labels, Operation, User},
     };
 
     fn pod() -> Request {
@@ -95,11 +109,12 @@ mod tests {
 
     fn verdict(expressions: &[&str], request: &Request) -> Match {
         let condition = |e: &&str| MatchCondition { name: "c".into(), expression: (*e).into() };
-        hold(&expressions.iter().map(condition).collect::<Vec<_>>(), request, false)
+        let conditions: Vec<_> = expressions.iter().map(condition).collect();
+        evaluate_all(&conditions, request, RuleMatch::Exact).certainty()
     }
 
     #[test]
-    fn a_verdict_rests_only_on_what_the_request_settles() {
+    fn a_result_rests_only_on_what_is_known_of_the_request() {
         let sketch = pod().with_labels(&Labels::from([("app".into(), "web".into())]));
         let whole = Request {
             name: "web".into(),

@@ -1,6 +1,6 @@
-//! A CEL expression, parsed within limits and cut down to what a request settles.
+//! Parses a CEL expression within limits, and blanks out the parts that a request leaves open.
 //!
-//! An unsettled part is replaced by a name that is never bound. That makes it an error, which CEL's
+//! Such a part is replaced by a name that is never defined. That makes it an error, which CEL's
 //! `&&` and `||` treat as "unknown": `false && unknown` is still false.
 
 use std::{
@@ -13,7 +13,7 @@ use cel::{
     common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators},
 };
 
-use super::knowledge::Knowledge;
+use super::cel_variables::CelVariables;
 
 const MAX_BYTES: usize = 16 * 1024;
 const MAX_DEPTH: u16 = 32;
@@ -40,7 +40,7 @@ pub fn parse(source: &str) -> Option<IdedExpr> {
     let parse = || {
         let parser = ENVIRONMENT.parser().enable_ident_escape_syntax(true);
         let mut tree = parser.max_recursion_depth(MAX_DEPTH).parse(source).ok()?;
-        bound(&mut tree, 0, &mut 0).then_some(tree)
+        limit_cost(&mut tree, 0, &mut 0).then_some(tree)
     };
     thread::scope(|scope| {
         let thread = thread::Builder::new().stack_size(PARSER_STACK_BYTES);
@@ -48,9 +48,10 @@ pub fn parse(source: &str) -> Option<IdedExpr> {
     })
 }
 
-/// Meters the loops. Returns false where depth or memory would still be unbounded: each operation
-/// that can multiply a value's size is harmless alone, and exponential in a row.
-fn bound(node: &mut IdedExpr, depth: u16, multipliers: &mut usize) -> bool {
+/// Makes each step of a loop call `STEP`. Returns false if the expression is too deep, or could use
+/// too much memory: one operation that multiplies a value's size is harmless, but several in a row
+/// make it grow exponentially.
+fn limit_cost(node: &mut IdedExpr, depth: u16, multipliers: &mut usize) -> bool {
     match &mut node.expr {
         Expr::Comprehension(each) => {
             *multipliers += usize::from(matches!(each.accu_init.expr, Expr::List(_)));
@@ -66,19 +67,26 @@ fn bound(node: &mut IdedExpr, depth: u16, multipliers: &mut usize) -> bool {
     }
     depth <= MAX_DEPTH
         && *multipliers <= 1
-        && children(node).into_iter().all(|child| bound(child, depth + 1, multipliers))
+        && children(node).into_iter().all(|child| limit_cost(child, depth + 1, multipliers))
 }
 
-/// Replaces every part that reads what the request leaves open.
-pub fn blank_unsettled(node: &mut IdedExpr, knowledge: &Knowledge<'_>) {
-    let settled = match presence_test(node) {
-        Some(path) => Some(knowledge.settles_presence(&path)),
-        None => path(node).map(|path| knowledge.settles(&path)),
+/// Replaces every part that reads what the request leaves open. Returns whether there was one.
+pub fn blank_unknown_parts(node: &mut IdedExpr, variables: &CelVariables<'_>) -> bool {
+    let known = match presence_test(node) {
+        Some(path) => Some(variables.knows_presence(&path)),
+        None => path(node).map(|path| variables.knows(&path)),
     };
-    match settled {
-        Some(true) => {}
-        Some(false) => node.expr = Expr::Ident("@unknown".into()),
-        None => children(node).into_iter().for_each(|child| blank_unsettled(child, knowledge)),
+    match known {
+        Some(true) => false,
+        Some(false) => {
+            node.expr = Expr::Ident("@unknown".into());
+            true
+        }
+        None => {
+            let blanked =
+                children(node).into_iter().map(|child| blank_unknown_parts(child, variables));
+            blanked.filter(|blanked| *blanked).count() > 0
+        }
     }
 }
 

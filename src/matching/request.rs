@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{ApiResource, Labels, Operation};
+use crate::model::{ApiResource, Labels, Operation, User};
 
-/// Whatever is left open here may have any value, and so can make a match a `Maybe`.
+/// Whatever is left open here may have any value, and so can make a decision `Unknown`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
     pub resource: ApiResource,
@@ -19,15 +19,11 @@ pub struct Request {
     pub object: Option<Value>,
     /// `None` for any object. Only an UPDATE and a DELETE have one.
     pub old_object: Option<Value>,
-    /// The objects give their labels, and nothing can be concluded from what else they lack.
+    /// Only the labels of the two objects are known. Any other field may be there or not.
     pub labels_only: bool,
+    /// `None` for any user.
     pub user: Option<User>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct User {
-    pub name: String,
-    pub groups: Vec<String>,
+    pub dry_run: bool,
 }
 
 impl Request {
@@ -42,7 +38,21 @@ impl Request {
             old_object: None,
             labels_only: false,
             user: None,
+            dry_run: false,
         }
+    }
+
+    /// For a resource that the cluster does not serve yet, so that its version and scope are open.
+    pub fn for_unserved(group: &str, plural: &str, operation: Operation) -> Self {
+        Self::new(ApiResource::new(group, "", plural, "", true), operation)
+    }
+
+    pub fn for_any_resource(operation: Operation) -> Self {
+        Self::for_unserved("", "", operation)
+    }
+
+    pub(super) fn knows_resource(&self) -> bool {
+        !self.resource.version.is_empty()
     }
 
     /// The write of an object of which only the labels are known, and which leaves them as they are.
@@ -51,7 +61,7 @@ impl Request {
         Self { old_object: object.clone(), object, labels_only: true, ..self }
     }
 
-    /// Other cluster-scoped resources pass every `namespaceSelector`.
+    /// Whether a `namespaceSelector` applies. It does not to cluster-scoped resources, except Namespaces.
     pub fn has_namespace_labels(&self) -> bool {
         self.resource.namespaced || self.is_for_namespace()
     }
@@ -60,7 +70,7 @@ impl Request {
         self.resource.group.is_empty() && self.resource.plural == "namespaces"
     }
 
-    /// The API server counts a Namespace as lying in itself.
+    /// For the API server, the namespace of a Namespace is that Namespace itself.
     pub(super) fn effective_namespace(&self) -> Option<&String> {
         if self.is_for_namespace() {
             Some(&self.name).filter(|name| !name.is_empty())
@@ -69,23 +79,23 @@ impl Request {
         }
     }
 
-    pub(super) fn new_state(&self) -> Object<'_> {
+    pub(super) fn new_state(&self) -> ObjectState<'_> {
         match self.operation {
-            Operation::Delete => Object::Absent,
-            _ => self.object.as_ref().map_or(Object::Unknown, Object::Known),
+            Operation::Delete => ObjectState::Absent,
+            _ => self.object.as_ref().map_or(ObjectState::Unknown, ObjectState::Known),
         }
     }
 
-    pub(super) fn old_state(&self) -> Object<'_> {
+    pub(super) fn old_state(&self) -> ObjectState<'_> {
         match self.operation {
-            Operation::Create | Operation::Connect => Object::Absent,
-            _ => self.old_object.as_ref().map_or(Object::Unknown, Object::Known),
+            Operation::Create | Operation::Connect => ObjectState::Absent,
+            _ => self.old_object.as_ref().map_or(ObjectState::Unknown, ObjectState::Known),
         }
     }
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Object<'a> {
+pub(super) enum ObjectState<'a> {
     Absent,
     Unknown,
     Known(&'a Value),

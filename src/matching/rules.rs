@@ -1,47 +1,63 @@
 //! A webhook's `rules` and `matchPolicy`.
 
-use super::{Match, Request};
-use crate::model::{ApiResource, Rule, Snapshot, Webhook};
+use super::request::Request;
+use crate::model::{Admission, ApiResource, Rule, Snapshot};
 
-/// Webhook configurations and admission policies meet no webhook, so that a bad one can be removed.
-const EXEMPT_GROUP: &str = "admissionregistration.k8s.io";
-
-pub fn exact(webhook: &Webhook, request: &Request) -> bool {
-    rules_for(webhook, request).any(|rule| covers(rule, &request.resource))
+/// How a webhook's rules cover a request. Ordered weakest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RuleMatch {
+    None,
+    /// It depends on which versions the cluster serves, or on a resource that the request leaves open.
+    Possible,
+    /// A rule names the same stored objects under another version or group. The webhook gets the
+    /// object converted to that version.
+    OtherVersion,
+    Exact,
 }
 
-/// Whether a rule names the same stored objects under another served version or group.
-pub fn equivalent(webhook: &Webhook, request: &Request, snapshot: &Snapshot) -> Match {
+pub fn find(admission: &Admission, request: &Request, snapshot: &Snapshot) -> RuleMatch {
     let resource = &request.resource;
+    let rules = admission.rules.iter().filter(|rule| rule.covers_operation(request.operation));
+    let covers_name = |rule: &&Rule| rule.covers_resource(&resource.plural, &request.subresource);
+    let each = rules.map(|rule| {
+        if !request.knows_resource() {
+            let fits = resource.plural.is_empty()
+                || (covers_name(&rule) && rule.covers_group(&resource.group));
+            if fits { RuleMatch::Possible } else { RuleMatch::None }
+        } else if !covers_name(&rule) || !rule.covers_scope(resource.namespaced) {
+            RuleMatch::None
+        } else if covers_version(rule, resource) {
+            RuleMatch::Exact
+        } else if admission.matches_equivalent {
+            equivalent(rule, resource, snapshot)
+        } else {
+            RuleMatch::None
+        }
+    });
+    each.max().unwrap_or(RuleMatch::None)
+}
+
+fn equivalent(rule: &Rule, resource: &ApiResource, snapshot: &Snapshot) -> RuleMatch {
+    // Events are the only objects that are still served under two groups.
     let groups: &[&str] = match (resource.group.as_str(), resource.plural.as_str()) {
         ("" | "events.k8s.io", "events") => &["", "events.k8s.io"],
         (group, _) => &[group],
     };
-    let served = snapshot
-        .resources
-        .iter()
-        .filter(|other| other.plural == resource.plural && groups.contains(&other.group.as_str()));
-    rules_for(webhook, request)
-        .filter(|rule| webhook.matches_equivalent && groups.iter().any(|g| rule.covers_group(g)))
-        .map(|rule| match served.clone().next() {
-            Some(_) => served.clone().any(|other| covers(rule, other)).into(),
-            None => Match::Maybe,
-        })
-        .max()
-        .unwrap_or(Match::No)
+    if !groups.iter().any(|group| rule.covers_group(group)) {
+        return RuleMatch::None;
+    }
+    let mut served = (snapshot.resources.iter())
+        .filter(|other| other.plural == resource.plural && groups.contains(&other.group.as_str()))
+        .peekable();
+    if served.peek().is_none() {
+        RuleMatch::Possible
+    } else if served.any(|other| covers_version(rule, other)) {
+        RuleMatch::OtherVersion
+    } else {
+        RuleMatch::None
+    }
 }
 
-/// The rules that cover the request in all but its group and version.
-fn rules_for<'a>(webhook: &'a Webhook, request: &Request) -> impl Iterator<Item = &'a Rule> {
-    let resource = &request.resource;
-    webhook.rules.iter().filter(move |rule| {
-        rule.covers_operation(request.operation)
-            && rule.covers_resource(&resource.plural, &request.subresource)
-            && rule.covers_scope(resource.namespaced)
-            && resource.group != EXEMPT_GROUP
-    })
-}
-
-fn covers(rule: &Rule, resource: &ApiResource) -> bool {
+fn covers_version(rule: &Rule, resource: &ApiResource) -> bool {
     rule.covers_group(&resource.group) && rule.covers_version(&resource.version)
 }

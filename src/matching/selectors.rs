@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Match, Request, request::Object};
+use super::{
+    decision::{Decision, SkipReason},
+    request::{ObjectState, Request},
+};
 use crate::model::{Namespace, Operation, Origin, Selector, Snapshot};
 
 enum Label<'a> {
@@ -11,19 +14,25 @@ enum Label<'a> {
     Unknown,
 }
 
-pub fn namespace(selector: &Selector, request: &Request, snapshot: &Snapshot) -> Match {
+pub fn namespace<'a>(
+    selector: &'a Selector,
+    request: &Request,
+    snapshot: &Snapshot,
+) -> Decision<'a> {
     if selector.is_empty() || !request.has_namespace_labels() {
-        return Match::Yes;
+        return Decision::Call;
     }
     let name = request.effective_namespace();
     let writes_own_labels = request.is_for_namespace()
         && request.subresource.is_empty()
         && request.operation != Operation::Delete;
     let stored = snapshot.namespaces.as_ref().zip(name).and_then(|(all, name)| all.get(name));
-    // One that the cluster or the files lack is taken as `kubectl create namespace` would make it.
+    // A namespace that the cluster or the files lack is taken to have only the label with its name, as
+    // after `kubectl create namespace`.
     let is_new =
         name.is_some() && (snapshot.namespaces.is_some() || snapshot.origin == Origin::Files);
-    select(selector, |key| match (name, stored, &request.object) {
+    let skip = |label| SkipReason::NamespaceSelector { selector, label };
+    select(selector, skip, |key| match (name, stored, &request.object) {
         (Some(name), ..) if key == Namespace::NAME_LABEL => Label::Known(Some(name)),
         (None, ..) if key == Namespace::NAME_LABEL => Label::Unknown,
         (.., Some(object)) if writes_own_labels => label_of(object, key),
@@ -35,14 +44,16 @@ pub fn namespace(selector: &Selector, request: &Request, snapshot: &Snapshot) ->
 }
 
 /// The new or the old object must match. The options of a CONNECT have no metadata, and never do.
-pub fn object(selector: &Selector, request: &Request) -> Match {
-    if selector.is_empty() || request.operation == Operation::Connect {
-        return selector.is_empty().into();
+pub fn object<'a>(selector: &'a Selector, request: &Request) -> Decision<'a> {
+    if selector.is_empty() {
+        return Decision::Call;
     }
-    let matches = |object| match object {
-        Object::Absent => Match::No,
-        Object::Unknown => Match::Maybe,
-        Object::Known(object) => select(selector, |key| {
+    let skip = |label| SkipReason::ObjectSelector { selector, label };
+    let decide = |object| match object {
+        _ if request.operation == Operation::Connect => Decision::Skip(SkipReason::NoObject),
+        ObjectState::Absent => Decision::Skip(SkipReason::NoObject),
+        ObjectState::Unknown => Decision::Unknown,
+        ObjectState::Known(object) => select(selector, skip, |key| {
             if request.is_for_namespace() && key == Namespace::NAME_LABEL {
                 request.effective_namespace().map_or(Label::Unknown, |n| Label::Known(Some(n)))
             } else {
@@ -50,7 +61,11 @@ pub fn object(selector: &Selector, request: &Request) -> Match {
             }
         }),
     };
-    matches(request.new_state()).max(matches(request.old_state()))
+    match (decide(request.new_state()), decide(request.old_state())) {
+        (Decision::Skip(SkipReason::NoObject), old) => old,
+        (new, old) if old.certainty() > new.certainty() => old,
+        (new, _) => new,
+    }
 }
 
 fn label_of<'a>(object: &'a Value, key: &str) -> Label<'a> {
@@ -61,12 +76,16 @@ fn label_of<'a>(object: &'a Value, key: &str) -> Label<'a> {
     }
 }
 
-fn select<'a>(selector: &Selector, label: impl Fn(&str) -> Label<'a>) -> Match {
-    let test = |key: &str, accepts: &dyn Fn(Option<&String>) -> bool| match label(key) {
-        Label::Known(value) => accepts(value).into(),
-        Label::Unknown => Match::Maybe,
-    };
-    let equal = selector.match_labels.iter().map(|(key, value)| test(key, &|v| v == Some(value)));
-    let others = selector.match_expressions.iter().map(|r| test(&r.key, &|v| r.accepts(v)));
-    equal.chain(others).min().unwrap_or(Match::Yes)
+fn select<'a, 'b>(
+    selector: &'a Selector,
+    skip: impl Fn(&'a str) -> SkipReason<'a>,
+    label: impl Fn(&str) -> Label<'b>,
+) -> Decision<'a> {
+    selector.keys().fold(Decision::Call, |so_far, key| {
+        so_far.and(|| match label(key) {
+            Label::Known(value) if selector.accepts(key, value) => Decision::Call,
+            Label::Known(_) => Decision::Skip(skip(key)),
+            Label::Unknown => Decision::Unknown,
+        })
+    })
 }

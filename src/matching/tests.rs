@@ -2,12 +2,19 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Match::*, fixture::*, *};
-use crate::model::{
-    ApiResource,
-    Operation::{self, *},
-    Origin,
+use super::{Match::*, *};
+use crate::{
+    fixture::*,
+    model::{
+        ApiResource,
+        Operation::{self, *},
+        Origin, Snapshot, Webhook,
+    },
 };
+
+fn matches(webhook: &Webhook, request: &Request, snapshot: &Snapshot) -> Match {
+    decide(webhook.as_admission().unwrap(), request, snapshot).certainty()
+}
 
 fn on_pods(operation: Operation, namespace: Option<&str>) -> Request {
     let pods = ApiResource::new("", "v1", "pods", "Pod", true);
@@ -111,5 +118,58 @@ fn the_object_selector_takes_whichever_objects_the_operation_has() {
             matches(&webhook, &request, &Snapshot::default())
         });
         assert_eq!(got, expected, "{new:?} over {old:?}");
+    }
+}
+
+#[test]
+fn a_decision_gives_its_reason() {
+    let pod = json!({"metadata": {"labels": labels("app=web")}, "spec": {}});
+    let request = Request { object: Some(pod), ..on_pods(Create, Some("shop")) };
+    let asks = |expression| json!({"matchConditions": condition(expression)});
+    let skipped = |reason| format!("it is skipped, because {reason}");
+    for (fields, expected) in [
+        (json!({}), "it is called".into()),
+        (
+            json!({"rules": rules("UPDATE", "", "pods")}),
+            skipped("none of its rules covers the request"),
+        ),
+        (
+            json!({"namespaceSelector": {"matchLabels": labels("inject=yes,team=a")}}),
+            skipped("its namespaceSelector wants inject=yes"),
+        ),
+        (
+            json!({"objectSelector": selector("app", "NotIn", &["web"])}),
+            skipped("its objectSelector wants app notin (web)"),
+        ),
+        (asks("request.dryRun"), skipped("its match condition condition is false")),
+        (asks("object.spec.absent == 1"), "its match condition condition ends in an error".into()),
+        (asks("request.name == 'web' || object.spec.absent == 1"), "it may be called".into()),
+        (asks("quantity('1Gi').isInteger()"), "it may be called".into()),
+    ] {
+        let webhook = webhook("a", &fields);
+        let decision =
+            decide(webhook.as_admission().unwrap(), &request, &cluster(&[("shop", "team=a")]));
+        assert_eq!(decision.to_string(), expected, "{fields}");
+    }
+}
+
+#[test]
+fn an_open_resource_is_ruled_out_only_by_what_is_known() {
+    let asks = |expression| json!({"rules": rules("CREATE", "a.io", "*"), "matchConditions": condition(expression)});
+    // The results for widgets.a.io, for widgets.b.io, and for any resource.
+    for (fields, expected) in [
+        (json!({"rules": rules("CREATE", "a.io", "widgets")}), [Maybe, No, Maybe]),
+        (json!({"rules": rules("DELETE", "a.io", "widgets")}), [No, No, No]),
+        (asks("request.resource.version == 'v7'"), [Maybe, No, Maybe]),
+        (asks("has(request.subResource)"), [No, No, Maybe]),
+    ] {
+        let requests = [
+            Request::for_unserved("a.io", "widgets", Create),
+            Request::for_unserved("b.io", "widgets", Create),
+            Request::for_any_resource(Create),
+        ];
+        let got =
+            requests.map(|request| matches(&webhook("a", &fields), &request, &Snapshot::default()));
+        assert_eq!(got, expected, "{fields}");
     }
 }

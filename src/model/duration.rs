@@ -5,19 +5,25 @@ use std::time::Duration;
 /// Far beyond any use, and small enough to add to a clock.
 const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum DurationError {
+    #[error("expected a duration such as 500ms, 30s or 2m, of a week at most")]
+    Unreadable,
+    #[error("must be more than zero")]
+    Zero,
+}
+
 /// Reads `500ms`, `30s` or `1m30s`. Zero is allowed.
-pub fn parse(text: &str) -> Result<Duration, String> {
+pub fn parse(text: &str) -> Result<Duration, DurationError> {
     text.parse::<jiff::SignedDuration>()
         .ok()
         .and_then(|span| Duration::try_from(span).ok())
         .filter(|span| *span <= LONGEST)
-        .ok_or_else(|| "expected a duration such as 500ms, 30s or 2m, of a week at most".to_owned())
+        .ok_or(DurationError::Unreadable)
 }
 
-pub fn parse_positive(text: &str) -> Result<Duration, String> {
-    Some(parse(text)?)
-        .filter(|span| !span.is_zero())
-        .ok_or_else(|| "must be more than zero".to_owned())
+pub fn parse_positive(text: &str) -> Result<Duration, DurationError> {
+    Some(parse(text)?).filter(|span| !span.is_zero()).ok_or(DurationError::Zero)
 }
 
 #[cfg(test)]

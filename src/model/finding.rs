@@ -1,29 +1,14 @@
-//! One thing that is wrong, with its evidence and its fix.
-
-use std::fmt;
+//! One thing that is wrong, with its evidence and its fix. Its JSON form is a released interface.
 
 use serde::Serialize;
 
-use super::Code;
-
-/// Ordered worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Error,
-    Warning,
-    Info,
-}
-
-impl Severity {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Error => "error",
-            Self::Warning => "warning",
-            Self::Info => "info",
-        }
-    }
-}
+use super::{
+    catalogue::{Code, Severity},
+    command::{Command, KubeContext},
+    fix::Fix,
+    names::Location,
+    problem::UnknownReason,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,37 +16,53 @@ pub struct Finding {
     pub code: Code,
     pub severity: Severity,
     pub message: String,
-    /// Lines of prose, and commands: those are indented by two spaces, and can be pasted as they are.
-    pub fix: String,
+    pub fix: Fix,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub way_out: Option<Box<WayOut>>,
+    #[serde(rename = "wayOut", skip_serializing_if = "Option::is_none")]
+    pub bypass: Option<Box<Bypass>>,
     #[serde(flatten)]
     pub location: Option<Location>,
     /// The API server refuses the write even under `failurePolicy: Ignore`.
     #[serde(skip)]
-    pub fatal: bool,
+    pub blocks_despite_ignore: bool,
+    /// Our own sidecar gave the HTTP error, and names this fault between it and its webhook.
+    #[serde(skip)]
+    pub behind_sidecar: Option<Code>,
 }
 
 impl Finding {
     /// A finding of the code's usual severity.
-    pub fn new(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub fn new(code: Code, message: impl Into<String>, fix: impl Into<Fix>) -> Self {
         Self {
             code,
             severity: code.severity(),
             message: message.into(),
             fix: fix.into(),
             evidence: Vec::new(),
-            way_out: None,
+            bypass: None,
             location: None,
-            fatal: false,
+            blocks_despite_ignore: false,
+            behind_sidecar: None,
         }
     }
 
-    /// A finding for which the catalogue's advice is all that can be said.
-    pub fn generic(code: Code, message: impl Into<String>) -> Self {
+    /// A finding whose fix is the catalogue's advice.
+    pub fn with_advice(code: Code, message: impl Into<String>) -> Self {
         Self::new(code, message, code.advice())
+    }
+
+    /// Says that admitwatch cannot tell, and what would let it.
+    pub fn unknown(reason: &UnknownReason, message: impl Into<String>) -> Self {
+        Self::new(Code::ProbeInconclusive, message, reason.fix())
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.code == Code::ProbeInconclusive
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
     }
 
     pub fn with_severity(self, severity: Severity) -> Self {
@@ -76,28 +77,25 @@ impl Finding {
     pub fn at(self, location: Option<Location>) -> Self {
         Self { location, ..self }
     }
+
+    /// Points every command of the finding at this cluster.
+    pub fn set_context(&mut self, context: &KubeContext) {
+        self.fix.set_context(context);
+        if let Some(Bypass { backup, patch, undo, .. }) = self.bypass.as_deref_mut() {
+            [backup, patch, undo].into_iter().for_each(|command| command.set_context(context));
+        }
+    }
 }
 
 /// How to let writes through while a fail-closed webhook is down.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct WayOut {
-    pub backup: String,
-    pub patch: String,
-    pub undo: String,
+pub struct Bypass {
+    pub backup: Command,
+    pub patch: Command,
+    pub undo: Command,
     pub protection_lost: String,
+    /// Which tool may revert the patch by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored_by: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Location {
-    pub file: String,
-    pub line: u64,
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
 }

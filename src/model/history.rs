@@ -4,7 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use jiff::Timestamp;
 
-use super::Status;
+use super::status::Status;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
@@ -12,7 +12,7 @@ pub struct History {
     pub changes: VecDeque<(Timestamp, Status)>,
     /// The Unix time and the duration of recent probes, both in seconds, oldest first.
     pub latencies: VecDeque<(i64, f32)>,
-    /// Probes in each of `BUCKETS`, not cumulative; the last counts those beyond.
+    /// How many probes fell into each of `BUCKETS`, not cumulative. The last counts the slower ones.
     pub buckets: [u64; Self::BUCKETS.len() + 1],
     pub total_seconds: f64,
 }

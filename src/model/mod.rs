@@ -1,31 +1,50 @@
-//! The values that pass between the stages. Nothing here does I/O or knows a Kubernetes client.
+//! The values that pass between the stages of the pipeline.
+//!
+//! A source fills a `Snapshot` with webhooks and the objects behind them. Each thing that a check
+//! finds becomes a `Finding`, with a `Code` from the catalogue and a `Fix`. A `Report` collects them.
+//!
+//! Every other module imports this one, so nothing here does I/O or knows a Kubernetes client. That
+//! is also why a test can build any of these values by hand.
 
 mod catalogue;
-mod commands;
+mod command;
 pub mod duration;
 mod finding;
+mod fix;
 mod history;
-mod ports;
+pub mod json;
+mod lists;
+mod names;
+mod objects;
+mod patches;
+mod problem;
 mod report;
 mod selector;
 mod snapshot;
+mod status;
 pub mod text;
 mod webhook;
 
-pub use catalogue::Code;
-pub use finding::{Finding, Location, Severity, WayOut};
+pub use catalogue::{Code, Link, Remedy, Severity};
+pub use command::{Command, KubeContext};
+pub use finding::{Bypass, Finding};
+pub use fix::{Fix, Step};
 pub use history::History;
+pub use lists::without_repeats;
+pub use names::{ApiResource, Location, ObjectName, ObjectRef, User, group_of};
+pub use objects::{
+    ContainerPort, Endpoint, EndpointSlice, MeshSidecar, Namespace, Namespaces, NetworkPolicy, Pod,
+    PolicyOpening, PortRef, Service, ServicePort, ServiceType, Sources, Workload,
+};
+pub use problem::{Fault, Problem, Unknown, UnknownReason};
 pub use report::{
-    BackendReport, Gate, Link, LinkState, PathTest, Phases, Report, SCHEMA_VERSION, Status, Via,
-    WebhookReport,
+    ApiServerPath, BackendReport, Gate, LinkState, ProbeResult, Report, SCHEMA_VERSION, Timings,
+    Via, WebhookReport,
 };
-pub use selector::{Labels, Operator, Selector};
-pub use snapshot::{
-    ApiResource, Backing, ContainerPort, Endpoint, EndpointSlice, Namespace, Namespaces,
-    NetworkPolicy, ObjectRef, Origin, Pod, PolicyOpening, PortRef, Provider, Read, Service,
-    ServicePort, ServiceType, Snapshot, Sources,
-};
+pub use selector::{Labels, Operator, Requirement, Selector};
+pub use snapshot::{ListError, Origin, Provider, ServiceState, Snapshot};
+pub use status::Status;
 pub use webhook::{
-    Configuration, ConvertedResource, Destination, FailurePolicy, Keeper, Kind, MatchCondition,
-    Operation, Rule, Scope, Webhook, WebhookId,
+    Admission, AdmissionWebhook, Configuration, ConvertedResource, Destination, FailurePolicy,
+    Kind, ManagedBy, MatchCondition, Operation, Role, Rule, Scope, Webhook, WebhookId,
 };

@@ -6,7 +6,14 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::{
-    ApiResource, FailurePolicy, Finding, History, Namespaces, Origin, Severity, Webhook, WebhookId,
+    catalogue::{Code, Link, Severity},
+    finding::Finding,
+    history::History,
+    names::ApiResource,
+    objects::Namespaces,
+    snapshot::Origin,
+    status::Status,
+    webhook::{FailurePolicy, Webhook, WebhookId},
 };
 
 pub const SCHEMA_VERSION: u32 = 1;
@@ -57,33 +64,6 @@ pub enum Via {
     ApiServer,
 }
 
-/// Ordered worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Failing,
-    Degraded,
-    Unknown,
-    Healthy,
-}
-
-impl Status {
-    pub const ALL: [Self; 4] = [Self::Failing, Self::Degraded, Self::Unknown, Self::Healthy];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Failing => "failing",
-            Self::Degraded => "degraded",
-            Self::Unknown => "unknown",
-            Self::Healthy => "healthy",
-        }
-    }
-
-    pub fn is_broken(self) -> bool {
-        matches!(self, Self::Failing | Self::Degraded)
-    }
-}
-
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WebhookReport {
@@ -96,16 +76,16 @@ pub struct WebhookReport {
     pub destination: String,
     /// The requests that it intercepts: "CREATE, UPDATE of pods".
     pub intercepts: String,
-    pub api_server_path: PathTest,
+    pub api_server_path: ApiServerPath,
     /// Worst first.
     pub findings: Vec<Finding>,
     pub backends: Vec<BackendReport>,
-    /// When the CA that vouches for the backends runs out.
+    /// When the CA that signed the backends' certificates expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca_expires_at: Option<Timestamp>,
     /// From the configuration to the answer. A URL has no Service, port or endpoints.
     #[serde(skip)]
-    pub chain: Vec<(Link, LinkState)>,
+    pub links: Vec<(Link, LinkState)>,
     #[serde(skip)]
     pub webhook: Arc<Webhook>,
     /// Empty outside `serve`.
@@ -119,12 +99,13 @@ impl WebhookReport {
     }
 
     pub fn awaits_probe(&self) -> bool {
-        self.backends.iter().any(|backend| backend.result == BackendReport::PENDING)
+        self.backends.iter().any(|backend| backend.result == ProbeResult::Pending)
     }
 
     /// Whether its faults refuse writes, and do not merely let them pass unchecked.
     pub fn fails_closed(&self) -> bool {
-        self.webhook.fails_closed() || self.findings.iter().any(|finding| finding.fatal)
+        self.webhook.fails_closed()
+            || self.findings.iter().any(|finding| finding.blocks_despite_ignore)
     }
 
     pub fn serving_expires_at(&self) -> Option<Timestamp> {
@@ -135,49 +116,15 @@ impl WebhookReport {
 /// Whether the API server's own network path to the backends was tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum PathTest {
+pub enum ApiServerPath {
     Works,
     Broken,
     Untested,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Link {
-    Configuration,
-    Service,
-    Port,
-    Endpoints,
-    Network,
-    Tls,
-    Answer,
-}
-
-impl Link {
-    pub const ALL: [Self; 7] = [
-        Self::Configuration,
-        Self::Service,
-        Self::Port,
-        Self::Endpoints,
-        Self::Network,
-        Self::Tls,
-        Self::Answer,
-    ];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Configuration => "configuration",
-            Self::Service => "Service",
-            Self::Port => "port",
-            Self::Endpoints => "endpoints",
-            Self::Network => "network",
-            Self::Tls => "TLS",
-            Self::Answer => "answer",
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LinkState {
+    /// It was seen to work. That a later link is broken does not count.
     Works,
     Broken,
     Untested,
@@ -201,21 +148,49 @@ pub struct BackendReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
     pub status: Status,
-    /// What happened, in a few words: "allowed", "handshake only", "cert-expired".
-    pub result: &'static str,
+    pub result: ProbeResult,
     pub review_sent: bool,
-    pub seconds: Phases,
+    pub seconds: Timings,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_expires_at: Option<Timestamp>,
+    /// For the report's notes.
+    #[serde(skip)]
+    pub why_path_is_untested: Option<String>,
 }
 
-impl BackendReport {
-    pub const PENDING: &str = "not probed yet";
+/// How the probe of one replica ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProbeResult {
+    Pending,
+    HandshakeOnly,
+    Allowed,
+    Denied,
+    Converted,
+    Failed(Code),
+}
+
+impl ProbeResult {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "not probed yet",
+            Self::HandshakeOnly => "handshake only",
+            Self::Allowed => "allowed",
+            Self::Denied => "denied",
+            Self::Converted => "converted",
+            Self::Failed(code) => code.as_str(),
+        }
+    }
+}
+
+impl Serialize for ProbeResult {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
 }
 
 /// How long each phase of a probe took; `None` for a phase that did not run or cannot be seen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Phases {
+pub struct Timings {
     #[serde(serialize_with = "seconds")]
     pub connect: Option<Duration>,
     #[serde(serialize_with = "seconds")]
@@ -224,7 +199,7 @@ pub struct Phases {
     pub answer: Option<Duration>,
 }
 
-impl Phases {
+impl Timings {
     pub fn total(&self) -> Duration {
         [self.connect, self.tls, self.answer].into_iter().flatten().sum()
     }

@@ -50,13 +50,21 @@ impl Selector {
         self.match_labels.keys().chain(others).map(String::as_str)
     }
 
-    /// Whether one label's value, or its absence, meets all that is asked of that label.
+    /// Whether the selector accepts this value of one label. `None` stands for an absent label.
     pub fn accepts(&self, key: &str, value: Option<&String>) -> bool {
         self.match_labels.get(key).is_none_or(|wanted| value == Some(wanted))
             && self.match_expressions.iter().all(|r| r.key != key || r.accepts(value))
     }
 
-    /// A list outside which no value of the label is accepted, if there is one.
+    /// The part of the selector that looks at this label.
+    pub fn on_label(&self, key: &str) -> Self {
+        let mut part = self.clone();
+        part.match_labels.retain(|own, _| own == key);
+        part.match_expressions.retain(|requirement| requirement.key == key);
+        part
+    }
+
+    /// The only values that the selector accepts for this label, if it lists them.
     pub fn required(&self, key: &str) -> Option<&[String]> {
         let listing =
             || self.match_expressions.iter().find(|r| r.key == key && r.operator == Operator::In);
@@ -65,7 +73,7 @@ impl Selector {
 }
 
 impl Requirement {
-    /// Whether a label with this value, or an absent one, meets the requirement.
+    /// Whether a label with this value, or an absent one, satisfies the requirement.
     pub fn accepts(&self, value: Option<&String>) -> bool {
         let listed = value.is_some_and(|value| self.values.contains(value));
         match self.operator {
@@ -81,12 +89,19 @@ impl Requirement {
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equal = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let others = self.match_expressions.iter().map(|r| match r.operator {
-            Operator::In => format!("{} in ({})", r.key, r.values.join(",")),
-            Operator::NotIn => format!("{} notin ({})", r.key, r.values.join(",")),
-            Operator::Exists => r.key.clone(),
-            Operator::DoesNotExist => format!("!{}", r.key),
-        });
+        let others = self.match_expressions.iter().map(Requirement::to_string);
         f.write_str(&equal.chain(others).collect::<Vec<_>>().join(","))
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { key, operator, values } = self;
+        match operator {
+            Operator::In => write!(f, "{key} in ({})", values.join(",")),
+            Operator::NotIn => write!(f, "{key} notin ({})", values.join(",")),
+            Operator::Exists => f.write_str(key),
+            Operator::DoesNotExist => write!(f, "!{key}"),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Text from a cluster, a webhook or a user, made fit for terminals and printed commands.
+//! Text from a cluster, a webhook or a user, made safe to show in a terminal.
 
 use std::time::Duration;
 
@@ -10,6 +10,11 @@ pub fn excerpt(text: &str, limit: usize) -> String {
         line.push('…');
     }
     printable(&line.replace(['\r', '\n', '\t'], " "))
+}
+
+/// All of `text` on one line, with nothing that a terminal would act on.
+pub fn one_line(text: &str) -> String {
+    excerpt(text, usize::MAX)
 }
 
 /// Spells out control characters and the marks that reorder text. Line feeds stay.
@@ -32,17 +37,6 @@ pub fn root_cause(error: &dyn std::error::Error) -> String {
         Some(cause) => root_cause(cause),
         None => excerpt(&error.to_string(), 300),
     }
-}
-
-/// One word of a POSIX shell command, whatever `word` holds.
-pub fn shell_word(word: &str) -> String {
-    let word = excerpt(word, usize::MAX);
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
-        return word;
-    }
-    // Single quotes keep JSON readable, where shlex would escape every double quote.
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 /// The first `shown` items, and how many more there are.
@@ -80,13 +74,6 @@ mod tests {
     fn escapes_and_line_breaks_become_text() {
         assert_eq!(excerpt("a\x1b[2J\nb\u{202e}", 80), r"a\u{1b}[2J b\u{202e}");
         assert_eq!(excerpt("ääää", 2), "ää…");
-    }
-
-    #[test]
-    fn a_shell_reads_back_the_same_word() {
-        for word in ["plain", "a b", "$(id)", "it's", r#"{"a":"`b`"}"#, ""] {
-            assert_eq!(shlex::split(&shell_word(word)), Some(vec![word.into()]));
-        }
     }
 
     #[test]

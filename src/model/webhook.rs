@@ -1,11 +1,14 @@
 //! A webhook as its configuration declares it, with the API server's defaults filled in.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, ops::Deref, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ApiResource, Location, ObjectRef, Selector};
+use super::{
+    names::{ApiResource, Location, ObjectName, ObjectRef},
+    selector::Selector,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -25,12 +28,12 @@ impl Kind {
         }
     }
 
-    /// What kubectl calls the object that declares such a webhook.
-    pub fn resource(self) -> &'static str {
+    /// The API group and the kind of the object that declares such a webhook.
+    pub fn declared_by(self) -> (&'static str, &'static str) {
         match self {
-            Self::Conversion => "customresourcedefinition",
-            Self::Mutating => "mutatingwebhookconfiguration",
-            Self::Validating => "validatingwebhookconfiguration",
+            Self::Conversion => ("apiextensions.k8s.io", "CustomResourceDefinition"),
+            Self::Mutating => ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
+            Self::Validating => ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
         }
     }
 }
@@ -47,23 +50,47 @@ impl WebhookId {
     pub fn is_named(&self, name: &str) -> bool {
         self.name == name || self.configuration == name
     }
+
+    pub fn is_among(&self, names: &[String]) -> bool {
+        names.iter().any(|name| self.is_named(name))
+    }
+
+    /// The webhook configuration or the CRD that declares it.
+    pub fn declaring_object(&self) -> ObjectName {
+        let (group, kind) = self.kind.declared_by();
+        ObjectName::new(group, kind, None, &self.configuration)
+    }
 }
 
+/// Something that the API server calls. What is dialled is the same for every role.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Webhook {
     pub id: WebhookId,
-    /// The index in its configuration's list.
-    pub position: usize,
     pub configuration: Arc<Configuration>,
     pub destination: Destination,
-    /// PEM, empty for the system's roots; or why the field is not base64.
-    pub ca_bundle: Result<Arc<[u8]>, String>,
+    /// PEM. It is empty where the system's roots are to be used.
+    pub ca_bundle: Result<Arc<[u8]>, base64::DecodeError>,
+    pub review_versions: Vec<String>,
+    pub role: Role,
+}
+
+/// What the API server calls a webhook for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    Admission(Admission),
+    Conversion(ConvertedResource),
+}
+
+/// The settings that only a mutating or a validating webhook has.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Admission {
+    /// The index in its configuration's list of webhooks.
+    pub position: usize,
     pub failure_policy: FailurePolicy,
     /// As written: files can hold values that the API server would refuse.
     pub timeout_seconds: i64,
     /// `sideEffects` is None or NoneOnDryRun.
     pub supports_dry_run: bool,
-    pub review_versions: Vec<String>,
     pub rules: Vec<Rule>,
     /// `matchPolicy` is Equivalent.
     pub matches_equivalent: bool,
@@ -72,19 +99,63 @@ pub struct Webhook {
     pub namespace_selector: Selector,
     pub object_selector: Selector,
     pub match_conditions: Vec<MatchCondition>,
-    /// Set for conversion webhooks, which have no rules.
-    pub converts: Option<ConvertedResource>,
+}
+
+/// A webhook that is known to be mutating or validating.
+#[derive(Clone, Copy, Debug)]
+pub struct AdmissionWebhook<'a> {
+    pub webhook: &'a Webhook,
+    pub admission: &'a Admission,
+}
+
+impl Deref for AdmissionWebhook<'_> {
+    type Target = Webhook;
+
+    fn deref(&self) -> &Webhook {
+        self.webhook
+    }
 }
 
 impl Webhook {
+    /// The most that a configuration may ask for, and what every conversion gets.
     pub const MAX_TIMEOUT_SECONDS: i64 = 30;
 
+    pub fn as_admission(&self) -> Option<AdmissionWebhook<'_>> {
+        match &self.role {
+            Role::Admission(admission) => Some(AdmissionWebhook { webhook: self, admission }),
+            Role::Conversion(_) => None,
+        }
+    }
+
+    pub fn converts(&self) -> Option<&ConvertedResource> {
+        match &self.role {
+            Role::Admission(_) => None,
+            Role::Conversion(resource) => Some(resource),
+        }
+    }
+
+    pub fn timeout_seconds(&self) -> i64 {
+        match &self.role {
+            Role::Admission(admission) => admission.timeout_seconds,
+            Role::Conversion(_) => Self::MAX_TIMEOUT_SECONDS,
+        }
+    }
+
     pub fn timeout(&self) -> Duration {
-        Duration::from_secs(self.timeout_seconds.clamp(1, Self::MAX_TIMEOUT_SECONDS).unsigned_abs())
+        let seconds = self.timeout_seconds().clamp(1, Self::MAX_TIMEOUT_SECONDS);
+        Duration::from_secs(seconds.unsigned_abs())
+    }
+
+    pub fn failure_policy(&self) -> FailurePolicy {
+        match &self.role {
+            Role::Admission(admission) => admission.failure_policy,
+            // The API server cannot serve an object that it has failed to convert.
+            Role::Conversion(_) => FailurePolicy::Fail,
+        }
     }
 
     pub fn fails_closed(&self) -> bool {
-        self.failure_policy == FailurePolicy::Fail
+        self.failure_policy() == FailurePolicy::Fail
     }
 
     pub fn service(&self) -> Option<&ObjectRef> {
@@ -99,7 +170,7 @@ impl Webhook {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Configuration {
     pub created: Option<Timestamp>,
-    pub keeper: Option<Keeper>,
+    pub managed_by: Option<ManagedBy>,
     /// Field managers, the latest writer first.
     pub managers: Vec<String>,
     /// The annotation by which another controller fills in the caBundle.
@@ -107,9 +178,9 @@ pub struct Configuration {
     pub location: Option<Location>,
 }
 
-/// Who puts a configuration back after it was edited by hand.
+/// The tool that owns a configuration, and may revert an edit by hand.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Keeper {
+pub enum ManagedBy {
     Helm { release: String, namespace: Option<String> },
     ArgoCd { application: Option<String> },
     Flux { name: String },
@@ -228,6 +299,7 @@ pub struct MatchCondition {
     pub expression: String,
 }
 
+/// The custom resource whose versions a conversion webhook converts between.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConvertedResource {
     pub group: String,

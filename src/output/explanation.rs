@@ -1,6 +1,6 @@
 //! What `explain` found, for a person at a terminal.
 
-use super::terminal::{self, BOLD, DIM};
+use super::layout::{BOLD, DIM, Layout};
 use crate::{
     explain::{Basis, Cause, Explanation},
     model::text,
@@ -9,15 +9,15 @@ use crate::{
 const NOTHING: &str = "No webhook or API server error was recognised in this text.
 Paste the whole message, or run admitwatch check to test every webhook.\n";
 
-pub fn text(explanation: &Explanation) -> String {
-    let mut out: String = explanation.causes.iter().map(block).collect();
+pub fn text(explanation: &Explanation, layout: Layout) -> String {
+    let mut out: String = explanation.causes.iter().map(|cause| block(cause, layout)).collect();
     if out.is_empty() {
         out += NOTHING;
     }
-    out + &terminal::notes(&explanation.notes)
+    out + &layout.notes(&explanation.notes)
 }
 
-fn block(cause: &Cause) -> String {
+fn block(cause: &Cause, layout: Layout) -> String {
     let lead = match cause.basis {
         Basis::Cluster => "Seen in the cluster now: ",
         Basis::Text => "",
@@ -27,8 +27,5 @@ fn block(cause: &Cause) -> String {
     let service = cause.service.as_ref().map(|id| format!("  Service {id}"));
     let names: String = [webhook, service].into_iter().flatten().collect();
     let (title, names) = (cause.code().title(), text::printable(&names));
-    format!(
-        "{lead}{BOLD}{title}{BOLD:#}{DIM}{names}{DIM:#}\n{}\n",
-        terminal::finding(&cause.finding)
-    )
+    format!("{lead}{BOLD}{title}{BOLD:#}{DIM}{names}{DIM:#}\n{}\n", layout.finding(&cause.finding))
 }

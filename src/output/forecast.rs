@@ -1,23 +1,26 @@
-//! What `preflight` foresees, for a person at a terminal: problems first, and the summary last.
+//! What `preflight` predicts, for a person at a terminal: problems first, and the summary last.
 
 use std::collections::HashMap;
 
-use super::terminal::{self, BOLD, DIM, GREEN, QUIET_LISTED, RED, YELLOW, line};
+use super::layout::{BOLD, DIM, GREEN, Layout, QUIET_LISTED, RED, YELLOW};
 use crate::{
-    model::{Gate, Severity, text},
-    preflight::{Call, Forecast, Outcome, Verdict},
+    model::{
+        Gate, Severity,
+        text::{self, one_line},
+    },
+    preflight::{Forecast, ObjectForecast, Prediction, WebhookCall},
 };
 
 /// How many of the objects that share their problems are named.
 const GROUP_LISTED: usize = 10;
 
-pub fn text(forecast: &Forecast) -> String {
-    let (mut loud, quiet): (Vec<_>, Vec<_>) = forecast
+pub fn text(forecast: &Forecast, layout: Layout) -> String {
+    let (mut shown_in_full, quiet): (Vec<_>, Vec<_>) = forecast
         .objects
         .iter()
-        .partition(|object| object.result != Verdict::Ok || is_warned(object));
-    loud.sort_by_key(|object| object.result != Verdict::Blocked);
-    let mut out: String = grouped(loud).iter().map(|group| block(group)).collect();
+        .partition(|object| object.result != Prediction::Ok || is_warned(object));
+    shown_in_full.sort_by_key(|object| object.result != Prediction::Blocked);
+    let mut out: String = grouped(shown_in_full).iter().map(|group| block(group, layout)).collect();
     if quiet.len() <= QUIET_LISTED {
         out.extend(quiet.into_iter().map(heading));
     } else {
@@ -28,20 +31,21 @@ pub fn text(forecast: &Forecast) -> String {
         if forecast.gate == Gate::Open { (GREEN.bold(), "open") } else { (RED, "closed") };
     format!(
         "{out}{}{style}Gate {gate}.{style:#} {}.\n",
-        terminal::notes(&forecast.notes),
+        layout.notes(&forecast.notes),
         forecast.reason
     )
 }
 
-fn is_warned(object: &Outcome) -> bool {
+fn is_warned(object: &ObjectForecast) -> bool {
     object.findings.iter().any(|finding| finding.severity == Severity::Warning)
 }
 
 /// Objects with the same findings stand together, in the order of the first of each group.
-fn grouped(objects: Vec<&Outcome>) -> Vec<Vec<&Outcome>> {
+fn grouped(objects: Vec<&ObjectForecast>) -> Vec<Vec<&ObjectForecast>> {
     let (mut groups, mut positions) = (Vec::<Vec<_>>::new(), HashMap::new());
     for object in objects {
-        let key: Vec<_> = object.findings.iter().map(|f| (f.code, &f.message, &f.fix)).collect();
+        let key: Vec<_> =
+            object.findings.iter().map(|f| (f.code, &f.message, &f.evidence, &f.fix)).collect();
         let position = *positions.entry(key).or_insert(groups.len());
         match groups.get_mut(position) {
             Some(group) => group.push(object),
@@ -51,30 +55,36 @@ fn grouped(objects: Vec<&Outcome>) -> Vec<Vec<&Outcome>> {
     groups
 }
 
-fn block(group: &[&Outcome]) -> String {
+fn block(group: &[&ObjectForecast], layout: Layout) -> String {
     let mut out: String = group.iter().take(GROUP_LISTED).map(|object| heading(object)).collect();
     if group.len() > GROUP_LISTED {
         out += &format!("  and {} more\n", group.len() - GROUP_LISTED);
     }
-    out.extend(group.iter().take(1).flat_map(|object| &object.findings).map(terminal::finding));
+    out.extend(
+        group
+            .iter()
+            .take(1)
+            .flat_map(|object| &object.findings)
+            .map(|finding| layout.finding(finding)),
+    );
     out + "\n"
 }
 
-fn heading(object: &Outcome) -> String {
+fn heading(object: &ObjectForecast) -> String {
     let (style, mark, verdict) = match object.result {
-        Verdict::Blocked => (RED, "✗", "  blocked"),
-        Verdict::Unknown => (YELLOW, "?", "  unknown"),
-        Verdict::Ok if is_warned(object) => (YELLOW, "!", ""),
-        Verdict::Ok => (GREEN, "✓", ""),
+        Prediction::Blocked => (RED, "✗", "  blocked"),
+        Prediction::Unknown => (YELLOW, "?", "  unknown"),
+        Prediction::Ok if is_warned(object) => (YELLOW, "!", ""),
+        Prediction::Ok => (GREEN, "✓", ""),
     };
     let namespace = object.namespace.as_ref().map(|name| format!("{name}/")).unwrap_or_default();
-    let name = line(&format!("{} {namespace}{}", object.kind, object.name));
-    let calls = line(&text::list(object.calls.iter().map(call), 6));
-    let meets = if calls.is_empty() { calls } else { format!("  {DIM}meets {calls}{DIM:#}") };
-    format!("{style}{mark}{style:#} {BOLD}{name}{BOLD:#}{verdict}{meets}\n")
+    let name = one_line(&format!("{} {namespace}{}", object.kind, object.name));
+    let calls = one_line(&text::list(object.calls.iter().map(call), 6));
+    let matches = if calls.is_empty() { calls } else { format!("  {DIM}matches {calls}{DIM:#}") };
+    format!("{style}{mark}{style:#} {BOLD}{name}{BOLD:#}{verdict}{matches}\n")
 }
 
-fn call(call: &Call) -> String {
+fn call(call: &WebhookCall) -> String {
     let pods = if call.for_pods { ", for its pods" } else { "" };
     let perhaps = if call.certain { "" } else { ", perhaps" };
     format!("{} ({}{pods}{perhaps})", call.name, call.status.as_str())

@@ -1,6 +1,12 @@
-//! Reports in the forms that people and programs read.
+//! Results in the forms that people and Prometheus read. JSON needs no code here.
+//!
+//! In goes a `Report`, a `Forecast` or an `Explanation`, and out comes text. Findings hold words from
+//! clusters and webhooks, so this is where control characters are made harmless.
 
 pub mod explanation;
 pub mod forecast;
+mod layout;
 pub mod metrics;
-pub mod terminal;
+pub mod report;
+
+pub use layout::Layout;

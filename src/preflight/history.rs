@@ -3,88 +3,111 @@
 use serde_json::{Value, json};
 
 use super::{
-    api::{Api, Unanswered},
-    helm::{Action, Phase},
-    refusal,
-    target::{Target, set, text_at},
+    helm::{Action, Phase, ReleaseId},
+    lookup::refusal_apart,
+    object::ReleaseObject,
+    planned_write::{Lookup, PlannedWrite},
 };
-use crate::model::{ApiResource, Code, Finding, text::shell_word};
+use crate::{
+    client::{Client, ClientError, ObjectPath},
+    model::{ApiResource, Code, Command, Finding, Fix, json::text_at},
+    rejection::{Rejection, Subject},
+};
 
-pub struct NextRevision {
-    pub secret: Target,
-    /// `None` where the revisions may not be read.
-    pub action: Option<Action>,
+pub struct ReleaseHistory {
+    pub release: ReleaseId,
+    /// Oldest first.
+    revisions: Result<Vec<Revision>, Box<Rejection>>,
 }
 
-/// A revision's number and status.
-type Revision<'a> = (u32, &'a str);
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Revision {
+    number: u32,
+    status: String,
+}
 
-pub async fn next_revision(
-    api: &Api<'_>,
-    name: &str,
-    namespace: &str,
-) -> Result<NextRevision, Unanswered> {
-    let mut secret = release_secret(name, namespace);
-    let (mut latest, mut action) = (0, None);
-    if let Some(address) = secret.address() {
-        match api.list(address, &format!("owner=helm,name={name}")).await? {
-            Ok(list) => {
-                let revisions = revisions(&list);
-                let (number, status) = revisions.last().copied().unwrap_or_default();
-                let installs = matches!(status, "" | "uninstalled");
-                action = Some(if installs { Action::Install } else { Action::Upgrade });
-                latest = number;
-                if let Some(finding) = pending(&revisions, name, namespace) {
-                    secret.report(finding);
-                }
-            }
-            Err(status) => secret.report(refusal::of_a_read(&secret, &status)),
+fn secrets() -> ApiResource {
+    ApiResource::new("", "v1", "secrets", "Secret", true)
+}
+
+impl ReleaseHistory {
+    /// Only the labels of Helm's Secrets are read, and not the releases in them.
+    pub async fn read(client: &Client, release: ReleaseId) -> Result<Self, ClientError> {
+        let listed = match ObjectPath::new(&secrets(), Some(&release.namespace), "") {
+            Ok(path) => refusal_apart(
+                client.list_metadata(&path, &format!("owner=helm,name={}", release.name)).await,
+            )?,
+            Err(_) => Ok(Vec::new()),
+        };
+        let revisions = listed.map(|secrets| revisions(&secrets));
+        Ok(Self {
+            release,
+            revisions: revisions.map_err(|status| Box::new(Rejection::from_status(&status))),
+        })
+    }
+
+    /// `None` if the revisions may not be read.
+    pub fn action(&self) -> Option<Action> {
+        let is_installed =
+            self.revisions.as_ref().ok()?.last().is_some_and(|last| last.status != "uninstalled");
+        Some(if is_installed { Action::Upgrade } else { Action::Install })
+    }
+
+    pub fn next_secret(&self) -> PlannedWrite {
+        let ReleaseId { name, namespace } = &self.release;
+        let latest = self.revisions.iter().flatten().last();
+        let number = latest.map_or(0, |revision| u64::from(revision.number)) + 1;
+        let secret_name = format!("sh.helm.release.v1.{name}.v{number}");
+        let lookup = match ObjectPath::new(&secrets(), Some(namespace), &secret_name) {
+            Ok(_) => Lookup::New,
+            Err(bad_name) => Lookup::BadName(bad_name),
+        };
+        let labels = json!({"owner": "helm", "name": name, "status": "pending-upgrade", "version": number.to_string()});
+        let value = json!({
+            "apiVersion": "v1", "kind": "Secret", "type": "helm.sh/release.v1",
+            "metadata": {"name": secret_name, "namespace": namespace, "labels": labels},
+            "data": {"release": "ZHJ5LXJ1bi1wbGFjZWhvbGRlcg=="},
+        });
+        let object = ReleaseObject { value, location: None, phase: Phase::ReleaseSecret };
+        PlannedWrite { object, resource: Some(secrets()), lookup }
+    }
+
+    /// What will stop Helm before it writes anything. `secret` is that of the next revision.
+    pub fn findings(&self, secret: &Subject) -> Vec<Finding> {
+        match &self.revisions {
+            Ok(revisions) => self.pending(revisions).into_iter().collect(),
+            Err(rejection) => rejection.findings(Some(secret)),
         }
     }
-    let (object, revision) = (&mut secret.object, u64::from(latest) + 1);
-    set(object, &["metadata", "name"], format!("sh.helm.release.v1.{name}.v{revision}"));
-    set(object, &["metadata", "labels", "version"], revision.to_string());
-    Ok(NextRevision { secret, action })
+
+    /// Helm takes a pending revision to mean that another Helm is at work on the release.
+    fn pending(&self, revisions: &[Revision]) -> Option<Finding> {
+        let ReleaseId { name, namespace } = &self.release;
+        let Revision { number, status } =
+            revisions.last().filter(|last| last.status.starts_with("pending-"))?;
+        let message = format!(
+            "Revision {number} of release {name} is {status}, so Helm will say that another operation \
+             is in progress."
+        );
+        let deployed = revisions
+            .iter()
+            .rfind(|revision| matches!(revision.status.as_str(), "deployed" | "superseded"));
+        let (advice, to) = match deployed {
+            Some(deployed) => ("go back to the last deployed revision", deployed.number),
+            None => ("apply that revision again, since none was ever deployed", *number),
+        };
+        let fix = Fix::say(format!("If no Helm is still at work on it, {advice}:"))
+            .then_run(Command::helm(&["rollback", name]).arg(to).in_namespace(namespace));
+        Some(Finding::new(Code::ReleasePending, message, fix))
+    }
 }
 
-fn release_secret(name: &str, namespace: &str) -> Target {
-    let labels = json!({"owner": "helm", "name": name, "status": "pending-upgrade"});
-    let secret = json!({
-        "apiVersion": "v1", "kind": "Secret", "type": "helm.sh/release.v1",
-        "metadata": {"namespace": namespace, "labels": labels},
-        "data": {"release": "ZHJ5LXJ1bi1wbGFjZWhvbGRlcg=="},
-    });
-    let mut target = Target::new(secret, None);
-    target.set_resource(ApiResource::new("", "v1", "secrets", "Secret", true));
-    target.phase = Phase::Record;
-    target
-}
-
-/// Oldest first.
-fn revisions(secrets: &Value) -> Vec<Revision<'_>> {
-    let secrets = secrets.get("items").and_then(Value::as_array).into_iter().flatten();
-    let revisions = secrets.filter_map(|secret| {
+fn revisions(secrets: &[Value]) -> Vec<Revision> {
+    let revisions = secrets.iter().filter_map(|secret| {
         let number = text_at(secret, "/metadata/labels/version").parse().ok()?;
-        Some((number, text_at(secret, "/metadata/labels/status")))
+        Some(Revision { number, status: text_at(secret, "/metadata/labels/status").into() })
     });
     let mut revisions: Vec<_> = revisions.collect();
     revisions.sort_unstable();
     revisions
-}
-
-/// Helm takes a pending revision for a lock.
-fn pending(revisions: &[Revision], name: &str, namespace: &str) -> Option<Finding> {
-    let (number, status) = revisions.last().filter(|(_, status)| status.starts_with("pending-"))?;
-    let message = format!(
-        "Revision {number} of release {name} is {status}, so Helm will say that another operation \
-         is in progress."
-    );
-    let (helm, name) = (format!("helm -n {}", shell_word(namespace)), shell_word(name));
-    let sound = revisions.iter().rfind(|(_, status)| matches!(*status, "deployed" | "superseded"));
-    let (way, to) = match sound {
-        Some((sound, _)) => ("go back to the last deployed revision", sound),
-        None => ("apply that revision again, since none was ever deployed", number),
-    };
-    let fix = format!("If no Helm is still at work on it, {way}:\n  {helm} rollback {name} {to}");
-    Some(Finding::new(Code::ReleasePending, message, fix))
 }

@@ -1,114 +1,108 @@
-//! Finds each object's kind, and the object of its name, in the cluster.
+//! Finds each object's kind, and the stored object of its name, in the cluster.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::core::Status;
-use serde_json::Value;
 
 use super::{
-    AT_ONCE,
-    api::{Api, Unanswered, is_segment},
-    helm,
-    incoming::Incoming,
-    refusal,
-    target::{Target, text_at, untried},
+    helm::Phase,
+    object::ReleaseObject,
+    planned_write::{Lookup, PlannedWrite},
+    release::ReleaseContents,
 };
-use crate::model::{ApiResource, Code, Finding, Snapshot, text};
+use crate::{
+    client::{Client, ClientError, ObjectPath},
+    model::{ApiResource, Snapshot},
+    rejection::Rejection,
+};
 
-pub async fn kinds(
-    api: &Api<'_>,
-    targets: &mut [Target],
-    incoming: &Incoming,
-    cluster: &Snapshot,
-) -> Result<(), Unanswered> {
-    let versions: BTreeSet<_> = targets.iter().map(|t| t.api_version().to_owned()).collect();
-    let ask = async |version: String| Ok::<_, Unanswered>((api.kinds(&version).await?, version));
-    let answers = stream::iter(versions).map(ask).buffer_unordered(AT_ONCE);
-    let served: HashMap<_, _> =
-        answers.map_ok(|(kinds, version)| (version, kinds)).try_collect().await?;
-    for target in targets {
-        match served.get(target.api_version()) {
-            _ if helm::is_left_out(target) => {
-                let message = "Helm does not apply this hook in this install or upgrade.";
-                target.stop(Finding::new(Code::NotCalled, message, "Nothing."));
+/// Requests at one time. They are few, so that they do not slow down the webhooks which they call.
+pub const AT_ONCE: usize = 16;
+
+/// The kinds under each API version that the release uses.
+pub struct ServedKinds(HashMap<String, Result<Vec<ApiResource>, Box<Status>>>);
+
+impl ServedKinds {
+    pub async fn discover(client: &Client, objects: &[ReleaseObject]) -> Result<Self, ClientError> {
+        let versions: BTreeSet<_> = objects.iter().map(ReleaseObject::api_version).collect();
+        let ask = async |version: &str| {
+            Ok((version.to_owned(), refusal_apart(client.discover(version).await)?))
+        };
+        stream::iter(versions).map(ask).buffer_unordered(AT_ONCE).try_collect().await.map(Self)
+    }
+
+    /// The object's kind. If that already shows that the object cannot be tried, also why.
+    pub fn kind_of(
+        &self,
+        object: &ReleaseObject,
+        contents: &ReleaseContents,
+        cluster: &Snapshot,
+    ) -> (Option<ApiResource>, Option<Lookup>) {
+        let served = match self.0.get(object.api_version()) {
+            _ if object.phase == Phase::Never => return (None, Some(Lookup::NotApplied)),
+            Some(Err(status)) if status.code == 503 => {
+                return (None, Some(Lookup::AggregatedApiDown));
             }
-            Some(Ok(kinds)) => match kinds.iter().find(|kind| kind.kind == target.kind()) {
-                Some(resource) => target.set_resource(resource.clone()),
-                None => not_served(target, incoming.defines(target), cluster),
-            },
-            Some(Err(status)) => target.stop(undiscovered(target, status)),
-            None => {}
+            Some(Err(status)) => return (None, Some(rejected(status))),
+            Some(Ok(kinds)) => kinds.iter().find(|kind| kind.kind == object.kind()),
+            None => None,
+        };
+        match (served, contents.defines_kind_of(object)) {
+            (Some(resource), _) => (Some(resource.clone()), None),
+            (None, Some(resource)) => (Some(resource.clone()), Some(Lookup::CrdInRelease)),
+            (None, None) => {
+                let same_kind =
+                    cluster.resources.iter().filter(|resource| resource.kind == object.kind());
+                (
+                    None,
+                    Some(Lookup::KindNotServed {
+                        served_in: same_kind.map(ApiResource::api_version).collect(),
+                    }),
+                )
+            }
         }
     }
-    Ok(())
 }
 
-fn not_served(target: &mut Target, defined: Option<&ApiResource>, cluster: &Snapshot) {
-    if let Some(resource) = defined {
-        target.set_resource(resource.clone());
-        let message = "Its CRD comes in the same input. That works only if the CRD is in a chart's \
-                       crds/ folder, and only on an install; otherwise the kind is not known in time.";
-        target.report(Finding::new(Code::InstallOrder, message, "Apply the CRD first."));
-        let reason = "It cannot be tried before its CRD exists.";
-        return target.stop(untried(reason, "Run preflight again once the CRD is installed."));
-    }
-    let namesakes = cluster.resources.iter().filter(|resource| resource.kind == target.kind());
-    let versions = text::list(namesakes.map(ApiResource::api_version), 4);
-    let missing =
-        format!("The cluster does not serve {} in {}", target.kind(), target.api_version());
-    target.stop(match versions.is_empty() {
-        true => Finding::new(
-            Code::CrdMissing,
-            format!("{missing}, and the input has no CRD for it."),
-            "Install the CRD first, or switch off the objects that need it. If it is in the chart's \
-             crds/ folder, render with --include-crds.",
-        ),
-        false => Finding::new(Code::CrdMissing, format!("{missing}, only in {versions}."), "Update apiVersion."),
-    });
-}
-
-fn undiscovered(target: &Target, status: &Status) -> Finding {
-    match status.code {
-        503 => {
-            let message = format!("The aggregated API {} does not answer.", target.api_version());
-            Finding::generic(Code::AggregatedApiUnavailable, message)
+/// `known` is what has already been found to keep the object from being read.
+pub async fn read_stored(
+    client: &Client,
+    object: ReleaseObject,
+    resource: Option<ApiResource>,
+    known: Option<Lookup>,
+) -> Result<PlannedWrite, ClientError> {
+    let object = match resource.as_ref().is_some_and(|resource| !resource.namespaced) {
+        true => object.without_metadata(&["namespace"]),
+        false => object,
+    };
+    let path = resource
+        .as_ref()
+        .map(|resource| ObjectPath::new(resource, object.namespace(), object.name()));
+    let lookup = match (known, path) {
+        (Some(known), _) => known,
+        (None, Some(Err(bad_name))) => Lookup::BadName(bad_name),
+        (None, Some(Ok(path))) if !object.name().is_empty() => {
+            match refusal_apart(client.get_object(&path).await)? {
+                Ok(stored) => stored.map_or(Lookup::New, Lookup::Stored),
+                Err(status) => rejected(&status),
+            }
         }
-        _ => refusal::of_a_read(target, status),
-    }
+        (None, _) => Lookup::New,
+    };
+    Ok(PlannedWrite { object, resource, lookup })
 }
 
-/// Helm and kubectl read an object before they write it, so a refused read blocks it too.
-pub async fn live_object(api: &Api<'_>, target: &mut Target) -> Result<(), Unanswered> {
-    let Some(address) = target.address() else { return Ok(()) };
-    let unfit = address.namespace.into_iter().chain([address.name]).find(|n| !is_segment(n));
-    if let Some(name) = unfit {
-        let message = format!("{name:?} cannot be a name or a namespace.");
-        target.stop(Finding::generic(Code::InvalidObject, message));
-    } else if !address.name.is_empty() {
-        match api.get(address).await? {
-            Ok(live) => target.live = Some(live),
-            Err(status) if status.code == 404 => {}
-            Err(status) => target.stop(refusal::of_a_read(target, &status)),
-        }
-    }
-    Ok(())
+fn rejected(status: &Status) -> Lookup {
+    Lookup::Rejected(Box::new(Rejection::from_status(status)))
 }
 
-/// The group and kind of each CRD whose schema the release changes.
-pub fn changed_schemas(targets: &[Target]) -> HashSet<(String, String)> {
-    fn schemas(crd: &Value) -> Vec<Option<&Value>> {
-        let versions =
-            crd.pointer("/spec/versions").and_then(Value::as_array).into_iter().flatten();
-        versions.map(|version| version.get("schema")).collect()
+/// Separates the API server's refusal of one read from the errors that would fail every other read too.
+pub fn refusal_apart<T>(
+    answer: Result<T, ClientError>,
+) -> Result<Result<T, Box<Status>>, ClientError> {
+    match answer {
+        Err(ClientError::Status(status)) if status.code != 401 => Ok(Err(status)),
+        answer => answer.map(Ok),
     }
-    let crds = targets.iter().filter(|target| target.kind() == "CustomResourceDefinition");
-    crds.filter(|crd| crd.live.as_ref().is_some_and(|live| schemas(live) != schemas(&crd.object)))
-        .map(|crd| {
-            (
-                text_at(&crd.object, "/spec/group").into(),
-                text_at(&crd.object, "/spec/names/kind").into(),
-            )
-        })
-        .collect()
 }

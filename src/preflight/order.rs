@@ -1,40 +1,40 @@
-//! What Helm writes before an object that it needs, although both come with the release.
+//! Objects that Helm writes before another object of the release which they need.
 
 use std::collections::HashMap;
 
-use super::{
-    helm::{self, Phase},
-    target::{Target, text_at},
-};
-use crate::model::{Code, Finding, Severity};
+use super::{helm::Phase, object::ReleaseObject, plan::ReleasePlan, planned_write::Lookup};
+use crate::model::{Code, Finding, Severity, json::text_at};
 
-/// The phase of each object that does not exist yet, by kind, namespace and name.
-struct New<'a>(HashMap<(&'a str, Option<&'a str>, &'a str), Phase>);
+/// The phase of each object that does not exist yet, by its kind, namespace and name.
+struct NewObjects<'a>(HashMap<(&'a str, Option<&'a str>, &'a str), Phase>);
 
-/// `created` is the namespace that Helm makes before all else. Without `is_helm` another tool may
-/// apply the input, and take hooks for ordinary objects.
-pub fn check(targets: &mut [Target], created: Option<&str>, is_helm: bool) {
-    let new = targets.iter().filter(|target| target.live.is_none() && !target.stopped);
-    let new = New(new.map(|t| ((t.kind(), t.namespace(), t.name()), t.phase)).collect());
-    let severity = if is_helm { Severity::Error } else { Severity::Warning };
-    let findings = targets.iter().map(|target| {
-        let namespace = new.late_namespace(target).filter(|_| target.namespace() != created);
-        [namespace, new.late_account(target).map(|finding| finding.with_severity(severity))]
-    });
-    let findings: Vec<_> = findings.collect();
-    for (target, findings) in targets.iter_mut().zip(findings) {
-        findings.into_iter().flatten().for_each(|finding| target.report(finding));
-    }
+/// The findings for each of the plan's writes.
+pub fn findings(plan: &ReleasePlan) -> Vec<Vec<Finding>> {
+    let new = plan
+        .writes
+        .iter()
+        .filter(|write| matches!(write.lookup, Lookup::New))
+        .map(|write| &write.object);
+    let new = NewObjects(new.map(|o| ((o.kind(), o.namespace(), o.name()), o.phase)).collect());
+    // Another tool than Helm may take hooks for ordinary objects, and then nothing fails.
+    let severity = if plan.is_helm() { Severity::Error } else { Severity::Warning };
+    let of_object = |object: &ReleaseObject| {
+        let is_created_first = object.namespace() == plan.contents.created_namespace.as_deref();
+        let namespace = new.late_namespace(object).filter(|_| !is_created_first);
+        let account = new.late_account(object).map(|finding| finding.with_severity(severity));
+        namespace.into_iter().chain(account).collect()
+    };
+    plan.writes.iter().map(|write| of_object(&write.object)).collect()
 }
 
-impl New<'_> {
-    fn follows(&self, target: &Target, key: (&str, Option<&str>, &str)) -> bool {
-        self.0.get(&key).is_some_and(|phase| *phase > target.phase)
+impl NewObjects<'_> {
+    fn is_written_after(&self, object: &ReleaseObject, key: (&str, Option<&str>, &str)) -> bool {
+        self.0.get(&key).is_some_and(|phase| *phase > object.phase)
     }
 
-    fn late_namespace(&self, target: &Target) -> Option<Finding> {
-        let name = target.namespace()?;
-        self.follows(target, ("Namespace", None, name)).then(|| {
+    fn late_namespace(&self, object: &ReleaseObject) -> Option<Finding> {
+        let name = object.namespace()?;
+        self.is_written_after(object, ("Namespace", None, name)).then(|| {
             let message = format!(
                 "Helm will fail: it writes this before the chart's Namespace {name}, which does \
                  not exist yet."
@@ -46,16 +46,16 @@ impl New<'_> {
     }
 
     /// Helm waits for a hook's Job or Pod to end. Other workloads get their pods later.
-    fn late_account(&self, target: &Target) -> Option<Finding> {
-        let spec = match (target.group(), target.kind()) {
-            _ if !helm::is_hook(target) => return None,
-            ("batch", "Job") => target.object.pointer("/spec/template/spec")?,
-            ("", "Pod") => target.object.get("spec")?,
+    fn late_account(&self, object: &ReleaseObject) -> Option<Finding> {
+        let spec = match (object.group(), object.kind()) {
+            _ if !object.is_hook() => return None,
+            ("batch", "Job") => object.value.pointer("/spec/template/spec")?,
+            ("", "Pod") => object.value.get("spec")?,
             _ => return None,
         };
         let names = ["/serviceAccountName", "/serviceAccount"].map(|at| text_at(spec, at));
         let name = names.into_iter().find(|name| !name.is_empty()).filter(|n| *n != "default")?;
-        self.follows(target, ("ServiceAccount", target.namespace(), name)).then(|| {
+        self.is_written_after(object, ("ServiceAccount", object.namespace(), name)).then(|| {
             let message = format!(
                 "Its pod needs ServiceAccount {name}, which Helm creates only after this hook has \
                  ended."

@@ -2,16 +2,18 @@
 
 use serde_json::Value;
 
-use super::target::text_at;
+use crate::model::json::text_at;
 
-/// The field managers of each deploying tool. It applies server-side under the first.
+/// The field managers of each deploying tool. The first is the name under which it applies
+/// server-side.
 const TOOLS: [&[&str]; 5] = [
-    &["helm"],
+    HELM,
     &["helm-controller"],
     &["kustomize-controller"],
     &["argocd-controller", "argocd-application-controller"],
     KUBECTL,
 ];
+const HELM: &[&str] = &["helm"];
 const KUBECTL: &[&str] = &["kubectl", "kubectl-client-side-apply"];
 
 /// The tool that will apply the release, as one object's managedFields show it.
@@ -21,16 +23,23 @@ pub struct Applier<'a> {
 }
 
 impl<'a> Applier<'a> {
-    pub fn of(live: &'a Value, is_helm: bool) -> Self {
-        let all = live.pointer("/metadata/managedFields").and_then(Value::as_array);
-        let by = |managers: &'static [&'static str]| {
-            let entries = all.into_iter().flatten().filter(|entry| {
-                managers.contains(&text_at(entry, "/manager")) && entry.get("subresource").is_none()
-            });
-            Self { managers, entries: entries.collect() }
-        };
-        let mut tools = TOOLS.into_iter().map(by);
-        tools.find(|tool| is_helm || !tool.entries.is_empty()).unwrap_or_else(|| by(KUBECTL))
+    pub fn helm(stored: &'a Value) -> Self {
+        Self::new(stored, HELM)
+    }
+
+    /// For when it is not known which tool will apply the release. It is taken to be one that has
+    /// written the object before, or else kubectl.
+    pub fn likeliest(stored: &'a Value) -> Self {
+        let mut tools = TOOLS.into_iter().map(|managers| Self::new(stored, managers));
+        tools.find(|tool| !tool.entries.is_empty()).unwrap_or_else(|| Self::new(stored, KUBECTL))
+    }
+
+    fn new(stored: &'a Value, managers: &'static [&'static str]) -> Self {
+        let all = stored.pointer("/metadata/managedFields").and_then(Value::as_array);
+        let entries = all.into_iter().flatten().filter(|entry| {
+            managers.contains(&text_at(entry, "/manager")) && entry.get("subresource").is_none()
+        });
+        Self { managers, entries: entries.collect() }
     }
 
     pub fn manager(&self) -> &'static str {
@@ -74,9 +83,9 @@ fn children(owned: &Value) -> impl Iterator<Item = (&String, &Value)> {
     owned.as_object().into_iter().flatten().filter(|(key, _)| *key != ".")
 }
 
-/// `key` is `f:NAME` for a field, or `k:{FIELDS}` for a list's entry.
+/// Follows one key of `fieldsV1`. It is `f:NAME` for a field, or `k:{FIELDS}` for a list's entry.
 fn prune_child(parent: &mut Value, wanted: Option<&Value>, key: &str, owned: &Value) {
-    // Where only parts of a child are owned, only those go.
+    // If the tool owns only some fields of a child, only those are removed.
     let wholly = owned.get(".").is_some() || children(owned).next().is_none();
     let prune = |child: &mut Value, wanted| {
         children(owned).for_each(|(key, owned)| prune_child(child, wanted, key, owned));
@@ -120,7 +129,7 @@ mod tests {
     fn only_the_tools_own_fields_are_removed() {
         let ports = json!({r#"k:{"port":80,"protocol":"TCP"}"#: {".": {}}, r#"k:{"port":81,"protocol":"TCP"}"#: {".": {}}});
         let owned = json!({"f:spec": {"f:gone": {}, "f:kept": {}, "f:ports": ports}});
-        let live = json!({"metadata": {"managedFields": [
+        let stored = json!({"metadata": {"managedFields": [
             {"manager": "helm", "operation": "Update", "fieldsV1": owned},
             {"manager": "binder", "operation": "Update", "fieldsV1": {"f:spec": {"f:bound": {}}}},
         ]}});
@@ -129,7 +138,7 @@ mod tests {
             json!({"spec": {"gone": 1, "kept": 1, "bound": 1, "ports": [port(80), port(81)]}});
         let manifest = json!({"spec": {"kept": 1, "ports": [{"port": 81}]}});
 
-        let applier = Applier::of(&live, false);
+        let applier = Applier::likeliest(&stored);
         assert!(applier.manager() == "helm" && !applier.applies_server_side());
         let left = json!({"spec": {"kept": 1, "bound": 1, "ports": [port(81)]}});
         assert_eq!(applier.after_removals(&applied, &manifest), Some(left));

@@ -2,12 +2,20 @@
 
 use serde_json::{Value, json};
 
-use super::target::{Target, leaves_untried, set, text_at};
-use crate::model::{ApiResource, Code, Finding, Severity};
+use super::{
+    helm::Phase,
+    object::ReleaseObject,
+    planned_write::{Lookup, PlannedWrite},
+};
+use crate::model::{
+    ApiResource,
+    json::{set, text_at},
+};
 
-/// `None` for an object that makes no pods.
-pub fn of(workload: &Target) -> Option<Target> {
+/// `None` for an object that makes no pods, or that is not applied.
+pub fn of(workload: &ReleaseObject) -> Option<PlannedWrite> {
     let (template, owner_version, owner) = match (workload.group(), workload.kind()) {
+        _ if workload.phase == Phase::Never => return None,
         ("apps", "Deployment") => ("/spec/template", "apps/v1", "ReplicaSet"),
         ("batch", "CronJob") => ("/spec/jobTemplate/spec/template", "batch/v1", "Job"),
         ("apps", kind @ ("StatefulSet" | "DaemonSet" | "ReplicaSet"))
@@ -15,12 +23,12 @@ pub fn of(workload: &Target) -> Option<Target> {
         | ("", kind @ "ReplicationController") => ("/spec/template", workload.api_version(), kind),
         _ => return None,
     };
-    if workload.object.pointer("/spec/replicas").and_then(Value::as_u64) == Some(0) {
+    if workload.value.pointer("/spec/replicas").and_then(Value::as_u64) == Some(0) {
         return None;
     }
-    let template = workload.object.pointer(template)?;
+    let template = workload.value.pointer(template)?;
     let name = Some(workload.name()).filter(|name| !name.is_empty()).unwrap_or("generated");
-    // Policies against bare pods look for a controller.
+    // Some policies refuse a pod that has no controller.
     let owner = json!({
         "apiVersion": owner_version, "kind": owner, "name": name,
         "uid": uuid::Uuid::nil().to_string(), "controller": true,
@@ -34,10 +42,9 @@ pub fn of(workload: &Target) -> Option<Target> {
             "ownerReferences": [owner],
         },
     });
-    add_claims(&mut pod, &workload.object);
-    let mut pod = Target::new(pod, None);
-    pod.set_resource(ApiResource::new("", "v1", "pods", "Pod", true));
-    Some(pod)
+    add_claims(&mut pod, &workload.value);
+    let object = ReleaseObject { value: pod, location: None, phase: Phase::Main };
+    Some(PlannedWrite { object, resource: Some(ApiResource::pods()), lookup: Lookup::New })
 }
 
 /// A StatefulSet's controller adds a volume for each claim template, in place of any of that name.
@@ -57,63 +64,9 @@ fn add_claims(pod: &mut Value, workload: &Value) {
 }
 
 /// Lets the pod run as the namespace's default account, for a dry run before its own exists.
-pub fn use_default_account(pod: &mut Target) {
-    if let Some(spec) = pod.object.get_mut("spec").and_then(Value::as_object_mut) {
+pub fn with_default_account(mut pod: PlannedWrite) -> PlannedWrite {
+    if let Some(spec) = pod.object.value.get_mut("spec").and_then(Value::as_object_mut) {
         spec.retain(|key, _| key != "serviceAccountName" && key != "serviceAccount");
     }
-}
-
-/// What a finding about the pod means for its workload. A controller creates the pods, later and
-/// under its own account, so some refusals prove nothing.
-pub fn for_workload(finding: Finding, account_substituted: bool) -> Finding {
-    let said = finding.message.to_lowercase();
-    // A controller gives every namespace its default account, but not at once.
-    let of_account = said.ends_with("serviceaccount \"default\" not found")
-        || (account_substituted && names_default_account(&said));
-    let (verdict, code, severity) = match finding.code {
-        Code::Forbidden => ("could not be tried", Code::ProbeInconclusive, Severity::Info),
-        Code::Denied if of_account => {
-            ("could not be tried", Code::ProbeInconclusive, Severity::Info)
-        }
-        Code::Denied if said.contains("exceeded quota") => {
-            ("may have to wait", Code::Denied, Severity::Warning)
-        }
-        code if finding.severity == Severity::Error => ("would be refused", code, Severity::Error),
-        code if leaves_untried(&finding) => ("could not be tried", code, finding.severity),
-        code => ("meet a broken webhook", code, finding.severity),
-    };
-    Finding {
-        code,
-        severity,
-        message: format!("Its pods {verdict}. {}", finding.message),
-        ..finding
-    }
-}
-
-/// Goes by whole words, so that the name of a pod or a container is not taken for one.
-fn names_default_account(said: &str) -> bool {
-    let said = said.replace("service account", "serviceaccount");
-    let words = || said.split(|c: char| !c.is_alphanumeric() && c != '-');
-    words().any(|word| word == "default")
-        && words().any(|word| matches!(word, "serviceaccount" | "serviceaccountname"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_denial_is_set_aside_only_if_it_names_the_substituted_account() {
-        let security = r#"pods "default-serviceaccount-x" is forbidden: violates PodSecurity"#;
-        for (said, substituted, severity) in [
-            (security, true, Severity::Error),
-            ("image accounts:1 is not allowed in namespace default", true, Severity::Error),
-            ("the default service account may not run pods", false, Severity::Error),
-            ("the default service account may not run pods", true, Severity::Info),
-            ("spec.serviceAccountName must not be 'default'", true, Severity::Info),
-        ] {
-            let finding = for_workload(Finding::generic(Code::Denied, said), substituted);
-            assert_eq!(finding.severity, severity, "{said}");
-        }
-    }
+    pod
 }

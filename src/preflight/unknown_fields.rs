@@ -1,17 +1,14 @@
 //! The fields that a kind does not have, which the API server drops from a client-side write.
 
-use kube::core::Status;
 use serde_json::Value;
 
-/// Takes the fields that `refusal` calls unknown out of `object`, and returns their paths.
-pub fn remove<'a>(object: &mut Value, refusal: &'a Status) -> Vec<&'a str> {
-    let listed = refusal.message.split_once("strict decoding error: ");
-    let listed = listed.filter(|_| refusal.code == 400).map_or("", |(_, list)| list);
-    let paths = listed.split("unknown field \"").skip(1).filter_map(|rest| rest.split('"').next());
-    paths.filter(|path| remove_at(object, path)).collect()
+/// Takes the fields at `paths` out of `object`, and returns the paths that were found.
+pub fn remove(object: &mut Value, paths: &[String]) -> Vec<String> {
+    paths.iter().filter(|path| remove_at(object, path)).cloned().collect()
 }
 
-/// `path` is like `spec.ports[0].nme`. Its keys may hold dots, as a misplaced label's does.
+/// `path` is like `spec.ports[0].nme`. A key can itself hold dots, such as a label that is
+/// in the wrong place.
 fn remove_at(value: &mut Value, path: &str) -> bool {
     match value {
         Value::Object(map) => {

@@ -10,13 +10,13 @@ use tokio::{
 };
 
 use super::{
-    Fault, Observed,
-    conversation::Route,
-    message::{Ask, Reply},
+    exchange::Route,
+    message::{HttpRequest, HttpResponse},
+    observation::ProbeDetails,
     session::{HANDSHAKE_LIMIT, Session},
 };
 use crate::{
-    model::{Code, text},
+    model::{Code, Problem, UnknownReason, text},
     resolve::{Address, Target},
 };
 
@@ -31,50 +31,51 @@ pub struct Direct<'a> {
 }
 
 impl Direct<'_> {
-    pub async fn open(&self, observed: &mut Observed) -> Result<Session<TcpStream>, Fault> {
+    pub async fn open(&self, details: &mut ProbeDetails) -> Result<Session<TcpStream>, Problem> {
         let started = Instant::now();
         let stream = dial(&self.target.address, self.connect_timeout).await;
-        observed.phases.connect = Some(started.elapsed());
+        details.timings.connect = Some(started.elapsed());
         let call = &self.target.call;
-        Session::open(stream?, self.tls, call, call.timeout.min(HANDSHAKE_LIMIT), observed).await
+        Session::open(stream?, self.tls, call, call.timeout.min(HANDSHAKE_LIMIT), details).await
     }
 }
 
 impl Route for Direct<'_> {
     async fn send(
         &self,
-        ask: &Ask,
-        patience: Duration,
-        observed: &mut Observed,
-    ) -> Result<Reply, Fault> {
-        self.open(observed).await?.send(ask, &self.target.call, patience, observed).await
+        request: &HttpRequest,
+        time_limit: Duration,
+        details: &mut ProbeDetails,
+    ) -> Result<HttpResponse, Problem> {
+        self.open(details).await?.send(request, &self.target.call, time_limit, details).await
     }
 }
 
-async fn dial(address: &Address, patience: Duration) -> Result<TcpStream, Fault> {
-    let deadline = Instant::now() + patience;
-    let unresolved =
-        |cause: String| Fault::new(Code::DnsFailed, format!("The name does not resolve: {cause}."));
-    let found = timeout(patience, tokio::net::lookup_host((address.host.as_str(), address.port)))
+async fn dial(address: &Address, time_limit: Duration) -> Result<TcpStream, Problem> {
+    let deadline = Instant::now() + time_limit;
+    let unresolved = |cause: String| {
+        Problem::fault(Code::DnsFailed, format!("The name does not resolve: {cause}."))
+    };
+    let found = timeout(time_limit, tokio::net::lookup_host((address.host.as_str(), address.port)))
         .await
-        .map_err(|_| unresolved(format!("no reply within {}", text::duration(patience))))?
-        .map_err(|error| own_fault(&error).unwrap_or_else(|| unresolved(error.to_string())))?;
+        .map_err(|_| unresolved(format!("no reply within {}", text::duration(time_limit))))?
+        .map_err(|error| own_error(&error).unwrap_or_else(|| unresolved(error.to_string())))?;
     let mut attempts: FuturesUnordered<_> =
         found.zip(0..ADDRESSES_TRIED).map(|(to, turn)| connect(to, turn)).collect();
-    let mut fault = unresolved("it has no address".into());
+    let mut problem = unresolved("it has no address".into());
     let dropped = || {
-        Fault::new(
+        Problem::fault(
             Code::ConnectTimeout,
-            format!("Connecting gets no reply within {}.", text::duration(patience)),
+            format!("Connecting gets no reply within {}.", text::duration(time_limit)),
         )
     };
     while let Some(attempt) = timeout_at(deadline, attempts.next()).await.map_err(|_| dropped())? {
         match attempt {
             Ok(stream) => return Ok(stream),
-            Err(error) => fault = connect_fault(&error),
+            Err(error) => problem = connect_problem(&error),
         }
     }
-    Err(fault)
+    Err(problem)
 }
 
 async fn connect(to: SocketAddr, turn: u32) -> io::Result<TcpStream> {
@@ -86,22 +87,29 @@ async fn connect(to: SocketAddr, turn: u32) -> io::Result<TcpStream> {
     Ok(stream)
 }
 
-fn connect_fault(error: &io::Error) -> Fault {
+fn connect_problem(error: &io::Error) -> Problem {
     use io::ErrorKind::*;
     match error.kind() {
         ConnectionRefused | ConnectionReset => {
-            Fault::new(Code::ConnectionRefused, "The connection is refused.")
+            Problem::fault(Code::ConnectionRefused, "The connection is refused.")
         }
         HostUnreachable | NetworkUnreachable | TimedOut | PermissionDenied => {
-            Fault::new(Code::ConnectTimeout, format!("Connecting fails: {error}."))
+            Problem::fault(Code::ConnectTimeout, format!("Connecting fails: {error}."))
         }
-        _ => Fault::inconclusive(format!("admitwatch could not open a connection: {error}.")),
+        _ => Problem::unknown(
+            UnknownReason::OutOfResources,
+            format!("admitwatch could not open a connection: {error}."),
+        ),
     }
 }
 
-/// The resolver passes on an operating system's error, such as a lack of descriptors, only when it is ours.
-fn own_fault(error: &io::Error) -> Option<Fault> {
-    error
-        .raw_os_error()
-        .map(|_| Fault::inconclusive(format!("admitwatch could not look up the name: {error}.")))
+/// An error with an operating system's number, such as a lack of file descriptors, comes from this
+/// process and says nothing of the name.
+fn own_error(error: &io::Error) -> Option<Problem> {
+    error.raw_os_error().map(|_| {
+        Problem::unknown(
+            UnknownReason::OutOfResources,
+            format!("admitwatch could not look up the name: {error}."),
+        )
+    })
 }

@@ -1,4 +1,4 @@
-//! One HTTP request of a probe and its reply, whichever route carries them.
+//! One HTTP request of a probe and its response, whichever route carries them.
 
 use std::{io::Read, pin::pin, time::Duration};
 
@@ -6,23 +6,24 @@ use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use http::{HeaderMap, Method, StatusCode, header};
 use http_body_util::BodyExt;
+use kube::core::Status;
 
-use super::Fault;
-use crate::model::{Code, text};
+use crate::model::{Code, Problem, UnknownReason, text};
 
-/// The API server sets no limit. An answer to a probe is a few hundred bytes.
+/// A longer answer is not judged. The API server has no such limit, but an answer to a probe is
+/// usually a few hundred bytes.
 const BODY_KEPT: usize = 1 << 20;
 /// Past this, a body is taken to be endless.
 const BODY_READ: usize = 64 << 20;
 
 #[derive(Clone, Debug)]
-pub struct Ask {
+pub struct HttpRequest {
     pub method: Method,
     pub path_and_query: String,
     pub body: Bytes,
 }
 
-impl Ask {
+impl HttpRequest {
     pub fn get(path_and_query: impl Into<String>) -> Self {
         Self { method: Method::GET, path_and_query: path_and_query.into(), body: Bytes::new() }
     }
@@ -31,33 +32,41 @@ impl Ask {
         Self { method: Method::POST, path_and_query, body: body.into() }
     }
 
-    /// The request's head, with the API server's headers but for the User-Agent.
-    pub fn head(&self, uri: &str) -> http::request::Builder {
-        let head = http::Request::builder()
+    /// With the headers that the API server sends, except for its User-Agent.
+    pub fn to_http(&self, host: Option<&str>) -> Result<http::Request<Bytes>, Problem> {
+        let mut head = http::Request::builder()
             .method(&self.method)
-            .uri(uri)
+            .uri(&self.path_and_query)
             .header(header::USER_AGENT, concat!("admitwatch/", env!("CARGO_PKG_VERSION")))
             .header(header::ACCEPT, "application/json, */*")
             .header(header::ACCEPT_ENCODING, "gzip");
-        match self.method {
-            Method::POST => head
+        if self.method == Method::POST {
+            head = head
                 .header(header::CONTENT_TYPE, "application/json")
-                .header(header::CONTENT_LENGTH, self.body.len()),
-            _ => head,
+                .header(header::CONTENT_LENGTH, self.body.len());
         }
+        if let Some(host) = host {
+            head = head.header(header::HOST, host);
+        }
+        head.body(self.body.clone()).map_err(|error| {
+            Problem::unknown(
+                UnknownReason::Unsupported,
+                format!("admitwatch cannot send this request: {error}."),
+            )
+        })
     }
 }
 
 #[derive(Debug)]
-pub struct Reply {
+pub struct HttpResponse {
     pub status: StatusCode,
     headers: HeaderMap,
     pub body: Vec<u8>,
 }
 
-impl Reply {
+impl HttpResponse {
     /// Reads to the end in bounded memory. The caller sets the deadline.
-    pub async fn read<B>(response: http::Response<B>) -> Result<Self, Fault>
+    pub async fn read<B>(response: http::Response<B>) -> Result<Self, Problem>
     where
         B: hyper::body::Body<Data = Bytes, Error: std::error::Error>,
     {
@@ -65,11 +74,12 @@ impl Reply {
         let (mut frames, mut body, mut length) = (pin!(frames), Vec::new(), 0);
         while let Some(frame) = frames.frame().await {
             let broken = |error| format!("The answer breaks off: {}.", text::root_cause(&error));
-            let frame = frame.map_err(|error| Fault::new(Code::ConnectionClosed, broken(error)))?;
+            let frame =
+                frame.map_err(|error| Problem::fault(Code::ConnectionClosed, broken(error)))?;
             let data = frame.into_data().unwrap_or_default();
             length += data.len();
             if length > BODY_READ {
-                return Err(Fault::new(
+                return Err(Problem::fault(
                     Code::ResponseTimeout,
                     "The answer does not end: 64 MiB were read.",
                 ));
@@ -79,19 +89,20 @@ impl Reply {
                 body = Vec::new();
             }
         }
-        let mut reply = Self { status: head.status, headers: head.headers, body };
+        let mut response = Self { status: head.status, headers: head.headers, body };
         if length <= BODY_KEPT
-            && reply.header(header::CONTENT_ENCODING).eq_ignore_ascii_case("gzip")
+            && response.header(header::CONTENT_ENCODING).eq_ignore_ascii_case("gzip")
         {
-            reply.body = gunzip(&reply.body)?;
-            length = reply.body.len();
+            response.body = gunzip(&response.body)?;
+            length = response.body.len();
         }
-        if length > BODY_KEPT && reply.status.is_success() {
-            return Err(Fault::inconclusive(
+        if length > BODY_KEPT && response.status.is_success() {
+            return Err(Problem::unknown(
+                UnknownReason::Unsupported,
                 "The answer is over 1 MiB, which is more than admitwatch judges.",
             ));
         }
-        Ok(reply)
+        Ok(response)
     }
 
     pub fn header(&self, name: header::HeaderName) -> &str {
@@ -110,11 +121,11 @@ impl Reply {
         self.header(header::RETRY_AFTER).parse().ok().filter(|_| retried).map(Duration::from_secs)
     }
 
-    /// The message of a body that is a Kubernetes Status.
-    pub fn status_message(&self) -> Option<String> {
+    /// The body, if it is a Kubernetes Status with a message.
+    pub fn kubernetes_status(&self) -> Option<Status> {
         let status: serde_json::Value = serde_json::from_slice(&self.body).ok()?;
         status.get("kind").filter(|kind| *kind == "Status")?;
-        Some(status.get("message")?.as_str()?.to_owned())
+        Some(Status::failure(status.get("message")?.as_str()?, "").with_code(self.status.as_u16()))
     }
 
     pub fn mentions(&self, words: &str) -> bool {
@@ -123,8 +134,8 @@ impl Reply {
 
     /// `503 Service Unavailable: "overloaded"`.
     pub fn described(&self) -> String {
-        let said = match self.status_message() {
-            Some(message) => text::excerpt(&message, 400),
+        let said = match self.kubernetes_status() {
+            Some(status) => text::excerpt(&status.message, 400),
             None => text::excerpt(&String::from_utf8_lossy(&self.body), 160),
         };
         if said.is_empty() {
@@ -135,12 +146,12 @@ impl Reply {
     }
 }
 
-fn gunzip(packed: &[u8]) -> Result<Vec<u8>, Fault> {
+fn gunzip(packed: &[u8]) -> Result<Vec<u8>, Problem> {
     let mut body = Vec::new();
     if !packed.is_empty() {
         let read = MultiGzDecoder::new(packed).take(BODY_KEPT as u64 + 1).read_to_end(&mut body);
         read.map_err(|error| {
-            Fault::new(Code::ResponseInvalid, format!("The answer claims to be gzip: {error}."))
+            Problem::fault(Code::ResponseInvalid, format!("The answer claims to be gzip: {error}."))
         })?;
     }
     Ok(body)

@@ -10,7 +10,6 @@ use std::{
     time::Duration,
 };
 
-use http::header;
 use http_body_util::Full;
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
@@ -25,33 +24,34 @@ use tokio::{
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
 use super::{
-    Fault, Observed,
-    message::{Ask, Reply},
+    message::{HttpRequest, HttpResponse},
+    observation::ProbeDetails,
 };
 use crate::{
-    model::{Code, text},
+    model::{Code, Fault, Problem, UnknownReason, text},
     resolve::Call,
     tls,
 };
 
 /// The API server's limit for a handshake.
 pub const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
-/// How long a server gets to object, after a TLS 1.3 handshake, that we showed no certificate.
-const LAST_WORD: Duration = Duration::from_millis(500);
+/// In TLS 1.3 a server refuses a missing client certificate only after the handshake seems to have
+/// worked. This is how long we wait for that alert.
+const ALERT_DEADLINE: Duration = Duration::from_millis(500);
 
 pub struct Session<S> {
     stream: TlsStream<S>,
-    identity: Arc<Identity>,
+    client_certificate: Arc<ClientCertificate>,
 }
 
 /// Our client certificate, if any, and whether the server asked for one.
 #[derive(Debug)]
-struct Identity {
+struct ClientCertificate {
     resolver: Arc<dyn ResolvesClientCert>,
     requested: AtomicBool,
 }
 
-impl ResolvesClientCert for Identity {
+impl ResolvesClientCert for ClientCertificate {
     fn resolve(&self, issuers: &[&[u8]], schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
         self.requested.store(true, Ordering::Relaxed);
         self.resolver.resolve(issuers, schemes)
@@ -62,16 +62,17 @@ impl ResolvesClientCert for Identity {
     }
 }
 
-impl Identity {
-    /// A server that asked for a certificate and then hangs up has most likely refused ours.
-    fn blame(&self, otherwise: Fault) -> Fault {
+impl ClientCertificate {
+    /// A server that asks for a client certificate and then closes the connection has most likely
+    /// refused ours. If it asked for none, the problem is `otherwise`.
+    fn explain_hang_up(&self, otherwise: Problem) -> Problem {
         match (self.requested.load(Ordering::Relaxed), self.has_certs()) {
             (false, _) => otherwise,
-            (true, false) => Fault::new(
+            (true, false) => Problem::fault(
                 Code::ClientCertRequired,
                 "It asks for a client certificate, and hangs up without one.",
             ),
-            (true, true) => Fault::new(
+            (true, true) => Problem::fault(
                 Code::ClientCertRequired,
                 "It hangs up after seeing the certificate of --client-cert.",
             ),
@@ -80,58 +81,61 @@ impl Identity {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
-    /// Shakes hands, and verifies the certificate before anything is sent.
+    /// Makes the TLS handshake, and verifies the certificate before anything is sent.
     pub async fn open(
         stream: S,
         config: &ClientConfig,
         call: &Call,
-        patience: Duration,
-        observed: &mut Observed,
-    ) -> Result<Self, Fault> {
+        time_limit: Duration,
+        details: &mut ProbeDetails,
+    ) -> Result<Self, Problem> {
         let name = ServerName::try_from(call.server_name.clone()).map_err(|_| {
-            Fault::inconclusive(format!("admitwatch cannot ask for {} in TLS.", call.server_name))
+            Problem::unknown(
+                UnknownReason::Unsupported,
+                format!("admitwatch cannot request for {} in TLS.", call.server_name),
+            )
         })?;
-        let identity = Arc::new(Identity {
+        let client_certificate = Arc::new(ClientCertificate {
             resolver: config.client_auth_cert_resolver.clone(),
             requested: false.into(),
         });
         let mut config = config.clone();
-        config.client_auth_cert_resolver = identity.clone();
+        config.client_auth_cert_resolver = client_certificate.clone();
         let started = Instant::now();
         let handshake =
-            timeout(patience, TlsConnector::from(Arc::new(config)).connect(name, stream)).await;
-        observed.phases.tls = Some(started.elapsed());
+            timeout(time_limit, TlsConnector::from(Arc::new(config)).connect(name, stream)).await;
+        details.timings.tls = Some(started.elapsed());
         let stalled = format!(
             "It accepts the connection, but finishes no TLS handshake within {}.",
-            text::duration(patience)
+            text::duration(time_limit)
         );
         let stream = handshake
-            .map_err(|_| Fault::new(Code::TlsHandshakeFailed, stalled))?
-            .map_err(|error| identity.blame(handshake_fault(&error)))?;
+            .map_err(|_| Problem::fault(Code::TlsHandshakeFailed, stalled))?
+            .map_err(|error| client_certificate.explain_hang_up(handshake_problem(&error)))?;
         let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
         match call.trust.verify(chain, &call.server_name, Timestamp::now()) {
-            Ok(verified) => observed.verified = Some(Arc::new(verified)),
-            Err(rejection) => {
-                observed.rejected = rejection.leaf;
-                return Err(Fault::new(rejection.code, rejection.reason));
+            Ok(verified) => details.verified = Some(Arc::new(verified)),
+            Err(refused) => {
+                details.refused_certificate = refused.leaf;
+                return Err(refused.problem);
             }
         }
-        Ok(Self { stream, identity })
+        Ok(Self { stream, client_certificate })
     }
 
-    /// Ends a handshake-only probe cleanly, which leaves no line in a Go server's log.
-    pub async fn close(mut self) -> Result<(), Fault> {
+    /// Ends a handshake-only probe with a TLS close, because a Go server would otherwise log an error.
+    pub async fn close(mut self) -> Result<(), Problem> {
         let ending = async {
             self.stream.shutdown().await?;
-            if self.identity.requested.load(Ordering::Relaxed) {
+            if self.client_certificate.requested.load(Ordering::Relaxed) {
                 self.stream.read(&mut [0]).await
             } else {
                 Ok(0)
             }
         };
-        match timeout(LAST_WORD, ending).await {
+        match timeout(ALERT_DEADLINE, ending).await {
             Ok(Err(error)) if alert(&error).is_some() => {
-                Err(self.identity.blame(handshake_fault(&error)))
+                Err(self.client_certificate.explain_hang_up(handshake_problem(&error)))
             }
             _ => Ok(()),
         }
@@ -139,23 +143,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
 
     pub async fn send(
         self,
-        ask: &Ask,
+        request: &HttpRequest,
         call: &Call,
-        patience: Duration,
-        observed: &mut Observed,
-    ) -> Result<Reply, Fault> {
-        let request = ask
-            .head(&ask.path_and_query)
-            .header(header::HOST, &call.authority)
-            .body(Full::new(ask.body.clone()));
-        let request = request.map_err(|error| {
-            Fault::inconclusive(format!("admitwatch cannot send this request: {error}."))
-        })?;
+        time_limit: Duration,
+        details: &mut ProbeDetails,
+    ) -> Result<HttpResponse, Problem> {
+        let request = request.to_http(Some(&call.authority))?.map(Full::new);
         let failed = |error: hyper::Error| match (error.is_parse(), text::root_cause(&error)) {
             (true, cause) => {
-                Fault::new(Code::ResponseInvalid, format!("The answer is not HTTP: {cause}."))
+                Problem::fault(Code::ResponseInvalid, format!("The answer is not HTTP: {cause}."))
             }
-            (false, _) => self.identity.blame(Fault::new(
+            (false, _) => self.client_certificate.explain_hang_up(Problem::fault(
                 Code::ConnectionClosed,
                 "It closes the connection without an answer.",
             )),
@@ -166,18 +164,18 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
                 hyper::client::conn::http1::handshake(TokioIo::new(self.stream))
                     .await
                     .map_err(failed)?;
-            let mut reply = pin!(async {
-                Reply::read(sender.send_request(request).await.map_err(failed)?).await
+            let mut response = pin!(async {
+                HttpResponse::read(sender.send_request(request).await.map_err(failed)?).await
             });
             tokio::select! {
-                reply = &mut reply => reply,
-                // Whatever ended the connection also reaches the request.
-                _ = connection => reply.await,
+                response = &mut response => response,
+                // If the connection ends first, the request gets its error.
+                _ = connection => response.await,
             }
         };
-        let reply = timeout(patience, exchange).await;
-        observed.phases.answer = Some(started.elapsed());
-        reply.unwrap_or_else(|_| Err(too_slow(call)))
+        let response = timeout(time_limit, exchange).await;
+        details.timings.answer = Some(started.elapsed());
+        response.unwrap_or_else(|_| Err(too_slow(call).into()))
     }
 }
 
@@ -202,10 +200,10 @@ fn alert(error: &io::Error) -> Option<AlertDescription> {
     }
 }
 
-fn handshake_fault(error: &io::Error) -> Fault {
+fn handshake_problem(error: &io::Error) -> Problem {
     use AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
     use rustls::{Error, PeerIncompatible};
-    let failed = |detail: &str| Fault::new(Code::TlsHandshakeFailed, detail);
+    let failed = |detail: &str| Problem::fault(Code::TlsHandshakeFailed, detail);
     match tls_error(error) {
         None => failed("It cuts the connection during the TLS handshake."),
         Some(Error::InvalidMessage(InvalidMessage::InvalidContentType)) => {
@@ -215,10 +213,12 @@ fn handshake_fault(error: &io::Error) -> Fault {
             Error::AlertReceived(ProtocolVersion)
             | Error::PeerIncompatible(PeerIncompatible::ServerDoesNotSupportTls12Or13),
         ) => failed("It speaks no TLS version from 1.2 on."),
-        Some(Error::AlertReceived(HandshakeFailure | InsufficientSecurity)) => Fault::inconclusive(
+        Some(Error::AlertReceived(HandshakeFailure | InsufficientSecurity)) => Problem::unknown(
+            UnknownReason::Unsupported,
             "It accepts none of admitwatch's TLS ciphers and groups. The API server also speaks AES-CBC and P-521, and may get through.",
         ),
-        Some(error) if tls::unsupported_key(error) => Fault::inconclusive(
+        Some(error) if tls::unsupported_key(error) => Problem::unknown(
+            UnknownReason::Unsupported,
             "Its key is of a kind or size that the API server can verify and admitwatch cannot.",
         ),
         Some(error) => {

@@ -41,7 +41,7 @@ pub struct BreakerPermit {
 }
 
 #[derive(Debug)]
-pub enum AttemptResult {
+pub enum UpstreamResult {
     Answered,
     Failed(UpstreamError),
     /// The call ended for a reason that says nothing about the webhook's health.
@@ -73,16 +73,16 @@ impl Breaker {
         Some(BreakerPermit { issued: now, is_trial: self.is_open(), answers: self.answers })
     }
 
-    pub fn record(&mut self, permit: BreakerPermit, result: AttemptResult, now: Instant) {
+    pub fn record(&mut self, permit: BreakerPermit, result: UpstreamResult, now: Instant) {
         let calls = match result {
-            AttemptResult::Answered => {
+            UpstreamResult::Answered => {
                 self.answers = self.answers.wrapping_add(1);
                 (self.state, self.streak) = (BreakerState::Closed, None);
                 return;
             }
             _ if permit.answers != self.answers => return,
-            AttemptResult::Failed(error) => self.extend_streak(permit.issued, error),
-            AttemptResult::Abandoned => 0,
+            UpstreamResult::Failed(error) => self.extend_streak(permit.issued, error),
+            UpstreamResult::Abandoned => 0,
         };
         let trips = !self.is_open() && self.threshold > 0 && calls >= self.threshold;
         if trips || permit.is_trial {
@@ -115,11 +115,11 @@ mod tests {
 
     use super::*;
 
-    fn failed() -> AttemptResult {
-        AttemptResult::Failed(UpstreamError::Refused)
+    fn failed() -> UpstreamResult {
+        UpstreamResult::Failed(UpstreamError::Refused)
     }
 
-    fn call(breaker: &mut Breaker, result: AttemptResult) {
+    fn call(breaker: &mut Breaker, result: UpstreamResult) {
         let permit = breaker.try_acquire(Instant::now()).unwrap();
         breaker.record(permit, result, Instant::now());
     }
@@ -127,14 +127,14 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn opens_after_failures_and_closes_after_an_answered_trial() {
         let (mut breaker, start) = (Breaker::new(3), Instant::now());
-        for result in [failed(), failed(), AttemptResult::Answered, failed(), failed()] {
+        for result in [failed(), failed(), UpstreamResult::Answered, failed(), failed()] {
             call(&mut breaker, result);
         }
-        call(&mut breaker, AttemptResult::Abandoned);
+        call(&mut breaker, UpstreamResult::Abandoned);
         assert!(!breaker.is_open());
         call(&mut breaker, failed());
 
-        for result in [failed(), AttemptResult::Abandoned, AttemptResult::Answered] {
+        for result in [failed(), UpstreamResult::Abandoned, UpstreamResult::Answered] {
             advance(Duration::from_millis(1999)).await;
             assert!(breaker.try_acquire(Instant::now()).is_none());
             advance(Duration::from_millis(1)).await;
@@ -151,7 +151,7 @@ mod tests {
     fn calls_that_hung_before_a_recovery_do_not_open_it() {
         let (mut breaker, now) = (Breaker::new(2), Instant::now());
         let hung: Vec<_> = (0..9).map(|_| breaker.try_acquire(now).unwrap()).collect();
-        call(&mut breaker, AttemptResult::Answered);
+        call(&mut breaker, UpstreamResult::Answered);
         hung.into_iter().for_each(|permit| breaker.record(permit, failed(), now));
         assert!(!breaker.is_open());
     }
@@ -166,7 +166,7 @@ mod tests {
         breaker.end_trial(&mut outliving, after(2));
         assert!(breaker.try_acquire(after(2)).is_none());
         let mut next = breaker.try_acquire(after(3)).unwrap();
-        breaker.record(outliving, AttemptResult::Answered, after(3));
+        breaker.record(outliving, UpstreamResult::Answered, after(3));
         breaker.end_trial(&mut next, after(4));
         assert!(!breaker.is_open());
     }
@@ -216,7 +216,7 @@ mod tests {
                     }
                     _ if in_flight.is_empty() => {}
                     Event::Answer(n) => {
-                        breaker.record(in_flight.remove(n % in_flight.len()).0, AttemptResult::Answered, now);
+                        breaker.record(in_flight.remove(n % in_flight.len()).0, UpstreamResult::Answered, now);
                         in_flight.iter_mut().for_each(|(_, is_current)| *is_current = false);
                         failures = 0;
                     }
@@ -227,7 +227,7 @@ mod tests {
                         if !was_open || (permit.is_trial && is_current) {
                             pause_began = now;
                         }
-                        let result = if is_failure { failed() } else { AttemptResult::Abandoned };
+                        let result = if is_failure { failed() } else { UpstreamResult::Abandoned };
                         breaker.record(permit, result, now);
                     }
                 }

@@ -119,6 +119,7 @@ fn respond(code: StatusCode, body: &Value) -> Response<Bytes> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{model::Code, rejection::sidecar};
 
     fn answer(failure: ProxyError, review: Option<Value>) -> (CallOutcome, u16, Value) {
         let (target, failing_for) = ("https://hook/admit".into(), Duration::from_secs(42));
@@ -144,6 +145,26 @@ mod tests {
         let since = message.strip_prefix(start).unwrap().strip_suffix(", for 42 s)").unwrap();
         let ago = Timestamp::now().duration_since(since.parse().unwrap());
         assert!((42..60).contains(&ago.as_secs()), "{message}");
+    }
+
+    #[test]
+    fn check_and_explain_understand_the_words_for_each_failure() {
+        let detail = || "a detail".to_owned();
+        for (error, code) in [
+            (UpstreamError::Timeout(std::time::Duration::from_secs(2)), Code::ResponseTimeout),
+            (UpstreamError::Refused, Code::ConnectionRefused),
+            (UpstreamError::Unreachable(detail()), Code::ConnectTimeout),
+            (UpstreamError::Handshake(detail()), Code::TlsHandshakeFailed),
+            (UpstreamError::Untrusted(detail()), Code::CertUntrusted),
+            (UpstreamError::BrokeOff(detail()), Code::ConnectionClosed),
+        ] {
+            let (.., status) = answer(error.into(), None);
+            assert_eq!(
+                sidecar::classify(status["message"].as_str().unwrap()),
+                Some(code),
+                "{status}"
+            );
+        }
     }
 
     #[test]

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     model::{Code, text},
-    tls::{self, FileError, KeyPair, Rejection, Reloading, Trust},
+    tls::{self, FileError, KeyPair, RefusedCertificate, Reloading, Trust},
 };
 
 /// The CA bundle that the webhook's certificate must chain to.
@@ -41,7 +41,11 @@ impl UpstreamCa {
         self.trust.current().anchors().iter().map(|anchor| anchor.not_after).max()
     }
 
-    async fn verify(&self, chain: &[CertificateDer<'_>], name: &str) -> Result<(), Rejection> {
+    async fn verify(
+        &self,
+        chain: &[CertificateDer<'_>],
+        name: &str,
+    ) -> Result<(), RefusedCertificate> {
         let verify = |trust: &Trust| trust.verify(chain, name, Timestamp::now()).map(drop);
         let Err(rejection) = verify(&self.trust.current()) else { return Ok(()) };
         // The webhook may have loaded a new certificate before we reloaded the CA file, so we read
@@ -111,19 +115,20 @@ impl Upstream {
     }
 }
 
-/// `Rejection::reason` speaks of the API server and its caBundle, which play no part on this hop.
-fn untrusted(rejection: &Rejection, name: &str) -> UpstreamError {
-    let detail = match (rejection.code, &rejection.leaf) {
-        (Code::CertNameMismatch, Some(leaf)) => {
+/// `RefusedCertificate::problem` speaks of the API server and its caBundle, which play no part on this hop.
+fn untrusted(rejection: &RefusedCertificate, name: &str) -> UpstreamError {
+    let RefusedCertificate { problem, leaf } = rejection;
+    let detail = match leaf {
+        Some(leaf) if problem.is(Code::CertNameMismatch) => {
             format!(
                 "is for [{}], not for --upstream-server-name {name}",
                 text::list(&leaf.names, 4)
             )
         }
-        (Code::CertUntrusted, Some(leaf)) => {
+        Some(leaf) if problem.is(Code::CertUntrusted) => {
             format!("is issued by \"{}\" and does not go back to --upstream-ca", leaf.issuer)
         }
-        _ => format!("is refused: {}", rejection.reason.trim_end_matches('.')),
+        _ => format!("is refused: {}", problem.detail().trim_end_matches('.')),
     };
     UpstreamError::Untrusted(text::excerpt(&detail, 300))
 }

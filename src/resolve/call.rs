@@ -1,19 +1,30 @@
 //! The HTTPS request that the API server makes for a webhook, whichever backend it reaches.
 
-use std::time::Duration;
+use std::{fmt, net::Ipv6Addr, sync::Arc, time::Duration};
 
 use http::Uri;
 
-use super::{Address, Walk};
+use super::review::NoReview;
 use crate::{
     admission::review::Review,
-    matching::{self, Match, Request},
-    model::{
-        ApiResource, Code, Destination, Finding, Kind, ObjectRef, Operation, Severity, Snapshot,
-        Webhook,
-    },
+    model::{Code, Destination, Finding, Severity, Webhook},
     tls::Trust,
 };
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address {
+    pub host: String,
+    pub port: u16,
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.host.parse::<Ipv6Addr>() {
+            Ok(ip) => write!(f, "[{ip}]:{}", self.port),
+            Err(_) => write!(f, "{}:{}", self.host, self.port),
+        }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -24,11 +35,12 @@ pub struct Call {
     pub path: String,
     pub timeout: Duration,
     pub trust: Trust,
-    /// Stands for `trust` when calls are compared.
-    ca_bundle: Option<std::sync::Arc<[u8]>>,
+    /// `trust` cannot be compared, so calls are compared by the bundle that it was made from.
+    ca_bundle: Option<Arc<[u8]>>,
     /// What to send, or why only a handshake is safe.
-    pub review: Result<Review, String>,
-    /// The backend is no endpoint of a Service, and the API server's way to it is not ours.
+    pub review: Result<Review, NoReview>,
+    /// The backend is the host of a URL or an ExternalName. The API server may reach it by another
+    /// network than we do.
     pub external: bool,
 }
 
@@ -44,8 +56,8 @@ impl Call {
     pub(super) fn new(
         webhook: &Webhook,
         trust: Trust,
-        review: Result<Review, String>,
-    ) -> Walk<(Self, Address)> {
+        review: Result<Review, NoReview>,
+    ) -> Result<(Self, Address), Box<Finding>> {
         let (address, authority, path) = match &webhook.destination {
             Destination::Service { service, port, path } => {
                 let address = Address { host: format!("{}.{}.svc", service.name, service.namespace), port: *port };
@@ -74,6 +86,7 @@ impl Call {
     }
 }
 
+/// The address, the authority and the path.
 fn split(url: &str) -> Option<(Address, String, String)> {
     let url: Uri = url.replace(' ', "%20").parse().ok()?;
     let authority = url.authority().filter(|_| url.scheme_str() == Some("https"))?;
@@ -98,7 +111,8 @@ fn clean(path: &str) -> String {
     format!("/{}", segments.join("/"))
 }
 
-/// Such a name resolves from a pod, so a probe can pass where the API server's call fails.
+/// Warns of a URL with a `.svc` name. It resolves in a pod, so a probe can work where the API server's
+/// call fails.
 pub(super) fn cluster_name_in_url(call: &Call) -> Option<Finding> {
     let host = call.server_name.trim_end_matches('.');
     (host.ends_with(".svc") || host.contains(".svc.cluster.")).then(|| {
@@ -106,30 +120,4 @@ pub(super) fn cluster_name_in_url(call: &Call) -> Option<Finding> {
         Finding::new(Code::DnsFailed, message, "Replace clientConfig.url with clientConfig.service.")
             .with_severity(Severity::Warning)
     })
-}
-
-/// The webhooks that a request to a pod's proxy subresource can meet on its way.
-pub fn proxy_interceptors<'a>(
-    pod: &ObjectRef,
-    snapshot: &'a Snapshot,
-) -> impl Iterator<Item = &'a Webhook> {
-    let request = Request {
-        subresource: "proxy".into(),
-        namespace: Some(pod.namespace.clone()),
-        name: pod.name.clone(),
-        ..Request::new(ApiResource::new("", "v1", "pods", "Pod", true), Operation::Connect)
-    };
-    let webhooks = snapshot.webhooks.iter().map(|webhook| &**webhook);
-    webhooks.filter(move |webhook| matching::matches(webhook, &request, snapshot) != Match::No)
-}
-
-pub(super) fn admission_delay(pod: &ObjectRef, snapshot: &Snapshot) -> Duration {
-    let (mut in_series, mut side_by_side) = (Duration::ZERO, Duration::ZERO);
-    for webhook in proxy_interceptors(pod, snapshot) {
-        match webhook.id.kind {
-            Kind::Mutating => in_series += webhook.timeout(),
-            _ => side_by_side = side_by_side.max(webhook.timeout()),
-        }
-    }
-    (in_series + side_by_side).min(Duration::from_secs(60))
 }

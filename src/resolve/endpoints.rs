@@ -4,20 +4,23 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Address, Backend, Walk, unread};
+use super::{
+    call::Address,
+    wiring::{Backend, Followed, unreadable},
+};
 use crate::model::{
-    Backing, Code, EndpointSlice, Finding, Pod, PortRef, Selector, Service, ServicePort, Severity,
-    text,
+    Code, Command, EndpointSlice, Finding, Fix, Pod, PortRef, Selector, Service, ServicePort,
+    ServiceState, Severity, text,
 };
 
 pub(super) fn ready(
     service: &Service,
     port: &ServicePort,
-    backing: &Backing,
-) -> Walk<Vec<Backend>> {
-    let slices = backing.slices.as_ref();
+    state: &ServiceState,
+) -> Followed<Vec<Backend>> {
+    let slices = state.slices.as_ref();
     let slices = slices
-        .map_err(|reason| unread(&format!("the endpoints of Service {}", service.id), reason))?;
+        .map_err(|error| unreadable(&format!("the endpoints of Service {}", service.id), error))?;
     let mut backends: Vec<_> = slices.iter().flat_map(|slice| ready_in(slice, port)).collect();
     let in_primary_family =
         |backend: &Backend| Some(backend.address.host.contains(':')) == service.ipv6_first;
@@ -27,7 +30,7 @@ pub(super) fn ready(
     backends.sort_by(|a, b| (&a.pod, &a.address).cmp(&(&b.pod, &b.address)));
     backends.dedup_by(|a, b| a.address == b.address);
     if backends.is_empty() {
-        return Err(Box::new(why_none(service, port, backing, slices)));
+        return Err(Box::new(why_none(service, port, state, slices)));
     }
     Ok(backends)
 }
@@ -44,19 +47,21 @@ fn ready_in<'a>(
     })
 }
 
-/// In manifests the workload may be installed by something else, so only a near miss is an error.
+/// The workload may be installed by something else than these files. So a selector that matches no
+/// pod template is an error only if the files have other workloads in that namespace.
 pub(super) fn check_templates(
     service: &Service,
     port: &ServicePort,
-    backing: &Backing,
-) -> Walk<()> {
-    let pods = backing.known_pods();
+    state: &ServiceState,
+) -> Followed<()> {
+    let pods = state.known_pods();
     let finding = if service.selector.is_empty() {
         return Ok(());
     } else if pods.is_empty() {
-        let severity = if backing.neighbours.is_empty() { Severity::Info } else { Severity::Error };
+        let severity =
+            if state.unselected_pods.is_empty() { Severity::Info } else { Severity::Error };
         let fix = "Make the Service's selector equal to labels of the webhook's pod template.";
-        Finding { fix: fix.into(), ..selects_nothing(service, backing) }.with_severity(severity)
+        Finding { fix: fix.into(), ..selects_nothing(service, state) }.with_severity(severity)
     } else if let Some(finding) = unresolved_name(service, port, pods) {
         Finding { fix: Code::TargetPortUnresolved.advice().into(), ..finding }
     } else if pods.iter().all(|pod| pod.replicas == Some(0)) {
@@ -93,21 +98,19 @@ fn undeclared_number(service: &Service, port: &ServicePort, pods: &[Arc<Pod>]) -
 fn why_none(
     service: &Service,
     port: &ServicePort,
-    backing: &Backing,
+    state: &ServiceState,
     slices: &[Arc<EndpointSlice>],
 ) -> Finding {
     let id = &service.id;
-    let pods = backing.known_pods();
-    let selector = text::shell_word(&Selector::of(service.selector.clone()).to_string());
-    let look_at_slices = format!(
-        "  {} get endpointslices -l {}={} -o yaml",
-        id.kubectl(),
-        EndpointSlice::SERVICE_LABEL,
-        text::shell_word(&id.name)
-    );
+    let pods = state.known_pods();
+    let kubectl = |words: &[&str]| Command::kubectl(words).in_namespace(&id.namespace);
+    let show_slices = |advice: &str| {
+        let label = format!("{}={}", EndpointSlice::SERVICE_LABEL, id.name);
+        Fix::say(advice).then_run(kubectl(&["get", "endpointslices", "-l", &label, "-o", "yaml"]))
+    };
     let mut endpoints = slices.iter().flat_map(|slice| &slice.endpoints).peekable();
-    if !service.selector.is_empty() && backing.pods.as_ref().is_ok_and(Vec::is_empty) {
-        selects_nothing(service, backing)
+    if !service.selector.is_empty() && state.pods.as_ref().is_ok_and(Vec::is_empty) {
+        selects_nothing(service, state)
     } else if let Some(finding) = unresolved_name(service, port, pods) {
         finding
     } else if let Some(first) =
@@ -117,18 +120,21 @@ fn why_none(
             "Service {id} selects {}, and none is ready on its port.",
             text::count(pods.len(), "pod")
         );
-        let fix = format!(
-            "Read the pods' events and the last log:\n  {0} describe pods -l {selector}\n  {0} logs {1} --all-containers --tail=50{2}",
-            id.kubectl(),
-            text::shell_word(&first.id.name),
-            if first.restarts > 0 { " --previous --ignore-errors" } else { "" },
-        );
-        let troubles = pods
-            .iter()
-            .filter_map(|pod| Some(format!("Pod {}: {}.", pod.id.name, pod.trouble.as_ref()?)));
-        Finding::new(Code::EndpointsNotReady, message, fix).with_evidence(troubles.take(5))
+        let before_restart: &[_] =
+            if first.restarts > 0 { &["--previous", "--ignore-errors"] } else { &[] };
+        let log = Command::kubectl_on(&["logs"], &first.id.as_pod())
+            .args(&["--all-containers", "--tail=50"]);
+        let fix = Fix::say("Read the pods' events and the last log:")
+            .then_run(
+                kubectl(&["describe", "pods", "-l"]).arg(Selector::of(service.selector.clone())),
+            )
+            .then_run(log.args(before_restart));
+        let reasons = pods.iter().filter_map(|pod| {
+            Some(format!("Pod {}: {}.", pod.id.name, pod.why_not_ready.as_ref()?))
+        });
+        Finding::new(Code::EndpointsNotReady, message, fix).with_evidence(reasons.take(5))
     } else if endpoints.peek().is_none() {
-        let (message, cure) = match service.selector.is_empty() {
+        let (message, advice) = match service.selector.is_empty() {
             true => (
                 format!("Service {id} has no selector and no endpoints."),
                 "Give it a selector, or write its EndpointSlice.",
@@ -138,30 +144,23 @@ fn why_none(
                 "If its pods are ready, check kube-controller-manager, which publishes them.",
             ),
         };
-        let unseen = backing
-            .pods
-            .as_ref()
-            .err()
-            .map(|reason| format!("Its pods could not be read: {reason}"));
-        Finding::new(Code::NoEndpoints, message, format!("{cure}\n{look_at_slices}"))
-            .with_evidence(unseen)
+        let unseen =
+            state.pods.as_ref().err().map(|reason| format!("Its pods could not be read: {reason}"));
+        Finding::new(Code::NoEndpoints, message, show_slices(advice)).with_evidence(unseen)
     } else if endpoints.any(|endpoint| endpoint.ready) {
         let message = format!(
             "The ready endpoints of Service {id} have no port named \"{}\", as its port {} is.",
             port.name, port.port
         );
-        let fix = format!(
-            "Make targetPort and the port names agree with the backends:\n{look_at_slices}"
-        );
+        let fix = show_slices("Make targetPort and the port names agree with the backends:");
         Finding::new(Code::TargetPortUnresolved, message, fix)
     } else {
-        let fix =
-            format!("Find out why their pods, or whoever writes them, say so:\n{look_at_slices}");
+        let fix = show_slices("Find out why they are marked as not ready:");
         Finding::new(Code::EndpointsNotReady, format!("No endpoint of Service {id} is ready."), fix)
     }
 }
 
-fn selects_nothing(service: &Service, backing: &Backing) -> Finding {
+fn selects_nothing(service: &Service, state: &ServiceState) -> Finding {
     let selector = Selector::of(service.selector.clone());
     let message = format!("The selector of Service {}, {selector}, matches no pod.", service.id);
     let closeness = |pod: &&Arc<Pod>| -> usize {
@@ -171,11 +170,11 @@ fn selects_nothing(service: &Service, backing: &Backing) -> Finding {
             .filter_map(|(key, value)| Some(1 + usize::from(pod.labels.get(key)? == value)));
         each.sum()
     };
-    let mut fix = format!(
-        "If the webhook's workload is scaled down or cannot create pods, this shows why:\n  {} get deployments,statefulsets,daemonsets,events",
-        service.id.kubectl()
-    );
-    let evidence = match backing.neighbours.iter().rev().max_by_key(closeness) {
+    let workloads = Command::kubectl(&["get", "deployments,statefulsets,daemonsets,events"]);
+    let mut fix =
+        Fix::say("If the webhook's workload is scaled down or cannot create pods, this shows why:")
+            .then_run(workloads.in_namespace(&service.id.namespace));
+    let evidence = match state.unselected_pods.iter().rev().max_by_key(closeness) {
         None => format!("Namespace {} has no running pods.", service.id.namespace),
         Some(nearest) => {
             if closeness(&nearest) > 0 {
@@ -184,11 +183,9 @@ fn selects_nothing(service: &Service, backing: &Backing) -> Finding {
                     .keys()
                     .map(|key| (key.clone(), json!(nearest.labels.get(key))));
                 let patch = json!({"spec": {"selector": keys.collect::<serde_json::Map<_, _>>()}});
-                fix = format!(
-                    "If {} is the webhook's pod, select it:\n  {}\n{fix}",
-                    nearest.id.name,
-                    service.patch(&patch)
-                );
+                fix = Fix::say(format!("If {} is the webhook's pod, select it:", nearest.id.name))
+                    .then_run(service.patch(&patch))
+                    .then(fix);
             }
             format!(
                 "The nearest labels are on {}: {}.",
@@ -214,10 +211,7 @@ fn unresolved_name(service: &Service, port: &ServicePort, pods: &[Arc<Pod>]) -> 
         first.named_ports().described()
     );
     let fix = match first.named_ports().likeliest() {
-        Some(number) => format!(
-            "If the webhook server listens on {number}, target that:\n  {}",
-            service.retarget(port.port, number)
-        ),
+        Some(number) => service.target_port_fix(port.port, number),
         None => Code::TargetPortUnresolved.advice().into(),
     };
     Some(Finding::new(Code::TargetPortUnresolved, message, fix))

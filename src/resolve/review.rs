@@ -2,50 +2,79 @@
 
 use serde_json::Value;
 
-use super::Policy;
+use super::policy::ProbePolicy;
 use crate::{
     admission::{
-        review::{Question, Review, ReviewVersion},
+        review::{AdmissionRequest, Question, Review, ReviewVersion},
         sample,
     },
     model::{
-        ApiResource, ConvertedResource, Labels, Namespace, Operation, Operator, Selector, Snapshot,
-        Webhook,
+        Admission, ApiResource, ConvertedResource, Labels, Namespace, Operation, Operator, Role,
+        Selector, Snapshot, Webhook,
     },
 };
 
-/// How many namespaces are tried against a selector before "default" has to do.
+/// How many namespaces are tried against a selector before "default" is used.
 const NAMESPACES_TRIED: usize = 200;
 
-/// The review, or a clause that says why only a handshake may be sent.
+/// Why a webhook gets only a TLS handshake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoReview {
+    #[error("--handshake-only names it")]
+    HandshakeOnly,
+    #[error("it does not declare itself free of side effects")]
+    SideEffects,
+    #[error("it lists no known review version")]
+    UnknownReviewVersion,
+    #[error("it has no rules")]
+    NoRules,
+    #[error("its rules cover no CREATE or UPDATE of a served kind")]
+    NoSafeOperation,
+    #[error("its rules do not cover the kind of its --probe-object")]
+    ObjectNotCovered,
+    #[error("its --probe-object is of another kind")]
+    ObjectOfOtherKind,
+    #[error("the CRD has one version, so there is nothing to convert")]
+    NothingToConvert,
+}
+
 pub(super) fn choose(
     webhook: &Webhook,
     snapshot: &Snapshot,
-    policy: &Policy,
-) -> Result<Review, String> {
-    if policy.handshake_only.iter().any(|name| webhook.id.is_named(name)) {
-        return Err("--handshake-only names it".into());
+    policy: &ProbePolicy,
+) -> Result<Review, NoReview> {
+    if webhook.id.is_among(&policy.handshake_only) {
+        return Err(NoReview::HandshakeOnly);
     }
-    if !webhook.supports_dry_run {
-        return Err("it does not declare itself free of side effects".into());
+    if webhook.as_admission().is_some_and(|webhook| !webhook.admission.supports_dry_run) {
+        return Err(NoReview::SideEffects);
     }
-    let version = ReviewVersion::choose(&webhook.review_versions)
-        .ok_or("it lists no known review version")?;
+    let version =
+        ReviewVersion::choose(&webhook.review_versions).ok_or(NoReview::UnknownReviewVersion)?;
     let supplied =
         policy.objects.get(&webhook.id.name).or(policy.objects.get(&webhook.id.configuration));
-    let (resource, question) = match &webhook.converts {
-        Some(converts) => conversion(converts, supplied)?,
-        None => admission(webhook, snapshot, supplied)?,
+    let object = |resource: &ApiResource, namespace: &str, labels| {
+        let generated = sample::object(resource, namespace, labels);
+        supplied.map(|object| completed(object.clone(), &generated)).unwrap_or(generated)
     };
-    let generated = sample::object(
-        &resource,
-        &namespace(webhook, snapshot),
-        labels_for(&webhook.object_selector),
-    );
-    let realistic = supplied.is_some()
-        || (sample::is_complete(&resource) && webhook.match_conditions.is_empty());
-    let object = supplied.map_or(generated.clone(), |object| completed(object.clone(), &generated));
-    Ok(Review { kind: webhook.id.kind, version, resource, object, question, realistic })
+    let (resource, question, is_complete) = match &webhook.role {
+        Role::Conversion(converts) => {
+            let (from, to) = conversion(converts, supplied)?;
+            let object = object(&from, "default", Labels::new());
+            (from, Question::Convert { object, desired_api_version: to.api_version() }, false)
+        }
+        Role::Admission(admission) => {
+            let (resource, operation) = covered_write(admission, snapshot, supplied)?;
+            let namespace = namespace(&admission.namespace_selector, snapshot);
+            let object = object(&resource, &namespace, labels_for(&admission.object_selector));
+            // With conditions, the API server might never send the webhook an object like ours.
+            let is_complete =
+                sample::is_complete(&resource) && admission.match_conditions.is_empty();
+            (resource, Question::Admit(AdmissionRequest::of_probe(operation, object)), is_complete)
+        }
+    };
+    let realistic = supplied.is_some() || is_complete;
+    Ok(Review { kind: webhook.id.kind, version, resource, question, realistic })
 }
 
 fn is_kind_of(object: &Value, resource: &ApiResource) -> bool {
@@ -53,33 +82,32 @@ fn is_kind_of(object: &Value, resource: &ApiResource) -> bool {
         && object.get("apiVersion").is_some_and(|version| *version == resource.api_version())
 }
 
+/// The versions to convert from and to.
 fn conversion(
     converts: &ConvertedResource,
     supplied: Option<&Value>,
-) -> Result<(ApiResource, Question), String> {
+) -> Result<(ApiResource, ApiResource), NoReview> {
     let versions = || {
         converts.served_versions.iter().chain(&converts.versions).map(|v| converts.at_version(v))
     };
     let from = match supplied {
-        Some(object) => versions()
-            .find(|r| is_kind_of(object, r))
-            .ok_or("its --probe-object is of another kind")?,
+        Some(object) => {
+            versions().find(|r| is_kind_of(object, r)).ok_or(NoReview::ObjectOfOtherKind)?
+        }
         None => converts.at_version(&converts.stored_version),
     };
-    let to = versions()
-        .find(|other| *other != from)
-        .ok_or("the CRD has one version, so there is nothing to convert")?;
-    Ok((from, Question::Convert(to.api_version())))
+    let to = versions().find(|other| *other != from).ok_or(NoReview::NothingToConvert)?;
+    Ok((from, to))
 }
 
-fn admission(
-    webhook: &Webhook,
+fn covered_write(
+    admission: &Admission,
     snapshot: &Snapshot,
     supplied: Option<&Value>,
-) -> Result<(ApiResource, Question), String> {
+) -> Result<(ApiResource, Operation), NoReview> {
     let served = || snapshot.resources.iter();
     let covered = |resource: &ApiResource, operation| {
-        webhook.rules.iter().any(|rule| {
+        admission.rules.iter().any(|rule| {
             rule.covers_operation(operation)
                 && rule.covers_resource(&resource.plural, "")
                 && rule.covers_group(&resource.group)
@@ -87,7 +115,7 @@ fn admission(
                 && rule.covers_scope(resource.namespaced)
         })
     };
-    // Clean-up hooks live behind DELETE, so that takes the operator's own object.
+    // A handler for DELETE may clean up real things, so it is sent only the user's own --probe-object.
     let operations = [Operation::Create, Operation::Update]
         .into_iter()
         .chain(supplied.map(|_| Operation::Delete));
@@ -99,20 +127,18 @@ fn admission(
             .chain(served())
             .filter(|r| supplied.is_none_or(|object| is_kind_of(object, r)));
         if let Some(resource) = fitting.find(|resource| covered(resource, operation)) {
-            return Ok((resource.clone(), Question::Admit(operation)));
+            return Ok((resource.clone(), operation));
         }
     }
-    Err(match (supplied, webhook.rules.is_empty()) {
-        (_, true) => "it has no rules",
-        (Some(_), _) => "its rules do not cover the kind of its --probe-object",
-        (None, _) => "its rules cover no CREATE or UPDATE of a served kind",
-    }
-    .into())
+    Err(match (supplied, admission.rules.is_empty()) {
+        (_, true) => NoReview::NoRules,
+        (Some(_), _) => NoReview::ObjectNotCovered,
+        (None, _) => NoReview::NoSafeOperation,
+    })
 }
 
-/// One that exists, since some webhooks look it up, and that the webhook is meant for.
-fn namespace(webhook: &Webhook, snapshot: &Snapshot) -> String {
-    let selector = &webhook.namespace_selector;
+/// A namespace that the selector accepts. It has to exist, because some webhooks look it up.
+fn namespace(selector: &Selector, snapshot: &Snapshot) -> String {
     let named = labels_for(selector).remove(Namespace::NAME_LABEL);
     let found = snapshot.namespaces.as_ref().and_then(|namespaces| {
         let candidates = ["default"].into_iter().chain(named.as_deref());

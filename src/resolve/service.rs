@@ -2,44 +2,50 @@
 
 use serde_json::json;
 
-use super::{Address, Backend, Walk, endpoints, unread};
+use super::{
+    call::Address,
+    endpoints,
+    wiring::{Backend, Followed, unreadable},
+};
 use crate::model::{
-    Backing, Code, Finding, Kind, ObjectRef, Origin, Service, ServiceType, Severity, Snapshot,
-    Webhook, text,
+    Code, Command, Finding, Fix, Link, ObjectRef, Origin, Role, Service, ServiceState, ServiceType,
+    Severity, Snapshot, UnknownReason, Webhook, text,
 };
 
-/// The backends, and a caveat where their answering would not prove that calls work.
-pub(super) fn walk(
+/// The backends, and a caveat if the API server's calls may fail even though they answer.
+pub(super) fn follow(
     webhook: &Webhook,
     id: &ObjectRef,
     port: u16,
     snapshot: &Snapshot,
-) -> Walk<(Vec<Backend>, Option<Finding>)> {
+    passed: &mut Vec<Link>,
+) -> Followed<(Vec<Backend>, Option<Finding>)> {
     if *id == ObjectRef::new("default", "kubernetes") && port == 443 {
         let message = "The API server calls this webhook on itself, with credentials of its own that a probe lacks.";
-        let fix = "Check the aggregated API behind its path:\n  kubectl get apiservices";
-        return Err(Box::new(Finding::new(Code::ProbeInconclusive, message, fix)));
+        return Err(Box::new(Finding::unknown(&UnknownReason::ServedByApiServer, message)));
     }
-    let absent = Backing::default();
-    let backing = snapshot.backings.get(id).unwrap_or(&absent);
-    let service = match &backing.service {
-        Err(reason) => return Err(unread(&format!("Service {id}"), reason)),
-        Ok(None) => return Err(Box::new(missing(webhook, id, backing, snapshot))),
+    let absent = ServiceState::default();
+    let state = snapshot.services.get(id).unwrap_or(&absent);
+    let service = match &state.service {
+        Err(error) => return Err(unreadable(&format!("Service {id}"), error)),
+        Ok(None) => return Err(Box::new(missing(webhook, id, state, snapshot))),
         Ok(Some(service)) => service,
     };
+    passed.push(Link::Service);
     if let ServiceType::ExternalName(host) = &service.kind {
         let address = Address { host: host.trim_end_matches('.').to_owned(), port };
-        return Ok((vec![Backend { address, pod: None, node: None }], routing_caveat(service)));
+        return Ok((vec![Backend::external(address)], routing_caveat(service)));
     }
     let Some(service_port) = service.ports.iter().find(|candidate| candidate.port == port) else {
         return Err(Box::new(port_missing(webhook, service, port, snapshot.origin)));
     };
-    let backends = match snapshot.origin {
-        Origin::Cluster => endpoints::ready(service, service_port, backing)?,
-        Origin::Files => {
-            endpoints::check_templates(service, service_port, backing).map(|()| Vec::new())?
-        }
-    };
+    passed.push(Link::Port);
+    if snapshot.origin == Origin::Files {
+        endpoints::check_templates(service, service_port, state)?;
+        return Ok((Vec::new(), routing_caveat(service)));
+    }
+    let backends = endpoints::ready(service, service_port, state)?;
+    passed.push(Link::Endpoints);
     Ok((backends, routing_caveat(service)))
 }
 
@@ -65,8 +71,13 @@ fn routing_caveat(service: &Service) -> Option<Finding> {
     )
 }
 
-fn missing(webhook: &Webhook, id: &ObjectRef, backing: &Backing, snapshot: &Snapshot) -> Finding {
-    let elsewhere = backing.namesakes.first().map(|_| text::list(&backing.namesakes, 5));
+fn missing(
+    webhook: &Webhook,
+    id: &ObjectRef,
+    state: &ServiceState,
+    snapshot: &Snapshot,
+) -> Finding {
+    let elsewhere = state.same_name_in.first().map(|_| text::list(&state.same_name_in, 5));
     if snapshot.origin == Origin::Files {
         let fix = "Make sure that something else installs it, or pass -n if it is here without a namespace.";
         return Finding::new(
@@ -90,26 +101,33 @@ fn missing(webhook: &Webhook, id: &ObjectRef, backing: &Backing, snapshot: &Snap
         }
         _ => format!("Service {id} does not exist."),
     };
-    let mut fix = Vec::new();
-    if let Some(other) = backing.namesakes.first() {
-        let repoint = webhook.patch(json!({"clientConfig": {"service": {"namespace": other}}}));
-        fix.push(format!("If the Service in namespace {other} is the one that was meant, point at it:\n  {repoint}"));
+    let mut fix = Fix::default();
+    if let Some(other) = state.same_name_in.first() {
+        fix = fix
+            .then_say(format!(
+                "If the Service in namespace {other} is the one that was meant, point at it:"
+            ))
+            .then_run(webhook.patch(json!({"clientConfig": {"service": {"namespace": other}}})));
     }
-    fix.push(match webhook.id.kind {
-        // Deleting a CRD deletes every object of its kind.
-        Kind::Conversion => "Install the CRD's controller again, which brings the Service back.".into(),
-        _ => format!(
-            "If the product should be running, install it again. If it was removed, this configuration is a leftover:\n  {}\n  kubectl delete {}",
-            webhook.id.backup(),
-            webhook.id.kubectl_object()
-        ),
-    });
+    let fix = match webhook.role {
+        // No delete is offered here, because deleting a CRD deletes every object of its kind.
+        Role::Conversion(_) => {
+            fix.then_say("Install the CRD's controller again, which brings the Service back.")
+        }
+        Role::Admission(_) => fix
+            .then_say(
+                "If the product should be running, install it again. If it was removed, this \
+                 configuration is a leftover:",
+            )
+            .then_run(webhook.backup())
+            .then_run(Command::kubectl_on(&["delete"], &webhook.id.declaring_object())),
+    };
     let created =
         webhook.configuration.created.map(|at| format!("The configuration dates from {at}."));
-    let namesakes =
+    let same_name =
         elsewhere.map(|names| format!("A Service named {} exists in: {names}.", id.name));
-    Finding::new(Code::ServiceMissing, message, fix.join("\n"))
-        .with_evidence(namesakes.into_iter().chain(created))
+    Finding::new(Code::ServiceMissing, message, fix)
+        .with_evidence(same_name.into_iter().chain(created))
 }
 
 fn port_missing(webhook: &Webhook, service: &Service, port: u16, origin: Origin) -> Finding {
@@ -117,18 +135,16 @@ fn port_missing(webhook: &Webhook, service: &Service, port: u16, origin: Origin)
     let has = ports.described();
     let message = format!("The webhook calls port {port}, but Service {} has {has}.", service.id);
     let fix = match (ports.likeliest(), origin) {
-        (None, _) => format!(
-            "Add port {port} to the Service:\n  {} edit service {}",
-            service.id.kubectl(),
-            text::shell_word(&service.id.name)
-        ),
-        (Some(other), Origin::Files) => {
-            format!("Set clientConfig.service.port to {other}, or add port {port} to the Service.")
-        }
-        (Some(other), Origin::Cluster) => format!(
-            "Add port {port} to the Service or, if {other} leads to the webhook server, call that:\n  {}",
-            webhook.patch(json!({"clientConfig": {"service": {"port": other}}}))
-        ),
+        (None, Origin::Files) => Fix::say(format!("Add port {port} to the Service.")),
+        (None, Origin::Cluster) => Fix::say(format!("Add port {port} to the Service:"))
+            .then_run(Command::kubectl_on(&["edit"], &service.id.as_service())),
+        (Some(other), Origin::Files) => Fix::say(format!(
+            "Set clientConfig.service.port to {other}, or add port {port} to the Service."
+        )),
+        (Some(other), Origin::Cluster) => Fix::say(format!(
+            "Add port {port} to the Service or, if {other} leads to the webhook server, call that:"
+        ))
+        .then_run(webhook.patch(json!({"clientConfig": {"service": {"port": other}}}))),
     };
     Finding::new(Code::ServicePortMissing, message, fix).at(service.location.clone())
 }

@@ -1,15 +1,18 @@
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    admission::review::Question,
-    matching::fixture::{self, labels, rules},
-    model::{ApiResource, Operation},
+    admission::review::{AdmissionRequest, Question},
+    fixture::{self, labels, rules},
+    model::{ApiResource, Code, Operation},
 };
 
-fn plan(fields: &Value, objects: &[Value], policy: Policy) -> Plan {
+fn plan(fields: &Value, objects: &[Value], policy: ProbePolicy) -> Plan {
     let mut snapshot = fixture::installed(fields, objects);
     snapshot.resources = Arc::new(vec![
         ApiResource::new("", "v1", "pods", "Pod", true),
@@ -49,8 +52,9 @@ fn names_the_first_broken_link_with_both_sides() {
         ),
     ];
     for (objects, code, words) in cases {
-        let Plan { targets, obstacle, .. } = plan(&json!({}), &objects, Policy::default());
-        let finding = obstacle.unwrap();
+        let Plan { targets, wiring_finding, .. } =
+            plan(&json!({}), &objects, ProbePolicy::default());
+        let finding = wiring_finding.unwrap();
         assert_eq!((finding.code, targets.len()), (code, 0));
         assert!(
             format!("{} {}", finding.message, finding.evidence.join(" ")).contains(words),
@@ -65,14 +69,14 @@ fn takes_each_address_of_the_primary_family_once() {
         let slices =
             [&["10.0.0.2", "10.0.0.2"][..], &["fd00::2"]].map(|ips| fixture::slice("https", ips));
         let objects = [&[fixture::service(&json!({"ipFamilies": families}))][..], &slices].concat();
-        let targets = plan(&json!({}), &objects, Policy::default()).targets;
+        let targets = plan(&json!({}), &objects, ProbePolicy::default()).targets;
         targets.iter().map(|target| target.address.to_string()).collect::<BTreeSet<_>>()
     };
     assert_eq!(addresses(json!(["IPv4", "IPv6"])), ["10.0.0.2:9443".to_owned()].into());
     assert_eq!(addresses(json!(["IPv6", "IPv4"])), ["[fd00::2]:9443".to_owned()].into());
 }
 
-fn call(mut fields: Value, policy: Policy) -> Arc<Call> {
+fn call(mut fields: Value, policy: ProbePolicy) -> Arc<Call> {
     let entry = fields.as_object_mut().unwrap();
     entry.entry("clientConfig").or_insert(json!({"url": "https://[fd00::1]:8443/a//b/"}));
     entry.entry("sideEffects").or_insert("None".into());
@@ -80,9 +84,16 @@ fn call(mut fields: Value, policy: Policy) -> Arc<Call> {
     plan(&fields, &[], policy).targets[0].call.clone()
 }
 
+fn request(call: &Call) -> AdmissionRequest {
+    match call.review.clone().unwrap().question {
+        Question::Admit(request) => request,
+        other => panic!("{other:?}"),
+    }
+}
+
 #[test]
 fn calls_a_url_with_its_path_cleaned() {
-    let call = call(json!({"timeoutSeconds": 4}), Policy::default());
+    let call = call(json!({"timeoutSeconds": 4}), ProbePolicy::default());
     assert_eq!(
         [&call.server_name, &call.authority, &call.path_and_query()],
         ["fd00::1", "[fd00::1]:8443", "/a/b?timeout=4s"]
@@ -102,30 +113,30 @@ fn sends_only_the_review_that_is_safe() {
         (json!({"sideEffects": "Some"}), None),
     ];
     for (fields, wanted) in cases {
-        let call = call(fields.clone(), Policy::default());
+        let call = call(fields.clone(), ProbePolicy::default());
         let sent = call
             .review
             .as_ref()
             .ok()
-            .map(|review| (review.resource.kind.as_str(), review.question.clone()));
-        assert_eq!(
-            sent,
-            wanted.map(|(kind, operation)| (kind, Question::Admit(operation))),
-            "{fields}"
-        );
+            .map(|review| (review.resource.kind.as_str(), request(&call).operation));
+        assert_eq!(sent, wanted, "{fields}");
     }
 }
 
 #[test]
-fn the_object_meets_the_selector_or_is_the_operators() {
-    let selected =
-        call(json!({"objectSelector": {"matchLabels": labels("inject=yes")}}), Policy::default());
-    assert_eq!(selected.review.as_ref().unwrap().object["metadata"]["labels"]["inject"], "yes");
+fn the_object_matches_the_selector_or_is_the_users_own() {
+    let selected = call(
+        json!({"objectSelector": {"matchLabels": labels("inject=yes")}}),
+        ProbePolicy::default(),
+    );
+    assert_eq!(request(&selected).object.unwrap()["metadata"]["labels"]["inject"], "yes");
 
     let own = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "mine"}});
-    let policy = Policy { objects: [("a".to_owned(), own)].into(), ..Policy::default() };
-    let review =
-        call(json!({"rules": rules("DELETE", "", "pods")}), policy).review.clone().unwrap();
-    assert_eq!(review.question, Question::Admit(Operation::Delete));
-    assert_eq!(review.object["metadata"], json!({"name": "mine", "namespace": "default"}));
+    let policy = ProbePolicy { objects: [("a".to_owned(), own)].into(), ..ProbePolicy::default() };
+    let deletion = request(&call(json!({"rules": rules("DELETE", "", "pods")}), policy));
+    assert_eq!((deletion.operation, deletion.object), (Operation::Delete, None));
+    assert_eq!(
+        deletion.old_object.unwrap()["metadata"],
+        json!({"name": "mine", "namespace": "default"})
+    );
 }

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use super::users;
 use crate::{
     matching::{Match, Request},
-    model::{ApiResource, Backing, Labels, ObjectRef, Operation, Snapshot, Webhook},
+    model::{
+        AdmissionWebhook, ApiResource, Labels, ObjectRef, Operation, ServiceState, Snapshot,
+        Workload,
+    },
 };
 
 pub type Backends<'a> = BTreeMap<&'a ObjectRef, BackendPods<'a>>;
@@ -13,21 +16,24 @@ pub type Backends<'a> = BTreeMap<&'a ObjectRef, BackendPods<'a>>;
 pub struct BackendPods<'a> {
     /// One for each kind of pod that the Service selects.
     creations: Vec<Request>,
-    /// Where no pod is left to look at: the Service's selector, which is some of their labels.
+    /// If no pod is left to look at, all that is known of their labels is the Service's selector.
     only_known_labels: Option<&'a Labels>,
 }
 
 /// The Services of the webhooks that can keep a pod from being created.
 pub fn of(snapshot: &Snapshot) -> Backends<'_> {
-    let services = snapshot.webhooks.iter().filter(|w| guards_pods(w)).filter_map(|w| w.service());
+    let services = snapshot
+        .admission_webhooks()
+        .filter(|w| can_block_pods(*w))
+        .filter_map(|w| w.webhook.service());
     services
-        .filter_map(|id| Some((id, BackendPods::new(id, snapshot.backings.get(id)?)?)))
+        .filter_map(|id| Some((id, BackendPods::new(id, snapshot.services.get(id)?)?)))
         .collect()
 }
 
-pub fn guards_pods(webhook: &Webhook) -> bool {
+pub fn can_block_pods(webhook: AdmissionWebhook<'_>) -> bool {
     webhook.fails_closed()
-        && webhook.rules.iter().any(|rule| {
+        && webhook.admission.rules.iter().any(|rule| {
             rule.covers_operation(Operation::Create)
                 && rule.covers_group("")
                 && rule.covers_resource("pods", "")
@@ -36,10 +42,10 @@ pub fn guards_pods(webhook: &Webhook) -> bool {
 
 impl<'a> BackendPods<'a> {
     /// `None` for a Service that is missing, or selects no pods because its server is elsewhere.
-    fn new(id: &ObjectRef, backing: &'a Backing) -> Option<Self> {
-        let service = backing.service.as_ref().ok()?.as_ref().filter(|s| !s.selector.is_empty())?;
-        let creation = |labels: &Labels, workload: Option<&str>| {
-            let pods = ApiResource::new("", "v1", "pods", "Pod", true);
+    fn new(id: &ObjectRef, state: &'a ServiceState) -> Option<Self> {
+        let service = state.known_service().filter(|s| !s.selector.is_empty())?;
+        let creation = |labels: &Labels, workload: Option<&Workload>| {
+            let pods = ApiResource::pods();
             Request {
                 namespace: Some(id.namespace.clone()),
                 user: workload.and_then(users::pod_creator),
@@ -47,7 +53,7 @@ impl<'a> BackendPods<'a> {
             }
         };
         let kinds: BTreeMap<_, _> =
-            backing.known_pods().iter().map(|pod| (&pod.labels, pod.workload.as_deref())).collect();
+            state.known_pods().iter().map(|pod| (&pod.labels, pod.workload.as_ref())).collect();
         Some(if kinds.is_empty() {
             let creations = vec![creation(&service.selector, None)];
             Self { creations, only_known_labels: Some(&service.selector) }
@@ -57,15 +63,17 @@ impl<'a> BackendPods<'a> {
         })
     }
 
-    /// Whether `webhook` intercepts every kind of pod. One that is exempt brings the backend back.
+    /// Whether `webhook` intercepts every kind of pod. One kind that it lets pass is enough for the
+    /// backend to come back.
     pub fn intercepted_by(
         &self,
-        webhook: &Webhook,
+        webhook: AdmissionWebhook<'_>,
         matches: impl FnMut(&Request) -> Match,
     ) -> Match {
         // An object selector on a label that we cannot see is most likely there to exempt them.
-        let unseen =
-            |known: &Labels| webhook.object_selector.keys().any(|k| !known.contains_key(k));
+        let unseen = |known: &Labels| {
+            webhook.admission.object_selector.keys().any(|k| !known.contains_key(k))
+        };
         if self.only_known_labels.is_some_and(unseen) {
             return Match::No;
         }

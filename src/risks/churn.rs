@@ -7,8 +7,8 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::difference;
-use crate::model::{Code, Finding, Kind, Webhook, WebhookId, text};
+use super::difference::{self, Difference};
+use crate::model::{Code, Command, Finding, Fix, Kind, Webhook, WebhookId, text};
 
 const WINDOW: SignedDuration = SignedDuration::from_mins(5);
 /// This many changes within the window are churn, so no more need to be kept.
@@ -28,8 +28,9 @@ struct Record {
 
 struct Change {
     at: Timestamp,
-    what: Vec<String>,
-    /// The latest writers. Times in managedFields are whole seconds, so a fight's are tied.
+    what: Vec<Difference>,
+    /// The two latest writers. managedFields has only whole seconds, so when two managers overwrite
+    /// each other it does not tell which was last.
     managers: Vec<String>,
 }
 
@@ -76,15 +77,18 @@ impl Churn {
             let names = managers.iter().map(|manager| text::excerpt(manager, 128));
             message = format!("{message}. It is written by {}", text::list(names, 5));
         }
-        let advice = if what.iter().all(|w| w.starts_with(difference::ORDER)) {
+        let advice = if what.iter().all(|w| matches!(w, Difference::Order(_))) {
             "Have the writer sort the list: the meaning never changes."
         } else {
             Code::ConfigurationChurn.advice()
         };
-        let object = id.kubectl_object();
-        let fix = format!(
-            "{advice} To see each write:\n  kubectl get {object} --watch --show-managed-fields -o yaml"
-        );
+        let watch = Command::kubectl_on(&["get"], &id.declaring_object());
+        let fix = Fix::say(format!("{advice} To see each write:")).then_run(watch.args(&[
+            "--watch",
+            "--show-managed-fields",
+            "-o",
+            "yaml",
+        ]));
         Some(Finding::new(Code::ConfigurationChurn, message + ".", fix))
     }
 }
@@ -100,7 +104,7 @@ impl Record {
         let (old, new) = (&old.configuration, &new.configuration);
         let mut what = difference::between(&self.webhooks, current);
         if self.deleted.is_some() || old.created != new.created {
-            what.push("it is deleted and created again".into());
+            what.push(Difference::Recreated);
         }
         if !what.is_empty() {
             let managers = new.managers.iter().take(2).cloned().collect();
@@ -128,7 +132,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::matching::fixture::{selector, webhook};
+    use crate::fixture::{selector, webhook};
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()

@@ -4,11 +4,14 @@ use std::sync::LazyLock;
 
 use super::{
     edit::{self, Edit},
-    intercepts, users,
+    users,
 };
 use crate::{
-    matching::{self, Match, Request, User},
-    model::{ApiResource, Code, Finding, Labels, Operation, Snapshot, Webhook, text},
+    matching::{self, Match, Request},
+    model::{
+        AdmissionWebhook, ApiResource, Code, Finding, Fix, Labels, Operation, Snapshot, User,
+        Workload, text, without_repeats,
+    },
 };
 
 /// A leader must renew its lease within 10 s, and gives each attempt 5 s.
@@ -17,8 +20,9 @@ const OTHER_SECONDS: u64 = 15;
 
 struct VitalWrite {
     request: Request,
+    /// What stops working without it.
     stops: &'static str,
-    /// The longest timeout of a fail-open webhook that it survives.
+    /// A fail-open webhook that hangs for longer than this stops it too.
     tolerated_seconds: u64,
 }
 
@@ -37,7 +41,7 @@ static VITAL_WRITES: LazyLock<Vec<VitalWrite>> = LazyLock::new(|| {
         writes(
             ("", "Pod"),
             SYSTEM,
-            &users::pod_creator("deployment/coredns"),
+            &users::pod_creator(&Workload::new("apps/v1", "Deployment", "coredns")),
             "DNS and network pods",
         ),
         writes(("", "Secret"), SYSTEM, &None, "node join"),
@@ -85,19 +89,20 @@ fn writes(
     changes.iter().map(write).collect()
 }
 
-pub fn find(webhook: &Webhook, snapshot: &Snapshot) -> Option<Finding> {
+pub fn find(webhook: AdmissionWebhook<'_>, snapshot: &Snapshot) -> Option<Finding> {
     let seconds = webhook.timeout().as_secs();
     let hits: Vec<_> = VITAL_WRITES
         .iter()
         .filter(|write| webhook.fails_closed() || seconds > write.tolerated_seconds)
-        .map(|write| (write, matching::matches(webhook, &write.request, snapshot)))
+        .map(|write| (write, matching::decide(webhook, &write.request, snapshot).certainty()))
         .filter(|(_, certainty)| *certainty != Match::No)
         .collect();
     let targets = |wanted: Match| {
-        let targets = distinct(hits.iter().filter(|hit| hit.1 == wanted).map(|hit| target(hit.0)));
-        (!targets.is_empty()).then(|| format!("{} {}", intercepts(wanted), text::list(targets, 5)))
+        let targets =
+            without_repeats(hits.iter().filter(|hit| hit.1 == wanted).map(|hit| target(hit.0)));
+        (!targets.is_empty()).then(|| format!("{} {}", wanted.intercepts(), text::list(targets, 5)))
     };
-    let reach: Vec<_> = [Match::Yes, Match::Maybe].into_iter().filter_map(targets).collect();
+    let intercepted: Vec<_> = [Match::Yes, Match::Maybe].into_iter().filter_map(targets).collect();
     let tolerated = hits.iter().map(|(write, _)| write.tolerated_seconds).min()?;
     let (policy, fix) = if webhook.fails_closed() {
         (
@@ -111,8 +116,8 @@ pub fn find(webhook: &Webhook, snapshot: &Snapshot) -> Option<Finding> {
     };
     let message = format!(
         "It {policy} and {}. Its outage would stop {}.",
-        reach.join(", and "),
-        distinct(hits.iter().map(|(write, _)| write.stops)).join("; "),
+        intercepted.join(", and "),
+        without_repeats(hits.iter().map(|(write, _)| write.stops)).join("; "),
     );
     Some(Finding::new(Code::ControlPlaneIntercepted, message, fix))
 }
@@ -127,27 +132,18 @@ fn target(write: &VitalWrite) -> String {
 }
 
 fn exemption<'a>(
-    webhook: &Webhook,
+    webhook: AdmissionWebhook<'_>,
     requests: impl Iterator<Item = &'a Request> + Clone,
     snapshot: &Snapshot,
-) -> String {
-    let namespaces = distinct(requests.clone().filter_map(|request| request.namespace.as_deref()));
+) -> Fix {
+    let namespaces =
+        without_repeats(requests.clone().filter_map(|request| request.namespace.as_deref()));
     let cluster_scoped = requests.filter(|request| request.namespace.is_none());
-    let resources = distinct(cluster_scoped.map(|request| request.resource.plural.as_str()));
+    let resources = without_repeats(cluster_scoped.map(|request| request.resource.plural.as_str()));
     let advice = format!("Exempt {}:", [namespaces.as_slice(), &resources].concat().join(", "));
     let edits = [
         (!namespaces.is_empty()).then_some(Edit::ExemptNamespaces(namespaces)),
         (!resources.is_empty()).then_some(Edit::ExemptResources(resources)),
     ];
     edit::fix(&advice, webhook, &edits.into_iter().flatten().collect::<Vec<_>>(), snapshot.origin)
-}
-
-/// Keeps the order, which is that of importance.
-fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
-    items.fold(Vec::new(), |mut kept, item| {
-        if !kept.contains(&item) {
-            kept.push(item);
-        }
-        kept
-    })
 }

@@ -3,20 +3,19 @@
 use std::collections::{BTreeMap, HashMap, VecDeque, hash_map::Entry};
 
 use super::{
-    backend_pods::{Backends, guards_pods},
+    backend_pods::{Backends, can_block_pods},
     edit::{self, Edit},
-    effort::Effort,
-    intercepts,
+    search_budget::SearchBudget,
 };
 use crate::{
     matching::Match,
-    model::{Code, Finding, Namespace, ObjectRef, Snapshot, Webhook, text},
+    model::{AdmissionWebhook, Code, Finding, Namespace, ObjectRef, Snapshot, text},
 };
 
 /// `webhook`, which runs behind `server`, intercepts the pods behind `blocked`.
 #[derive(Clone, Copy)]
 struct Block<'a> {
-    webhook: &'a Webhook,
+    webhook: AdmissionWebhook<'a>,
     server: &'a ObjectRef,
     blocked: &'a ObjectRef,
     certainty: Match,
@@ -25,14 +24,17 @@ struct Block<'a> {
 /// For each Service, the blocks on its pods.
 type Graph<'a> = BTreeMap<&'a ObjectRef, Vec<Block<'a>>>;
 
-pub fn find<'a>(backends: &Backends<'a>, snapshot: &'a Snapshot) -> Vec<(&'a Webhook, Finding)> {
+pub fn find<'a>(
+    backends: &Backends<'a>,
+    snapshot: &'a Snapshot,
+) -> Vec<(AdmissionWebhook<'a>, Finding)> {
     let graph = graph(backends, snapshot);
-    let mut effort = Effort::default();
-    let guards = snapshot.webhooks.iter().filter(|webhook| guards_pods(webhook));
-    guards
+    let mut budget = SearchBudget::default();
+    let blocking = snapshot.admission_webhooks().filter(|webhook| can_block_pods(*webhook));
+    blocking
         .filter_map(|webhook| {
-            let cycle = shortest_cycle(webhook, &graph, &mut effort)?;
-            Some((&**webhook, finding(&cycle, snapshot)?))
+            let cycle = shortest_cycle(webhook, &graph, &mut budget)?;
+            Some((webhook, finding(&cycle, snapshot)?))
         })
         .collect()
 }
@@ -42,20 +44,23 @@ fn graph<'a>(backends: &Backends<'a>, snapshot: &'a Snapshot) -> Graph<'a> {
     for backend in backends {
         by_namespace.entry(&backend.0.namespace).or_default().push(backend);
     }
-    let (mut graph, mut effort) = (Graph::new(), Effort::default());
-    for webhook in snapshot.webhooks.iter().filter(|webhook| guards_pods(webhook)) {
-        let Some(server) = webhook.service().filter(|_| !effort.is_spent()) else { continue };
-        let in_reach: Vec<_> = match webhook.namespace_selector.required(Namespace::NAME_LABEL) {
-            Some(names) => names
-                .iter()
-                .filter_map(|n| by_namespace.get(n.as_str()))
-                .flatten()
-                .copied()
-                .collect(),
-            None => backends.iter().collect(),
+    let (mut graph, mut budget) = (Graph::new(), SearchBudget::default());
+    for webhook in snapshot.admission_webhooks().filter(|webhook| can_block_pods(*webhook)) {
+        let Some(server) = webhook.webhook.service().filter(|_| !budget.is_spent()) else {
+            continue;
         };
-        for (&blocked, pods) in in_reach.into_iter().filter(|(id, _)| **id != server) {
-            let certainty = pods.intercepted_by(webhook, |r| effort.matches(webhook, r, snapshot));
+        let selected: Vec<_> =
+            match webhook.admission.namespace_selector.required(Namespace::NAME_LABEL) {
+                Some(names) => names
+                    .iter()
+                    .filter_map(|n| by_namespace.get(n.as_str()))
+                    .flatten()
+                    .copied()
+                    .collect(),
+                None => backends.iter().collect(),
+            };
+        for (&blocked, pods) in selected.into_iter().filter(|(id, _)| **id != server) {
+            let certainty = pods.intercepted_by(webhook, |r| budget.matches(webhook, r, snapshot));
             if certainty != Match::No {
                 graph.entry(blocked).or_default().push(Block {
                     webhook,
@@ -69,25 +74,27 @@ fn graph<'a>(backends: &Backends<'a>, snapshot: &'a Snapshot) -> Graph<'a> {
     graph
 }
 
-/// Follows what the webhook's own pods wait for, until that is the webhook again.
-/// The cycle starts with the webhook's block.
+/// Finds the webhooks that block this one's pods, then those that block theirs, and so on until it
+/// comes back to this webhook. The cycle starts with this webhook's own block.
 fn shortest_cycle<'a>(
-    webhook: &'a Webhook,
+    webhook: AdmissionWebhook<'a>,
     graph: &Graph<'a>,
-    effort: &mut Effort,
+    budget: &mut SearchBudget,
 ) -> Option<Vec<Block<'a>>> {
-    let home = webhook.service()?;
+    let own_service = webhook.webhook.service()?;
     let mut reached_by: HashMap<&ObjectRef, Block<'a>> = HashMap::new();
-    let mut queue = VecDeque::from([home]);
-    while let Some(service) = queue.pop_front().filter(|_| !effort.is_spent()) {
+    let mut queue = VecDeque::from([own_service]);
+    while let Some(service) = queue.pop_front().filter(|_| !budget.is_spent()) {
         let blocks = graph.get(service).map(Vec::as_slice).unwrap_or_default();
-        effort.spend(blocks.len() + 1);
-        if let Some(own) = blocks.iter().find(|block| std::ptr::eq(block.webhook, webhook)) {
+        budget.spend(blocks.len() + 1);
+        if let Some(own) =
+            blocks.iter().find(|block| std::ptr::eq(block.webhook.webhook, webhook.webhook))
+        {
             return Some(
                 std::iter::successors(Some(own), |b| reached_by.get(b.blocked)).copied().collect(),
             );
         }
-        for block in blocks.iter().filter(|block| block.server != home) {
+        for block in blocks.iter().filter(|block| block.server != own_service) {
             if let Entry::Vacant(entry) = reached_by.entry(block.server) {
                 entry.insert(*block);
                 queue.push_back(block.server);
@@ -102,7 +109,7 @@ fn finding(cycle: &[Block<'_>], snapshot: &Snapshot) -> Option<Finding> {
     let message = format!(
         "It fails closed and {} the creation of the pods behind Service {}, while its own pods \
          wait for {}. Once all of them are down, none can start.",
-        intercepts(own.certainty),
+        own.certainty.intercepts(),
         own.blocked,
         text::list(others.iter().rev().map(|block| &block.webhook.id.name), 4),
     );
@@ -111,7 +118,7 @@ fn finding(cycle: &[Block<'_>], snapshot: &Snapshot) -> Option<Finding> {
     let edits = [Edit::ExemptNamespaces(vec![&own.blocked.namespace])];
     let fix = edit::fix(&advice, own.webhook, &edits, snapshot.origin);
     let links = cycle.iter().take(8).map(|Block { webhook, blocked, certainty, .. }| {
-        format!("{} {} the pods of {blocked}", webhook.id.name, intercepts(*certainty))
+        format!("{} {} the pods of {blocked}", webhook.id.name, certainty.intercepts())
     });
     Some(Finding::new(Code::DependencyCycle, message, fix).with_evidence(links))
 }

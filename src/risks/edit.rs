@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{Namespace, Origin, Webhook, text};
+use crate::model::{AdmissionWebhook, Command, Fix, Namespace, Origin};
 
 pub enum Edit<'a> {
     ExemptNamespaces(Vec<&'a str>),
@@ -11,30 +11,30 @@ pub enum Edit<'a> {
     Timeout(u64),
 }
 
-/// The fix for one webhook: `advice`, the edits, and a word on who would undo them.
-pub fn fix(advice: &str, webhook: &Webhook, edits: &[Edit<'_>], origin: Origin) -> String {
-    let mut lines = vec![advice.to_owned(), spell(webhook, edits, origin)];
-    if origin == Origin::Cluster && webhook.configuration.keeper.is_some() {
-        lines.push("Change its chart or operator too, or that will undo the patch.".into());
+/// The fix for one webhook: `advice`, the edits, and a warning if a tool would undo them.
+pub fn fix(advice: &str, webhook: AdmissionWebhook<'_>, edits: &[Edit<'_>], origin: Origin) -> Fix {
+    let fix = Fix::say(advice).then(step(webhook, edits, origin));
+    match origin == Origin::Cluster && webhook.configuration.managed_by.is_some() {
+        true => fix.then_say("Change its chart or operator too, or that will undo the patch."),
+        false => fix,
     }
-    lines.join("\n")
 }
 
-pub fn spell(webhook: &Webhook, edits: &[Edit<'_>], origin: Origin) -> String {
+/// The one step that makes these edits.
+pub fn step(webhook: AdmissionWebhook<'_>, edits: &[Edit<'_>], origin: Origin) -> Fix {
     match origin {
         Origin::Cluster => {
-            // The test makes the patch fail, and not hit a neighbour, if the list has changed.
-            let path = format!("/webhooks/{}/name", webhook.position);
+            // If the list has changed meanwhile, the test fails the patch before it edits another webhook.
+            let path = format!("/webhooks/{}/name", webhook.admission.position);
             let test = json!({"op": "test", "path": path, "value": webhook.id.name});
             let patch: Value =
                 [test].into_iter().chain(edits.iter().map(|e| e.patch(webhook))).collect();
-            let (object, patch) =
-                (webhook.id.kubectl_object(), text::shell_word(&patch.to_string()));
-            format!("  kubectl patch {object} --type=json -p {patch}")
+            let command = Command::kubectl_on(&["patch"], &webhook.id.declaring_object());
+            Fix::default().then_run(command.args(&["--type=json", "-p"]).arg(patch))
         }
         Origin::Files => {
             let steps: Vec<_> = edits.iter().map(Edit::instruction).collect();
-            format!("In webhook {}, {}", webhook.id.name, steps.join(", and "))
+            Fix::say(format!("In webhook {}, {}", webhook.id.name, steps.join(", and ")))
         }
     }
 }
@@ -64,20 +64,23 @@ impl Edit<'_> {
         }
     }
 
-    fn patch(&self, webhook: &Webhook) -> Value {
+    fn patch(&self, webhook: AdmissionWebhook<'_>) -> Value {
         let (field, value) = self.field_and_value();
         // The API server stores no empty list, so there may be none to append to.
         let (end, value) = match self {
             Self::Timeout(_) => ("", value),
             Self::ExemptNamespaces(_)
-                if webhook.namespace_selector.match_expressions.is_empty() =>
+                if webhook.admission.namespace_selector.match_expressions.is_empty() =>
             {
                 ("", json!([value]))
             }
-            Self::ExemptResources(_) if webhook.match_conditions.is_empty() => ("", json!([value])),
+            Self::ExemptResources(_) if webhook.admission.match_conditions.is_empty() => {
+                ("", json!([value]))
+            }
             _ => ("/-", value),
         };
-        let path = format!("/webhooks/{}/{}{end}", webhook.position, field.replace('.', "/"));
+        let path =
+            format!("/webhooks/{}/{}{end}", webhook.admission.position, field.replace('.', "/"));
         json!({"op": "add", "path": path, "value": value})
     }
 }

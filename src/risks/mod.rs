@@ -1,4 +1,8 @@
-//! What works today and would make tomorrow's outage worse. docs/risks.md describes each risk.
+//! What works today, and would make tomorrow's outage worse. docs/risks.md describes each risk.
+//!
+//! `evaluate` takes a `Snapshot` and gives the warnings of each webhook. It calls nothing, so it works
+//! on manifests too. A configuration that keeps changing shows only over time, so `serve` keeps a
+//! `Churn` across snapshots.
 
 mod backend_pods;
 mod churn;
@@ -6,7 +10,7 @@ mod control_plane;
 mod dependency_cycle;
 mod difference;
 mod edit;
-mod effort;
+mod search_budget;
 mod self_deadlock;
 mod single_point;
 #[cfg(test)]
@@ -18,33 +22,25 @@ use std::collections::HashMap;
 
 pub use churn::Churn;
 
-use crate::{
-    matching::Match,
-    model::{Finding, Snapshot, WebhookId},
-};
+use crate::model::{Finding, Snapshot, WebhookId};
 
-/// Every risk that one snapshot shows. Churn needs a history, and has `Churn` to keep it.
 pub fn evaluate(snapshot: &Snapshot) -> HashMap<WebhookId, Vec<Finding>> {
     let backends = backend_pods::of(snapshot);
-    let alone = snapshot.webhooks.iter().flat_map(|webhook| {
+    let of_one_webhook = snapshot.admission_webhooks().flat_map(|webhook| {
         let found = [
             self_deadlock::find(webhook, &backends, snapshot),
             control_plane::find(webhook, snapshot),
             single_point::find(webhook, snapshot),
         ];
-        found.into_iter().flatten().map(|finding| (&**webhook, finding))
+        found.into_iter().flatten().map(move |finding| (webhook, finding))
     });
-    let together = dependency_cycle::find(&backends, snapshot)
+    let of_several = dependency_cycle::find(&backends, snapshot)
         .into_iter()
         .chain(timeout_budget::find(snapshot));
     let mut findings: HashMap<_, Vec<_>> = HashMap::new();
-    for (webhook, finding) in alone.chain(together) {
+    for (webhook, finding) in of_one_webhook.chain(of_several) {
         let finding = finding.at(webhook.configuration.location.clone());
         findings.entry(webhook.id.clone()).or_default().push(finding);
     }
     findings
-}
-
-fn intercepts(certainty: Match) -> &'static str {
-    if certainty == Match::Yes { "intercepts" } else { "may intercept" }
 }

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use crate::model::{Code, Finding, ObjectRef, Origin, Pod, Snapshot, Webhook, text};
+use crate::model::{
+    AdmissionWebhook, Code, Command, Finding, Fix, ObjectRef, Origin, Pod, Snapshot, text,
+};
 
-pub fn find(webhook: &Webhook, snapshot: &Snapshot) -> Option<Finding> {
-    let on_core = webhook.rules.iter().filter(|rule| rule.covers_group(""));
+pub fn find(webhook: AdmissionWebhook<'_>, snapshot: &Snapshot) -> Option<Finding> {
+    let on_core = webhook.admission.rules.iter().filter(|rule| rule.covers_group(""));
     let mut resources: Vec<_> = on_core.flat_map(|rule| &rule.resources).collect();
     let service = webhook.service().filter(|_| webhook.fails_closed() && !resources.is_empty())?;
     let (weakness, fix) =
-        weakness(service, snapshot.backings.get(service)?.known_pods(), snapshot.origin)?;
+        weakness(service, snapshot.services.get(service)?.known_pods(), snapshot.origin)?;
     resources.sort();
     resources.dedup();
     let resources = match resources.first() {
@@ -20,11 +22,10 @@ pub fn find(webhook: &Webhook, snapshot: &Snapshot) -> Option<Finding> {
     Some(Finding::new(Code::SinglePointOfFailure, message, fix))
 }
 
-fn weakness(service: &ObjectRef, pods: &[Arc<Pod>], origin: Origin) -> Option<(String, String)> {
+fn weakness(service: &ObjectRef, pods: &[Arc<Pod>], origin: Origin) -> Option<(String, Fix)> {
     let (first, others) = pods.split_first()?;
-    let scalable = first.workload.as_deref().filter(|workload| {
-        ["deployment/", "statefulset/"].iter().any(|kind| workload.starts_with(kind))
-    });
+    let scalable =
+        first.workload.as_ref().filter(|w| w.is_built_in(&["Deployment", "StatefulSet"]));
     if !others.is_empty() {
         let node =
             first.node.as_ref().filter(|_| others.iter().all(|pod| pod.node == first.node))?;
@@ -33,14 +34,14 @@ fn weakness(service: &ObjectRef, pods: &[Arc<Pod>], origin: Origin) -> Option<(S
     }
     let fix = match (origin, scalable) {
         (Origin::Files, Some(workload)) if first.replicas.unwrap_or(1) == 1 => {
-            format!("Set replicas: 2 in {workload}, and add a PodDisruptionBudget.")
+            format!("Set replicas: 2 in {workload}, and add a PodDisruptionBudget.").into()
         }
         (Origin::Files, _) => return None,
-        (Origin::Cluster, Some(workload)) => format!(
-            "If it supports that, run two replicas, and add a PodDisruptionBudget:\n  {} scale {} --replicas=2",
-            service.kubectl(),
-            text::shell_word(workload),
-        ),
+        (Origin::Cluster, Some(workload)) => {
+            let scale = Command::kubectl_on(&["scale"], &workload.object_name(&service.namespace));
+            Fix::say("If it supports that, run two replicas, and add a PodDisruptionBudget:")
+                .then_run(scale.arg("--replicas=2"))
+        }
         (Origin::Cluster, None) => Code::SinglePointOfFailure.advice().into(),
     };
     Some(("one pod".into(), fix))

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::evaluate;
 use crate::{
-    matching::fixture::*,
-    model::{Backing, Code, Finding, Origin, Pod, Service, Snapshot},
+    fixture::*,
+    model::{Code, Finding, Origin, Pod, Service, ServiceState, Snapshot, Workload},
 };
 
 /// Adds webhooks named a, b, c and so on, each with one pod labelled `app=hook,tier=system`.
@@ -13,24 +13,24 @@ fn with(mut snapshot: Snapshot, entries: &[Value]) -> Snapshot {
     for (name, fields) in ('a'..).zip(entries) {
         let webhook = webhook(&name.to_string(), fields);
         let service = Service { selector: labels("app=hook"), ..Service::default() };
-        let backing = Backing {
+        let state = ServiceState {
             service: Ok(Some(Arc::new(service))),
             pods: Ok(vec![pod("app=hook,tier=system", "node-1").into()]),
-            ..Backing::default()
+            ..ServiceState::default()
         };
-        snapshot.backings.insert(webhook.service().unwrap().clone(), backing);
+        snapshot.services.insert(webhook.service().unwrap().clone(), state);
         snapshot.webhooks.push(webhook);
     }
     snapshot
 }
 
 fn pod(own: &str, node: &str) -> Pod {
-    let workload = Some("deployment/hook".into());
+    let workload = Some(Workload::new("apps/v1", "Deployment", "hook"));
     Pod { labels: labels(own), workload, node: Some(node.into()), ..Pod::default() }
 }
 
 fn with_pods(mut snapshot: Snapshot, pods: Vec<Pod>) -> Snapshot {
-    snapshot.backings.values_mut().next().unwrap().pods =
+    snapshot.services.values_mut().next().unwrap().pods =
         Ok(pods.into_iter().map(Arc::new).collect());
     snapshot
 }
@@ -140,7 +140,7 @@ fn the_control_plane_finding_names_what_stops() {
 }
 
 #[test]
-fn timeouts_add_up_only_where_one_write_meets_them() {
+fn timeouts_add_up_only_where_they_match_one_write() {
     let slow = |seconds, field: &str, value| json!({"mutating": true, "timeoutSeconds": seconds, field: value});
     let plain = |seconds| slow(seconds, "failurePolicy", json!("Ignore"));
     let validating = |seconds| json!({"timeoutSeconds": seconds});
@@ -209,8 +209,8 @@ fn one_sum_is_found_among_a_thousand_exclusive_webhooks() {
 
 #[test]
 fn one_pod_or_one_node_is_pointed_out() {
-    let template = |workload: &str, replicas| Pod {
-        workload: Some(workload.into()),
+    let template = |kind: &str, replicas| Pod {
+        workload: Some(Workload::new("apps/v1", kind, "a")),
         replicas,
         ..Pod::default()
     };
@@ -225,9 +225,9 @@ fn one_pod_or_one_node_is_pointed_out() {
             vec![pod("", "n")],
             None,
         ),
-        (Origin::Files, json!({}), vec![template("deployment/a", None)], Some("one pod")),
-        (Origin::Files, json!({}), vec![template("deployment/a", Some(2))], None),
-        (Origin::Files, json!({}), vec![template("daemonset/a", None)], None),
+        (Origin::Files, json!({}), vec![template("Deployment", None)], Some("one pod")),
+        (Origin::Files, json!({}), vec![template("Deployment", Some(2))], None),
+        (Origin::Files, json!({}), vec![template("DaemonSet", None)], None),
     ] {
         let snapshot = with_pods(with(Snapshot { origin, ..cluster(&[]) }, &[fields]), pods);
         assert_says(&snapshot, Code::SinglePointOfFailure, expected);

@@ -1,28 +1,23 @@
 //! Who makes the cluster's own writes. Match conditions often exempt these users.
 
-use crate::matching::User;
+use crate::model::{User, Workload};
 
 pub fn component(name: &str) -> User {
-    user(format!("system:{name}"), &[])
+    User::new(format!("system:{name}"), &[])
 }
 
 pub fn kubelet() -> User {
-    user("system:node:any".into(), &["system:nodes"])
+    User::new("system:node:any", &["system:nodes"])
 }
 
-/// The controller that creates the pods of a workload such as `deployment/web`.
-pub fn pod_creator(workload: &str) -> Option<User> {
-    let controller = match workload.split_once('/')?.0 {
-        "deployment" | "replicaset" => "replicaset-controller",
-        "daemonset" => "daemon-set-controller",
-        "statefulset" => "statefulset-controller",
+/// The controller that creates the pods of a workload.
+pub fn pod_creator(workload: &Workload) -> Option<User> {
+    let controller = match (workload.group.as_str(), workload.kind.as_str()) {
+        ("apps", "Deployment" | "ReplicaSet") => "replicaset-controller",
+        ("apps", "DaemonSet") => "daemon-set-controller",
+        ("apps", "StatefulSet") => "statefulset-controller",
         _ => return None,
     };
     let groups = ["system:serviceaccounts", "system:serviceaccounts:kube-system"];
-    Some(user(format!("system:serviceaccount:kube-system:{controller}"), &groups))
-}
-
-fn user(name: String, groups: &[&str]) -> User {
-    let groups = groups.iter().chain(&["system:authenticated"]).map(ToString::to_string);
-    User { name, groups: groups.collect() }
+    Some(User::new(format!("system:serviceaccount:kube-system:{controller}"), &groups))
 }

@@ -1,4 +1,8 @@
-//! Where snapshots come from.
+//! Where a `Snapshot` comes from.
+//!
+//! `cluster` lists and watches an API server, and `files` reads manifests. Both hand each object to
+//! `reduce`, which keeps the few fields that we need. Kubernetes objects end here, so every later
+//! stage works the same on a cluster and on files, and memory does not grow with the objects' size.
 
 pub mod cluster;
 pub mod files;

@@ -16,8 +16,12 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
 );
 
-/// The error completes "The caBundle is unusable: ".
-pub fn read(pem: &[u8]) -> Result<Vec<Certificate>, String> {
+/// Why a caBundle gives no certificate, as a clause such as "it holds no PEM block".
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BundleError(String);
+
+pub fn read(pem: &[u8]) -> Result<Vec<Certificate>, BundleError> {
     let pem = String::from_utf8_lossy(pem);
     let (mut certificates, mut problem) = (Vec::new(), None);
     for (label, der) in blocks(&pem) {
@@ -31,7 +35,7 @@ pub fn read(pem: &[u8]) -> Result<Vec<Certificate>, String> {
         }
     }
     if certificates.is_empty() {
-        return Err(problem.unwrap_or_else(|| why_no_block(&pem).to_owned()));
+        return Err(BundleError(problem.unwrap_or_else(|| why_no_block(&pem).to_owned())));
     }
     Ok(certificates)
 }
@@ -91,7 +95,7 @@ mod tests {
         ] {
             match (read(bundle.as_bytes()), expected) {
                 (Ok(certificates), Ok(count)) => assert_eq!(certificates.len(), count, "{bundle}"),
-                (Err(why), Err(cause)) => assert!(why.contains(cause), "{why}"),
+                (Err(why), Err(cause)) => assert!(why.0.contains(cause), "{why}"),
                 (got, _) => panic!("{bundle}: {got:?}"),
             }
         }

@@ -64,7 +64,7 @@ impl Certificate {
     /// The error completes "cannot be parsed: ".
     pub fn parse(der: &[u8]) -> Result<Self, &'static str> {
         let (_, parsed) = X509Certificate::from_der(der).map_err(|_| "it is malformed")?;
-        if has_sound_envelope(der, &parsed) != Some(true) {
+        if has_valid_envelope(der, &parsed) != Some(true) {
             return Err("it is malformed");
         }
         if parsed.raw_serial().first().is_some_and(|byte| byte & 0x80 != 0) {
@@ -94,7 +94,7 @@ impl Certificate {
 
 /// Checks the bytes that the signature does not cover, because x509-parser accepts malformed ones
 /// that Go refuses.
-fn has_sound_envelope(der: &[u8], parsed: &X509Certificate<'_>) -> Option<bool> {
+fn has_valid_envelope(der: &[u8], parsed: &X509Certificate<'_>) -> Option<bool> {
     const SEQUENCE: u8 = 0x30;
     const BIT_STRING: u8 = 0x03;
     let signed = parsed.tbs_certificate.as_ref();

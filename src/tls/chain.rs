@@ -10,27 +10,19 @@ use aws_lc_rs::digest;
 use jiff::Timestamp;
 
 use super::{certificate::Certificate, signature::SignatureError};
-use crate::model::{Code, text};
+use crate::model::{Code, Problem, UnknownReason, text};
 
 /// Go's limits on one verification. The first also bounds the depth of the search.
 const MAX_SIGNATURE_CHECKS: usize = 100;
 const MAX_NAME_COMPARISONS: usize = 250_000;
 
-/// Why a certificate, or one way of chaining it, is refused.
-#[derive(Debug)]
-pub struct Fault {
-    pub code: Code,
-    pub reason: String,
+pub fn untrusted(reason: String) -> Problem {
+    Problem::fault(Code::CertUntrusted, reason)
 }
 
-impl Fault {
-    pub fn untrusted(reason: String) -> Self {
-        Self { code: Code::CertUntrusted, reason }
-    }
-
-    pub fn inconclusive(reason: String) -> Self {
-        Self { code: Code::ProbeInconclusive, reason }
-    }
+/// For a certificate that Go can verify and we cannot.
+pub fn unsupported(reason: String) -> Problem {
+    Problem::unknown(UnknownReason::Unsupported, reason)
 }
 
 /// Caches digests of the (certificate, issuer) pairs whose signature is valid, because every probe
@@ -42,7 +34,7 @@ impl GoodSignatures {
     const CAPACITY: usize = 4096;
 
     /// Returns whether `issuer` signed `child`.
-    fn check(&self, child: &Certificate, issuer: &Certificate) -> Result<bool, Fault> {
+    fn check(&self, child: &Certificate, issuer: &Certificate) -> Result<bool, Problem> {
         let pair = [child, issuer].map(|c| c.info.fingerprint.as_str()).concat();
         let pair = digest::digest(&digest::SHA256, pair.as_bytes());
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -60,10 +52,10 @@ impl GoodSignatures {
     }
 }
 
-fn is_signed_by(child: &Certificate, issuer: &Certificate) -> Result<bool, Fault> {
+fn is_signed_by(child: &Certificate, issuer: &Certificate) -> Result<bool, Problem> {
     let subject = &child.info.subject;
     let algorithm = child.algorithm.as_ref().map_err(|name| {
-        Fault::untrusted(format!(
+        untrusted(format!(
             "The certificate \"{subject}\" is signed with {name}, which the API server refuses."
         ))
     })?;
@@ -73,8 +65,8 @@ fn is_signed_by(child: &Certificate, issuer: &Certificate) -> Result<bool, Fault
     match issuer.key.verify(*algorithm, &child.signed_part, &child.signature) {
         Ok(()) => Ok(true),
         Err(SignatureError::Mismatch) => Ok(false),
-        Err(error @ SignatureError::WeakKey(_)) => Err(Fault::untrusted(because(error))),
-        Err(error @ SignatureError::Unsupported(_)) => Err(Fault::inconclusive(because(error))),
+        Err(error @ SignatureError::WeakKey(_)) => Err(untrusted(because(error))),
+        Err(error @ SignatureError::Unsupported(_)) => Err(unsupported(because(error))),
     }
 }
 
@@ -84,7 +76,7 @@ pub struct Search<'a> {
     signatures: &'a GoodSignatures,
     now: Timestamp,
     checks_left: usize,
-    fault: Option<Fault>,
+    problem: Option<Problem>,
 }
 
 impl<'a> Search<'a> {
@@ -95,15 +87,15 @@ impl<'a> Search<'a> {
         now: Timestamp,
     ) -> Self {
         let checks_left = MAX_SIGNATURE_CHECKS;
-        Self { anchors, intermediates, signatures, now, checks_left, fault: None }
+        Self { anchors, intermediates, signatures, now, checks_left, problem: None }
     }
 
     /// A chain that starts with `leaf`. The error is `None` where no issuer was found at all.
-    pub fn run(mut self, leaf: &'a Certificate) -> Result<Vec<&'a Certificate>, Option<Fault>> {
+    pub fn run(mut self, leaf: &'a Certificate) -> Result<Vec<&'a Certificate>, Option<Problem>> {
         if self.anchors.iter().any(|anchor| anchor.info.fingerprint == leaf.info.fingerprint) {
             return check_chain(&[leaf]).map(|()| vec![leaf]).map_err(Some);
         }
-        self.extend(&[leaf]).ok_or(self.fault)
+        self.extend(&[leaf]).ok_or(self.problem)
     }
 
     fn extend(&mut self, chain: &[&'a Certificate]) -> Option<Vec<&'a Certificate>> {
@@ -123,9 +115,9 @@ impl<'a> Search<'a> {
                 Ok(Some(complete)) => return Some(complete),
                 Ok(None) => {}
                 // A chain that we could not verify may be the one that the API server accepts, so
-                // this fault replaces any other.
-                Err(fault) if fault.code == Code::ProbeInconclusive => self.fault = Some(fault),
-                Err(fault) => self.fault = self.fault.take().or(Some(fault)),
+                // this problem replaces any other.
+                Err(unknown @ Problem::Unknown(_)) => self.problem = Some(unknown),
+                Err(fault) => self.problem = self.problem.take().or(Some(fault)),
             }
         }
         None
@@ -137,7 +129,7 @@ impl<'a> Search<'a> {
         child: &Certificate,
         issuer: &'a Certificate,
         is_anchor: bool,
-    ) -> Result<Option<Vec<&'a Certificate>>, Fault> {
+    ) -> Result<Option<Vec<&'a Certificate>>, Problem> {
         if !self.signatures.check(child, issuer)? {
             return Ok(None);
         }
@@ -158,7 +150,11 @@ fn is_same_party(a: &Certificate, b: &Certificate) -> bool {
 }
 
 /// The checks that every certificate of a chain must pass. `role` is its name in a finding.
-pub fn check_validity(certificate: &Certificate, role: &str, now: Timestamp) -> Result<(), Fault> {
+pub fn check_validity(
+    certificate: &Certificate,
+    role: &str,
+    now: Timestamp,
+) -> Result<(), Problem> {
     let info = &certificate.info;
     let (code, problem) = if let Some(oid) = &certificate.extensions.unhandled {
         (
@@ -172,7 +168,7 @@ pub fn check_validity(certificate: &Certificate, role: &str, now: Timestamp) -> 
     } else {
         return Ok(());
     };
-    Err(Fault { code, reason: format!("The {role} certificate \"{}\" {problem}.", info.subject) })
+    Err(Problem::fault(code, format!("The {role} certificate \"{}\" {problem}.", info.subject)))
 }
 
 /// Whether `issuer` is allowed to sign the certificates below it in the chain.
@@ -180,7 +176,7 @@ fn check_authority(
     issuer: &Certificate,
     is_anchor: bool,
     below: &[&Certificate],
-) -> Result<(), Fault> {
+) -> Result<(), Problem> {
     let extensions = &issuer.extensions;
     let intermediates = below.len().saturating_sub(1);
     let mut names = below.iter().flat_map(|certificate| &certificate.extensions.names);
@@ -198,19 +194,19 @@ fn check_authority(
     } else {
         return Ok(());
     };
-    Err(Fault::untrusted(format!("The issuer \"{}\" {problem}.", issuer.info.subject)))
+    Err(untrusted(format!("The issuer \"{}\" {problem}.", issuer.info.subject)))
 }
 
 /// The rules for a complete chain, leaf first.
-fn check_chain(chain: &[&Certificate]) -> Result<(), Fault> {
+fn check_chain(chain: &[&Certificate]) -> Result<(), Problem> {
     if let Some(link) = chain.iter().find(|link| link.extensions.usage_bars_servers) {
-        return Err(Fault::untrusted(format!(
+        return Err(untrusted(format!(
             "The certificate \"{}\" lacks serverAuth in its extendedKeyUsage.",
             link.info.subject
         )));
     }
     match chain.iter().rev().skip(1).find(|link| link.extensions.requires_policy) {
-        Some(link) => Err(Fault::inconclusive(format!(
+        Some(link) => Err(unsupported(format!(
             "The certificate \"{}\" requires explicit policies, which admitwatch does not evaluate.",
             link.info.subject
         ))),

@@ -1,7 +1,7 @@
 //! Verifies certificates as the API server does, and loads the key pairs of our own listeners.
 //!
 //! In: a caBundle, the chain that a server presented, the expected host name and the current time.
-//! Out: `Verified`, or a `Rejection` with a code and a reason.
+//! Out: `Verified`, or a `RefusedCertificate` that says why.
 //!
 //! The API server uses Go's verifier, which accepts some certificates that rustls refuses and
 //! refuses some that rustls accepts. To predict the API server's result we implement Go's rules.
@@ -9,7 +9,7 @@
 //!
 //! ```text
 //! caBundle ──▶ bundle ──▶ Trust ──┐
-//!                                 ├──▶ Trust::verify ──▶ Verified or Rejection
+//!                                 ├──▶ Trust::verify ──▶ Verified or RefusedCertificate
 //! client ──▶ served chain ────────┘    (certificate, names, chain, constraints, signature)
 //!
 //! PEM files ──▶ reload ──▶ KeyPair ──▶ our listeners and client certificates
@@ -26,8 +26,9 @@ mod reload;
 mod signature;
 mod trust;
 
+pub use bundle::BundleError;
 pub use certificate::CertInfo;
 pub use client::{probe_client_config, unsupported_key};
 pub use key_pair::{KeyPair, parse_certificates};
 pub use reload::{FileError, Reloading, read_pem};
-pub use trust::{Rejection, Trust, Verified};
+pub use trust::{RefusedCertificate, Trust, Verified};

@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use rustls::pki_types::CertificateDer;
 
 use super::{
-    bundle,
+    bundle::{self, BundleError},
     certificate::{CertInfo, Certificate},
-    chain::{self, Fault, GoodSignatures, Search},
+    chain::{self, GoodSignatures, Search, unsupported, untrusted},
     signature::{KeyKind, MAX_RSA_BITS},
 };
-use crate::model::{Code, text};
+use crate::model::{Code, Problem, text};
 
 static SYSTEM: LazyLock<Trust> = LazyLock::new(|| {
     let roots = rustls_native_certs::load_native_certs().certs;
@@ -34,16 +34,14 @@ pub struct Verified {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Rejection {
-    /// `ProbeInconclusive` where Go can verify what we cannot.
-    pub code: Code,
-    pub reason: String,
+pub struct RefusedCertificate {
+    pub problem: Problem,
     pub leaf: Option<Box<CertInfo>>,
 }
 
 impl Trust {
-    /// An empty bundle stands for the system's roots. The error is a clause: "it holds no PEM block".
-    pub fn from_bundle(pem: &[u8]) -> Result<Self, String> {
+    /// An empty bundle stands for the system's roots.
+    pub fn from_bundle(pem: &[u8]) -> Result<Self, BundleError> {
         if pem.is_empty() {
             return Ok(SYSTEM.clone());
         }
@@ -64,15 +62,14 @@ impl Trust {
         chain: &[CertificateDer<'_>],
         host: &str,
         now: Timestamp,
-    ) -> Result<Verified, Rejection> {
-        let reject = |Fault { code, reason }, leaf: Option<&Certificate>| Rejection {
-            code,
-            reason,
+    ) -> Result<Verified, RefusedCertificate> {
+        let reject = |problem, leaf: Option<&Certificate>| RefusedCertificate {
+            problem,
             leaf: leaf.map(|leaf| Box::new(leaf.info.clone())),
         };
-        let served = parse_served(chain).map_err(|fault| reject(fault, None))?;
+        let served = parse_served(chain).map_err(|problem| reject(problem, None))?;
         let Some((leaf, intermediates)) = served.split_first() else {
-            return Err(reject(Fault::untrusted("The server sent no certificate.".into()), None));
+            return Err(reject(untrusted("The server sent no certificate.".into()), None));
         };
         let path = chain::check_validity(leaf, "serving", now)
             .and_then(|()| check_host(leaf, host))
@@ -81,12 +78,12 @@ impl Trust {
                     |f| f.unwrap_or_else(|| self.unknown_issuer(leaf, intermediates, host)),
                 )
             })
-            .map_err(|fault| reject(fault, Some(leaf)))?;
+            .map_err(|problem| reject(problem, Some(leaf)))?;
         let issuers = path.iter().skip(1).map(|issuer| issuer.info.clone()).collect();
         Ok(Verified { leaf: leaf.info.clone(), issuers })
     }
 
-    fn unknown_issuer(&self, leaf: &Certificate, served: &[Certificate], host: &str) -> Fault {
+    fn unknown_issuer(&self, leaf: &Certificate, served: &[Certificate], host: &str) -> Problem {
         let top = served.iter().fold(leaf, |child, next| {
             if next.raw_subject == child.raw_issuer { next } else { child }
         });
@@ -94,12 +91,12 @@ impl Trust {
         // No public CA issues certificates for a Service's name, so a `.svc` host is untrusted even
         // if we have no system roots to try.
         if self.anchors.is_empty() && !host.ends_with(".svc") {
-            return Fault::inconclusive(format!(
+            return unsupported(format!(
                 "{issued}. The caBundle is empty, and admitwatch has no system roots to try."
             ));
         }
-        let namesake = self.anchors.iter().find(|anchor| anchor.raw_subject == top.raw_issuer);
-        Fault::untrusted(match namesake {
+        let of_same_name = self.anchors.iter().find(|anchor| anchor.raw_subject == top.raw_issuer);
+        untrusted(match of_same_name {
             _ if self.is_system => {
                 format!("{issued}, which is not a public CA, and the caBundle is empty.")
             }
@@ -117,7 +114,7 @@ impl Trust {
 
 /// Go fails the handshake if it cannot parse any one of the served certificates, even one that the
 /// chain does not need.
-fn parse_served(chain: &[CertificateDer<'_>]) -> Result<Vec<Certificate>, Fault> {
+fn parse_served(chain: &[CertificateDer<'_>]) -> Result<Vec<Certificate>, Problem> {
     let parse = |der: &[u8]| {
         let certificate = Certificate::parse(der)?;
         match certificate.key.kind {
@@ -125,16 +122,18 @@ fn parse_served(chain: &[CertificateDer<'_>]) -> Result<Vec<Certificate>, Fault>
             _ => Ok(certificate),
         }
     };
-    let fault = |position: usize, why| Fault {
-        code: Code::TlsHandshakeFailed,
-        reason: format!(
-            "The API server cannot parse certificate {position} of the served chain: {why}."
-        ),
+    let fault = |position: usize, why| {
+        Problem::fault(
+            Code::TlsHandshakeFailed,
+            format!(
+                "The API server cannot parse certificate {position} of the served chain: {why}."
+            ),
+        )
     };
     chain.iter().zip(1..).map(|(der, n)| parse(der).map_err(|why| fault(n, why))).collect()
 }
 
-fn check_host(leaf: &Certificate, host: &str) -> Result<(), Fault> {
+fn check_host(leaf: &Certificate, host: &str) -> Result<(), Problem> {
     if leaf.extensions.names.iter().any(|name| name.covers(host)) {
         return Ok(());
     }
@@ -149,7 +148,7 @@ fn check_host(leaf: &Certificate, host: &str) -> Result<(), Fault> {
         names => format!("is valid only for {}", text::list(names, 6)),
     };
     let reason = format!("The API server asks for {host}, but the certificate {has}.");
-    Err(Fault { code: Code::CertNameMismatch, reason })
+    Err(Problem::fault(Code::CertNameMismatch, reason))
 }
 
 // Chains are compared with a real API server in tests/it/certificates.
@@ -177,7 +176,12 @@ mod tests {
         params.signed_by(&KeyPair::generate().unwrap(), ca).unwrap().der().to_vec()
     }
 
-    fn verify(trust: &Trust, leaf: &[u8], host: &str, year: i32) -> Result<Verified, Rejection> {
+    fn verify(
+        trust: &Trust,
+        leaf: &[u8],
+        host: &str,
+        year: i32,
+    ) -> Result<Verified, RefusedCertificate> {
         trust.verify(&[leaf.into()], host, format!("{year}-06-01T00:00:00Z").parse().unwrap())
     }
 
@@ -187,7 +191,8 @@ mod tests {
         let (trust, leaf) = (Trust::from_bundle(ca.pem().as_bytes()).unwrap(), leaf(&ca));
         assert_eq!(verify(&trust, &leaf, HOST, 2029).unwrap().issuers, trust.anchors());
 
-        let reason = |host, year| verify(&trust, &leaf, host, year).unwrap_err().reason;
+        let reason =
+            |host, year| verify(&trust, &leaf, host, year).unwrap_err().problem.detail().to_owned();
         assert_eq!(
             reason(HOST, 2030),
             "The CA certificate \"CN=ca\" expired at 2030-01-01T00:00:00Z."
@@ -212,7 +217,8 @@ mod tests {
         ] {
             let rejection = verify(&trust, &leaf, HOST, 2029).unwrap_err();
             assert!(
-                rejection.code == Code::CertUntrusted && rejection.reason.contains(words),
+                rejection.problem.is(Code::CertUntrusted)
+                    && rejection.problem.detail().contains(words),
                 "{rejection:?}"
             );
         }

@@ -4,7 +4,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use crate::{
-    gate::Filter,
+    gate::{Filter, Strictness},
     model::{Operation, duration},
 };
 
@@ -16,36 +16,51 @@ pub struct GateQuery {
     pub wait: Duration,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{parameter}: {problem}")]
+pub struct BadParameter {
+    parameter: String,
+    problem: &'static str,
+}
+
 impl GateQuery {
-    pub fn parse(query: &str) -> Result<Self, String> {
+    pub fn parse(query: &str) -> Result<Self, BadParameter> {
         let (mut parsed, mut seen) = (Self::default(), HashSet::new());
         for (key, value) in form_urlencoded::parse(query.as_bytes()) {
-            if !seen.insert(key.clone()) {
-                return Err(format!("{key}: given twice"));
-            }
-            parsed.set(&key, &value).map_err(|problem| format!("{key}: {problem}"))?;
+            let set = if seen.insert(key.clone()) {
+                parsed.set(&key, &value)
+            } else {
+                Err("given twice")
+            };
+            set.map_err(|problem| BadParameter { parameter: key.into(), problem })?;
         }
         Ok(parsed)
     }
 
-    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+    fn set(&mut self, key: &str, value: &str) -> Result<(), &'static str> {
         let filter = &mut self.filter;
         match key {
-            "namespace" => filter.namespace = Some(checked_name(value, "-", "a namespace's name")?),
+            "namespace" => {
+                filter.namespace =
+                    Some(checked_name(value, "-").ok_or("expected a namespace's name")?)
+            }
             "resource" => {
                 let value = value.to_ascii_lowercase();
-                filter.resource =
-                    Some(checked_name(&value, "-./", "a resource such as deployments.apps")?);
+                filter.resource = Some(
+                    checked_name(&value, "-./")
+                        .ok_or("expected a resource such as deployments.apps")?,
+                );
             }
-            "webhook" if value.is_empty() => return Err("expected a name".into()),
+            "webhook" if value.is_empty() => return Err("expected a name"),
             "webhook" => filter.webhook = Some(value.to_owned()),
             "operation" => filter.operation = Some(operation(value)?),
-            "strict" => filter.strict = value.parse().map_err(|_| "expected true or false")?,
+            "strict" => {
+                filter.strictness =
+                    Strictness::from_flag(value.parse().map_err(|_| "expected true or false")?)
+            }
             "wait" => self.wait = wait(value)?,
             _ => {
-                return Err(
-                    "not one of namespace, resource, operation, webhook, strict and wait".into()
-                );
+                return Err("not one of namespace, resource, operation, webhook, strict and wait");
             }
         }
         Ok(())
@@ -53,11 +68,11 @@ impl GateQuery {
 }
 
 /// Accepts lower-case letters and digits, and `punctuation` anywhere but at the start or end.
-fn checked_name(value: &str, punctuation: &str, expected: &str) -> Result<String, String> {
+fn checked_name(value: &str, punctuation: &str) -> Option<String> {
     let alphanumeric = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let inner = value.chars().all(|c| alphanumeric(c) || punctuation.contains(c));
     let is_valid = inner && value.starts_with(alphanumeric) && value.ends_with(alphanumeric);
-    is_valid.then(|| value.to_owned()).ok_or_else(|| format!("expected {expected}"))
+    is_valid.then(|| value.to_owned())
 }
 
 fn operation(value: &str) -> Result<Operation, &'static str> {
@@ -81,7 +96,10 @@ mod tests {
         assert_eq!(filter.namespace.as_deref(), Some("a-1"));
         assert_eq!(filter.resource.as_deref(), Some("deployments.apps"));
         assert_eq!(filter.webhook.as_deref(), Some("w"));
-        assert_eq!((filter.operation, filter.strict), (Some(Operation::Update), true));
+        assert_eq!(
+            (filter.operation, filter.strictness),
+            (Some(Operation::Update), Strictness::Strict)
+        );
         assert_eq!(wait, MAX_WAIT);
     }
 
@@ -101,7 +119,7 @@ mod tests {
             "webhook=",
             "namespaces=a",
         ] {
-            let problem = GateQuery::parse(query).err().unwrap();
+            let problem = GateQuery::parse(query).err().unwrap().to_string();
             assert_eq!(problem.split(':').next(), query.split('=').next(), "{problem}");
         }
     }

@@ -18,7 +18,7 @@ use super::{
     refusal,
 };
 use crate::{
-    gate::{self, Decision, Filter},
+    gate::{self, Filter, GateDecision},
     model::Gate,
 };
 
@@ -32,7 +32,7 @@ pub async fn answer(
 ) -> Response {
     let GateQuery { filter, wait } = match GateQuery::parse(&query.unwrap_or_default()) {
         Ok(query) => query,
-        Err(problem) => return refusal::with(StatusCode::BAD_REQUEST, &problem),
+        Err(problem) => return refusal::with(StatusCode::BAD_REQUEST, &problem.to_string()),
     };
     let mut decision = decide(&state, &filter);
     if decision.gate == Gate::Closed && !wait.is_zero() {
@@ -53,7 +53,7 @@ pub async fn answer(
     }
 }
 
-async fn wait_until_open(state: &ListenerState, filter: &Filter, decision: &mut Decision) {
+async fn wait_until_open(state: &ListenerState, filter: &Filter, decision: &mut GateDecision) {
     // The shared receiver never marks a report as seen, so this clone cannot miss a report that
     // arrived after `decision` was made.
     let mut reports = state.reports.clone();
@@ -62,9 +62,9 @@ async fn wait_until_open(state: &ListenerState, filter: &Filter, decision: &mut 
     }
 }
 
-fn decide(state: &ListenerState, filter: &Filter) -> Decision {
+fn decide(state: &ListenerState, filter: &Filter) -> GateDecision {
     match state.report() {
         Some(report) => gate::decide(&report, filter),
-        None => Decision { gate: Gate::Closed, reason: NO_REPORT.into(), blocking: vec![] },
+        None => GateDecision { gate: Gate::Closed, reason: NO_REPORT.into(), blocking: vec![] },
     }
 }

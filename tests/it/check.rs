@@ -45,7 +45,7 @@ fn the_exit_status_is_the_gate() {
         };
         let slow = |call: &Call| Reply::allow(call).after(Duration::from_millis(12_100));
         let hooks = [
-            Hook::new("sound"),
+            Hook::new("working"),
             Hook::new("broken").without_service(),
             Hook::new("fails-open").without_service().fail_open(),
             Hook::new("unknown").answer(|_| Reply::text(401, "who are you?")),
@@ -54,7 +54,7 @@ fn the_exit_status_is_the_gate() {
         ];
         let _hooks = side_by_side(hooks, |hook| hook.install(cluster));
         let expected = [
-            ("sound", 0, 0),
+            ("working", 0, 0),
             ("broken", 1, 1),
             ("fails-open", 0, 1),
             ("unknown", 0, 1),
@@ -63,8 +63,8 @@ fn the_exit_status_is_the_gate() {
         for (name, lenient, strict) in expected {
             assert_eq!((status(&[name]), status(&[name, "--strict"])), (lenient, strict), "{name}");
         }
-        assert_eq!(status(&["sound.example.com", "fails-open"]), 0);
-        assert_eq!(status(&["sound", "broken.example.com"]), 1);
+        assert_eq!(status(&["working.example.com", "fails-open"]), 0);
+        assert_eq!(status(&["working", "broken.example.com"]), 1);
         assert_eq!(status(&["--via", "carrier-pigeon"]), 2);
 
         let report = cluster.check(&["--via", "direct"]);
@@ -73,7 +73,7 @@ fn the_exit_status_is_the_gate() {
             assert_eq!((&entry["status"], codes(entry)[0]), (&json!("healthy"), warning));
         }
 
-        could_not_check(cluster.admitwatch(&["check", "sound", "typo"]), "typo");
+        could_not_check(cluster.admitwatch(&["check", "working", "typo"]), "typo");
         let nobody = cluster.account("nobody", &[]).kubeconfig;
         could_not_check(
             cluster.admitwatch(&["check"]).env("KUBECONFIG", nobody),
@@ -87,7 +87,7 @@ fn the_exit_status_is_the_gate() {
 #[test]
 fn text_puts_problems_first_and_a_shared_cause_once() {
     with_cluster(|cluster| {
-        let _sound = Hook::new("a-sound").install(cluster);
+        let _working = Hook::new("a-working").install(cluster);
         let broken =
             Hook::new("z-broken").service(json!({"ports": [{"port": 8080}]})).install(cluster);
         let mut twin = broken.configuration.clone();
@@ -97,7 +97,7 @@ fn text_puts_problems_first_and_a_shared_cause_once() {
 
         let text = cluster.admitwatch(&["check"]).run().expect_status(1).stdout;
         let position = |name| text.find(name).unwrap_or_else(|| panic!("no {name} in {text}"));
-        assert!(position("twin.example.com") < position("a-sound.example.com"), "{text}");
+        assert!(position("twin.example.com") < position("a-working.example.com"), "{text}");
         assert_eq!(text.matches("service-port-missing").count(), 1, "{text}");
         assert!(text.contains("8080") && text.contains("z-broken-system/webhook"), "{text}");
         assert!(text.lines().last().unwrap().to_lowercase().contains("closed"), "{text}");
@@ -106,8 +106,8 @@ fn text_puts_problems_first_and_a_shared_cause_once() {
         let plugin = scratch().join("kubectl-admitwatch");
         std::os::unix::fs::symlink(binary(), plugin).unwrap();
         let as_plugin =
-            cluster.program("sh", &["-c", "PATH=$HOME:$PATH kubectl admitwatch check a-sound"]);
-        assert!(as_plugin.run().expect_status(0).stdout.contains("a-sound.example.com"));
+            cluster.program("sh", &["-c", "PATH=$HOME:$PATH kubectl admitwatch check a-working"]);
+        assert!(as_plugin.run().expect_status(0).stdout.contains("a-working.example.com"));
     });
 }
 
@@ -135,13 +135,13 @@ fn flags_change_what_a_webhook_is_sent() {
         let check = |args: &[&str]| cluster.check(&[&["--via", "direct"], args].concat());
 
         let broken = Hook::new("broken").answer(|_| Reply::text(404, "")).install(cluster);
-        let _sound = Hook::new("sound").install(cluster);
+        let _working = Hook::new("working").install(cluster);
         assert_eq!(check(&["--ignore", "broken"])["gate"], "open");
         assert_eq!(broken.replicas[0].server.connections(), 0);
         let report = check(&["--handshake-only", "broken.example.com"]);
         Healthy.expect(&report, "broken");
         finding(webhook(&report, "broken"), "handshake-only");
-        assert!(!codes(webhook(&report, "sound")).contains(&"handshake-only"));
+        assert!(!codes(webhook(&report, "working")).contains(&"handshake-only"));
         assert!(broken.calls().iter().all(|call| call.request().is_null()));
 
         let picky = |call: &Call| match call.request()["object"]["data"]["team"].as_str() {

@@ -10,14 +10,14 @@ fn the_api_server_calls_staged_webhooks_and_nothing_leaves_the_namespace() {
     with_cluster_of(options, |cluster| {
         assert_eq!(sh("ip -4 route show default; ip -6 route show default"), "");
 
-        let sound = Hook::new("sound").install(cluster);
-        wait_until("kube-proxy routes to it", || sound.write().admitted());
-        assert_eq!(sound.calls()[0].server_name.as_deref(), Some("webhook.sound-system.svc"));
-        sound.replicas[0].server.stop();
-        assert!(sound.write().call_failed());
-        sound.replicas[0].server.restart();
-        sound.set_answer(Reply::deny);
-        assert!(sound.write().message.contains("against policy"));
+        let working = Hook::new("working").install(cluster);
+        wait_until("kube-proxy routes to it", || working.write().admitted());
+        assert_eq!(working.calls()[0].server_name.as_deref(), Some("webhook.working-system.svc"));
+        working.replicas[0].server.stop();
+        assert!(working.write().call_failed());
+        working.replicas[0].server.restart();
+        working.set_answer(Reply::deny);
+        assert!(working.write().message.contains("against policy"));
 
         let six = Hook::new("six").pods([Pod::default().ipv6()]);
         let six = six.service(json!({"ipFamilies": ["IPv6"]})).install(cluster);

@@ -51,7 +51,7 @@ fn check(path: &str, input: impl AsRef<[u8]>) -> Run {
 }
 
 #[test]
-fn sound_manifests_pass_however_they_were_saved() {
+fn working_manifests_pass_however_they_were_saved() {
     let windows = format!("\u{feff}{}", OPERATOR.replace('\n', "\r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let pulled = format!("Pulled: example.com/operator:1.0\nDigest: sha256:00\n---\n{OPERATOR}");
@@ -63,7 +63,7 @@ fn sound_manifests_pass_however_they_were_saved() {
 
 #[test]
 fn a_planted_fault_is_found_with_its_line() {
-    for (sound, broken, code) in [
+    for (working, broken, code) in [
         ("port: 443", "port: 8443", "service-port-missing"),
         ("targetPort: https", "targetPort: web", "target-port-unresolved"),
         ("selector: {app: operator}", "selector: {app: other}", "no-endpoints"),
@@ -75,7 +75,7 @@ fn a_planted_fault_is_found_with_its_line() {
             "self-deadlock",
         ),
     ] {
-        let report = check("-", OPERATOR.replace(sound, broken)).expect_status(1).json();
+        let report = check("-", OPERATOR.replace(working, broken)).expect_status(1).json();
         let found = finding(webhook(&report, "operator"), code);
         assert_eq!(found["file"], "<stdin>", "{code}");
         assert!(found["line"] == 30 || found["line"] == 16, "{found}");
@@ -108,7 +108,11 @@ fn bad_input_gets_one_line_and_status_2() {
         ("-", String::new(), "before the pipe"),
         ("-", "---\n# nothing\n".into(), "before the pipe"),
         ("-", OPERATOR.replace("  annotations:", " annotations:"), "<stdin>:5: not valid YAML"),
-        ("-", OPERATOR.replace("port: 443", "port: high"), "<stdin>:16: Service operator: port: "),
+        (
+            "-",
+            OPERATOR.replace("port: 443", "port: high"),
+            "<stdin>:16: Service operator: spec.ports[0].port: ",
+        ),
         ("absent.yaml", String::new(), "cannot read absent.yaml"),
         ("/dev/zero", String::new(), "larger than 128 MiB"),
     ] {

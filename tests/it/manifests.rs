@@ -58,7 +58,7 @@ fn start_as_pod(cluster: &Cluster) -> (Process, Client) {
 #[test]
 fn the_base_does_the_job_with_read_only_rights() {
     with_cluster(|cluster| {
-        let _sound = install_off_8443(cluster, "sound", Pod::default());
+        let _working = install_off_8443(cluster, "working", Pod::default());
         let _unready = install_off_8443(cluster, "unready", Pod::default().not_ready());
         apply(cluster, "manifests");
         assert!(can(cluster, "list pods"));
@@ -68,8 +68,8 @@ fn the_base_does_the_job_with_read_only_rights() {
 
         let (_serve, plain) = start_as_pod(cluster);
         let report = plain.get("/report").json();
-        assert_eq!(webhook(&report, "sound")["status"], "healthy", "{report:#}");
-        assert_eq!(webhook(&report, "sound")["apiServerPath"], "untested");
+        assert_eq!(webhook(&report, "working")["status"], "healthy", "{report:#}");
+        assert_eq!(webhook(&report, "working")["apiServerPath"], "untested");
         assert_eq!(codes(webhook(&report, "unready"))[0], "endpoints-not-ready");
         let [note] = &strings(&report["notes"]).collect::<Vec<_>>()[..] else {
             panic!("{report:#}")
@@ -97,7 +97,7 @@ fn define(cluster: &Cluster, group: &str, kind: &str) {
 #[test]
 fn the_components_apply_alone_and_work_together() {
     with_cluster(|cluster| {
-        let _sound = install_off_8443(cluster, "sound", Pod::default());
+        let _working = install_off_8443(cluster, "working", Pod::default());
         define(cluster, "monitoring.coreos.com", "ServiceMonitor");
         define(cluster, "monitoring.coreos.com", "PrometheusRule");
         define(cluster, "cert-manager.io", "Issuer");
@@ -111,7 +111,7 @@ fn the_components_apply_alone_and_work_together() {
         cluster.ca.issue(&names).files("tls/tls");
         let (_serve, plain) = start_as_pod(cluster);
         let report = plain.get("/report").json();
-        assert_eq!(webhook(&report, "sound")["apiServerPath"], "works", "{report:#}");
+        assert_eq!(webhook(&report, "working")["apiServerPath"], "works", "{report:#}");
         assert_eq!(report["notes"], json!([]));
 
         let monitor = shipped(cluster, "servicemonitor");

@@ -179,9 +179,9 @@ impl<'a> Stage<'a> {
     }
 
     #[track_caller]
-    fn assert_same(&self, foreseen: &Value, called: &BTreeSet<String>, write: &str) {
-        let foreseen: BTreeSet<String> = serde_json::from_value(foreseen.clone()).unwrap();
-        if let Some(name) = foreseen.symmetric_difference(called).next() {
+    fn assert_same(&self, predicted: &Value, called: &BTreeSet<String>, write: &str) {
+        let predicted: BTreeSet<String> = serde_json::from_value(predicted.clone()).unwrap();
+        if let Some(name) = predicted.symmetric_difference(called).next() {
             let mut entry =
                 self.entries.iter().find(|entry| entry["name"] == *name).unwrap().clone();
             entry["clientConfig"].take();
@@ -225,10 +225,10 @@ fn preflight_lists_the_webhooks_that_a_create_or_update_meets() {
             let report = preflight.stdin(list.to_string()).run().expect_status(0).json();
             for object in &objects {
                 let mut listed = report["objects"].as_array().unwrap().iter();
-                let foreseen =
+                let predicted =
                     listed.find(|entry| entry["name"] == object["metadata"]["name"]).unwrap();
                 let called = stage.called(method, object);
-                stage.assert_same(&foreseen["webhooks"], &called, &format!("{method} {object}"));
+                stage.assert_same(&predicted["webhooks"], &called, &format!("{method} {object}"));
                 calls += called.len();
             }
         }

@@ -99,7 +99,7 @@ fn real_calls_that_fail_are_noticed_though_probes_pass() {
         Healthy.expect(&serve.report(), "denies");
         Healthy.expect(&serve.report(), "long-ago");
 
-        // Once a fault that the probes saw is mended, its failed calls no longer count.
+        // Once a fault that the probes saw is fixed, its failed calls no longer count.
         denies.set_answer(|_| Reply::text(404, ""));
         serve.wait_for("denies", Failing("path-not-found"));
         (0..10).for_each(|_| assert!(denies.write().call_failed()));

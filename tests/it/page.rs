@@ -23,13 +23,13 @@ const VISIBLE_NAMES: &str =
 #[test]
 fn it_shows_the_cause_keeps_markup_as_text_and_admits_when_it_is_out_of_date() {
     with_browser_and_cluster(|cluster| {
-        let _sound = Hook::new("a-sound").replicas(2).install(cluster);
+        let _working = Hook::new("a-working").replicas(2).install(cluster);
         let _broken = Hook::new("z-broken").answer(|_| Reply::text(503, MARKUP)).install(cluster);
         let (serve, mut browser) = open_page(cluster);
         assert_eq!(browser.eval("$('h1').innerText"), "✗ Gate closed");
         assert_eq!(
             browser.eval(VISIBLE_NAMES),
-            json!(["z-broken.example.com", "a-sound.example.com"])
+            json!(["z-broken.example.com", "a-working.example.com"])
         );
         assert_eq!(browser.eval("$('[open] .chain .broken').innerText"), "✗ answer");
         assert_eq!(browser.eval("$$('.webhook.healthy tbody tr').length"), 2);

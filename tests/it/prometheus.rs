@@ -40,7 +40,7 @@ fn the_scrape_is_clean_and_series_vanish_with_their_webhook() {
         return;
     }
     with_cluster(|cluster| {
-        let _sound = Hook::new("sound").replicas(2).timeout(7).install(cluster);
+        let _working = Hook::new("working").replicas(2).timeout(7).install(cluster);
         let broken =
             Hook::new("broken").replicas(2).answer(|_| Reply::text(404, "")).install(cluster);
         let serve = cluster.serve(&["--auth=none", "--via=direct", "--interval=1h"]);
@@ -48,13 +48,13 @@ fn the_scrape_is_clean_and_series_vanish_with_their_webhook() {
         Program::new("promtool", &["check", "metrics"]).stdin(&scrape).run().expect_status(0);
 
         for (name, hook, more, value) in [
-            ("webhook_status", "sound", r#",status="healthy",failure_policy="Fail""#, 1),
+            ("webhook_status", "working", r#",status="healthy",failure_policy="Fail""#, 1),
             ("webhook_status", "broken", r#",status="healthy",failure_policy="Fail""#, 0),
             ("webhook_finding", "broken", r#",code="path-not-found",severity="error""#, 1),
-            ("webhook_timeout_seconds", "sound", "", 7),
+            ("webhook_timeout_seconds", "working", "", 7),
             ("webhook_backends", "broken", r#",status="failing""#, 2),
-            ("probe_duration_seconds_count", "sound", "", 2),
-            ("probe_duration_seconds_bucket", "sound", r#",le="30""#, 2),
+            ("probe_duration_seconds_count", "working", "", 2),
+            ("probe_duration_seconds_bucket", "working", r#",le="30""#, 2),
         ] {
             let id =
                 format!(r#"kind="validating",configuration="{hook}",webhook="{hook}.example.com""#);

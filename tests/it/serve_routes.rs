@@ -148,7 +148,7 @@ fn bad_settings_end_it_with_one_line() {
 #[test]
 fn the_api_description_fits_the_answers() {
     with_cluster(|cluster| {
-        let _sound = Hook::new("sound").install(cluster);
+        let _working = Hook::new("working").install(cluster);
         let _broken = Hook::new("broken").pods([Pod::default().not_listening()]).install(cluster);
         let (serve, _) = serve_both_ports(cluster, &[]);
         let api = serve.get("/openapi.json").json();

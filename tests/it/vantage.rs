@@ -35,7 +35,7 @@ fn a_control_plane_firewall_is_named_with_the_port_to_open() {
 fn a_laptop_with_fewer_rights_calls_nothing_healthy_that_it_did_not_test() {
     with_cluster(|cluster| {
         let hooks = [
-            Hook::new("sound"),
+            Hook::new("working"),
             Hook::new("untrusted").ca_bundle(Cert::ca("other").pem),
             Hook::new("no-path").answer(|_| Reply::text(404, "")),
             Hook::new("no-service").without_service(),
@@ -52,25 +52,25 @@ fn a_laptop_with_fewer_rights_calls_nothing_healthy_that_it_did_not_test() {
         };
 
         let report = check_as("reads", &reader(&[]));
-        lacks(&report, "sound", "pods/proxy");
+        lacks(&report, "working", "pods/proxy");
         lacks(&report, "no-path", "pods/proxy");
         Failing("service-missing").expect(&report, "no-service");
 
         let report = check_as("proxies", &may("pods/proxy"));
-        lacks(&report, "sound", "pods/portforward");
+        lacks(&report, "working", "pods/portforward");
         lacks(&report, "untrusted", "pods/portforward");
         Failing("path-not-found").expect(&report, "no-path");
 
         let report = check_as("forwards", &may("pods/portforward"));
-        lacks(&report, "sound", "pods/proxy");
+        lacks(&report, "working", "pods/proxy");
         Failing("cert-untrusted").expect(&report, "untrusted");
 
         let configurations = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
         let report = check_as("lists", &[rights(&["list"], &configurations)]);
-        lacks(&report, "sound", "services");
+        lacks(&report, "working", "services");
         lacks(&report, "no-service", "services");
 
-        Healthy.expect(&cluster.check(&["sound"]), "sound");
+        Healthy.expect(&cluster.check(&["working"]), "working");
         assert_eq!(dropped_packets(), 0, "a laptop dialled a pod");
     });
 }
@@ -78,10 +78,10 @@ fn a_laptop_with_fewer_rights_calls_nothing_healthy_that_it_did_not_test() {
 #[test]
 fn a_wildcard_webhook_that_refuses_the_proxy_request_takes_the_blame_alone() {
     with_cluster(|cluster| {
-        let _sound = Hook::new("sound").timeout(3).install(cluster);
+        let _working = Hook::new("working").timeout(3).install(cluster);
         let everything = json!({"rules": rules("*", "*", "*/*"), "namespaceSelector": null});
         let wildcard = Hook::new("wildcard").webhook(everything).timeout(6).install(cluster);
-        let proxy = "/api/v1/namespaces/sound-system/pods/https:webhook-0:8443/proxy/";
+        let proxy = "/api/v1/namespaces/working-system/pods/https:webhook-0:8443/proxy/";
         let expect = |code| {
             wait_until("pods/proxy is refused", || {
                 Written::from(cluster.api.get(proxy)).call_failed()
@@ -89,11 +89,11 @@ fn a_wildcard_webhook_that_refuses_the_proxy_request_takes_the_blame_alone() {
             let [from_pod, from_laptop] =
                 ["direct", "api-server"].map(|via| cluster.check(&["--via", via]));
             Failing(code).expect(&from_pod, "wildcard");
-            Healthy.expect(&from_pod, "sound");
-            assert_eq!(webhook(&from_pod, "sound")["apiServerPath"], "untested");
+            Healthy.expect(&from_pod, "working");
+            assert_eq!(webhook(&from_pod, "working")["apiServerPath"], "untested");
             assert_eq!(webhook(&from_laptop, "wildcard")["status"], "failing", "{from_laptop:#}");
-            Unknown("probe-inconclusive").expect(&from_laptop, "sound");
-            assert!(webhook(&from_laptop, "sound").to_string().contains("wildcard.example.com"));
+            Unknown("probe-inconclusive").expect(&from_laptop, "working");
+            assert!(webhook(&from_laptop, "working").to_string().contains("wildcard.example.com"));
         };
         wildcard.set_answer(|_| Reply::Hang);
         expect("response-timeout");
@@ -201,15 +201,36 @@ fn kubeconfig_files_are_found_as_kubectl_finds_them_and_plugins_leak_nothing() {
         cluster.mount_token("default", ADMIN_TOKEN);
         check().in_pod().env("KUBECONFIG", "/missing").run().expect_status(2);
 
-        let script = "printf 'sec%s' ret-token; echo log in first >&2; exit 1";
-        let plugin = json!({"exec": {
-            "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "sh", "args": ["-c", script],
-        }});
-        let failing = cluster.kubeconfig_with("failing", json!({}), plugin);
-        let run = check().args(["--kubeconfig", &failing]).run().expect_status(2);
-        assert!(
-            run.stderr.contains("log in first") && !run.stderr.contains("secret-token"),
-            "{run}"
-        );
+        let leak = "printf 'sec%s' ret-token; printf 'sec%s' ret-token >&2; exit 1";
+        let status = json!({"token": ADMIN_TOKEN, "expirationTimestamp": "2000-01-01T00:00:00Z"});
+        let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status});
+        // The plugin works so many times, with a token that is already due for renewal, and then fails.
+        for (mode, successes) in
+            [("Never", 0), ("IfAvailable", 0), ("Never", 5), ("IfAvailable", 12)]
+        {
+            let runs = file("plugin-runs", "");
+            let script = format!(
+                "echo >> {runs}; [ $(wc -l < {runs}) -le {successes} ] && exec echo '{credential}'; {leak}"
+            );
+            let plugin = json!({"exec": {
+                "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": mode, "command": "sh", "args": ["-c", script],
+            }});
+            let failing = cluster.kubeconfig_with("failing", json!({}), plugin);
+            let preflight = cluster.admitwatch(&[
+                "preflight",
+                "-f",
+                "-",
+                "--log-level",
+                "debug",
+                "--kubeconfig",
+                &failing,
+            ]);
+            let run = preflight
+                .stdin("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}")
+                .run()
+                .expect_status(2);
+            assert!(run.stderr.contains("the credential plugin sh ended with"), "{run}");
+            assert!(!run.to_string().contains("secret-token"), "{run}");
+        }
     });
 }

@@ -1,4 +1,9 @@
 //! Webhooks whose timeouts, on one write, add up to more than the API server gives a request.
+//!
+//! In goes a `Snapshot`, and out comes a warning for each webhook in such a sum. Adding up all webhooks
+//! would be a false alarm, since most never match the same write. So this is a search: `writes` lists
+//! the kinds of write, `overlap` finds the labels under which selectors match together, and `series`
+//! adds up the timeouts of those webhooks.
 
 mod overlap;
 mod series;
@@ -7,15 +12,15 @@ mod writes;
 use std::collections::{BTreeMap, HashSet};
 
 use self::{overlap::Overlap, series::Series};
-use super::effort::Effort;
+use super::search_budget::SearchBudget;
 use crate::{
     matching::{Match, Request},
-    model::{Finding, Snapshot, Webhook, WebhookId},
+    model::{AdmissionWebhook, Finding, Snapshot, WebhookId},
 };
 
-pub fn find(snapshot: &Snapshot) -> Vec<(&Webhook, Finding)> {
-    let mut search = Search { snapshot, effort: Effort::default(), found: BTreeMap::new() };
-    if series::may_exceed(snapshot.webhooks.iter().map(|webhook| &**webhook)) {
+pub fn find(snapshot: &Snapshot) -> Vec<(AdmissionWebhook<'_>, Finding)> {
+    let mut search = Search { snapshot, budget: SearchBudget::default(), found: BTreeMap::new() };
+    if series::may_exceed(&snapshot.admission_webhooks().collect::<Vec<_>>()) {
         search.run();
     }
     search.found.into_values().collect()
@@ -23,8 +28,8 @@ pub fn find(snapshot: &Snapshot) -> Vec<(&Webhook, Finding)> {
 
 struct Search<'a> {
     snapshot: &'a Snapshot,
-    effort: Effort,
-    found: BTreeMap<&'a WebhookId, (&'a Webhook, Finding)>,
+    budget: SearchBudget,
+    found: BTreeMap<&'a WebhookId, (AdmissionWebhook<'a>, Finding)>,
 }
 
 impl<'a> Search<'a> {
@@ -32,37 +37,40 @@ impl<'a> Search<'a> {
         let index = writes::Index::new(self.snapshot);
         let mut searched = HashSet::new();
         for write in writes::all(self.snapshot) {
-            let mut met = index.candidates(&write.resource);
-            self.effort.spend(met.len());
-            if self.effort.is_spent() {
+            let mut matched = index.candidates(&write.resource);
+            self.budget.spend(matched.len());
+            if self.budget.is_spent() {
                 return;
             }
-            if !self.is_promising(&met) {
+            if !self.may_give_new_finding(&matched) {
                 continue;
             }
-            met.retain(|webhook| self.effort.matches(webhook, &write, self.snapshot) != Match::No);
-            // Only a condition can tell two writes apart that meet the same rules.
-            let has_conditions = met.iter().any(|webhook| !webhook.match_conditions.is_empty());
-            let same: Vec<_> = met.iter().map(|webhook| std::ptr::from_ref(*webhook)).collect();
+            matched.retain(|webhook| {
+                self.budget.matches(*webhook, &write, self.snapshot) != Match::No
+            });
+            // Only a condition can tell two writes apart that match the same rules.
+            let has_conditions =
+                matched.iter().any(|webhook| !webhook.admission.match_conditions.is_empty());
+            let same: Vec<_> =
+                matched.iter().map(|webhook| std::ptr::from_ref(webhook.webhook)).collect();
             if has_conditions || searched.insert((same, write.has_namespace_labels())) {
-                self.search_labels(&write, met);
+                self.search_labels(&write, matched);
             }
         }
     }
 
-    /// Whether some of these could exceed the budget, and give a finding that is not yet made.
-    fn is_promising(&self, webhooks: &[&Webhook]) -> bool {
-        series::may_exceed(webhooks.iter().copied())
+    fn may_give_new_finding(&self, webhooks: &[AdmissionWebhook<'_>]) -> bool {
+        series::may_exceed(webhooks)
             && webhooks.iter().any(|webhook| !self.found.contains_key(&webhook.id))
     }
 
-    fn search_labels(&mut self, write: &Request, met: Vec<&'a Webhook>) {
-        let mut pending = vec![Overlap::new(met, write, self.snapshot)];
-        while let Some(overlap) = pending.pop().filter(|_| !self.effort.is_spent()) {
-            if !self.is_promising(&overlap.webhooks) {
+    fn search_labels(&mut self, write: &Request, matched: Vec<AdmissionWebhook<'a>>) {
+        let mut pending = vec![Overlap::new(matched, write, self.snapshot)];
+        while let Some(overlap) = pending.pop().filter(|_| !self.budget.is_spent()) {
+            if !self.may_give_new_finding(&overlap.webhooks) {
                 continue;
             }
-            match overlap.split(&mut self.effort) {
+            match overlap.split(&mut self.budget) {
                 Some(narrower) => pending.extend(narrower.into_iter().rev()),
                 None => self.apply_conditions(write, &overlap),
             }
@@ -71,19 +79,21 @@ impl<'a> Search<'a> {
 
     /// The selectors of all these webhooks agree. Their conditions may still differ by namespace.
     fn apply_conditions(&mut self, write: &Request, overlap: &Overlap<'a>) {
-        let has_conditions = overlap.webhooks.iter().any(|w| !w.match_conditions.is_empty());
+        let has_conditions =
+            overlap.webhooks.iter().any(|w| !w.admission.match_conditions.is_empty());
         for request in overlap.requests(write).take(if has_conditions { usize::MAX } else { 1 }) {
-            let calls = overlap.webhooks.iter().map(|&webhook| match *webhook.match_conditions {
-                [] => (webhook, Match::Yes),
-                _ => (webhook, self.effort.matches(webhook, &request, self.snapshot)),
-            });
+            let calls =
+                overlap.webhooks.iter().map(|&webhook| match *webhook.admission.match_conditions {
+                    [] => (webhook, Match::Yes),
+                    _ => (webhook, self.budget.matches(webhook, &request, self.snapshot)),
+                });
             let series = Series::new(calls.filter(|(_, certainty)| *certainty != Match::No));
             for (webhook, finding) in
                 series.findings(|| overlap.describe(&request), self.snapshot.origin)
             {
-                self.found.entry(&webhook.id).or_insert((webhook, finding));
+                self.found.entry(&webhook.webhook.id).or_insert((webhook, finding));
             }
-            if self.effort.is_spent() || !self.is_promising(&overlap.webhooks) {
+            if self.budget.is_spent() || !self.may_give_new_finding(&overlap.webhooks) {
                 return;
             }
         }

@@ -6,8 +6,8 @@ use std::{collections::BTreeMap, sync::LazyLock};
 
 use crate::{
     matching::Request,
-    model::{Labels, Origin, Selector, Snapshot, Webhook, text},
-    risks::effort::Effort,
+    model::{AdmissionWebhook, Labels, Origin, Selector, Snapshot, text},
+    risks::search_budget::SearchBudget,
 };
 
 /// Stands for every value that no selector mentions.
@@ -24,18 +24,23 @@ type Label<'a> = (Side, &'a str);
 type Value<'a> = Option<&'a String>;
 type NamespaceLabels<'a> = (&'a String, &'a Labels);
 
+/// One step of the search: some labels have a value, and some webhooks are left that accept them.
 pub struct Overlap<'a> {
-    /// Those whose selectors accept what is decided, in the order of their calls.
-    pub webhooks: Vec<&'a Webhook>,
-    /// In ascending order of labels.
+    /// The webhooks whose selectors accept the decided labels, in the order of their calls.
+    pub webhooks: Vec<AdmissionWebhook<'a>>,
+    /// The labels that have been given a value so far, in ascending order.
     decided: Vec<(Label<'a>, Value<'a>)>,
-    /// Those that fit what is decided; `None` where any is conceivable.
+    /// The namespaces that have the decided labels. `None` if the namespaces are not known.
     namespaces: Option<Vec<NamespaceLabels<'a>>>,
     sides: &'static [Side],
 }
 
 impl<'a> Overlap<'a> {
-    pub fn new(webhooks: Vec<&'a Webhook>, write: &Request, snapshot: &'a Snapshot) -> Self {
+    pub fn new(
+        webhooks: Vec<AdmissionWebhook<'a>>,
+        write: &Request,
+        snapshot: &'a Snapshot,
+    ) -> Self {
         let namespaced = write.has_namespace_labels();
         let known = snapshot
             .namespaces
@@ -50,13 +55,13 @@ impl<'a> Overlap<'a> {
     }
 
     /// One narrower overlap for each value of the next label, or `None` once all are decided.
-    pub fn split(&self, effort: &mut Effort) -> Option<Vec<Self>> {
+    pub fn split(&self, budget: &mut SearchBudget) -> Option<Vec<Self>> {
         let label @ (side, key) = self.next_label()?;
         let (by_value, indifferent) = self.sort_by_required_value(label);
         let choices = self.choices(label, &by_value);
         let namespaces = self.namespaces.as_ref().map_or(0, Vec::len);
-        effort.spend(self.webhooks.len() + namespaces + choices.len() * (indifferent.len() + 1));
-        if effort.is_spent() {
+        budget.spend(self.webhooks.len() + namespaces + choices.len() * (indifferent.len() + 1));
+        if budget.is_spent() {
             return Some(Vec::new());
         }
         let mut narrower = Vec::new();
@@ -70,7 +75,7 @@ impl<'a> Overlap<'a> {
                 webhooks.copied().filter(|w| selector(w, side).accepts(key, value)).collect();
             let decided = [&self.decided[..], &[(label, value)]].concat();
             let next = Self { webhooks, decided, namespaces, sides: self.sides };
-            // A choice that loses nothing makes the others pointless.
+            // If this value keeps every webhook and namespace, no other value can give a longer sum.
             let count = |overlap: &Self| {
                 (overlap.webhooks.len(), overlap.namespaces.as_ref().map(Vec::len))
             };
@@ -92,8 +97,8 @@ impl<'a> Overlap<'a> {
         self.sides.iter().flat_map(of_side).filter(|label| Some(*label) > last).min()
     }
 
-    /// Positions of the webhooks under each value that they require, with an entry too for each
-    /// value that is only ruled out; and of those that require none.
+    /// First, for each value of the label that a selector mentions, the positions of the webhooks that
+    /// require it. Second, the positions of the webhooks that require no particular value.
     fn sort_by_required_value(
         &self,
         (side, key): Label<'a>,
@@ -172,9 +177,9 @@ impl<'a> Overlap<'a> {
     }
 }
 
-fn selector(webhook: &Webhook, side: Side) -> &Selector {
+fn selector<'a>(webhook: &AdmissionWebhook<'a>, side: Side) -> &'a Selector {
     match side {
-        Side::Namespace => &webhook.namespace_selector,
-        Side::Object => &webhook.object_selector,
+        Side::Namespace => &webhook.admission.namespace_selector,
+        Side::Object => &webhook.admission.object_selector,
     }
 }

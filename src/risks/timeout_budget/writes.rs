@@ -1,21 +1,21 @@
-//! The kinds of write to try, and a quick way to the webhooks that each could meet.
+//! The kinds of write to try, and a quick way to the webhooks that could match each.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::{
     matching::Request,
-    model::{ApiResource, Operation, Origin, Rule, Scope, Snapshot, Webhook},
+    model::{AdmissionWebhook, ApiResource, Operation, Origin, Rule, Scope, Snapshot},
 };
 
 /// Every served resource, and every subresource that a rule names, in any namespace.
 pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = Request> {
-    let rules = || snapshot.webhooks.iter().flat_map(|webhook| &webhook.rules);
+    let rules = || snapshot.admission_webhooks().flat_map(|webhook| &webhook.admission.rules);
     let mut subresources: HashMap<&str, BTreeSet<&str>> = HashMap::new();
     for (plural, sub) in rules().flat_map(|r| &r.resources).filter_map(|r| r.split_once('/')) {
         subresources.entry(plural).or_default().extend((sub != "*").then_some(sub));
     }
     // Pods go first, so that a finding about wildcards names a write that everybody knows.
-    let pods = ApiResource::new("", "v1", "pods", "Pod", true);
+    let pods = ApiResource::pods();
     let discovered = snapshot.origin == Origin::Cluster && !snapshot.resources.is_empty();
     let mut seen = HashSet::new();
     [pods]
@@ -37,7 +37,8 @@ pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = Request> {
 /// A CONNECT has no overall deadline.
 const WRITES: [Operation; 3] = [Operation::Create, Operation::Update, Operation::Delete];
 
-/// Stands in for discovery. A `*` stays as it is, and so meets only other wildcards.
+/// The resources that a rule names, for when there is no discovery. A `*` stays as it is, and so
+/// matches only other wildcards.
 fn named_by(rule: &Rule) -> impl Iterator<Item = ApiResource> {
     let version = rule.api_versions.first().map_or("*", String::as_str);
     rule.api_groups.iter().flat_map(move |group| {
@@ -60,7 +61,7 @@ impl<'a> Index<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let mut positions: HashMap<_, Vec<_>> = HashMap::new();
         for (position, webhook) in snapshot.webhooks.iter().enumerate() {
-            for rule in &webhook.rules {
+            for rule in webhook.as_admission().iter().flat_map(|webhook| &webhook.admission.rules) {
                 for key in
                     rule.api_groups.iter().flat_map(|g| plurals(rule).map(|p| (g.as_str(), p)))
                 {
@@ -72,11 +73,14 @@ impl<'a> Index<'a> {
     }
 
     /// In the order of their calls.
-    pub fn candidates(&self, resource: &ApiResource) -> Vec<&'a Webhook> {
+    pub fn candidates(&self, resource: &ApiResource) -> Vec<AdmissionWebhook<'a>> {
         let (group, plural) = (resource.group.as_str(), resource.plural.as_str());
         let keys = [(group, plural), (group, "*"), ("*", plural), ("*", "*")];
         let positions: BTreeSet<usize> =
             keys.iter().filter_map(|key| self.positions.get(key)).flatten().copied().collect();
-        positions.into_iter().filter_map(|p| self.snapshot.webhooks.get(p)).map(|w| &**w).collect()
+        positions
+            .into_iter()
+            .filter_map(|p| self.snapshot.webhooks.get(p)?.as_admission())
+            .collect()
     }
 }

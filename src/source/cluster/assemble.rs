@@ -1,4 +1,4 @@
-//! Builds a snapshot from the feeds. Each stage returns the queries that the next one needs.
+//! Builds a snapshot from the watches. Each stage returns the queries that the next one needs.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -6,34 +6,39 @@ use std::{
 };
 
 use super::{
-    ClusterError, Reader,
-    feed::Objects,
-    query::{Query, Wanted},
+    query::{Query, WantedServices},
+    watch::{Objects, Watches},
 };
 use crate::{
-    model::{Backing, Labels, Namespaces, ObjectRef, Provider, Read, Snapshot},
+    client::ClientError,
+    model::{
+        ApiResource, Labels, ListError, Namespaces, ObjectRef, Provider, ServiceState, Snapshot,
+    },
     source::reduce::{Object, ObjectKind},
 };
 
-/// How many broken Services get a search for their namesakes or their pods' nearest labels.
+/// For how many broken Services we search for what may have been meant: a Service of the same name
+/// in another namespace, or a pod with similar labels.
 const SEARCHES: usize = 16;
+
+type Listed<T> = Result<T, ListError>;
 
 #[derive(Default)]
 pub struct Assembly {
     snapshot: Snapshot,
-    /// For each Service, where to find what.
-    sources: Vec<(ObjectRef, Part, Arc<Query>)>,
+    /// Which query brings which part of each Service's state.
+    sources: Vec<(ObjectRef, StatePart, Arc<Query>)>,
     asked: BTreeSet<Arc<Query>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+enum StatePart {
     Service,
     Slices,
     Pods,
     Policies,
-    Namesakes,
-    Neighbours,
+    SameName,
+    UnselectedPods,
 }
 
 impl Assembly {
@@ -44,12 +49,16 @@ impl Assembly {
         self.queries()
     }
 
-    pub fn take_webhooks(&mut self, reader: &Reader) -> Result<Vec<Arc<Query>>, ClusterError> {
-        let mut resources = reader.discovered.clone();
-        let known: HashSet<_> = reader.discovered.iter().collect();
-        // In the report's order: each feed is sorted by name.
+    pub fn take_webhooks(
+        &mut self,
+        watches: &Watches,
+        discovered: &[ApiResource],
+    ) -> Result<Vec<Arc<Query>>, ClientError> {
+        let mut resources = discovered.to_vec();
+        let known: HashSet<_> = discovered.iter().collect();
+        // This is the report's order, since each watch keeps its objects sorted by name.
         for kind in [ObjectKind::Crd, ObjectKind::Mutating, ObjectKind::Validating] {
-            let listed = read(reader, &Query::all(kind), |objects| {
+            let listed = read(watches, &Query::all(kind), |objects| {
                 for object in objects.values() {
                     if let Object::Webhooks { webhooks, resources: served } = object {
                         self.snapshot.webhooks.extend(webhooks.iter().cloned());
@@ -68,50 +77,63 @@ impl Assembly {
         }
         self.snapshot.resources = Arc::new(resources);
         let services = self.snapshot.webhooks.iter().filter_map(|webhook| webhook.service());
-        let wanted: Wanted = services.map(|service| (service.clone(), Labels::new())).collect();
-        self.snapshot.backings = wanted.keys().map(|id| (id.clone(), Backing::default())).collect();
-        // The API server checks neither name, and one that no Service can have would spoil a selector.
+        let wanted: WantedServices =
+            services.map(|service| (service.clone(), Labels::new())).collect();
+        self.snapshot.services =
+            wanted.keys().map(|id| (id.clone(), ServiceState::default())).collect();
+        // The API server accepts any text as the Service's name and namespace in a webhook. Text that no
+        // Service can be named would make our selectors invalid.
         let wanted = wanted
             .into_iter()
-            .filter(|(id, _)| is_label(&id.namespace) && is_label(&id.name))
+            .filter(|(id, _)| is_dns_label(&id.namespace) && is_dns_label(&id.name))
             .collect();
-        self.ask(Part::Service, Query::covering(ObjectKind::Service, &wanted));
-        self.ask(Part::Slices, Query::covering(ObjectKind::Slice, &wanted));
+        self.ask(StatePart::Service, Query::covering(ObjectKind::Service, &wanted));
+        self.ask(StatePart::Slices, Query::covering(ObjectKind::Slice, &wanted));
         Ok(self.queries())
     }
 
-    pub fn take_services(&mut self, reader: &Reader) -> Vec<Arc<Query>> {
-        self.fill(reader, &[Part::Service]);
-        let backings = &self.snapshot.backings;
-        let services =
-            backings.values().filter_map(|backing| backing.service.as_ref().ok()?.as_ref());
+    pub fn take_services(&mut self, watches: &Watches) -> Vec<Arc<Query>> {
+        self.fill(watches, &[StatePart::Service]);
+        let states = &self.snapshot.services;
+        let services = states.values().filter_map(ServiceState::known_service);
         let selecting = services.filter(|service| !service.selector.is_empty());
         let wanted =
             selecting.map(|service| (service.id.clone(), service.selector.clone())).collect();
-        let missing = backings
-            .iter()
-            .filter(|(id, backing)| backing.service == Ok(None) && is_label(&id.name));
-        self.ask(Part::Namesakes, search(missing, Query::namesakes));
-        self.ask(Part::Pods, Query::covering(ObjectKind::Pod, &wanted));
-        self.ask(Part::Policies, Query::covering(ObjectKind::Policy, &wanted));
+        let missing =
+            states.iter().filter(|(id, state)| state.service == Ok(None) && is_dns_label(&id.name));
+        self.ask(StatePart::SameName, search(missing, Query::same_name));
+        self.ask(StatePart::Pods, Query::covering(ObjectKind::Pod, &wanted));
+        self.ask(StatePart::Policies, Query::covering(ObjectKind::Policy, &wanted));
         self.queries()
     }
 
-    pub fn take_pods(&mut self, reader: &Reader) -> Vec<Arc<Query>> {
-        self.fill(reader, &[Part::Pods]);
-        let empty = self.snapshot.backings.iter().filter(|(_, backing)| {
+    pub fn take_pods(&mut self, watches: &Watches) -> Vec<Arc<Query>> {
+        self.fill(watches, &[StatePart::Pods]);
+        let empty = self.snapshot.services.iter().filter(|(_, state)| {
             let selects =
-                matches!(&backing.service, Ok(Some(service)) if !service.selector.is_empty());
-            selects && backing.pods.as_ref().is_ok_and(Vec::is_empty)
+                matches!(&state.service, Ok(Some(service)) if !service.selector.is_empty());
+            selects && state.pods.as_ref().is_ok_and(Vec::is_empty)
         });
-        self.ask(Part::Neighbours, search(empty, Query::neighbours));
+        self.ask(StatePart::UnselectedPods, search(empty, Query::unselected_pods));
         self.queries()
     }
 
     /// The snapshot, and every query that went into it.
-    pub fn finish(mut self, reader: &Reader) -> (Snapshot, BTreeSet<Arc<Query>>) {
-        self.fill(reader, &[Part::Slices, Part::Policies, Part::Namesakes, Part::Neighbours]);
-        let namespaces = read(reader, &Query::all(ObjectKind::Namespace), |objects| {
+    pub fn finish(
+        mut self,
+        watches: &Watches,
+        server_version: &str,
+    ) -> (Snapshot, BTreeSet<Arc<Query>>) {
+        self.fill(
+            watches,
+            &[
+                StatePart::Slices,
+                StatePart::Policies,
+                StatePart::SameName,
+                StatePart::UnselectedPods,
+            ],
+        );
+        let namespaces = read(watches, &Query::all(ObjectKind::Namespace), |objects| {
             let namespaces = objects.iter().filter_map(|(id, object)| match object {
                 Object::Namespace(namespace) => Some((id.name.clone(), namespace.clone())),
                 _ => None,
@@ -119,12 +141,11 @@ impl Assembly {
             Arc::new(namespaces.collect())
         });
         self.snapshot.namespaces = namespaces.ok();
-        self.snapshot.environment.provider =
-            provider(&reader.version, self.snapshot.namespaces.as_deref());
+        self.snapshot.provider = provider(server_version, self.snapshot.namespaces.as_deref());
         (self.snapshot, self.asked)
     }
 
-    fn ask(&mut self, part: Part, queries: BTreeMap<ObjectRef, Arc<Query>>) {
+    fn ask(&mut self, part: StatePart, queries: BTreeMap<ObjectRef, Arc<Query>>) {
         for (service, query) in queries {
             // Many Services share one wide query, and comparing those is slow.
             if !self.asked.iter().any(|asked| Arc::ptr_eq(asked, &query)) {
@@ -138,88 +159,90 @@ impl Assembly {
         self.asked.iter().cloned().collect()
     }
 
-    fn fill(&mut self, reader: &Reader, parts: &[Part]) {
+    fn fill(&mut self, watches: &Watches, parts: &[StatePart]) {
         let sources: Vec<_> =
             self.sources.iter().filter(|(_, part, _)| parts.contains(part)).collect();
         for sharing in sources.chunk_by(|(.., a), (.., b)| Arc::ptr_eq(a, b)) {
             let Some((.., query)) = sharing.first() else { continue };
-            let mut fill_each = |objects: Read<&Objects>| {
+            let mut fill_each = |objects: Listed<&Objects>| {
                 for (id, part, _) in sharing {
-                    if let Some(backing) = self.snapshot.backings.get_mut(id) {
-                        fill(backing, id, *part, objects.clone());
+                    if let Some(state) = self.snapshot.services.get_mut(id) {
+                        fill(state, id, *part, objects.clone());
                     }
                 }
             };
-            if let Err(error) = read(reader, query, |objects| fill_each(Ok(objects))) {
-                fill_each(Err(error.to_string()));
+            if let Err(error) = read(watches, query, |objects| fill_each(Ok(objects))) {
+                fill_each(Err(ListError(error.to_string())));
             }
         }
     }
 }
 
-fn fill(backing: &mut Backing, id: &ObjectRef, part: Part, objects: Read<&Objects>) {
-    fn nearby<T>(
+fn fill(state: &mut ServiceState, id: &ObjectRef, part: StatePart, objects: Listed<&Objects>) {
+    fn in_namespace<T>(
         id: &ObjectRef,
-        objects: Read<&Objects>,
+        objects: Listed<&Objects>,
         pick: impl Fn(&Object) -> Option<&Arc<T>>,
-    ) -> Read<Vec<Arc<T>>> {
+    ) -> Listed<Vec<Arc<T>>> {
         objects.map(|objects| {
-            id.siblings(objects).filter_map(|(_, object)| pick(object).cloned()).collect()
+            id.in_same_namespace(objects).filter_map(|(_, object)| pick(object).cloned()).collect()
         })
     }
-    let selector = backing.service.iter().flatten().next().map(|service| service.selector.clone());
+    let selector = state.service.iter().flatten().next().map(|service| service.selector.clone());
     let pods = |objects, selector: Labels| {
-        nearby(id, objects, |object| match object {
+        in_namespace(id, objects, |object| match object {
             Object::Pod(pod) if pod.has_labels(&selector) => Some(pod),
             _ => None,
         })
     };
     match part {
-        Part::Service => {
-            backing.service = objects.map(|objects| match objects.get(id) {
+        StatePart::Service => {
+            state.service = objects.map(|objects| match objects.get(id) {
                 Some(Object::Service(service)) => Some(service.clone()),
                 _ => None,
             });
         }
-        Part::Slices => {
-            backing.slices = nearby(id, objects, |object| match object {
+        StatePart::Slices => {
+            state.slices = in_namespace(id, objects, |object| match object {
                 Object::Slice(slice) if slice.service == id.name => Some(slice),
                 _ => None,
             });
         }
-        Part::Pods => backing.pods = pods(objects, selector.unwrap_or_default()),
-        Part::Neighbours => backing.neighbours = pods(objects, Labels::new()).unwrap_or_default(),
-        Part::Policies => {
-            let policies = nearby(id, objects, |object| match object {
+        StatePart::Pods => state.pods = pods(objects, selector.unwrap_or_default()),
+        StatePart::UnselectedPods => {
+            state.unselected_pods = pods(objects, Labels::new()).unwrap_or_default()
+        }
+        StatePart::Policies => {
+            let policies = in_namespace(id, objects, |object| match object {
                 Object::Policy(policy) => policy.as_ref(),
                 _ => None,
             });
-            backing.policies = policies.unwrap_or_default();
+            state.policies = policies.unwrap_or_default();
         }
-        Part::Namesakes => {
+        StatePart::SameName => {
             let others = objects.into_iter().flat_map(Objects::keys).filter(|other| *other != id);
-            backing.namesakes = others.map(|other| other.namespace.clone()).collect();
+            state.same_name_in = others.map(|other| other.namespace.clone()).collect();
         }
     }
 }
 
 fn read<T>(
-    reader: &Reader,
+    watches: &Watches,
     query: &Query,
-    look: impl FnOnce(&Objects) -> T,
-) -> Result<T, ClusterError> {
-    let feed = reader.feeds.get(query);
-    feed.ok_or_else(|| ClusterError::Failed(format!("{:?} was not listed", query.kind)))?.read(look)
+    read_objects: impl FnOnce(&Objects) -> T,
+) -> Result<T, ClientError> {
+    let not_listed = || ClientError::Unusable(format!("{:?} was not listed", query.kind));
+    watches.get(query).ok_or_else(not_listed)?.read(read_objects)
 }
 
 fn search<'a>(
-    services: impl Iterator<Item = (&'a ObjectRef, &'a Backing)>,
+    services: impl Iterator<Item = (&'a ObjectRef, &'a ServiceState)>,
     query: fn(&ObjectRef) -> Query,
 ) -> BTreeMap<ObjectRef, Arc<Query>> {
     services.take(SEARCHES).map(|(id, _)| (id.clone(), Arc::new(query(id)))).collect()
 }
 
-fn is_label(name: &str) -> bool {
+fn is_dns_label(name: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     (1..=63).contains(&name.len()) && name.bytes().all(allowed) && name.trim_matches('-') == name
 }

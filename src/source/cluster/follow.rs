@@ -2,90 +2,92 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use kube::Client;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep},
 };
 
-use super::{ClusterError, Reader, heartbeat};
+use super::{reader::ClusterReader, watch::Mode};
 use crate::{
+    client::{Client, ClientError},
     model::{Snapshot, Webhook},
     source::reduce::{Object, ObjectKind},
 };
 
 /// Changes that come together, as a pod's and its endpoint's do, give one snapshot.
-const GATHER: Duration = Duration::from_millis(100);
-const LONGEST_BEAT: Duration = Duration::from_secs(10);
-const BEAT_DEADLINE: Duration = Duration::from_secs(5);
-const RETRY: Duration = Duration::from_secs(2);
+const DEBOUNCE: Duration = Duration::from_millis(100);
+const LONGEST_HEARTBEAT_PERIOD: Duration = Duration::from_secs(10);
+const HEARTBEAT_DEADLINE: Duration = Duration::from_secs(5);
+const RETRY_AFTER: Duration = Duration::from_secs(2);
 
-pub enum Update {
+pub enum ClusterUpdate {
     Snapshot {
         snapshot: Box<Snapshot>,
         /// The webhooks of each configuration that was written since the last snapshot, in order.
         revisions: Vec<Vec<Arc<Webhook>>>,
         /// Since when, and why, part of it is out of date.
-        outage: Option<(Instant, ClusterError)>,
+        outage: Option<(Instant, ClientError)>,
     },
     /// The last snapshot no longer follows the cluster.
-    Lost(Instant, ClusterError),
+    Lost(Instant, ClientError),
 }
 
 /// Runs until the receiver is dropped.
-pub async fn follow(client: Client, interval: Duration, updates: mpsc::Sender<Update>) {
-    let beat = interval.clamp(Duration::from_secs(1), LONGEST_BEAT);
-    let mut lists_crds = false;
+pub async fn follow(client: Client, interval: Duration, updates: mpsc::Sender<ClusterUpdate>) {
+    let period = interval.clamp(Duration::from_secs(1), LONGEST_HEARTBEAT_PERIOD);
+    let mut has_listed_crds = false;
     loop {
-        // A watch on a frozen server is just quiet, so only the heartbeat can tell. Once it has
-        // failed, no open connection is trusted: everything is listed anew.
+        // A watch on a frozen API server gives no error, so only a heartbeat can tell. Once that has
+        // failed, the open connections may be dead too, so everything is listed again.
         let (since, error) = tokio::select! {
-            lost = lose_contact(&client, beat) => lost,
-            Err(error) = send_snapshots(&client, &updates, &mut lists_crds) => (Instant::now(), error),
+            lost = first_failed_heartbeat(&client, period) => lost,
+            Err(error) = send_snapshots(&client, &updates, &mut has_listed_crds) => (Instant::now(), error),
         };
-        if updates.send(Update::Lost(since, error)).await.is_err() {
+        tracing::debug!(%error, "lost contact with the API server; listing everything again");
+        if updates.send(ClusterUpdate::Lost(since, error)).await.is_err() {
             return;
         }
-        sleep(RETRY).await;
+        sleep(RETRY_AFTER).await;
     }
 }
 
-async fn lose_contact(client: &Client, beat: Duration) -> (Instant, ClusterError) {
+async fn first_failed_heartbeat(client: &Client, period: Duration) -> (Instant, ClientError) {
     loop {
-        sleep(beat).await;
+        sleep(period).await;
         let asked = Instant::now();
-        if let Err(error) = heartbeat(client, BEAT_DEADLINE).await {
+        if let Err(error) = client.server_version(HEARTBEAT_DEADLINE).await {
             return (asked, error);
         }
     }
 }
 
-/// An account may lack the right to CRDs, but one that has listed them cannot do without.
+/// An account need not have the right to list CRDs. But once it has listed them, a failure to do so
+/// is an outage, since conversion webhooks would otherwise vanish from the report.
 async fn send_snapshots(
     client: &Client,
-    updates: &mpsc::Sender<Update>,
-    lists_crds: &mut bool,
-) -> Result<Infallible, ClusterError> {
-    let mut reader = Reader::open(client.clone(), true).await?;
+    updates: &mpsc::Sender<ClusterUpdate>,
+    has_listed_crds: &mut bool,
+) -> Result<Infallible, ClientError> {
+    let mut reader = ClusterReader::open(client.clone(), Mode::KeepWatching).await?;
     loop {
         let revisions = take_revisions(&reader);
         let snapshot = Box::new(reader.snapshot().await?);
-        *lists_crds |= snapshot.gaps.is_empty();
-        let essential = reader.feeds.iter().filter(|(query, _)| {
-            query.is_essential() || (*lists_crds && query.kind == ObjectKind::Crd)
+        *has_listed_crds |= snapshot.gaps.is_empty();
+        let essential = reader.watches.iter().filter(|(query, _)| {
+            query.is_essential() || (*has_listed_crds && query.kind == ObjectKind::Crd)
         });
-        let failures = essential.filter_map(|(_, feed)| feed.held.borrow().failure.clone());
+        let failures = essential.filter_map(|(_, watch)| watch.store.borrow().failure.clone());
         let outage = failures.min_by_key(|(since, _)| *since);
-        let _ = updates.send(Update::Snapshot { snapshot, revisions, outage }).await;
+        let _ = updates.send(ClusterUpdate::Snapshot { snapshot, revisions, outage }).await;
         reader.changed.notified().await;
-        sleep(GATHER).await;
+        sleep(DEBOUNCE).await;
     }
 }
 
-fn take_revisions(reader: &Reader) -> Vec<Vec<Arc<Webhook>>> {
+fn take_revisions(reader: &ClusterReader) -> Vec<Vec<Arc<Webhook>>> {
     let mut objects = Vec::new();
-    for feed in reader.feeds.values() {
-        feed.held.send_modify(|held| objects.append(&mut held.revisions));
+    for watch in reader.watches.values() {
+        watch.store.send_modify(|store| objects.append(&mut store.revisions));
     }
     let webhooks = objects.into_iter().filter_map(|object| match object {
         Object::Webhooks { webhooks, .. } => Some(webhooks),

@@ -6,16 +6,18 @@ use std::{
 };
 
 use crate::{
+    client::ListOptions,
     model::{EndpointSlice, Labels, ObjectRef, Selector},
     source::reduce::{Object, ObjectKind},
 };
 
 /// Past this many Services in a namespace, one watch of the namespace replaces their own.
 const NARROW_PER_NAMESPACE: usize = 4;
-/// Past this many watches of a kind, one of the whole cluster replaces them: each is a socket.
+/// Past this many watches of a kind, one watch of the whole cluster replaces them, because each
+/// needs a socket.
 const WATCHES_PER_KIND: usize = 48;
-/// How many pods are looked through for labels near a selector.
-const NEIGHBOURS: usize = 200;
+/// How many objects are kept from a search for what a broken reference may have meant.
+const SEARCH_RESULTS: usize = 200;
 
 /// One list, and the watch that follows it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,16 +29,16 @@ pub struct Query {
     keep: Keep,
 }
 
-/// What the API server cannot filter is dropped on arrival.
+/// Which of the objects that arrive are kept. A selector cannot express "any of these Services".
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Keep {
     All,
     First(usize),
-    Of(Wanted),
+    Of(WantedServices),
 }
 
 /// Services, each with its selector where pods are wanted.
-pub type Wanted = BTreeMap<ObjectRef, Labels>;
+pub type WantedServices = BTreeMap<ObjectRef, Labels>;
 
 impl Query {
     pub fn all(kind: ObjectKind) -> Self {
@@ -45,19 +47,21 @@ impl Query {
         Self { kind, namespace: None, labels: None, fields, keep: Keep::All }
     }
 
-    pub fn namesakes(service: &ObjectRef) -> Self {
+    /// The Services of this name in any namespace.
+    pub fn same_name(service: &ObjectRef) -> Self {
         let fields = Some(format!("metadata.name={}", service.name));
-        Self { fields, keep: Keep::First(NEIGHBOURS), ..Self::all(ObjectKind::Service) }
+        Self { fields, keep: Keep::First(SEARCH_RESULTS), ..Self::all(ObjectKind::Service) }
     }
 
-    pub fn neighbours(service: &ObjectRef) -> Self {
+    /// Some pods of the namespace, for a Service whose selector matches none.
+    pub fn unselected_pods(service: &ObjectRef) -> Self {
         let namespace = Some(service.namespace.clone());
-        Self { namespace, keep: Keep::First(NEIGHBOURS), ..Self::all(ObjectKind::Pod) }
+        Self { namespace, keep: Keep::First(SEARCH_RESULTS), ..Self::all(ObjectKind::Pod) }
     }
 
     /// For each wanted Service, the query that brings its objects of this kind.
-    pub fn covering(kind: ObjectKind, wanted: &Wanted) -> BTreeMap<ObjectRef, Arc<Self>> {
-        let mut by_namespace = BTreeMap::<&str, Wanted>::new();
+    pub fn covering(kind: ObjectKind, wanted: &WantedServices) -> BTreeMap<ObjectRef, Arc<Self>> {
+        let mut by_namespace = BTreeMap::<&str, WantedServices>::new();
         for (service, selector) in wanted {
             by_namespace
                 .entry(&service.namespace)
@@ -84,7 +88,7 @@ impl Query {
         queries
     }
 
-    fn wide(kind: ObjectKind, namespace: Option<&str>, wanted: &Wanted) -> Self {
+    fn wide(kind: ObjectKind, namespace: Option<&str>, wanted: &WantedServices) -> Self {
         Self {
             namespace: namespace.map(str::to_owned),
             keep: Keep::Of(wanted.clone()),
@@ -104,25 +108,36 @@ impl Query {
         query
     }
 
-    /// Whether to hold this object, beside `others` that are held already.
+    /// Whether to keep this object, given how many `others` are kept already.
     pub fn keeps(&self, id: &ObjectRef, object: &Object, others: usize) -> bool {
         let wanted = match &self.keep {
             Keep::All => return true,
             Keep::First(limit) => return others < *limit,
             Keep::Of(wanted) => wanted,
         };
-        let mut nearby = id.siblings(wanted);
+        let mut in_namespace = id.in_same_namespace(wanted);
         match object {
             Object::Slice(slice) => {
                 wanted.contains_key(&ObjectRef::new(&id.namespace, &slice.service))
             }
-            Object::Pod(pod) => nearby.any(|(_, selector)| pod.has_labels(selector)),
-            Object::Policy(_) => nearby.next().is_some(),
+            Object::Pod(pod) => in_namespace.any(|(_, selector)| pod.has_labels(selector)),
+            Object::Policy(_) => in_namespace.next().is_some(),
             _ => wanted.contains_key(id),
         }
     }
 
-    /// Without these, no verdict can be trusted.
+    pub fn list_options(&self) -> ListOptions {
+        ListOptions {
+            resource: self.kind.resource(),
+            namespace: self.namespace.clone(),
+            label_selector: self.labels.clone(),
+            field_selector: self.fields.clone(),
+            // A whole page is in memory at once, and one CRD can be a megabyte.
+            page_size: if self.kind == ObjectKind::Crd { 20 } else { 250 },
+        }
+    }
+
+    /// Whether no verdict can be trusted while this query fails.
     pub fn is_essential(&self) -> bool {
         use ObjectKind::*;
         matches!(self.kind, Mutating | Validating | Service | Slice)

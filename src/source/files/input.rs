@@ -1,4 +1,4 @@
-//! Files, folders and standard input, as text.
+//! Files, folders and standard input, as bytes.
 
 use std::{
     fs::{self, File},
@@ -6,20 +6,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::InputError;
+use super::error::InputError;
 
 const MAX_INPUT_BYTES: u64 = 128 << 20;
 
 pub struct Input {
     path: PathBuf,
-    /// It was found in a folder, where other YAML than manifests may lie.
-    pub found: bool,
+    /// A folder can also hold YAML files that are no manifests.
+    pub found_in_folder: bool,
 }
 
 /// What is left of the limit on all input together.
-pub struct Allowance(u64);
+pub struct ByteBudget(u64);
 
-impl Default for Allowance {
+impl Default for ByteBudget {
     fn default() -> Self {
         Self(MAX_INPUT_BYTES)
     }
@@ -32,7 +32,7 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<Input>, InputError> {
         if path.is_dir() {
             walk(path, &mut inputs)?;
         } else {
-            inputs.push(Input { path: path.clone(), found: false });
+            inputs.push(Input { path: path.clone(), found_in_folder: false });
         }
     }
     Ok(inputs)
@@ -55,7 +55,7 @@ fn walk(folder: &Path, inputs: &mut Vec<Input>) -> Result<(), InputError> {
             walk(&path, inputs)?;
         } else if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
         {
-            inputs.push(Input { path, found: true });
+            inputs.push(Input { path, found_in_folder: true });
         }
     }
     Ok(())
@@ -70,16 +70,16 @@ impl Input {
         if self.is_stdin() { "<stdin>".into() } else { self.path.display().to_string() }
     }
 
-    pub fn bytes(&self, allowance: &mut Allowance) -> Result<Vec<u8>, InputError> {
+    pub fn bytes(&self, budget: &mut ByteBudget) -> Result<Vec<u8>, InputError> {
         let unreadable = |source| InputError::Unreadable { file: self.name(), source };
         let source: Box<dyn Read> = match self.is_stdin() {
             true => Box::new(io::stdin()),
             false => Box::new(File::open(&self.path).map_err(unreadable)?),
         };
         let mut bytes = Vec::new();
-        let read = source.take(allowance.0 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+        let read = source.take(budget.0 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
         let too_large = || InputError::TooLarge { file: self.name(), mib: MAX_INPUT_BYTES >> 20 };
-        allowance.0 = allowance.0.checked_sub(read as u64).ok_or_else(too_large)?;
+        budget.0 = budget.0.checked_sub(read as u64).ok_or_else(too_large)?;
         Ok(bytes)
     }
 }

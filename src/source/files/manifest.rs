@@ -2,8 +2,11 @@
 
 use serde_json::{Value, value::RawValue};
 
-use super::yaml::{self, Broken, Copied, Node};
-use crate::model::Location;
+use super::{
+    error::UnfitObject,
+    yaml::{self, Broken, Copied, Node},
+};
+use crate::model::{Location, json::text_at};
 
 /// One object, which has at least an apiVersion and a kind.
 #[derive(Clone, Debug)]
@@ -15,33 +18,30 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// The text at a JSON pointer, or "".
-    pub fn text(&self, pointer: &str) -> &str {
-        self.object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-    }
-
     pub fn api_version(&self) -> &str {
-        self.text("/apiVersion")
+        text_at(&self.object, "/apiVersion")
     }
 
     pub fn kind(&self) -> &str {
-        self.text("/kind")
+        text_at(&self.object, "/kind")
     }
 
     pub fn name(&self) -> &str {
-        self.text("/metadata/name")
+        text_at(&self.object, "/metadata/name")
     }
 
     pub fn namespace_or<'a>(&'a self, default: &'a str) -> &'a str {
-        Some(self.text("/metadata/namespace")).filter(|name| !name.is_empty()).unwrap_or(default)
+        Some(text_at(&self.object, "/metadata/namespace"))
+            .filter(|name| !name.is_empty())
+            .unwrap_or(default)
     }
 }
 
 pub struct File<'a> {
     pub name: &'a str,
-    /// Pass over documents that are plainly no manifests, such as a values file.
+    /// Skip documents that are plainly no manifests, such as a values file.
     pub lenient: bool,
-    pub each: &'a mut dyn FnMut(Manifest) -> Result<(), String>,
+    pub each: &'a mut dyn FnMut(Manifest) -> Result<(), UnfitObject>,
 }
 
 impl File<'_> {
@@ -87,13 +87,16 @@ impl File<'_> {
             _ if manifest.object.get("metadata").is_some_and(|m| !m.is_object()) => {
                 "the object's metadata is not a mapping"
             }
-            _ => return (self.each)(manifest).map_err(|reason| Broken { line, reason }),
+            _ => {
+                return (self.each)(manifest)
+                    .map_err(|unfit| Broken { line, reason: unfit.to_string() });
+            }
         };
         Err(Broken { line, reason: reason.into() })
     }
 }
 
-/// The objects of a bare array, or those that are left in a List. A PodList's items are Pods.
+/// The items of an array or of a List. Those of a PodList have no kind of their own, and are Pods.
 fn list_items(list: &mut Value) -> Option<std::vec::IntoIter<Value>> {
     if let Value::Array(items) = list {
         return Some(std::mem::take(items).into_iter());
@@ -179,7 +182,7 @@ mod tests {
     }
 
     #[test]
-    fn helms_lines_for_an_oci_chart_are_passed_over() {
+    fn helms_lines_for_an_oci_chart_are_skipped() {
         let pulled = "Pulled: example.com/a:1.0\nDigest: sha256:0a1b\n---\n";
         assert_eq!(outline(format!("{pulled}{TWO}")), ["A a 5", "B b 11"]);
     }

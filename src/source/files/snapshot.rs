@@ -8,11 +8,15 @@ use std::{
 
 use serde_json::Value;
 
-use super::{InputError, Manifest};
+use super::{
+    error::{InputError, UnfitObject},
+    manifest::Manifest,
+    read::read,
+};
 use crate::{
     model::{
-        ApiResource, Backing, Location, Namespaces, NetworkPolicy, ObjectRef, Origin, Pod, Service,
-        Snapshot, Webhook,
+        ApiResource, Location, Namespaces, NetworkPolicy, ObjectRef, Origin, Pod, Service,
+        ServiceState, Snapshot, Webhook,
     },
     source::reduce::{Object, ObjectKind, reduce},
 };
@@ -23,7 +27,7 @@ const SUGGESTIONS: usize = 100;
 /// Reads `paths`, with `namespace` for the objects that name none.
 pub fn snapshot(paths: &[PathBuf], namespace: &str) -> Result<Snapshot, InputError> {
     let mut collector = Collector::default();
-    super::read(paths, |manifest| collector.add(&manifest, namespace))?;
+    read(paths, |manifest| collector.add(&manifest, namespace))?;
     Ok(collector.finish())
 }
 
@@ -40,7 +44,7 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn add(&mut self, manifest: &Manifest, namespace: &str) -> Result<(), String> {
+    pub fn add(&mut self, manifest: &Manifest, namespace: &str) -> Result<(), UnfitObject> {
         let Some(kind) = ObjectKind::of(manifest.api_version(), manifest.kind()) else {
             return Ok(());
         };
@@ -50,9 +54,13 @@ impl Collector {
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.insert("namespace".into(), id.namespace.clone().into());
         }
-        let json = object.to_string();
-        let reduced = reduce(kind, &json, Some(manifest.location.clone()));
-        match reduced.map_err(|error| unfit(manifest, &json, &error))? {
+        let reduced = reduce(kind, &object.to_string(), Some(manifest.location.clone()));
+        let unfit = |cause| UnfitObject {
+            kind: manifest.kind().into(),
+            name: manifest.name().into(),
+            cause,
+        };
+        match reduced.map_err(unfit)? {
             Object::Webhooks { webhooks, resources } => {
                 let placed = webhooks.into_iter().map(|webhook| at_own_line(webhook, manifest));
                 self.webhooks.insert((kind, id.name), placed.collect());
@@ -74,40 +82,44 @@ impl Collector {
         let mut webhooks: Vec<_> = self.webhooks.values().flatten().cloned().collect();
         webhooks.sort_by_key(|webhook| webhook.id.kind);
         let index = Index::of(&self);
-        let mut backings = BTreeMap::new();
+        let mut services = BTreeMap::new();
         for id in webhooks.iter().filter_map(|webhook| webhook.service()) {
-            backings.entry(id.clone()).or_insert_with(|| self.backing(id, &index));
+            services.entry(id.clone()).or_insert_with(|| self.service_state(id, &index));
         }
         Snapshot {
             origin: Origin::Files,
             webhooks,
-            backings,
+            services,
             namespaces: Some(Arc::new(self.namespaces)),
             resources: Arc::new(self.resources),
             ..Snapshot::default()
         }
     }
 
-    fn backing(&self, id: &ObjectRef, index: &Index) -> Backing {
+    fn service_state(&self, id: &ObjectRef, index: &Index) -> ServiceState {
         let Some(service) = self.services.get(id) else {
-            let namesakes = index.namespaces.get(id.name.as_str()).into_iter().flatten();
-            let namesakes = namesakes.take(SUGGESTIONS).map(ToString::to_string).collect();
-            return Backing { namesakes, ..Backing::default() };
+            let same_name_in = index.namespaces.get(id.name.as_str()).into_iter().flatten();
+            let same_name_in = same_name_in.take(SUGGESTIONS).map(ToString::to_string).collect();
+            return ServiceState { same_name_in, ..ServiceState::default() };
         };
         let pods = index.selected_by(service);
-        let misses = pods.is_empty() && !service.selector.is_empty();
-        let nearby = self.pods.get(&id.namespace).filter(|_| misses).into_iter().flatten();
-        Backing {
+        let selects_none = pods.is_empty() && !service.selector.is_empty();
+        let in_namespace =
+            self.pods.get(&id.namespace).filter(|_| selects_none).into_iter().flatten();
+        ServiceState {
             service: Ok(Some(service.clone())),
-            neighbours: nearby.take(SUGGESTIONS).map(|(_, pod)| pod.clone()).collect(),
+            unselected_pods: in_namespace.take(SUGGESTIONS).map(|(_, pod)| pod.clone()).collect(),
             pods: Ok(pods),
-            policies: id.siblings(&self.policies).map(|(_, policy)| policy.clone()).collect(),
-            ..Backing::default()
+            policies: id
+                .in_same_namespace(&self.policies)
+                .map(|(_, policy)| policy.clone())
+                .collect(),
+            ..ServiceState::default()
         }
     }
 }
 
-/// Spares each Service a search through all other objects.
+/// Without it, each Service would search through all other objects.
 #[derive(Default)]
 struct Index<'a> {
     /// Where a Service of each name is.
@@ -158,19 +170,10 @@ fn drop_nulls(value: &mut Value) {
 }
 
 fn at_own_line(mut webhook: Arc<Webhook>, manifest: &Manifest) -> Arc<Webhook> {
-    if let Some(&line) = manifest.webhook_lines.get(webhook.position) {
+    let position = webhook.as_admission().map(|webhook| webhook.admission.position);
+    if let Some(&line) = position.and_then(|position| manifest.webhook_lines.get(position)) {
         let configuration = Arc::make_mut(&mut Arc::make_mut(&mut webhook).configuration);
         configuration.location = Some(Location { line, ..manifest.location.clone() });
     }
     webhook
-}
-
-/// The error's position is one in `json`, which the user never sees, so the field is named instead.
-fn unfit(manifest: &Manifest, json: &str, error: &serde_json::Error) -> String {
-    let reason = error.to_string();
-    let reason = reason.rsplit_once(" at line ").map_or(reason.as_str(), |(reason, _)| reason);
-    let before = json.get(..error.column()).filter(|_| !reason.starts_with("missing field"));
-    let field = before.and_then(|before| before.rsplit_once("\":")?.0.rsplit('"').next());
-    let field = field.map(|field| format!("{field}: ")).unwrap_or_default();
-    format!("{} {}: {field}{reason}", manifest.kind(), manifest.name())
 }

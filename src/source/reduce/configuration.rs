@@ -3,12 +3,12 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::{Deserialize, de::Error as _};
+use serde::Deserialize;
 
-use super::{Metadata, Object};
+use super::{error::ReduceError, metadata::Metadata, object::Object};
 use crate::model::{
-    Configuration, ConvertedResource, Destination, FailurePolicy, Keeper, Kind, Location,
-    MatchCondition, ObjectRef, Rule, Selector, Webhook, WebhookId,
+    Admission, Configuration, ConvertedResource, Destination, FailurePolicy, Kind, Location,
+    ManagedBy, MatchCondition, ObjectRef, Role, Rule, Selector, Webhook, WebhookId,
 };
 
 const DEFAULT_PORT: u16 = 443;
@@ -29,7 +29,6 @@ struct Entry {
     failure_policy: FailurePolicy,
     timeout_seconds: Option<i64>,
     side_effects: String,
-    #[serde(alias = "conversionReviewVersions")]
     admission_review_versions: Vec<String>,
     rules: Vec<Rule>,
     match_policy: String,
@@ -91,25 +90,55 @@ struct Version {
 #[serde(default)]
 struct Conversion {
     strategy: String,
-    webhook: Option<Entry>,
+    webhook: Option<ConversionEntry>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ConversionEntry {
+    client_config: ClientConfig,
+    conversion_review_versions: Vec<String>,
 }
 
 pub(super) fn admission(
     kind: Kind,
     object: AdmissionObject,
     location: Option<Location>,
-) -> Result<Object, serde_json::Error> {
+) -> Result<Object, ReduceError> {
     let shared = configuration(&object.metadata, location);
     let webhooks = object.webhooks.into_iter().enumerate().map(|(position, entry)| {
-        Ok(Arc::new(Webhook { position, ..webhook(kind, &object.metadata.name, &shared, entry)? }))
+        let admission = Admission {
+            position,
+            failure_policy: entry.failure_policy,
+            timeout_seconds: entry.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
+            supports_dry_run: matches!(entry.side_effects.as_str(), "None" | "NoneOnDryRun"),
+            rules: entry.rules,
+            matches_equivalent: entry.match_policy != "Exact",
+            reinvoked: entry.reinvocation_policy == "IfNeeded",
+            namespace_selector: entry.namespace_selector,
+            object_selector: entry.object_selector,
+            match_conditions: entry.match_conditions,
+        };
+        let id = WebhookId { kind, configuration: object.metadata.name.clone(), name: entry.name };
+        Ok(Arc::new(Webhook {
+            destination: entry.client_config.destination(&id)?,
+            ca_bundle: entry.client_config.ca_bundle(),
+            id,
+            configuration: shared.clone(),
+            review_versions: entry.admission_review_versions,
+            role: Role::Admission(admission),
+        }))
     });
-    Ok(Object::Webhooks { webhooks: webhooks.collect::<Result<_, _>>()?, resources: Vec::new() })
+    Ok(Object::Webhooks {
+        webhooks: webhooks.collect::<Result<_, ReduceError>>()?,
+        resources: Vec::new(),
+    })
 }
 
 pub(super) fn crd(
     CrdObject { metadata, spec }: CrdObject,
     location: Option<Location>,
-) -> Result<Object, serde_json::Error> {
+) -> Result<Object, ReduceError> {
     let names = |wanted: fn(&Version) -> bool| -> Vec<String> {
         spec.versions.iter().filter(|v| wanted(v)).map(|v| v.name.clone()).collect()
     };
@@ -125,62 +154,40 @@ pub(super) fn crd(
     let resources = converts.served_versions.iter().map(|v| converts.at_version(v)).collect();
     let mut webhooks = Vec::new();
     if let (Some(entry), "Webhook") = (spec.conversion.webhook, spec.conversion.strategy.as_str()) {
-        let entry = Entry { name: metadata.name.clone(), ..entry };
-        let shared = configuration(&metadata, location);
-        let mut webhook = webhook(Kind::Conversion, &metadata.name, &shared, entry)?;
-        webhook.timeout_seconds = Webhook::MAX_TIMEOUT_SECONDS;
-        webhook.supports_dry_run = true;
-        webhook.converts = Some(converts);
-        // Only for conversion does the API server take a blank bundle as none.
-        if webhook.ca_bundle.as_ref().is_ok_and(|pem| pem.trim_ascii().is_empty()) {
-            webhook.ca_bundle = Ok(Arc::default());
-        }
-        webhooks.push(Arc::new(webhook));
+        let name = metadata.name.clone();
+        let id = WebhookId { kind: Kind::Conversion, configuration: name.clone(), name };
+        // Only for conversion does the API server take a blank caBundle for none.
+        let unless_blank =
+            |pem: Arc<[u8]>| if pem.trim_ascii().is_empty() { Arc::default() } else { pem };
+        webhooks.push(Arc::new(Webhook {
+            destination: entry.client_config.destination(&id)?,
+            ca_bundle: entry.client_config.ca_bundle().map(unless_blank),
+            id,
+            configuration: configuration(&metadata, location),
+            review_versions: entry.conversion_review_versions,
+            role: Role::Conversion(converts),
+        }));
     }
     Ok(Object::Webhooks { webhooks, resources })
 }
 
-fn webhook(
-    kind: Kind,
-    configuration: &str,
-    shared: &Arc<Configuration>,
-    entry: Entry,
-) -> Result<Webhook, serde_json::Error> {
-    let ClientConfig { url, service, ca_bundle } = entry.client_config;
-    let destination = match (service, url) {
-        (Some(to), None) => Destination::Service {
-            service: ObjectRef::new(to.namespace, to.name),
-            port: to.port.unwrap_or(DEFAULT_PORT),
-            path: to.path,
-        },
-        (None, Some(url)) => Destination::Url(url),
-        _ => {
-            return Err(serde_json::Error::custom(format!(
-                "the clientConfig of webhook {} needs exactly one of service and url",
-                entry.name
-            )));
+impl ClientConfig {
+    fn destination(&self, id: &WebhookId) -> Result<Destination, ReduceError> {
+        match (&self.service, &self.url) {
+            (Some(to), None) => Ok(Destination::Service {
+                service: ObjectRef::new(&to.namespace, &to.name),
+                port: to.port.unwrap_or(DEFAULT_PORT),
+                path: to.path.clone(),
+            }),
+            (None, Some(url)) => Ok(Destination::Url(url.clone())),
+            _ => Err(ReduceError::Destination(id.name.clone())),
         }
-    };
-    // Go's decoder passes over line breaks, which folded YAML leaves in.
-    let ca_bundle = BASE64_STANDARD.decode(ca_bundle.replace(['\r', '\n'], ""));
-    Ok(Webhook {
-        id: WebhookId { kind, configuration: configuration.to_owned(), name: entry.name },
-        position: 0,
-        configuration: shared.clone(),
-        destination,
-        ca_bundle: ca_bundle.map(Arc::from).map_err(|error| error.to_string()),
-        failure_policy: entry.failure_policy,
-        timeout_seconds: entry.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
-        supports_dry_run: matches!(entry.side_effects.as_str(), "None" | "NoneOnDryRun"),
-        review_versions: entry.admission_review_versions,
-        rules: entry.rules,
-        matches_equivalent: entry.match_policy != "Exact",
-        reinvoked: entry.reinvocation_policy == "IfNeeded",
-        namespace_selector: entry.namespace_selector,
-        object_selector: entry.object_selector,
-        match_conditions: entry.match_conditions,
-        converts: None,
-    })
+    }
+
+    /// Go's decoder skips line breaks, which a YAML block leaves in the text.
+    fn ca_bundle(&self) -> Result<Arc<[u8]>, base64::DecodeError> {
+        BASE64_STANDARD.decode(self.ca_bundle.replace(['\r', '\n'], "")).map(Arc::from)
+    }
 }
 
 fn configuration(metadata: &Metadata, location: Option<Location>) -> Arc<Configuration> {
@@ -196,40 +203,44 @@ fn configuration(metadata: &Metadata, location: Option<Location>) -> Arc<Configu
     let injector = metadata.annotations.iter().find(|(key, _)| injects(key));
     Arc::new(Configuration {
         created: metadata.creation_timestamp,
-        keeper: keeper(metadata, &managers),
+        managed_by: managed_by(metadata, &managers),
         managers,
         ca_injector: injector.map(|(key, value)| format!("{key}: {value}")),
         location,
     })
 }
 
-/// Whoever reconciles soonest comes first: an owning operator, then GitOps, then Helm.
-fn keeper(metadata: &Metadata, managers: &[String]) -> Option<Keeper> {
-    let marked = |key: &str| metadata.annotations.get(key).or(metadata.labels.get(key)).cloned();
-    // Knative and Tekton make a Namespace the owner, only to be deleted with it.
+/// Several tools can manage one object. This gives the one that would revert an edit soonest: an
+/// owning operator, then Argo CD or Flux, then Helm.
+fn managed_by(metadata: &Metadata, managers: &[String]) -> Option<ManagedBy> {
+    let marker = |key: &str| metadata.annotations.get(key).or(metadata.labels.get(key)).cloned();
+    // Knative and Tekton make a Namespace the owner, only so that the configuration is deleted with it.
     if let Some(owner) = metadata.owner_references.iter().find(|owner| owner.kind != "Namespace") {
-        return Some(Keeper::Owner { kind: owner.kind.clone(), name: owner.name.clone() });
+        return Some(ManagedBy::Owner { kind: owner.kind.clone(), name: owner.name.clone() });
     }
-    let tracked = marked("argocd.argoproj.io/tracking-id")
+    let tracked = marker("argocd.argoproj.io/tracking-id")
         .and_then(|id| id.split(':').next().map(str::to_owned))
-        .or_else(|| marked("argocd.argoproj.io/instance"));
+        .or_else(|| marker("argocd.argoproj.io/instance"));
     if tracked.is_some() || managers.iter().any(|manager| manager.starts_with("argocd")) {
-        let application = tracked.or_else(|| marked("app.kubernetes.io/instance"));
-        return Some(Keeper::ArgoCd { application });
+        let application = tracked.or_else(|| marker("app.kubernetes.io/instance"));
+        return Some(ManagedBy::ArgoCd { application });
     }
     let flux = ["helm.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/name"];
-    if let Some(name) = flux.into_iter().find_map(marked) {
-        return Some(Keeper::Flux { name });
+    if let Some(name) = flux.into_iter().find_map(marker) {
+        return Some(ManagedBy::Flux { name });
     }
-    let by_helm = marked("app.kubernetes.io/managed-by").is_some_and(|tool| tool == "Helm");
-    let release = marked("meta.helm.sh/release-name")
-        .or_else(|| marked("app.kubernetes.io/instance").filter(|_| by_helm));
+    let by_helm = marker("app.kubernetes.io/managed-by").is_some_and(|tool| tool == "Helm");
+    let release = marker("meta.helm.sh/release-name")
+        .or_else(|| marker("app.kubernetes.io/instance").filter(|_| by_helm));
     if let Some(release) = release {
-        return Some(Keeper::Helm { release, namespace: marked("meta.helm.sh/release-namespace") });
+        return Some(ManagedBy::Helm {
+            release,
+            namespace: marker("meta.helm.sh/release-namespace"),
+        });
     }
-    let by_hand =
+    let reverts_nothing =
         |manager: &&String| manager.starts_with("kubectl") || manager.contains("cainjector");
-    managers.iter().find(|manager| !by_hand(manager)).cloned().map(Keeper::Manager)
+    managers.iter().find(|manager| !reverts_nothing(manager)).cloned().map(ManagedBy::Manager)
 }
 
 #[cfg(test)]
@@ -252,38 +263,39 @@ mod tests {
     fn fills_in_the_api_servers_defaults() {
         let webhook = only_webhook(json!({"name": "a"}));
         assert_eq!(webhook.destination.to_string(), "Service n/s:443");
-        assert_eq!((webhook.timeout_seconds, webhook.fails_closed()), (10, true));
-        assert!(webhook.matches_equivalent && !webhook.supports_dry_run);
+        assert_eq!((webhook.timeout_seconds(), webhook.fails_closed()), (10, true));
+        let admission = webhook.as_admission().unwrap().admission;
+        assert!(admission.matches_equivalent && !admission.supports_dry_run);
     }
 
     #[test]
-    fn finds_who_puts_a_configuration_back() {
+    fn finds_the_tool_that_manages_a_configuration() {
         let helm = json!({"meta.helm.sh/release-name": "mon"});
         let cases = [
             (
                 json!({"annotations": helm}),
-                Some(Keeper::Helm { release: "mon".into(), namespace: None }),
+                Some(ManagedBy::Helm { release: "mon".into(), namespace: None }),
             ),
             (
                 json!({"annotations": helm, "labels": {"helm.toolkit.fluxcd.io/name": "mon"}}),
-                Some(Keeper::Flux { name: "mon".into() }),
+                Some(ManagedBy::Flux { name: "mon".into() }),
             ),
             (
                 json!({"annotations": {"argocd.argoproj.io/tracking-id": "shop:g/K:n/a"}}),
-                Some(Keeper::ArgoCd { application: Some("shop".into()) }),
+                Some(ManagedBy::ArgoCd { application: Some("shop".into()) }),
             ),
             (
                 json!({"ownerReferences": [{"kind": "Policy", "name": "p"}]}),
-                Some(Keeper::Owner { kind: "Policy".into(), name: "p".into() }),
+                Some(ManagedBy::Owner { kind: "Policy".into(), name: "p".into() }),
             ),
             (
                 json!({"managedFields": [{"manager": "kyverno"}]}),
-                Some(Keeper::Manager("kyverno".into())),
+                Some(ManagedBy::Manager("kyverno".into())),
             ),
             (json!({"managedFields": [{"manager": "kubectl-create"}]}), None),
         ];
-        for (metadata, keeper) in cases {
-            assert_eq!(only_webhook(metadata).configuration.keeper, keeper);
+        for (metadata, managed_by) in cases {
+            assert_eq!(only_webhook(metadata).configuration.managed_by, managed_by);
         }
     }
 }

@@ -1,77 +1,29 @@
-//! Reduces a Kubernetes object, as JSON, to the few fields that matter.
+//! Takes a Kubernetes object as JSON, and gives an `Object` with only the fields that we read.
 //!
-//! Unknown fields are skipped while parsing, so a CRD's schema is never built in memory.
+//! Other fields are skipped while parsing, so a CRD's schema is never built in memory. The API
+//! server's defaults are filled in, because a manifest from a file does not have them yet.
 
 mod configuration;
+mod error;
+mod metadata;
 mod network;
+mod object;
 mod pod;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use jiff::Timestamp;
-use serde::{Deserialize, de::DeserializeOwned};
+pub use error::ReduceError;
+pub use object::{Object, ObjectKind};
+use serde::Deserialize;
 
-use crate::model::{
-    ApiResource, EndpointSlice, Kind, Labels, Location, Namespace, NetworkPolicy, ObjectRef, Pod,
-    Service, Webhook,
-};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum ObjectKind {
-    Mutating,
-    Validating,
-    Crd,
-    Namespace,
-    Service,
-    Slice,
-    Pod,
-    /// Anything with a pod template at `spec.template` that keeps pods running.
-    Workload,
-    Policy,
-}
-
-impl ObjectKind {
-    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
-        let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
-        Some(match (group, kind) {
-            ("admissionregistration.k8s.io", "MutatingWebhookConfiguration") => Self::Mutating,
-            ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration") => Self::Validating,
-            ("apiextensions.k8s.io", "CustomResourceDefinition") => Self::Crd,
-            ("", "Namespace") => Self::Namespace,
-            ("", "Service") => Self::Service,
-            ("discovery.k8s.io", "EndpointSlice") => Self::Slice,
-            ("", "Pod") => Self::Pod,
-            ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
-            | ("", "ReplicationController") => Self::Workload,
-            ("networking.k8s.io", "NetworkPolicy") => Self::Policy,
-            _ => return None,
-        })
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Object {
-    /// A configuration's webhooks, or a CRD's conversion webhook and the kinds that it serves.
-    Webhooks {
-        webhooks: Vec<Arc<Webhook>>,
-        resources: Vec<ApiResource>,
-    },
-    Namespace(Arc<Namespace>),
-    Service(Arc<Service>),
-    Slice(Arc<EndpointSlice>),
-    Pod(Arc<Pod>),
-    /// `None` for a policy that does not restrict ingress.
-    Policy(Option<Arc<NetworkPolicy>>),
-}
+use self::{error::parse, metadata::Metadata};
+use crate::model::{Kind, Location, Namespace};
 
 pub fn reduce(
     kind: ObjectKind,
     json: &str,
     location: Option<Location>,
-) -> Result<Object, serde_json::Error> {
-    fn parse<T: DeserializeOwned>(json: &str) -> Result<T, serde_json::Error> {
-        serde_json::from_str(json)
-    }
+) -> Result<Object, ReduceError> {
     Ok(match kind {
         ObjectKind::Mutating => configuration::admission(Kind::Mutating, parse(json)?, location)?,
         ObjectKind::Validating => {
@@ -85,39 +37,6 @@ pub fn reduce(
         ObjectKind::Workload => Object::Pod(Arc::new(pod::template(parse(json)?, location))),
         ObjectKind::Policy => Object::Policy(network::policy(parse(json)?).map(Arc::new)),
     })
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    namespace: String,
-    labels: Labels,
-    annotations: BTreeMap<String, String>,
-    creation_timestamp: Option<Timestamp>,
-    deletion_timestamp: Option<Timestamp>,
-    owner_references: Vec<Owner>,
-    managed_fields: Vec<Manager>,
-}
-
-impl Metadata {
-    fn id(&self) -> ObjectRef {
-        ObjectRef::new(&self.namespace, &self.name)
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Owner {
-    kind: String,
-    name: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Manager {
-    manager: String,
-    time: Option<Timestamp>,
 }
 
 #[derive(Deserialize)]

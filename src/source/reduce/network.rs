@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::Metadata;
+use super::metadata::Metadata;
 use crate::model::{
     ContainerPort, Endpoint, EndpointSlice, Labels, Location, NetworkPolicy, ObjectRef,
     PolicyOpening, PortRef, Selector, Service, ServicePort, ServiceType, Sources,

@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 
-use super::Metadata;
-use crate::model::{ContainerPort, Location, Pod, text};
+use super::metadata::Metadata;
+use crate::model::{ContainerPort, Location, MeshSidecar, Pod, Workload, text};
 
-/// A mesh's proxy container, and the annotation that lists the inbound ports which it leaves alone.
+/// A mesh's proxy container, and the annotation that lists the inbound ports which bypass it.
 const MESHES: [(&str, &str); 4] = [
     ("istio-proxy", "traffic.sidecar.istio.io/excludeInboundPorts"),
     ("linkerd-proxy", "config.linkerd.io/skip-inbound-ports"),
@@ -91,8 +91,9 @@ struct Cause {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct WorkloadObject {
+    api_version: String,
     kind: String,
     metadata: Metadata,
     spec: WorkloadSpec,
@@ -108,9 +109,13 @@ struct WorkloadSpec {
 pub(super) fn template(workload: WorkloadObject, location: Option<Location>) -> Pod {
     Pod {
         id: workload.metadata.id(),
-        workload: Some(format!("{}/{}", workload.kind.to_lowercase(), workload.metadata.name)),
+        workload: Some(Workload::new(
+            &workload.api_version,
+            &workload.kind,
+            &workload.metadata.name,
+        )),
         replicas: workload.spec.replicas,
-        trouble: None,
+        why_not_ready: None,
         ..pod(workload.spec.template, location)
     }
 }
@@ -133,16 +138,17 @@ pub(super) fn pod(
         ports: ports
             .map(|p| ContainerPort { name: p.name.clone(), port: p.container_port })
             .collect(),
-        mesh: mesh.map(|(proxy, annotation)| {
-            let listed = metadata.annotations.get(*annotation).map_or("", String::as_str);
-            ((*proxy).to_owned(), listed.split(',').filter_map(|p| p.trim().parse().ok()).collect())
+        mesh_sidecar: mesh.map(|&(container, annotation)| {
+            let listed = metadata.annotations.get(annotation).map_or("", String::as_str);
+            let excluded_ports = listed.split(',').filter_map(|p| p.trim().parse().ok()).collect();
+            MeshSidecar { container, excluded_ports }
         }),
         node: spec.node_name,
         address: status.pod_ip.parse().ok(),
         host_network: spec.host_network,
         ready,
-        trouble: (!ready)
-            .then(|| if terminating { "terminating".into() } else { trouble(&status) }),
+        why_not_ready: (!ready)
+            .then(|| if terminating { "terminating".into() } else { why_not_ready(&status) }),
         restarts: status
             .container_statuses
             .iter()
@@ -152,31 +158,31 @@ pub(super) fn pod(
     }
 }
 
-fn workload(metadata: &Metadata) -> Option<String> {
+fn workload(metadata: &Metadata) -> Option<Workload> {
     let owner = metadata.owner_references.first()?;
     // A Deployment names its ReplicaSets after itself and the template's hash.
     let hash = metadata.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet");
     Some(match hash.and_then(|hash| owner.name.strip_suffix(&format!("-{hash}"))) {
-        Some(deployment) => format!("deployment/{deployment}"),
-        None => format!("{}/{}", owner.kind.to_lowercase(), owner.name),
+        Some(deployment) => Workload::new(&owner.api_version, "Deployment", deployment),
+        None => Workload::new(&owner.api_version, &owner.kind, &owner.name),
     })
 }
 
-fn trouble(status: &Status) -> String {
+fn why_not_ready(status: &Status) -> String {
     let failed =
         |kind: &str| status.conditions.iter().find(|c| c.r#type == kind && c.status != "True");
-    let told = |reason: &str, message: &str| {
+    let sentence = |reason: &str, message: &str| {
         text::excerpt(format!("{reason}: {message}").trim_end_matches([':', ' ']), 300)
     };
     let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
     if let Some(unscheduled) = failed("PodScheduled") {
-        told(&unscheduled.reason, &unscheduled.message)
+        sentence(&unscheduled.reason, &unscheduled.message)
     } else if !status.reason.is_empty() {
-        told(&status.reason, &status.message)
-    } else if let Some(container) = containers.filter(|c| !c.ready).find_map(container_trouble) {
+        sentence(&status.reason, &status.message)
+    } else if let Some(container) = containers.filter(|c| !c.ready).find_map(container_state) {
         container
     } else if let Some(unready) = failed("Ready").filter(|c| !c.reason.is_empty()) {
-        told(&unready.reason, &unready.message)
+        sentence(&unready.reason, &unready.message)
     } else if status.phase == "Running" {
         "running, but not ready".into()
     } else {
@@ -184,7 +190,7 @@ fn trouble(status: &Status) -> String {
     }
 }
 
-fn container_trouble(container: &ContainerStatus) -> Option<String> {
+fn container_state(container: &ContainerStatus) -> Option<String> {
     let waiting = container.state.waiting.as_ref().map(|cause| format!("is in {}", cause.reason));
     let ended = container.state.terminated.as_ref().or(container.last_state.terminated.as_ref());
     let ended = ended.map(|cause| {
@@ -219,8 +225,11 @@ mod tests {
             (json!({"phase": "Failed", "reason": "Evicted"}), "Evicted"),
             (json!({"phase": "Running"}), "running, but not ready"),
         ];
-        for (status, trouble) in cases {
-            assert_eq!(reduced(json!({"status": status})).trouble.as_deref(), Some(trouble));
+        for (status, why_not_ready) in cases {
+            assert_eq!(
+                reduced(json!({"status": status})).why_not_ready.as_deref(),
+                Some(why_not_ready)
+            );
         }
     }
 
@@ -229,9 +238,12 @@ mod tests {
         let pod = reduced(json!({
             "metadata": {"labels": {"pod-template-hash": "6d5f"},
                 "annotations": {"traffic.sidecar.istio.io/excludeInboundPorts": "80, 9443"},
-                "ownerReferences": [{"kind": "ReplicaSet", "name": "hook-6d5f"}]},
+                "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "hook-6d5f"}]},
             "spec": {"initContainers": [{"name": "istio-proxy", "restartPolicy": "Always"}]}}));
-        assert_eq!(pod.workload.as_deref(), Some("deployment/hook"));
-        assert_eq!(pod.mesh, Some(("istio-proxy".into(), vec![80, 9443])));
+        assert_eq!(pod.workload, Some(Workload::new("apps/v1", "Deployment", "hook")));
+        assert_eq!(
+            pod.mesh_sidecar,
+            Some(MeshSidecar { container: "istio-proxy", excluded_ports: vec![80, 9443] })
+        );
     }
 }

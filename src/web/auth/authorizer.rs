@@ -22,7 +22,13 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{decision::AuthDecision, limiter::ReviewLimiter, review::review, token::Token};
+use super::{
+    decision::AuthDecision,
+    limiter::ReviewLimiter,
+    review::{ReviewError, review},
+    token::Token,
+};
+use crate::client::Client;
 use crate::model::text;
 
 const CACHE_CAPACITY: u64 = 1024;
@@ -50,8 +56,9 @@ pub struct Lifetimes {
 
 /// A token's fingerprint, and a path.
 type CacheKey = (Vec<u8>, String);
-type Reviewer =
-    Box<dyn Fn(Token, String) -> BoxFuture<'static, Result<AuthDecision, String>> + Send + Sync>;
+type Reviewer = Box<
+    dyn Fn(Token, String) -> BoxFuture<'static, Result<AuthDecision, ReviewError>> + Send + Sync,
+>;
 type PendingReview = Shared<BoxFuture<'static, AuthDecision>>;
 
 /// A cached decision that allowed a caller.
@@ -79,7 +86,7 @@ pub struct Authorizer {
 }
 
 impl Authorizer {
-    pub fn new(client: kube::Client, lifetimes: Lifetimes) -> Arc<Self> {
+    pub fn new(client: Client, lifetimes: Lifetimes) -> Arc<Self> {
         let reviewer = move |token, path| review(client.clone(), token, path).boxed();
         Self::with_reviewer(Box::new(reviewer), lifetimes)
     }
@@ -185,13 +192,13 @@ impl Authorizer {
     async fn review(self: Arc<Self>, key: CacheKey, token: Token) -> AuthDecision {
         let expires_at = token.expires_at();
         let answer = timeout(REVIEW_DEADLINE, (self.reviewer)(token, key.1.clone())).await;
-        let decision = match answer.unwrap_or_else(|_| Err("no answer in time".into())) {
+        let decision = match answer.unwrap_or(Err(ReviewError::NoAnswer)) {
             Ok(decision) => {
                 self.cache_decision(key.clone(), decision, expires_at);
                 decision
             }
             Err(reason) => {
-                self.warn(&reason);
+                self.warn(&reason.to_string());
                 AuthDecision::Unreviewed
             }
         };

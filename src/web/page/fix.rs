@@ -1,4 +1,6 @@
-//! A finding's fix, split into prose and the commands that get a copy button.
+//! A fix as the page shows it. Commands that follow each other share one copy button.
+
+use crate::model::{Fix, Step};
 
 #[derive(Debug, PartialEq)]
 pub enum Part<'a> {
@@ -6,13 +8,15 @@ pub enum Part<'a> {
     Commands(String),
 }
 
-pub fn parts(fix: &str) -> Vec<Part<'_>> {
+pub fn parts(fix: &Fix) -> Vec<Part<'_>> {
     let mut parts = Vec::new();
-    for line in fix.lines().filter(|line| !line.is_empty()) {
-        match (line.strip_prefix("  "), parts.last_mut()) {
-            (Some(command), Some(Part::Commands(earlier))) => earlier.extend(["\n", command]),
-            (Some(command), _) => parts.push(Part::Commands(command.into())),
-            (None, _) => parts.push(Part::Prose(line)),
+    for step in fix.steps() {
+        match (step, parts.last_mut()) {
+            (Step::Run(command), Some(Part::Commands(earlier))) => {
+                earlier.push_str(&format!("\n{command}"))
+            }
+            (Step::Run(command), _) => parts.push(Part::Commands(command.to_string())),
+            (Step::Say(words), _) => parts.push(Part::Prose(words)),
         }
     }
     parts
@@ -21,12 +25,24 @@ pub fn parts(fix: &str) -> Vec<Part<'_>> {
 #[cfg(test)]
 mod tests {
     use super::{Part::*, *};
+    use crate::model::Command;
 
     #[test]
-    fn indented_lines_are_copied_together() {
+    fn commands_in_a_row_are_copied_together() {
+        let kubectl = |verb| Command::kubectl(&[verb]);
+        let fix = Fix::say("Do:")
+            .then_run(kubectl("a"))
+            .then_run(kubectl("b"))
+            .then_say("Or:")
+            .then_run(kubectl("c"));
         assert_eq!(
-            parts("Do:\n  a \\\n    b\nOr:\n  c"),
-            [Prose("Do:"), Commands("a \\\n  b".into()), Prose("Or:"), Commands("c".into())]
+            parts(&fix),
+            [
+                Prose("Do:"),
+                Commands("kubectl a\nkubectl b".into()),
+                Prose("Or:"),
+                Commands("kubectl c".into())
+            ]
         );
     }
 }

@@ -18,7 +18,7 @@ use askama::Template;
 use jiff::Timestamp;
 
 use super::listener_state::NO_REPORT;
-use crate::model::{Gate, LinkState, PathTest, Report, Status, text};
+use crate::model::{ApiServerPath, Gate, LinkState, Report, Status, text};
 use latency::format_latency;
 use row::Row;
 
@@ -87,11 +87,13 @@ fn link_state(state: &LinkState) -> &'static str {
     }
 }
 
-fn path_test(test: &PathTest) -> &'static str {
+fn path_test(test: &ApiServerPath) -> &'static str {
     match test {
-        PathTest::Works => "✓ tested, and works",
-        PathTest::Broken => "✗ tested, and broken",
-        PathTest::Untested => "untested: a firewall in front of the control plane would not show",
+        ApiServerPath::Works => "✓ tested, and works",
+        ApiServerPath::Broken => "✗ tested, and broken",
+        ApiServerPath::Untested => {
+            "untested: a firewall in front of the control plane would not show"
+        }
     }
 }
 

@@ -57,7 +57,7 @@ pub fn with_key(host: &str, algorithm: &'static rcgen::SignatureAlgorithm) -> Se
     (ca.sign_key(leaf_params(&[host]), &KeyPair::generate_for(algorithm).unwrap()), ca.pem)
 }
 
-/// A sound chain, from a server that does not hold its key.
+/// A working chain, from a server that does not hold its key.
 pub fn stolen(host: &str) -> Setup {
     let (mut served, bundle) = leaf(host, |_| {});
     served.key_pem = KeyPair::generate().unwrap().serialize_pem();

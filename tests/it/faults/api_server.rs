@@ -129,7 +129,7 @@ fn answering_429() {
         let run = cluster.admitwatch(&["check", "--kubeconfig", &account.kubeconfig]).run();
         assert!(run.expect_status(2).stderr.to_lowercase().contains("too many requests"));
         assert_nobody_is_blamed(&serve.report());
-        // What it cannot read, it does not vouch for.
+        // What it cannot read, it does not report as healthy.
         let broken = Hook::new("broken").replicas(0).install(cluster);
         wait_until("the gate closes or the webhook is unknown", || {
             serve.get("/gate").status == 503

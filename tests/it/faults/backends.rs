@@ -69,7 +69,7 @@ fn endless_trickling_and_hostile_backends() {
             Hook::new("in-uid").answer(|call| Reply::review(call, json!({"uid": HOSTILE}))),
         ];
         let hooks = side_by_side(hooks, |hook| hook.install(cluster));
-        let _sound = Hook::new("sound").install(cluster);
+        let _working = Hook::new("working").install(cluster);
 
         for via in ["direct", "api-server"] {
             let serve = cluster.serve(&["--via", via, "--interval", "2s"]);
@@ -77,7 +77,7 @@ fn endless_trickling_and_hostile_backends() {
             let first_round = probes();
             wait_until("it has probed again", || probes() >= first_round + 3);
             let report = serve.report();
-            Healthy.expect(&report, "sound");
+            Healthy.expect(&report, "working");
             for hook in &hooks {
                 assert_ne!(
                     webhook(&report, &hook.name)["status"],

@@ -1,4 +1,4 @@
-//! Whatever `preflight` foresees, Helm then really does, and `explain` names it from Helm's output.
+//! Whatever `preflight` predicts, Helm then really does, and `explain` names it from Helm's output.
 
 use std::fs;
 
@@ -39,7 +39,7 @@ impl<'a> Release<'a> {
         self.helm(&["upgrade", "--install", "--timeout=20s", &method])
     }
 
-    fn foresee(&self, objects: &[Value]) -> Run {
+    fn predict(&self, objects: &[Value]) -> Run {
         self.write_chart(objects);
         let rendered = self.helm(&["template"]).expect_status(0).stdout;
         preflight(self.cluster, &rendered, &["-n", &self.namespace, "--release", "shop"])
@@ -47,7 +47,7 @@ impl<'a> Release<'a> {
 
     #[track_caller]
     fn upgrades_to(&self, objects: &[Value]) {
-        let forecast = self.foresee(objects);
+        let forecast = self.predict(objects);
         assert!(results(&forecast).iter().all(|result| result == "ok"), "{forecast}");
         let upgrade = self.apply().expect_status(0);
         let output = upgrade.stdout + &upgrade.stderr;
@@ -56,7 +56,7 @@ impl<'a> Release<'a> {
 
     #[track_caller]
     fn fails_to_upgrade_to(&self, objects: &[Value], code: &str) -> Run {
-        let forecast = self.foresee(objects);
+        let forecast = self.predict(objects);
         let blocked: Vec<_> = results(&forecast).into_iter().filter(|r| r != "ok").collect();
         assert_eq!(blocked, [format!("blocked {code}")], "{forecast}");
         self.fails_with(code);
@@ -85,7 +85,7 @@ fn service(port: u16) -> Value {
 }
 
 #[test]
-fn changes_to_existing_objects_are_foreseen() {
+fn changes_to_existing_objects_are_predicted() {
     with_helm(|cluster| {
         for (name, server_side) in [("server-side", true), ("client-side", false)] {
             let labels = json!({"app": "web", "tier": "front"});
@@ -121,7 +121,7 @@ fn changes_to_existing_objects_are_foreseen() {
 }
 
 #[test]
-fn broken_webhooks_are_foreseen() {
+fn broken_webhooks_are_predicted() {
     with_helm(|cluster| {
         let release = Release::install(cluster, "shop", true, &[config_map("a")]);
         let in_shop =
@@ -157,7 +157,7 @@ fn a_conflict_is_a_warning_and_a_recreated_hook_is_no_error() {
         release.upgrades_to(&[config_map("a"), fixed("2")]);
 
         cluster.patch(&within("shop", config_map("a")), json!({"data": {"a": "by hand"}}));
-        assert_eq!(results(&release.foresee(&[config_map("a")])), ["ok field-conflict", "ok"]);
+        assert_eq!(results(&release.predict(&[config_map("a")])), ["ok field-conflict", "ok"]);
         release.fails_with("field-conflict");
     });
 }
@@ -203,19 +203,19 @@ fn what_only_a_server_side_helm_refuses_blocks_only_there() {
 
         let release = Release { cluster, namespace: "client-side".into(), server_side: false };
         cluster.create_namespace("client-side");
-        let install = release.foresee(std::slice::from_ref(&repeated));
+        let install = release.predict(std::slice::from_ref(&repeated));
         assert_eq!(results(&install), ["ok invalid-object", "ok"], "{install}");
         release.upgrades_to(&[config_map("a")]);
         release.upgrades_to(&[config_map("a"), repeated]);
         let typo = with(config_map("b"), json!({"date": {}}));
-        let forecast = release.foresee(&[typo, misplaced.clone()]);
+        let forecast = release.predict(&[typo, misplaced.clone()]);
         assert_eq!(
             results(&forecast),
             ["ok invalid-object", "ok invalid-object", "ok"],
             "{forecast}"
         );
         release.apply().expect_status(0);
-        let invalid = release.foresee(&[with(misplaced, json!({"spec": {"replicas": -1}}))]);
+        let invalid = release.predict(&[with(misplaced, json!({"spec": {"replicas": -1}}))]);
         assert!(results(&invalid)[0].starts_with("blocked invalid-object"), "{invalid}");
     });
 }
@@ -226,7 +226,7 @@ fn only_the_hooks_of_this_action_count_and_they_come_first() {
         let release = Release { cluster, namespace: "shop".into(), server_side: true };
         cluster.create_namespace("shop");
         for idle in ["pre-upgrade", "pre-install"] {
-            let forecast = release.foresee(&[config_map("a"), hook(idle, config_map("NO"))]);
+            let forecast = release.predict(&[config_map("a"), hook(idle, config_map("NO"))]);
             assert_eq!(results(&forecast), ["ok", "ok not-called", "ok"], "{forecast}");
             release.apply().expect_status(0);
         }
@@ -235,7 +235,7 @@ fn only_the_hooks_of_this_action_count_and_they_come_first() {
         let account = object("v1", "ServiceAccount", "migrate", json!({}));
         let as_migrate = json!({"spec": {"template": {"spec": {"serviceAccountName": "migrate"}}}});
         let migrate = |events| hook(events, with(job(json!({})), as_migrate.clone()));
-        let of_job = |objects: &[Value]| results(&release.foresee(objects)).remove(1);
+        let of_job = |objects: &[Value]| results(&release.predict(objects)).remove(1);
         assert_eq!(of_job(&[account.clone(), migrate("post-upgrade")]), "ok");
         assert_eq!(of_job(&[hook("pre-upgrade", account.clone()), migrate("pre-upgrade")]), "ok");
         assert_eq!(of_job(&[account, migrate("pre-upgrade")]), "blocked install-order");
@@ -246,13 +246,13 @@ fn only_the_hooks_of_this_action_count_and_they_come_first() {
 fn a_namespace_or_an_object_that_helm_cannot_own_is_a_warning() {
     with_helm(|cluster| {
         let release = Release { cluster, namespace: "new".into(), server_side: true };
-        let forecast = release.foresee(&[object("v1", "Namespace", "new", json!({}))]);
+        let forecast = release.predict(&[object("v1", "Namespace", "new", json!({}))]);
         assert_eq!(results(&forecast), ["ok", "unknown namespace-missing probe-inconclusive"]);
         release.fails_with("namespace-missing");
 
         cluster.create_namespace("new");
         cluster.create(&within("new", config_map("a")));
-        assert_eq!(results(&release.foresee(&[config_map("a")])), ["ok field-conflict", "ok"]);
+        assert_eq!(results(&release.predict(&[config_map("a")])), ["ok field-conflict", "ok"]);
         release.fails_with("field-conflict");
     });
 }

@@ -1,5 +1,6 @@
 //! `preflight`, against a real API server and the real Helm.
 
+mod guards;
 mod helm;
 mod objects;
 mod webhooks;
@@ -77,7 +78,7 @@ fn results(run: &Run) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_foresees(cluster: &Cluster, objects: &[Value], wanted: &[&str]) -> Run {
+fn assert_predicts(cluster: &Cluster, objects: &[Value], wanted: &[&str]) -> Run {
     let run = preflight(cluster, &documents(objects), &[]);
     assert_eq!(results(&run), wanted, "{run}");
     run

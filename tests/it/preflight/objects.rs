@@ -22,7 +22,7 @@ fn one_run_tells_every_problem_apart_and_changes_nothing() {
         let web = deployment(json!({"app": "web"}), json!({}));
 
         let (objects, wanted): (Vec<_>, Vec<_>) = [
-            (config_map("sound"), "ok"),
+            (config_map("working"), "ok"),
             (claim("slow"), "blocked immutable-field field-conflict"),
             (widget(json!({})), "blocked crd-missing"),
             (object("extensions/v1beta1", "Ingress", "old", json!({})), "blocked crd-missing"),
@@ -37,7 +37,7 @@ fn one_run_tells_every_problem_apart_and_changes_nothing() {
         ]
         .into_iter()
         .unzip();
-        let run = assert_foresees(cluster, &objects, &wanted);
+        let run = assert_predicts(cluster, &objects, &wanted);
         assert!(
             run.stdout.contains(r#"storageClassName is \"fast\" and would become \"slow\""#),
             "{run}"
@@ -46,7 +46,7 @@ fn one_run_tells_every_problem_apart_and_changes_nothing() {
 
         assert_eq!(cluster.get(&stored), stored);
         assert_eq!(
-            cluster.api.get(&object_path(&within("default", config_map("sound")))).status,
+            cluster.api.get(&object_path(&within("default", config_map("working")))).status,
             404
         );
         assert_eq!(cluster.api.get("/api/v1/namespaces/new").status, 404);
@@ -65,13 +65,13 @@ fn a_crd_in_the_input_makes_its_objects_unknown() {
         let (old, new) = (widget_crd(json!({})), widget_crd(json!({"size": {"type": "integer"}})));
         let sized = widget(json!({"size": 1}));
         let together = [new, sized.clone()];
-        assert_foresees(cluster, &together, &["ok", "unknown install-order probe-inconclusive"]);
+        assert_predicts(cluster, &together, &["ok", "unknown install-order probe-inconclusive"]);
         preflight(cluster, &documents(&together), &["--strict"]).expect_status(1);
 
         cluster.create(&old);
         wait_until("widgets are served", || cluster.api.is_ok("/apis/example.com/v1"));
-        assert_foresees(cluster, &[sized], &["blocked invalid-object"]);
-        assert_foresees(cluster, &together, &["ok field-conflict", "unknown probe-inconclusive"]);
+        assert_predicts(cluster, &[sized], &["blocked invalid-object"]);
+        assert_predicts(cluster, &together, &["ok field-conflict", "unknown probe-inconclusive"]);
     });
 }
 
@@ -116,7 +116,7 @@ fn a_secrets_data_is_never_printed() {
             secret("default", "pin", json!(86_420_975)),
         ];
         let wanted = ["blocked denied", "blocked immutable-field", "blocked invalid-object"];
-        let run = assert_foresees(cluster, &objects, &wanted);
+        let run = assert_predicts(cluster, &objects, &wanted);
         for value in ["old-password", "new-password", "86420975"] {
             let shown = run.stdout.clone() + &run.stderr;
             assert!(!shown.contains(value) && !shown.contains(&base64(value)), "{run}");
@@ -135,7 +135,7 @@ fn the_pods_of_every_workload_are_tried_as_its_controller_makes_them() {
             ));
             let default_account = "/api/v1/namespaces/baseline/serviceaccounts/default";
             wait_until("the default account exists", || cluster.api.is_ok(default_account));
-            let foresee = |objects: &[Value]| {
+            let predict = |objects: &[Value]| {
                 results(&preflight(cluster, &documents(objects), &["-n", "baseline"]))
             };
             let web = |container| deployment(json!({"app": "web"}), container);
@@ -155,7 +155,7 @@ fn the_pods_of_every_workload_are_tried_as_its_controller_makes_them() {
                 json!({"metadata": {"annotations": {"helm.sh/hook": "test"}}}),
             );
             assert_eq!(
-                foresee(&[stateful, nightly, test]),
+                predict(&[stateful, nightly, test]),
                 ["ok", "blocked denied", "ok not-called"]
             );
 
@@ -166,12 +166,12 @@ fn the_pods_of_every_workload_are_tried_as_its_controller_makes_them() {
                 )
             };
             let account = object("v1", "ServiceAccount", "web", json!({}));
-            assert_eq!(foresee(&[as_web(web(json!({})))]), ["blocked denied"]);
+            assert_eq!(predict(&[as_web(web(json!({})))]), ["blocked denied"]);
             let elsewhere = within("default", account.clone());
-            assert_eq!(foresee(&[elsewhere, as_web(web(json!({})))]), ["ok", "blocked denied"]);
+            assert_eq!(predict(&[elsewhere, as_web(web(json!({})))]), ["ok", "blocked denied"]);
             let accounts = with(web(privileged), json!({"metadata": {"name": "accounts-api"}}));
             assert_eq!(
-                foresee(&[account, as_web(web(json!({}))), as_web(accounts)]),
+                predict(&[account, as_web(web(json!({}))), as_web(accounts)]),
                 ["ok", "ok", "blocked denied"]
             );
         },

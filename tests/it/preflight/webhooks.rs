@@ -1,4 +1,4 @@
-//! The webhooks that objects meet: those in the cluster, and those that come with them.
+//! The webhooks that match objects: those in the cluster, and those that come with them.
 
 use super::*;
 
@@ -13,7 +13,7 @@ fn a_broken_webhook_blocks_only_what_it_fails_closed_on() {
         let conditions =
             json!([{"name": "a", "expression": "request.userInfo.username == 'other'"}]);
         let _hooks = [
-            Hook::new("sound"),
+            Hook::new("working"),
             dead("closed"),
             dead("open").fail_open(),
             dead("pods").webhook(on_pods),
@@ -23,7 +23,7 @@ fn a_broken_webhook_blocks_only_what_it_fails_closed_on() {
         let web = within("pods", deployment(json!({"app": "web"}), json!({})));
 
         let (objects, wanted): (Vec<_>, Vec<_>) = [
-            (within("sound", config_map("a")), "ok"),
+            (within("working", config_map("a")), "ok"),
             (within("closed", config_map("a")), "blocked connection-refused"),
             (within("closed", config_map("NO")), "blocked connection-refused invalid-object"),
             (within("open", config_map("a")), "ok connection-refused"),
@@ -33,8 +33,8 @@ fn a_broken_webhook_blocks_only_what_it_fails_closed_on() {
         ]
         .into_iter()
         .unzip();
-        let forecast = assert_foresees(cluster, &objects, &wanted).json();
-        assert_eq!(forecast["objects"][0]["webhooks"], json!(["sound.example.com"]));
+        let forecast = assert_predicts(cluster, &objects, &wanted).json();
+        assert_eq!(forecast["objects"][0]["webhooks"], json!(["working.example.com"]));
         assert_eq!(forecast["objects"][5]["calls"][0]["forPods"], true);
     });
 }
@@ -62,7 +62,7 @@ fn webhooks_that_come_with_the_release_are_checked_too() {
         let hook = Hook::new("policy").install_backend(cluster);
         let (configuration, intercepted) =
             (hook.configuration.clone(), within("policy", config_map("a")));
-        assert_foresees(
+        assert_predicts(
             cluster,
             &[configuration.clone(), intercepted.clone()],
             &["ok", "ok install-order"],
@@ -80,7 +80,7 @@ fn webhooks_that_come_with_the_release_are_checked_too() {
         cluster.create(&configuration);
         let mut placeholder = configuration;
         placeholder["webhooks"][0]["clientConfig"]["caBundle"] = "Cg==".into();
-        assert_foresees(cluster, &[placeholder], &["ok ca-bundle-invalid field-conflict"]);
+        assert_predicts(cluster, &[placeholder], &["ok ca-bundle-invalid field-conflict"]);
     });
 }
 
@@ -102,7 +102,7 @@ fn a_dead_conversion_webhook_blocks_only_the_versions_that_need_it() {
 
         let converted = with(widget(json!({})), json!({"apiVersion": "example.com/v2"}));
         let wanted = ["ok connection-refused", "blocked connection-refused"];
-        assert_foresees(cluster, &[widget(json!({})), converted.clone()], &wanted);
+        assert_predicts(cluster, &[widget(json!({})), converted.clone()], &wanted);
 
         let error = cluster.try_create(&within("default", converted)).message;
         let explain = cluster.admitwatch(&["explain", "-o", "json", "--via", "direct", &error]);

@@ -153,7 +153,7 @@ fn bodies() -> Vec<Case> {
     ]
 }
 
-/// Answers a sound review with `changes` merged into it.
+/// Answers a working review with `changes` merged into it.
 fn changed(name: &str, changes: Value) -> Hook {
     answering(name, move |call| {
         let mut review = call.answer(json!({}));

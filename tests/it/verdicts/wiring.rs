@@ -59,14 +59,14 @@ fn headless(name: &str) -> Hook {
 }
 
 pub fn cases(minor_version: u32) -> Vec<Case> {
-    let mut cases = sound();
+    let mut cases = working();
     cases.extend(broken());
     // Older API servers read Endpoints objects, and know nothing of a slice made by hand.
     cases.extend((minor_version >= 34).then(|| works(selectorless("slice")).then(slice_by_hand)));
     cases
 }
 
-fn sound() -> Vec<Case> {
+fn working() -> Vec<Case> {
     let dead_spare = Pod::default().not_ready().not_listening();
     let among_others = json!([
         {"name": "metrics", "port": 8080, "targetPort": 8080},

@@ -13,7 +13,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 const NEVER: Duration = Duration::from_secs(1000);
 
 /// The result of reviewing any token that is not forged, and how long the review takes.
-type MockReview = (Result<AuthDecision, String>, Duration);
+type MockReview = (Result<AuthDecision, ReviewError>, Duration);
 
 struct Fixture {
     authorizer: Arc<Authorizer>,
@@ -42,7 +42,7 @@ impl Fixture {
         }
     }
 
-    fn set_review(&self, result: Result<AuthDecision, String>, after: Duration) {
+    fn set_review(&self, result: Result<AuthDecision, ReviewError>, after: Duration) {
         *self.mock_review.lock().unwrap() = (result, after);
     }
 
@@ -61,7 +61,7 @@ async fn requests_share_one_review_until_it_is_old() {
     fixture.set_review(Ok(AuthDecision::Forbidden), Duration::ZERO);
     sleep(MINUTE).await;
     assert_eq!(fixture.ask("good").await, AuthDecision::Forbidden);
-    fixture.set_review(Err("blocked".into()), Duration::ZERO);
+    fixture.set_review(Err(ReviewError::NoAnswer), Duration::ZERO);
     sleep(MINUTE).await;
     assert_eq!(
         fixture.ask("good").await,
@@ -75,7 +75,7 @@ async fn known_callers_pass_during_an_outage_for_the_grace_period_only() {
     for delay in [Duration::ZERO, NEVER] {
         let fixture = Fixture::new();
         fixture.ask("known").await;
-        fixture.set_review(Err("blocked".into()), delay);
+        fixture.set_review(Err(ReviewError::NoAnswer), delay);
         sleep(MINUTE * 59).await;
         let start = Instant::now();
         assert_eq!(fixture.ask("known").await, AuthDecision::Allowed);
@@ -94,7 +94,7 @@ async fn no_decision_outlives_its_token() {
     let claims = format!(r#"{{"exp":{}}}"#, Timestamp::now().as_second() + 20);
     let token = format!("header.{}.signature", BASE64_URL_SAFE_NO_PAD.encode(claims));
     fixture.ask(&token).await;
-    fixture.set_review(Err("blocked".into()), Duration::ZERO);
+    fixture.set_review(Err(ReviewError::NoAnswer), Duration::ZERO);
     assert_eq!(fixture.ask(&token).await, AuthDecision::Allowed);
     sleep(Duration::from_secs(21)).await;
     assert_eq!(fixture.ask(&token).await, AuthDecision::Unreviewed);
@@ -128,6 +128,6 @@ async fn a_flood_is_bounded_and_changes_nothing_for_known_callers() {
     while fixture.authorizer.reviews().new_caller_limiter.try_acquire().is_some() {}
     fixture.set_review(Ok(AuthDecision::Forbidden), Duration::ZERO);
     assert_eq!(fixture.ask("revoked").await, AuthDecision::Forbidden);
-    fixture.set_review(Err("blocked".into()), Duration::ZERO);
+    fixture.set_review(Err(ReviewError::NoAnswer), Duration::ZERO);
     assert_eq!(fixture.ask("kept").await, AuthDecision::Allowed);
 }

@@ -1,0 +1,62 @@
+//! All that a finding about one webhook can draw on.
+
+use jiff::Timestamp;
+
+use crate::{
+    model::{Pod, Snapshot, Status, Webhook},
+    probe::ProbeDetails,
+    resolve::Target,
+    tls::{CertInfo, Verified},
+    verdict::{Evidence, ProbeVerdict, Verdict},
+};
+
+pub struct Case<'a> {
+    pub webhook: &'a Webhook,
+    pub evidence: &'a Evidence<'a>,
+    pub verdict: &'a Verdict,
+    pub replicas: Vec<Replica<'a>>,
+    pub snapshot: &'a Snapshot,
+    pub now: Timestamp,
+}
+
+pub struct Replica<'a> {
+    pub target: &'a Target,
+    pub pod: Option<&'a Pod>,
+    /// Both are `None` until its first probe has ended.
+    pub details: Option<&'a ProbeDetails>,
+    pub verdict: Option<&'a ProbeVerdict>,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(
+        evidence: &'a Evidence<'a>,
+        verdict: &'a Verdict,
+        snapshot: &'a Snapshot,
+        now: Timestamp,
+    ) -> Self {
+        let webhook = &*evidence.plan.webhook;
+        let pods = snapshot.pods_of(webhook);
+        let each = evidence.plan.targets.iter().zip(&evidence.replicas).zip(&verdict.replicas);
+        let replicas = each.map(|((target, evidence), verdict)| Replica {
+            target,
+            pod: pods.iter().find(|pod| Some(&pod.id) == target.pod.as_ref()).map(|pod| &**pod),
+            details: evidence.latest().map(|probe| &probe.details),
+            verdict: verdict.as_ref(),
+        });
+        Self { webhook, evidence, verdict, replicas: replicas.collect(), snapshot, now }
+    }
+}
+
+impl<'a> Replica<'a> {
+    pub fn status(&self) -> Status {
+        self.verdict.map_or(Status::Unknown, ProbeVerdict::status)
+    }
+
+    pub fn verified(&self) -> Option<&'a Verified> {
+        self.details?.verified.as_deref()
+    }
+
+    pub fn refused_certificate(&self) -> Option<&'a CertInfo> {
+        self.details?.refused_certificate.as_deref()
+    }
+}

@@ -1,0 +1,129 @@
+//! What the cluster shows of a fault's likely cause. Each hint is a sentence of evidence.
+
+use super::case::{Case, Replica};
+use crate::{
+    model::{Code, Link, NetworkPolicy, Pod, PolicyOpening, Sources, Status, text},
+    tls::CertInfo,
+};
+
+const KUBELET_PORT: u16 = 10250;
+
+pub fn of(case: &Case, replica: &Replica, code: Code) -> Vec<String> {
+    let packets_are_dropped = matches!(code, Code::ConnectTimeout | Code::ControlPlaneUnreachable);
+    let may_be_intercepted = code.breaks(Link::Tls) || code == Code::ConnectionClosed;
+    let some_server_answers = code.link() >= Some(Link::Tls);
+    let hints = [
+        packets_are_dropped.then(|| network_policy(case, replica)).flatten(),
+        may_be_intercepted.then(|| mesh(replica)).flatten(),
+        some_server_answers.then(|| kubelet(replica)).flatten(),
+        (code == Code::CertUntrusted).then(|| bundle_age(case, replica)).flatten(),
+        (code == Code::ConnectionRefused).then(|| undeclared_port(replica)).flatten(),
+        other_workload(replica, &case.replicas),
+        restarts(replica),
+    ];
+    hints.into_iter().flatten().collect()
+}
+
+fn network_policy(case: &Case, replica: &Replica) -> Option<String> {
+    let (pod, port) = (replica.pod?, replica.target.address.port);
+    let policies = &case.snapshot.service_of(case.webhook)?.policies;
+    let selecting: Vec<&NetworkPolicy> =
+        policies.iter().map(|p| &**p).filter(|p| p.pods.matches(&pod.labels)).collect();
+    let names = text::list(selecting.iter().map(|policy| &policy.name), 4);
+    if selecting.is_empty() || pod.host_network {
+        return None;
+    }
+    let openings =
+        selecting.iter().flat_map(|policy| &policy.openings).filter(|o| opens(o, pod, port));
+    let effect = match openings.map(|opening| opening.admits).max() {
+        None => format!("selects the pod and does not open port {port}"),
+        Some(Sources::Pods) => {
+            format!("opens port {port} only to pods, and the API server is usually not one")
+        }
+        Some(Sources::Addresses) => format!(
+            "opens port {port} only to some addresses. If they are the control plane's and not admitwatch's, only the probe is shut out"
+        ),
+        Some(Sources::Anyone) => return None,
+    };
+    Some(format!("NetworkPolicy {names} {effect}."))
+}
+
+fn opens(opening: &PolicyOpening, pod: &Pod, port: u16) -> bool {
+    opening.port.as_ref().is_none_or(|first| {
+        pod.port(first)
+            .is_some_and(|first| (first..=opening.end_port.unwrap_or(first)).contains(&port))
+    })
+}
+
+fn mesh(replica: &Replica) -> Option<String> {
+    let port = replica.target.address.port;
+    let proxy = replica
+        .pod?
+        .mesh_sidecar
+        .as_ref()
+        .filter(|mesh| !mesh.excluded_ports.contains(&port))?
+        .container;
+    Some(format!(
+        "The mesh sidecar {proxy} intercepts port {port}, and the API server is not a member of the mesh. \
+         Exclude the port, or make mutual TLS permissive on it."
+    ))
+}
+
+fn kubelet(replica: &Replica) -> Option<String> {
+    let node = replica.target.node.as_deref().unwrap_or_default();
+    let names_node = replica.refused_certificate().is_some_and(|leaf| {
+        leaf.subject.contains("system:node:") || leaf.names.iter().any(|name| name == node)
+    });
+    let on_node = replica.pod.is_some_and(|pod| pod.host_network);
+    (replica.target.address.port == KUBELET_PORT && (names_node || on_node))
+        .then(|| "The kubelet answers on port 10250 of this address, not the webhook. Move the webhook to another port.".into())
+}
+
+/// The newest CA of the bundle, and the refused certificate.
+fn ca_and_leaf<'a>(replica: &Replica<'a>) -> Option<(CertInfo, &'a CertInfo)> {
+    let newest = replica.target.call.trust.anchors().into_iter().max_by_key(|ca| ca.not_before)?;
+    Some((newest, replica.refused_certificate()?))
+}
+
+/// The pod serves a certificate from before the CA was replaced.
+pub fn serves_outdated_certificate(replica: &Replica) -> bool {
+    replica.pod.is_some()
+        && ca_and_leaf(replica).is_some_and(|(ca, leaf)| leaf.not_before < ca.not_before)
+}
+
+fn bundle_age(case: &Case, replica: &Replica) -> Option<String> {
+    let (ca, leaf) = ca_and_leaf(replica)?;
+    let dates = format!(
+        "The served certificate dates from {} and the caBundle's CA from {}",
+        leaf.not_before, ca.not_before
+    );
+    Some(match case.webhook.configuration.managers.first() {
+        _ if serves_outdated_certificate(replica) => {
+            format!("{dates}: the certificate is older, so the pod has not reloaded it.")
+        }
+        Some(manager) => format!("{dates}. The configuration was last written by {manager}."),
+        None => format!("{dates}."),
+    })
+}
+
+fn undeclared_port(replica: &Replica) -> Option<String> {
+    let (ports, port) = (replica.pod?.named_ports(), replica.target.address.port);
+    (!ports.has(port)).then(|| {
+        format!("The Service targets port {port}, and the pod declares {}.", ports.described())
+    })
+}
+
+fn other_workload(replica: &Replica, all: &[Replica]) -> Option<String> {
+    let working = all.iter().filter(|other| other.status() == Status::Healthy);
+    let theirs: Vec<_> = working.filter_map(|other| other.pod?.workload.as_ref()).collect();
+    let ours = replica.pod?.workload.as_ref().filter(|ours| !theirs.contains(ours))?;
+    Some(format!(
+        "This pod belongs to {ours} and the working ones to {}: the Service's selector catches another workload.",
+        theirs.first()?
+    ))
+}
+
+fn restarts(replica: &Replica) -> Option<String> {
+    let pod = replica.pod.filter(|pod| pod.restarts > 0)?;
+    Some(format!("Pod {} has had {}.", pod.id.name, text::count(pod.restarts as usize, "restart")))
+}

@@ -1,0 +1,93 @@
+//! What a webhook intercepts, in a few words.
+
+use std::collections::BTreeSet;
+
+use crate::model::{
+    Namespace, Operation, Operator, Requirement, Role, Rule, Selector, Webhook, text,
+};
+
+pub fn described(webhook: &Webhook) -> String {
+    let admission = match &webhook.role {
+        Role::Conversion(crd) => {
+            return format!("reads and writes of {}.{}", crd.plural, crd.group);
+        }
+        Role::Admission(admission) => admission,
+    };
+    let covered = Operation::ALL
+        .into_iter()
+        .filter(|&op| admission.rules.iter().any(|rule| rule.covers_operation(op)));
+    let operations: Vec<_> = covered.map(Operation::as_str).collect();
+    let resources: BTreeSet<_> = admission.rules.iter().flat_map(resources).collect();
+    if operations.is_empty() || resources.is_empty() {
+        return "nothing, as it has no rules".into();
+    }
+    let mut words = format!("{} of {}", operations.join(", "), text::list(resources, 4));
+    words.extend(namespaces(&admission.namespace_selector));
+    if !admission.object_selector.is_empty() {
+        words = format!(
+            "{words} labelled {}",
+            text::excerpt(&admission.object_selector.to_string(), 120)
+        );
+    }
+    if !admission.match_conditions.is_empty() {
+        words.push_str(", where its match conditions are true");
+    }
+    words
+}
+
+/// A selector on the label that holds a namespace's name is told by those names.
+fn namespaces(selector: &Selector) -> Option<String> {
+    let by_name = selector.keys().all(|key| key == Namespace::NAME_LABEL);
+    let names = |names: &[String]| text::excerpt(&text::list(names, 4), 120);
+    Some(match (&selector.match_expressions[..], selector.required(Namespace::NAME_LABEL)) {
+        _ if selector.is_empty() => return None,
+        (_, Some(only)) if by_name && selector.keys().count() == 1 => {
+            format!(" in namespace{} {}", if only.len() == 1 { "" } else { "s" }, names(only))
+        }
+        ([Requirement { operator: Operator::NotIn, values, .. }], None) if by_name => {
+            format!(" in all namespaces except {}", names(values))
+        }
+        _ => format!(" in namespaces with {}", text::excerpt(&selector.to_string(), 120)),
+    })
+}
+
+fn resources(rule: &Rule) -> impl Iterator<Item = String> {
+    rule.api_groups.iter().flat_map(|group| {
+        rule.resources.iter().map(move |resource| match (resource.as_str(), group.as_str()) {
+            ("*" | "*/*", "*") => "all resources".into(),
+            ("*" | "*/*", "") => "all core resources".into(),
+            ("*" | "*/*", group) => format!("all resources in {group}"),
+            (resource, "" | "*") => resource.into(),
+            (resource, group) => match resource.split_once('/') {
+                Some((main, sub)) => format!("{main}.{group}/{sub}"),
+                None => format!("{resource}.{group}"),
+            },
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixture::{self, rules, selector};
+
+    #[test]
+    fn namespaces_are_named_where_the_selector_names_them() {
+        let by_name = |operator, names| selector(Namespace::NAME_LABEL, operator, names);
+        for (selector, expected) in [
+            (json!({}), ""),
+            (by_name("In", &["shop"]), " in namespace shop"),
+            (json!({"matchLabels": {Namespace::NAME_LABEL: "shop"}}), " in namespace shop"),
+            (by_name("NotIn", &["kube-system", "a"]), " in all namespaces except kube-system, a"),
+            (selector("team", "NotIn", &["a"]), " in namespaces with team notin (a)"),
+        ] {
+            let fields = json!({"rules": rules("CREATE", "*", "*"), "namespaceSelector": selector});
+            assert_eq!(
+                described(&fixture::webhook("a", &fields)),
+                format!("CREATE of all resources{expected}")
+            );
+        }
+    }
+}

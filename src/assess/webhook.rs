@@ -1,0 +1,125 @@
+//! The report on one webhook.
+
+use jiff::Timestamp;
+
+use super::{
+    bypass,
+    case::{Case, Replica},
+    faults, real_calls, scope, warnings,
+};
+use crate::{
+    admission::answer::AnswerKind,
+    model::{
+        ApiServerPath, BackendReport, Code, Finding, History, Link, Origin, ProbeResult, Problem,
+        Severity, Snapshot, WebhookReport,
+    },
+    probe::CallResult,
+    verdict::{self, DecidedBy, Evidence, PathResult},
+};
+
+/// `risks` are the findings that the configuration alone gives.
+pub fn webhook(
+    evidence: &Evidence<'_>,
+    snapshot: &Snapshot,
+    risks: Vec<Finding>,
+    now: Timestamp,
+) -> WebhookReport {
+    let verdict = verdict::verdict(evidence);
+    let case = Case::new(evidence, &verdict, snapshot, now);
+    let webhook = case.webhook;
+    WebhookReport {
+        id: webhook.id.clone(),
+        failure_policy: webhook.failure_policy(),
+        timeout_seconds: webhook.timeout_seconds(),
+        status: verdict.status,
+        destination: webhook.destination.to_string(),
+        intercepts: scope::described(webhook),
+        api_server_path: api_server_path(&case.replicas),
+        findings: findings(&case, risks),
+        backends: case.replicas.iter().map(backend).collect(),
+        ca_expires_at: ca_expires_at(&case.replicas),
+        links: verdict.links.clone(),
+        webhook: evidence.plan.webhook.clone(),
+        history: History::default(),
+    }
+}
+
+fn findings(case: &Case, risks: Vec<Finding>) -> Vec<Finding> {
+    let mut findings = faults::findings(case);
+    real_calls::add_findings(case, &mut findings);
+    if case.verdict.decided_by == DecidedBy::NeverCalled {
+        for finding in findings.iter_mut().filter(|finding| finding.is_error()) {
+            finding.severity = Severity::Warning;
+            finding.evidence.push(
+                "The CRD has one version, so nothing calls this webhook until it gets a second."
+                    .into(),
+            );
+        }
+    }
+    findings.extend(warnings::findings(case));
+    findings.extend(risks);
+    findings.sort_by_key(|finding| finding.severity);
+    let can_bypass = case.verdict.status.is_broken() && case.snapshot.origin == Origin::Cluster;
+    if let Some(worst) = findings.first_mut().filter(|_| can_bypass) {
+        worst.bypass = bypass::of(case.webhook, worst).map(Box::new);
+    }
+    findings.iter_mut().for_each(|finding| finding.set_context(&case.snapshot.context));
+    findings
+}
+
+/// Of the CAs that were seen to sign a certificate, the first to expire. If none was, the newest in
+/// the caBundle.
+fn ca_expires_at(replicas: &[Replica]) -> Option<Timestamp> {
+    let in_use = replicas.iter().filter_map(|replica| replica.verified()?.issuers.last());
+    let in_bundle =
+        || replicas.first()?.target.call.trust.anchors().into_iter().map(|ca| ca.not_after).max();
+    in_use.map(|ca| ca.not_after).min().or_else(in_bundle)
+}
+
+fn backend(replica: &Replica) -> BackendReport {
+    let served =
+        replica.verified().map(|verified| &verified.leaf).or(replica.refused_certificate());
+    BackendReport {
+        address: replica.target.address.to_string(),
+        pod: replica.target.pod.as_ref().map(|pod| pod.name.clone()),
+        node: replica.target.node.clone(),
+        status: replica.status(),
+        result: match replica.verdict.map(|verdict| &verdict.result) {
+            None => ProbeResult::Pending,
+            Some(CallResult::HandshakeOnly) => ProbeResult::HandshakeOnly,
+            Some(CallResult::Answered(AnswerKind::Allowed)) => ProbeResult::Allowed,
+            Some(CallResult::Answered(AnswerKind::Denied { .. })) => ProbeResult::Denied,
+            Some(CallResult::Answered(AnswerKind::Converted)) => ProbeResult::Converted,
+            Some(CallResult::Failed(Problem::Fault(fault))) => ProbeResult::Failed(fault.code),
+            Some(CallResult::ObjectRejected(_) | CallResult::Failed(Problem::Unknown(_))) => {
+                ProbeResult::Failed(Code::ProbeInconclusive)
+            }
+        },
+        review_sent: replica.details.is_some_and(|details| details.review_sent),
+        seconds: replica.details.map(|details| details.timings).unwrap_or_default(),
+        certificate_expires_at: served.map(|leaf| leaf.not_after),
+        why_path_is_untested: why_path_is_untested(replica),
+    }
+}
+
+/// For a replica that is broken anyway, at a later link than the network, the path does not matter.
+fn why_path_is_untested(replica: &Replica) -> Option<String> {
+    let verdict = replica.verdict?;
+    let broken_later =
+        verdict.failure().is_some_and(|fault| fault.code.link() > Some(Link::Network));
+    match &verdict.path {
+        PathResult::Untested(reason) if !broken_later => reason.clone(),
+        _ => None,
+    }
+}
+
+fn api_server_path(replicas: &[Replica]) -> ApiServerPath {
+    let paths = || replicas.iter().map(|replica| replica.verdict.map(|verdict| &verdict.path));
+    if paths().any(|path| path == Some(&PathResult::Broken)) {
+        ApiServerPath::Broken
+    } else if !replicas.is_empty() && paths().all(|path| path == Some(&PathResult::Works)) {
+        ApiServerPath::Works
+    } else {
+        ApiServerPath::Untested
+    }
+}

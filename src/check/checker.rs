@@ -1,0 +1,150 @@
+//! Runs the stages once, for a cluster, for manifests or for the demo.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::restarts::RestartGuard;
+use crate::{
+    assess,
+    client::{Client, ClientError},
+    gate::Filter,
+    model::{Report, Snapshot, Via, Webhook, text},
+    probe::{ProbeSettings, Prober},
+    progress::Progress,
+    resolve::{Plan, ProbePolicy, Resolver, Target},
+    risks,
+    source::cluster,
+    verdict::{Evidence, FailedRequests, ReplicaEvidence},
+};
+
+const ROUND_TRIP_DEADLINE: Duration = Duration::from_secs(3);
+
+/// A cluster, and how to probe its webhooks.
+#[derive(Clone)]
+pub struct Checker {
+    pub client: Client,
+    pub settings: ProbeSettings,
+    pub policy: ProbePolicy,
+}
+
+impl Checker {
+    pub async fn snapshot(&self) -> Result<Snapshot, ClientError> {
+        let _spinner = Progress::with_message("Reading the cluster…".into());
+        // The error names the server, because the current context is often not the one that was meant.
+        let unreachable =
+            |cause| ClientError::Unreachable(format!("{}: {cause}", self.client.server));
+        cluster::read(&self.client).await.map_err(|error| match error {
+            ClientError::Unreachable(cause) => unreachable(cause),
+            ClientError::NoAnswer(waited) => {
+                unreachable(format!("nothing came within {}", text::duration(waited)))
+            }
+            other => other,
+        })
+    }
+
+    pub async fn check(&self, snapshot: &Snapshot, wanted: impl Fn(&Webhook) -> bool) -> Report {
+        self.check_again(snapshot, wanted, &Filter::default(), &mut RestartGuard::default()).await
+    }
+
+    /// One of several passes, which share `guard`. `filter` decides the report's gate.
+    pub async fn check_again(
+        &self,
+        snapshot: &Snapshot,
+        wanted: impl Fn(&Webhook) -> bool,
+        filter: &Filter,
+        guard: &mut RestartGuard,
+    ) -> Report {
+        let plans = Resolver::new(self.policy.clone()).plans(
+            snapshot,
+            wanted,
+            &guard.paused_pods(snapshot),
+        );
+        let replicas = probe_all(&self.prober().await, &plans).await;
+        for (target, evidence) in with_targets(&plans, &replicas) {
+            evidence.latest().into_iter().for_each(|probe| guard.record(target, probe));
+        }
+        let mut report = report(snapshot, &plans, &replicas, Some(self.settings.via), filter);
+        report.notes.extend(self.policy.notes(snapshot));
+        report
+    }
+
+    pub async fn prober(&self) -> Prober {
+        // The quicker of two tries counts, because the first may have to connect.
+        let mut round_trip = ROUND_TRIP_DEADLINE;
+        for _ in 0..2 {
+            let asked = Instant::now();
+            let _ = self.client.server_version(ROUND_TRIP_DEADLINE).await;
+            round_trip = round_trip.min(asked.elapsed());
+        }
+        Prober::new(self.settings.clone(), Some((self.client.clone(), round_trip)))
+    }
+}
+
+/// For manifests, where there is nothing to probe.
+pub fn of_files(snapshot: &Snapshot, wanted: impl Fn(&Webhook) -> bool, filter: &Filter) -> Report {
+    let plans = Resolver::default().plans(snapshot, wanted, &HashSet::new());
+    report(snapshot, &plans, &vec![Vec::new(); plans.len()], None, filter)
+}
+
+/// For a made-up snapshot whose backends are real.
+pub async fn without_api_server(snapshot: &Snapshot, settings: ProbeSettings) -> Report {
+    let plans = Resolver::default().plans(snapshot, |_| true, &HashSet::new());
+    let replicas = probe_all(&Prober::new(settings, None), &plans).await;
+    report(snapshot, &plans, &replicas, Some(Via::Direct), &Filter::default())
+}
+
+/// For each plan, the evidence on each of its targets.
+async fn probe_all(prober: &Prober, plans: &[Plan]) -> Vec<Vec<ReplicaEvidence>> {
+    let backends = plans.iter().map(|plan| plan.targets.len()).sum();
+    let progress = &Progress::new(backends, "Probing backends: {pos} of {len}");
+    let each_webhook = plans.iter().map(|plan| {
+        let probes = join_all(plan.targets.iter().map(async |target| {
+            let observation = prober.probe(target, target.review()).await;
+            progress.step();
+            ReplicaEvidence::of_one_probe(observation, &target.call)
+        }));
+        probes.instrument(tracing::debug_span!("webhook", webhook = plan.webhook.id.name))
+    });
+    join_all(each_webhook).await
+}
+
+fn with_targets<'a>(
+    plans: &'a [Plan],
+    replicas: &'a [Vec<ReplicaEvidence>],
+) -> impl Iterator<Item = (&'a Target, &'a ReplicaEvidence)> {
+    plans
+        .iter()
+        .flat_map(|plan| &plan.targets)
+        .map(|target| &**target)
+        .zip(replicas.iter().flatten())
+}
+
+fn report(
+    snapshot: &Snapshot,
+    plans: &[Plan],
+    replicas: &[Vec<ReplicaEvidence>],
+    via: Option<Via>,
+    filter: &Filter,
+) -> Report {
+    let (risks, now) = (risks::evaluate(snapshot), Timestamp::now());
+    let failed_requests = FailedRequests::among(with_targets(plans, replicas), snapshot);
+    let webhooks = plans.iter().zip(replicas).map(|(plan, replicas)| {
+        let id = &plan.webhook.id;
+        let evidence = Evidence {
+            plan,
+            replicas: replicas.iter().collect(),
+            failed_request: failed_requests.of(id),
+            real_calls: None,
+        };
+        let report =
+            assess::webhook(&evidence, snapshot, risks.get(id).cloned().unwrap_or_default(), now);
+        let code = report.findings.first().map(|finding| finding.code.as_str());
+        tracing::debug!(webhook = id.name, status = report.status.as_str(), code, "verdict");
+        Arc::new(report)
+    });
+    assess::report(snapshot, webhooks.collect(), via, filter, now, |_| ())
+}

@@ -1,0 +1,11 @@
+//! One pass of the pipeline: snapshot, plans, probes, verdicts, report.
+//!
+//! A `Checker` takes a cluster and the user's flags, and gives a `Report`. The commands `check`,
+//! `preflight` and `explain` all probe through it, so they agree on whether a webhook is broken.
+//! `monitor` runs the same stages continuously.
+
+mod checker;
+mod restarts;
+
+pub use checker::{Checker, of_files, without_api_server};
+pub use restarts::RestartGuard;

@@ -1,0 +1,130 @@
+//! Which kinds the cluster serves, and who serves them.
+
+use serde_json::Value;
+
+use super::{
+    error::ClientError,
+    path::{api_root, encoded},
+    requests::{Client, JSON, LIST_DEADLINE, ONLY_METADATA, within},
+};
+use crate::model::ApiResource;
+
+/// The groups that kube-apiserver serves itself. The suffix `.k8s.io` proves nothing: metrics.k8s.io
+/// is an aggregated API.
+const BUILT_IN_GROUPS: [&str; 23] = [
+    "",
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "apps",
+    "authentication.k8s.io",
+    "authorization.k8s.io",
+    "autoscaling",
+    "batch",
+    "certificates.k8s.io",
+    "coordination.k8s.io",
+    "discovery.k8s.io",
+    "events.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "internal.apiserver.k8s.io",
+    "networking.k8s.io",
+    "node.k8s.io",
+    "policy",
+    "rbac.authorization.k8s.io",
+    "resource.k8s.io",
+    "scheduling.k8s.io",
+    "storage.k8s.io",
+    "storagemigration.k8s.io",
+];
+
+/// Which program stores the objects of a kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ServedBy {
+    /// A built-in kind, or that of a CRD.
+    ApiServer,
+    AggregatedApi,
+    /// The account may read neither the APIService nor the CRD.
+    Unknown,
+}
+
+impl Client {
+    /// Every served kind, in two requests however many groups there are.
+    pub async fn discover_all(&self) -> Result<Vec<ApiResource>, ClientError> {
+        let (core, others) = tokio::try_join!(
+            within(LIST_DEADLINE, self.kube.list_core_api_versions_aggregated()),
+            within(LIST_DEADLINE, self.kube.list_api_groups_aggregated()),
+        )?;
+        if core.items.is_empty() {
+            return Err(ClientError::Unusable(
+                "it has no aggregated discovery, which Kubernetes has from 1.27".into(),
+            ));
+        }
+        let mut resources = Vec::new();
+        for group in core.items.into_iter().chain(others.items) {
+            let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+            for version in group.versions {
+                resources.extend(version.resources.into_iter().filter_map(|resource| {
+                    Some(ApiResource {
+                        group: name.clone(),
+                        version: version.version.clone()?,
+                        plural: resource.resource?,
+                        kind: resource.response_kind?.kind.filter(|kind| !kind.is_empty())?,
+                        namespaced: resource.scope? == "Namespaced",
+                    })
+                }));
+            }
+        }
+        Ok(resources)
+    }
+
+    /// The kinds under one `apiVersion`. Unlike `discover_all`, this fails if its aggregated API is
+    /// down.
+    pub async fn discover(&self, api_version: &str) -> Result<Vec<ApiResource>, ClientError> {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let Ok(root) = api_root(group, version) else { return Ok(Vec::new()) };
+        let list = match self.get(&root, JSON).await {
+            Err(ClientError::Status(status)) if status.code == 404 => return Ok(Vec::new()),
+            answer => answer?,
+        };
+        let entries = list.get("resources").and_then(Value::as_array).into_iter().flatten();
+        let kinds = entries.filter_map(|entry| {
+            let plural = entry.get("name")?.as_str().filter(|name| !name.contains('/'))?;
+            let (kind, namespaced) = (entry.get("kind")?.as_str()?, entry.get("namespaced")?);
+            Some(ApiResource::new(group, version, plural, kind, namespaced.as_bool()?))
+        });
+        Ok(kinds.collect())
+    }
+
+    /// Discovery shows a CRD's kind and an aggregated API's alike, so this reads their definitions.
+    pub(super) async fn served_by(&self, resource: &ApiResource) -> Result<ServedBy, ClientError> {
+        let ApiResource { group, version, plural, .. } = resource;
+        if BUILT_IN_GROUPS.contains(&group.as_str()) {
+            return Ok(ServedBy::ApiServer);
+        }
+        let api_services = "/apis/apiregistration.k8s.io/v1/apiservices";
+        if let Some(found) = self.find(api_services, &format!("{version}.{group}"), JSON).await? {
+            let is_local = found.pointer("/spec/service").is_none_or(Value::is_null);
+            return Ok(if is_local { ServedBy::ApiServer } else { ServedBy::AggregatedApi });
+        }
+        let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+        let crd = self.find(crds, &format!("{plural}.{group}"), ONLY_METADATA).await?;
+        Ok(if crd.is_some() { ServedBy::ApiServer } else { ServedBy::Unknown })
+    }
+
+    /// `None` if the object is missing or may not be read. It asks by a list, because `list` is the
+    /// right that admitwatch needs for everything else.
+    async fn find(
+        &self,
+        collection: &str,
+        name: &str,
+        accept: &str,
+    ) -> Result<Option<Value>, ClientError> {
+        let query = format!("{collection}?fieldSelector=metadata.name%3D{}", encoded(name));
+        let has_name = |item: &Value| item.pointer("/metadata/name").is_some_and(|own| own == name);
+        match self.list(&query, accept).await {
+            Ok(items) => Ok(items.into_iter().find(has_name)),
+            Err(ClientError::Status(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}

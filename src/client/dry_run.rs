@@ -1,0 +1,344 @@
+//! The only code that sends a write, and the guards that keep each one a dry run.
+//!
+//! `?dryRun=All` alone is not enough:
+//!
+//! | Danger | Guard |
+//! | --- | --- |
+//! | A DELETE with a body ignores the query, and deletes. | `Write` has no DELETE. |
+//! | Some subresources act in a dry run too: a TokenRequest gives a valid token. | An `ObjectPath` cannot name one. |
+//! | An aggregated API may ignore `dryRun`. | Only built-in kinds and those of CRDs are written. |
+//! | A gateway may drop the query. | A canary request must first show that the query arrives. |
+//! | A write calls every webhook that matches it. | None is sent if it could call an excluded webhook, or one with side effects. |
+//!
+//! As a second guard, a new object gets a `resourceVersion`, with which it cannot be stored.
+
+use std::{
+    collections::HashMap,
+    hash::Hash,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use http::Method;
+use kube::core::Status;
+use serde_json::Value;
+use tokio::{sync::OnceCell, time::Instant};
+
+use super::{
+    discovery::ServedBy,
+    error::ClientError,
+    path::{ObjectPath, encoded},
+    requests::{Client, JSON, JsonRequest},
+};
+use crate::{
+    matching::{self, Request},
+    model::{ApiResource, Code, Finding, Operation, Role, Snapshot, UnknownReason, Webhook, json},
+    rejection::{Rejection, RejectionKind},
+};
+
+const BRIEF_WAIT: Duration = Duration::from_millis(1500);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Write<'a> {
+    Create,
+    Replace,
+    /// A server-side apply, which creates the object if it is not there.
+    Apply {
+        manager: &'a str,
+        force: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Full,
+    /// Long enough for the API server's own validation, but not for a webhook that hangs.
+    Brief,
+}
+
+#[derive(Clone, Copy)]
+pub struct DryRun<'a> {
+    pub write: Write<'a>,
+    pub path: &'a ObjectPath,
+    pub object: &'a Value,
+    pub wait: Wait,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub result: AttemptResult,
+    pub took: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub enum AttemptResult {
+    /// With the object as it would be stored.
+    Admitted(Value),
+    Rejected(Box<Rejection>),
+    NotSent(NotSent),
+    /// No answer came within `Wait::Brief`.
+    NotAwaited,
+}
+
+impl AttemptResult {
+    pub fn rejection(&self) -> Option<&Rejection> {
+        match self {
+            Self::Rejected(rejection) => Some(rejection),
+            Self::Admitted(_) | Self::NotSent(_) | Self::NotAwaited => None,
+        }
+    }
+}
+
+/// Why a dry run would not have been safe.
+#[derive(Clone, Debug, PartialEq)]
+pub enum NotSent {
+    AggregatedApi,
+    MaybeAggregatedApi,
+    WebhookExcluded { webhook: String },
+    WebhookHasSideEffects { webhook: String },
+}
+
+impl NotSent {
+    pub fn finding(&self) -> Finding {
+        let message = |because: &str| format!("No dry run was sent, because {because}.");
+        match self {
+            Self::AggregatedApi => Finding::unknown(
+                &UnknownReason::AggregatedApi,
+                message(
+                    "its kind belongs to an aggregated API, which may ignore dryRun and store it",
+                ),
+            ),
+            Self::MaybeAggregatedApi => Finding::unknown(
+                &UnknownReason::ApiOwnerUnreadable,
+                message(
+                    "this account cannot see whether its kind belongs to a CRD or to an aggregated \
+                     API, which may ignore dryRun and store it",
+                ),
+            ),
+            Self::WebhookExcluded { webhook } => Finding::unknown(
+                &UnknownReason::WebhookExcluded,
+                message(&format!(
+                    "it could call webhook {webhook}, which --ignore or --handshake-only names"
+                )),
+            ),
+            Self::WebhookHasSideEffects { webhook } => Finding::with_advice(
+                Code::DryRunUnsupported,
+                message(&format!("it could call webhook {webhook}, which may have side effects")),
+            ),
+        }
+    }
+}
+
+/// After one of these, no other dry run would get any further.
+#[derive(Debug, thiserror::Error)]
+pub enum DryRunError {
+    #[error(transparent)]
+    Client(#[from] ClientError),
+    #[error(
+        "no dry run was sent, because the dryRun parameter does not reach the API server, which \
+         would store the objects. A gateway or proxy in front of it probably drops the query of a \
+         URL. Connect to the API server without it"
+    )]
+    QueryDropped,
+}
+
+pub struct DryRunner<'a> {
+    client: &'a Client,
+    cluster: &'a Snapshot,
+    /// The webhooks and configurations that the user does not want called.
+    excluded: Vec<String>,
+    served_by: Answers<ApiResource, ServedBy>,
+    /// A gateway can treat each method and each path in its own way.
+    query_arrives: Answers<(Method, ApiResource), bool>,
+}
+
+impl<'a> DryRunner<'a> {
+    pub fn new(client: &'a Client, cluster: &'a Snapshot, excluded: Vec<String>) -> Self {
+        let (served_by, query_arrives) = (Answers::new(), Answers::new());
+        Self { client, cluster, excluded, served_by, query_arrives }
+    }
+
+    pub async fn send(&self, dry_run: DryRun<'_>) -> Result<Attempt, DryRunError> {
+        let started = Instant::now();
+        let result = match self.send_if_safe(dry_run).await {
+            Err(DryRunError::Client(ClientError::Status(status))) => rejected(status)?,
+            result => result?,
+        };
+        let attempt = Attempt { result, took: started.elapsed() };
+        log(dry_run, &attempt);
+        Ok(attempt)
+    }
+
+    async fn send_if_safe(&self, dry_run: DryRun<'_>) -> Result<AttemptResult, DryRunError> {
+        let DryRun { write, path, object, wait } = dry_run;
+        if let Some(reason) = self.danger_in(write, path).await? {
+            return Ok(AttemptResult::NotSent(reason));
+        }
+        let key = (write.method(), path.resource.clone());
+        if !self.query_arrives.get(key, self.send_canary(write, path)).await? {
+            return Err(DryRunError::QueryDropped);
+        }
+        let mut object = object.clone();
+        if let Write::Create = write {
+            json::set(&mut object, &["metadata", "resourceVersion"], "1");
+        }
+        let body = object.to_string();
+        let answer = self.request(write, path, "All", &body);
+        Ok(match wait {
+            Wait::Full => AttemptResult::Admitted(answer.await?),
+            // We hang up, because the parameter `timeout` can end a request without any Status.
+            Wait::Brief => match tokio::time::timeout(BRIEF_WAIT, answer).await {
+                Ok(answer) => AttemptResult::Admitted(answer?),
+                Err(_) => AttemptResult::NotAwaited,
+            },
+        })
+    }
+
+    async fn danger_in(
+        &self,
+        write: Write<'_>,
+        path: &ObjectPath,
+    ) -> Result<Option<NotSent>, ClientError> {
+        let resource = &path.resource;
+        Ok(match self.served_by.get(resource.clone(), self.client.served_by(resource)).await? {
+            ServedBy::AggregatedApi => Some(NotSent::AggregatedApi),
+            ServedBy::Unknown => Some(NotSent::MaybeAggregatedApi),
+            ServedBy::ApiServer => self.cluster.webhooks.iter().find_map(|webhook| {
+                self.reason_not_to_call(webhook).filter(|_| self.could_call(webhook, write, path))
+            }),
+        })
+    }
+
+    fn reason_not_to_call(&self, webhook: &Webhook) -> Option<NotSent> {
+        let name = || webhook.id.name.clone();
+        if webhook.id.is_among(&self.excluded) {
+            Some(NotSent::WebhookExcluded { webhook: name() })
+        } else if webhook.as_admission().is_some_and(|w| !w.admission.supports_dry_run) {
+            Some(NotSent::WebhookHasSideEffects { webhook: name() })
+        } else {
+            None
+        }
+    }
+
+    /// The object is left out of the question, because an earlier mutating webhook can change it into
+    /// one that matches.
+    fn could_call(&self, webhook: &Webhook, write: Write<'_>, path: &ObjectPath) -> bool {
+        let resource = &path.resource;
+        if let Role::Conversion(crd) = &webhook.role {
+            return crd.group == resource.group && crd.plural == resource.plural;
+        }
+        write.operations().iter().any(|&operation| {
+            let request = Request {
+                namespace: path.namespace.clone(),
+                name: path.name.clone(),
+                dry_run: true,
+                ..Request::new(resource.clone(), operation)
+            };
+            let decide = |webhook| matching::decide(webhook, &request, self.cluster);
+            webhook.as_admission().is_some_and(|webhook| decide(webhook).may_call())
+        })
+    }
+
+    /// Whether the query reaches the API server, which then refuses `dryRun=Canary` before it reads
+    /// the body. The body is broken, so nothing is stored if the query is lost.
+    async fn send_canary(&self, write: Write<'_>, path: &ObjectPath) -> Result<bool, ClientError> {
+        match self.request(write, path, "Canary", "{").await {
+            Err(ClientError::Status(status)) if matches!(status.code, 400 | 422) => {
+                Ok(status.code == 422 && status.message.contains("dryRun"))
+            }
+            Ok(_) => Ok(false),
+            // An error such as a 403 says nothing of the query. The write would get the same one.
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn request(
+        &self,
+        write: Write<'_>,
+        path: &ObjectPath,
+        dry_run: &str,
+        body: &str,
+    ) -> Result<Value, ClientError> {
+        let query = format!("dryRun={dry_run}&fieldValidation=Strict");
+        let (path_and_query, media_type) = match write {
+            Write::Create => (format!("{}?{query}", path.of_collection), JSON),
+            Write::Replace => (format!("{}?{query}", path.of_object), JSON),
+            Write::Apply { manager, force } => (
+                format!(
+                    "{}?{query}&fieldManager={}&force={force}",
+                    path.of_object,
+                    encoded(manager)
+                ),
+                "application/apply-patch+yaml",
+            ),
+        };
+        let request = JsonRequest {
+            method: write.method(),
+            path_and_query: &path_and_query,
+            accept: JSON,
+            body: Some((media_type, body)),
+        };
+        self.client.send(&request).await
+    }
+}
+
+impl Write<'_> {
+    fn method(self) -> Method {
+        match self {
+            Self::Create => Method::POST,
+            Self::Replace => Method::PUT,
+            Self::Apply { .. } => Method::PATCH,
+        }
+    }
+
+    /// What webhooks can see it as.
+    fn operations(self) -> &'static [Operation] {
+        match self {
+            Self::Create => &[Operation::Create],
+            Self::Replace => &[Operation::Update],
+            Self::Apply { .. } => &[Operation::Create, Operation::Update],
+        }
+    }
+}
+
+/// Credentials that are not accepted say nothing of this object, and would fail every other one too.
+fn rejected(status: Box<Status>) -> Result<AttemptResult, ClientError> {
+    match Rejection::from_status(&status) {
+        Rejection { kind: RejectionKind::Unauthenticated, .. } => Err(ClientError::Status(status)),
+        rejection => Ok(AttemptResult::Rejected(Box::new(rejection))),
+    }
+}
+
+/// The text of a rejection is left out, because it can quote the object.
+fn log(dry_run: DryRun<'_>, attempt: &Attempt) {
+    let result = || match &attempt.result {
+        AttemptResult::Admitted(_) => "admitted".into(),
+        AttemptResult::Rejected(rejection) => format!("rejected at {:?}", rejection.stage()),
+        AttemptResult::NotSent(reason) => format!("not sent: {reason:?}"),
+        AttemptResult::NotAwaited => "not awaited".into(),
+    };
+    let (method, path) = (dry_run.write.method(), &dry_run.path.of_object);
+    tracing::debug!(%method, path, result = result(), took = ?attempt.took, "dry run");
+}
+
+/// Asks each question once, however many dry runs need its answer at the same time. An error is not
+/// remembered.
+struct Answers<Question, Answer>(Mutex<HashMap<Question, Arc<OnceCell<Answer>>>>);
+
+impl<Question: Eq + Hash, Answer: Copy> Answers<Question, Answer> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    async fn get(
+        &self,
+        question: Question,
+        ask: impl Future<Output = Result<Answer, ClientError>>,
+    ) -> Result<Answer, ClientError> {
+        let answer = {
+            let mut answers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            answers.entry(question).or_default().clone()
+        };
+        answer.get_or_try_init(|| ask).await.copied()
+    }
+}

@@ -1,0 +1,28 @@
+//! The one way to talk to an API server.
+//!
+//! `connect` takes a kubeconfig, or a pod's service account, and gives a `Client`. Its methods read
+//! objects, watch lists, reach pods and review tokens. They fail with a `ClientError`.
+//!
+//! Two promises rest on there being one client. kube's own errors can quote credentials, so they are
+//! redacted here and never leave this folder. And no method sends an object to be stored: the only
+//! code that can send a write is `DryRunner`, which first makes sure that it stays a dry run.
+
+mod discovery;
+mod dry_run;
+mod error;
+mod kubeconfig;
+mod path;
+mod pods;
+mod requests;
+mod reviews;
+mod watch;
+
+#[cfg(test)]
+pub use dry_run::NotSent;
+pub use dry_run::{AttemptResult, DryRun, DryRunError, DryRunner, Wait, Write};
+pub use error::ClientError;
+pub use kubeconfig::connect;
+pub use path::{BadName, ObjectPath};
+pub use pods::pod_proxy_path;
+pub use requests::{Client, LIST_DEADLINE};
+pub use watch::{ListOptions, RawObject};

@@ -1,0 +1,40 @@
+//! The two ways to reach a pod through the API server. Their callers set the deadlines, because for
+//! a probe the time that passes is the result.
+
+use bytes::Bytes;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, api::Portforwarder, client::Body};
+
+use super::{error::ClientError, path::encoded, requests::Client};
+use crate::model::ObjectRef;
+
+/// What stands before a backend's own path in a request through `pods/proxy`.
+pub fn pod_proxy_path(pod: &ObjectRef, port: u16) -> String {
+    let (namespace, name) = (encoded(&pod.namespace), encoded(&pod.name));
+    format!("/api/v1/namespaces/{namespace}/pods/https:{name}:{port}/proxy")
+}
+
+impl Client {
+    /// Sends `request`, whose URI is a path of the backend's. Any response is returned whole, with
+    /// its status and its headers.
+    pub async fn send_to_pod(
+        &self,
+        pod: &ObjectRef,
+        port: u16,
+        mut request: http::Request<Bytes>,
+    ) -> Result<http::Response<Body>, ClientError> {
+        let uri = format!("{}{}", pod_proxy_path(pod, port), request.uri()).parse();
+        *request.uri_mut() =
+            uri.map_err(|error| kube::Error::HttpError(http::Error::from(error)))?;
+        Ok(self.kube.send(request.map(Body::from)).await?)
+    }
+
+    pub async fn port_forward(
+        &self,
+        pod: &ObjectRef,
+        port: u16,
+    ) -> Result<Portforwarder, ClientError> {
+        let pods = Api::<Pod>::namespaced(self.kube.clone(), &pod.namespace);
+        Ok(pods.portforward(&pod.name, &[port]).await?)
+    }
+}

@@ -1,0 +1,74 @@
+//! The cause that one pasted error supports, and what else its words can mean.
+
+use super::cause::{Basis, Cause};
+use crate::{
+    model::{Code, Finding},
+    rejection::{Callee, Found, Rejection, RejectionKind, Stage},
+};
+
+pub fn of(Found { rejection, maybe_quoted }: &Found) -> Vec<Cause> {
+    let stated: Vec<_> =
+        rejection.findings(None).into_iter().map(|finding| cause(rejection, finding)).collect();
+    let others = stated.first().map(|first| other_meanings(rejection, first)).unwrap_or_default();
+    let mut causes = [stated, others].concat();
+    for cause in causes.iter_mut().filter(|_| *maybe_quoted) {
+        cause.basis = Basis::Possible;
+        cause.finding.message.push_str(" The denial before it may only be quoting this.");
+    }
+    causes
+}
+
+fn cause(rejection: &Rejection, mut finding: Finding) -> Cause {
+    // People paste an error because they suspect a webhook, so they are told when that is not the cause.
+    if !matches!(rejection.stage(), Stage::Webhook | Stage::Unknown) {
+        finding.message.push_str(" No call to a webhook has failed.");
+    }
+    let call = rejection.failed_call();
+    Cause {
+        webhook: rejection.webhook().map(Into::into),
+        service: call.and_then(|call| call.service.clone()),
+        converts: call.and_then(|call| match &call.callee {
+            Callee::Converter { group, kind } => Some((group.clone(), kind.clone())),
+            Callee::Webhook(_) | Callee::Unnamed => None,
+        }),
+        ..Cause::from_text(finding)
+    }
+}
+
+/// Likeliest first.
+fn other_meanings(rejection: &Rejection, stated: &Cause) -> Vec<Cause> {
+    let meanings: &[(Code, &str)] = match &rejection.kind {
+        RejectionKind::FailedCall(call) if call.code == Code::CallTimeout => &[
+            (
+                Code::ControlPlaneUnreachable,
+                "Likeliest if it has never worked: a firewall keeps the control plane from the pod's port.",
+            ),
+            (
+                Code::ResponseTimeout,
+                "Likeliest if it fails only at times: the handler is slow or stuck.",
+            ),
+            (
+                Code::ConnectTimeout,
+                "A NetworkPolicy, a dead node or the pod network drops the packets.",
+            ),
+        ],
+        RejectionKind::NotFound => &[(
+            Code::PathNotFound,
+            "If the text was cut after \"failed calling webhook\", that webhook answered 404.",
+        )],
+        RejectionKind::Unavailable { .. } => &[
+            (Code::AggregatedApiUnavailable, "An aggregated API, such as metrics.k8s.io, is down."),
+            (
+                Code::ApiServerUnreachable,
+                "The API server is restarting, or its load balancer has lost it.",
+            ),
+            (
+                Code::HttpError,
+                "If the text was cut after \"failed calling webhook\", that webhook answered 503.",
+            ),
+        ],
+        _ => &[],
+    };
+    let others = meanings.iter().filter(|(code, _)| *code != stated.code());
+    others.map(|(code, why)| stated.or_possibly(*code, why)).collect()
+}

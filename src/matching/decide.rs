@@ -1,0 +1,33 @@
+//! The API server's order of tests for one webhook.
+
+use super::{
+    conditions,
+    decision::{Decision, SkipReason},
+    request::Request,
+    rules::{self, RuleMatch},
+    selectors,
+};
+use crate::model::{AdmissionWebhook, Snapshot};
+
+const EXEMPT_GROUP: &str = "admissionregistration.k8s.io";
+
+pub fn decide<'a>(
+    webhook: AdmissionWebhook<'a>,
+    request: &Request,
+    snapshot: &Snapshot,
+) -> Decision<'a> {
+    let admission = webhook.admission;
+    if request.resource.group == EXEMPT_GROUP {
+        return Decision::Skip(SkipReason::ExemptResource);
+    }
+    let by_rules = rules::find(admission, request, snapshot);
+    let so_far = match by_rules {
+        RuleMatch::None => Decision::Skip(SkipReason::Rules),
+        RuleMatch::Possible => Decision::Unknown,
+        RuleMatch::OtherVersion | RuleMatch::Exact => Decision::Call,
+    };
+    so_far
+        .and(|| selectors::namespace(&admission.namespace_selector, request, snapshot))
+        .and(|| selectors::object(&admission.object_selector, request))
+        .and(|| conditions::evaluate_all(&admission.match_conditions, request, by_rules))
+}

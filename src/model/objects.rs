@@ -1,0 +1,225 @@
+//! Services, pods and the other objects behind a webhook, reduced to the fields that we read.
+
+use std::{collections::BTreeMap, fmt, net::IpAddr, sync::Arc};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{
+    names::{Location, ObjectName, ObjectRef, group_of},
+    selector::{Labels, Selector},
+    text,
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Service {
+    pub id: ObjectRef,
+    pub kind: ServiceType,
+    pub ports: Vec<ServicePort>,
+    pub selector: Labels,
+    /// Whether the primary IP family is IPv6, where the Service says.
+    pub ipv6_first: Option<bool>,
+    pub location: Option<Location>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum ServiceType {
+    /// ClusterIP, NodePort and LoadBalancer, which the API server treats alike.
+    #[default]
+    ClusterIp,
+    Headless,
+    ExternalName(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServicePort {
+    pub name: String,
+    pub port: u16,
+    pub target: PortRef,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "a port number or name")]
+pub enum PortRef {
+    Number(u16),
+    Name(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct EndpointSlice {
+    pub service: String,
+    /// Each has the name of a Service's port, and the number on which the pods serve it.
+    pub ports: Vec<ContainerPort>,
+    pub endpoints: Vec<Endpoint>,
+}
+
+impl EndpointSlice {
+    pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Endpoint {
+    pub address: IpAddr,
+    pub ready: bool,
+    pub pod: Option<ObjectRef>,
+    pub node: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerPort {
+    pub name: String,
+    pub port: u16,
+}
+
+/// A pod, or in files a workload's pod template under the workload's name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub id: ObjectRef,
+    pub labels: Labels,
+    pub workload: Option<Workload>,
+    /// For a template: how many pods it asks for, where it says.
+    pub replicas: Option<u32>,
+    pub node: Option<String>,
+    /// The first of its addresses.
+    pub address: Option<IpAddr>,
+    pub ports: Vec<ContainerPort>,
+    pub host_network: bool,
+    pub ready: bool,
+    /// For example a crash loop, an OOM kill or a lack of nodes.
+    pub why_not_ready: Option<String>,
+    /// Restarts of all its containers.
+    pub restarts: u32,
+    pub mesh_sidecar: Option<MeshSidecar>,
+    pub location: Option<Location>,
+}
+
+/// The proxy container of a service mesh.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MeshSidecar {
+    pub container: &'static str,
+    /// The inbound ports whose traffic does not go through it.
+    pub excluded_ports: Vec<u16>,
+}
+
+/// The controller that makes a pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workload {
+    pub group: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl Workload {
+    pub fn new(api_version: &str, kind: &str, name: &str) -> Self {
+        Self { group: group_of(api_version).into(), kind: kind.into(), name: name.into() }
+    }
+
+    /// Operators reuse the names of built-in kinds, so the group must agree too.
+    pub fn is_built_in(&self, kinds: &[&str]) -> bool {
+        self.group == "apps" && kinds.contains(&self.kind.as_str())
+    }
+
+    pub fn object_name(&self, namespace: &str) -> ObjectName {
+        ObjectName::new(&self.group, &self.kind, Some(namespace), &self.name)
+    }
+}
+
+/// `deployment/web`.
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind.to_lowercase(), self.name)
+    }
+}
+
+impl Pod {
+    /// Whether a Service with this selector selects it.
+    pub fn has_labels(&self, selector: &Labels) -> bool {
+        selector.iter().all(|(key, value)| self.labels.get(key) == Some(value))
+    }
+
+    /// The number that a Service's or a policy's port stands for on this pod.
+    pub fn port(&self, port: &PortRef) -> Option<u16> {
+        match port {
+            PortRef::Number(number) => Some(*number),
+            PortRef::Name(name) => self.ports.iter().find(|p| p.name == *name).map(|p| p.port),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NetworkPolicy {
+    pub name: String,
+    pub pods: Selector,
+    pub openings: Vec<PolicyOpening>,
+}
+
+/// One TCP port, or range of them, in one ingress rule.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PolicyOpening {
+    /// `None` opens every port.
+    pub port: Option<PortRef>,
+    pub end_port: Option<u16>,
+    pub admits: Sources,
+}
+
+/// Whom an ingress rule admits, ordered by how likely that is to include the API server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sources {
+    Pods,
+    Addresses,
+    Anyone,
+}
+
+pub type Namespaces = BTreeMap<String, Arc<Namespace>>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Namespace {
+    pub labels: Labels,
+    pub terminating_since: Option<Timestamp>,
+}
+
+impl Namespace {
+    pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+    /// The labels that the API server gives a new namespace.
+    pub fn bare_labels(name: &str) -> Labels {
+        Labels::from([(Self::NAME_LABEL.to_owned(), name.to_owned())])
+    }
+}
+
+/// The names and numbers of a Service's or a pod's ports.
+pub struct Ports<'a>(Vec<(&'a str, u16)>);
+
+impl Service {
+    pub fn named_ports(&self) -> Ports<'_> {
+        Ports(self.ports.iter().map(|port| (port.name.as_str(), port.port)).collect())
+    }
+}
+
+impl Pod {
+    pub fn named_ports(&self) -> Ports<'_> {
+        Ports(self.ports.iter().map(|port| (port.name.as_str(), port.port)).collect())
+    }
+}
+
+impl Ports<'_> {
+    /// "only 8080 (http), 9090", or "no ports".
+    pub fn described(&self) -> String {
+        let each = self.0.iter().map(|&(name, port)| match name {
+            "" => port.to_string(),
+            name => format!("{port} ({name})"),
+        });
+        if self.0.is_empty() { "no ports".into() } else { format!("only {}", text::list(each, 8)) }
+    }
+
+    pub fn has(&self, number: u16) -> bool {
+        self.0.iter().any(|&(_, port)| port == number)
+    }
+
+    /// The one that looks most like a webhook server's.
+    pub fn likeliest(&self) -> Option<u16> {
+        let named = |hint: &str| self.0.iter().find(|(name, _)| name.contains(hint));
+        let hinted = ["hook", "admission", "https"].into_iter().find_map(named);
+        hinted.or(self.0.first()).map(|&(_, port)| port)
+    }
+}

@@ -1,0 +1,131 @@
+//! The monitor's thread and its event loop.
+
+use std::{io, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, MissedTickBehavior},
+};
+
+use super::{call_counters, schedule::Probed, state::MonitorState};
+use crate::{
+    check::Checker,
+    model::{Gate, Report, Snapshot},
+    probe::{ProbeSettings, Prober},
+    resolve::Resolver,
+    source::cluster::{self, ClusterUpdate},
+};
+
+/// `None` before the first report.
+pub type Reports = watch::Receiver<Option<Arc<Report>>>;
+
+struct Publisher(watch::Sender<Option<Arc<Report>>>);
+
+/// Should the monitor ever die, its last report must not hold the gate open.
+impl Drop for Publisher {
+    fn drop(&mut self) {
+        self.0.send_modify(|last| {
+            if let Some(report) = last.as_mut().map(Arc::make_mut) {
+                report.reason = "The report is stale: the monitor has stopped.".into();
+                (report.gate, report.stale) = (Gate::Closed, Some(report.reason.clone()));
+            }
+        });
+    }
+}
+
+/// A change that affects no verdict, such as a new latency, is published within this time.
+const TICK: Duration = Duration::from_secs(1);
+/// Verdicts that change in a burst are published together.
+const DEBOUNCE: Duration = Duration::from_millis(20);
+const QUEUE: usize = 256;
+
+/// Monitors on a thread of its own, so that neither a burst of probes nor one of requests holds up the other.
+pub fn spawn(checker: Checker, interval: Duration) -> io::Result<Reports> {
+    let (publisher, reports) = watch::channel(None);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let monitor = async move {
+        let prober = checker.prober().await;
+        let (updates, received) = mpsc::channel(1);
+        let (samples, sampled) = mpsc::channel(1);
+        tokio::spawn(cluster::follow(checker.client.clone(), interval, updates));
+        tokio::spawn(call_counters::sample(checker.client.clone(), interval, samples));
+        let state = |results| {
+            MonitorState::new(
+                Resolver::new(checker.policy),
+                checker.settings.via,
+                prober,
+                interval,
+                results,
+            )
+        };
+        run(state, received, sampled, Publisher(publisher)).await;
+    };
+    std::thread::Builder::new().name("monitor".into()).spawn(move || runtime.block_on(monitor))?;
+    Ok(reports)
+}
+
+/// Monitors one snapshot that never changes, on the caller's runtime.
+pub fn spawn_without_api_server(
+    snapshot: Snapshot,
+    settings: ProbeSettings,
+    interval: Duration,
+) -> Reports {
+    let (publisher, reports) = watch::channel(None);
+    tokio::spawn(async move {
+        let (updates, received) = mpsc::channel(1);
+        let _ = updates
+            .send(ClusterUpdate::Snapshot {
+                snapshot: Box::new(snapshot),
+                revisions: Vec::new(),
+                outage: None,
+            })
+            .await;
+        let state = |results| {
+            MonitorState::new(
+                Resolver::default(),
+                settings.via,
+                Prober::new(settings, None),
+                interval,
+                results,
+            )
+        };
+        run(state, received, mpsc::channel(1).1, Publisher(publisher)).await;
+    });
+    reports
+}
+
+async fn run(
+    state: impl FnOnce(mpsc::Sender<Probed>) -> MonitorState,
+    mut updates: mpsc::Receiver<ClusterUpdate>,
+    mut samples: mpsc::Receiver<call_counters::Sampled>,
+    publisher: Publisher,
+) {
+    let (results, mut probed) = mpsc::channel(QUEUE);
+    let mut state = state(results);
+    let mut tick = tokio::time::interval(TICK);
+    tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut early_tick = Instant::now();
+    while !publisher.0.is_closed() {
+        let urgent = tokio::select! {
+            Some(update) = updates.recv() => {
+                state.update(update);
+                true
+            }
+            Some(sampled) = samples.recv() => {
+                state.count(sampled);
+                true
+            }
+            Some(result) = probed.recv() => state.record(result),
+            _ = tick.tick() => {
+                if let Some(report) = state.report() {
+                    publisher.0.send_replace(Some(Arc::new(report)));
+                }
+                false
+            }
+        };
+        if urgent && early_tick <= Instant::now() {
+            early_tick = Instant::now() + DEBOUNCE;
+            tick.reset_at(early_tick);
+        }
+    }
+}

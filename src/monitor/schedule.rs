@@ -1,0 +1,203 @@
+//! Probes one backend again and again. Each has a task of its own, so one that hangs delays no other.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use tokio::{
+    sync::{Notify, mpsc},
+    time::{Instant, sleep, sleep_until},
+};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use crate::{
+    model::{Status, WebhookId},
+    probe::{CallResult, Observation, Prober},
+    resolve::Target,
+    verdict::{ProbeVerdict, ReplicaEvidence},
+};
+
+/// A new failure counts only if a second probe after this time sees it too. That leaves time for a pod
+/// that is shutting down to leave the endpoints, or for a new caBundle to reach us.
+const CONFIRM_AFTER: Duration = Duration::from_millis(500);
+/// A failure that took this long to show needs no second probe.
+const CERTAIN_AFTER: Duration = Duration::from_secs(10);
+/// However often the cluster changes, probes of one backend are at least this far apart.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// A server that fails on the probe's object gets ever fewer reviews, with at most this many
+/// handshakes between two.
+const MOST_SKIPPED_REVIEWS: u32 = 8;
+
+/// What the tasks of all backends share.
+pub struct SharedProber {
+    pub prober: Prober,
+    pub interval: Duration,
+    pub results: mpsc::Sender<Probed>,
+}
+
+/// What a task sends after each probe.
+pub struct Probed {
+    pub backend: u64,
+    pub news: ProbeNews,
+}
+
+pub enum ProbeNews {
+    /// The first sight of a failure, which does not count yet.
+    Unconfirmed(Box<Observation>),
+    Evidence(ReplicaEvidence),
+}
+
+/// A backend whose task runs for as long as this exists.
+pub struct ScheduledBackend {
+    pub id: u64,
+    pub target: Arc<Target>,
+    pub evidence: ReplicaEvidence,
+    signals: Arc<Signals>,
+    task: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+struct Signals {
+    wake: Notify,
+    /// Some replica has answered a review of the probe's object. A failure on it is then a fault, and
+    /// every probe has to show whether it has passed.
+    object_is_acceptable: AtomicBool,
+}
+
+impl ScheduledBackend {
+    pub fn start(
+        id: u64,
+        webhook: &WebhookId,
+        target: Arc<Target>,
+        shared: Arc<SharedProber>,
+    ) -> Self {
+        let signals = Arc::<Signals>::default();
+        let schedule = Schedule {
+            id,
+            target: target.clone(),
+            shared,
+            signals: signals.clone(),
+            evidence: ReplicaEvidence::default(),
+            backoff: None,
+        };
+        let task = tokio::spawn(
+            schedule.run().instrument(tracing::debug_span!("webhook", webhook = webhook.name)),
+        );
+        Self {
+            id,
+            target,
+            evidence: ReplicaEvidence::default(),
+            signals,
+            task: AbortOnDropHandle::new(task),
+        }
+    }
+
+    pub fn verdict(&self) -> Option<ProbeVerdict> {
+        self.evidence.verdict(&self.target.call)
+    }
+
+    /// Whether its latest probe was stopped by a failed call to some webhook.
+    pub fn has_failed_request(&self) -> bool {
+        self.evidence.latest().is_some_and(|probe| probe.details.failed_request.is_some())
+    }
+
+    /// The task ends only if a library panics.
+    pub fn has_died(&self) -> bool {
+        self.task.is_finished()
+    }
+
+    pub fn probe_soon(&self) {
+        self.signals.wake.notify_one();
+    }
+
+    pub fn note_object_is_acceptable(&self) {
+        self.signals.object_is_acceptable.store(true, Ordering::Relaxed);
+    }
+}
+
+struct Schedule {
+    id: u64,
+    target: Arc<Target>,
+    shared: Arc<SharedProber>,
+    signals: Arc<Signals>,
+    evidence: ReplicaEvidence,
+    backoff: Option<Backoff>,
+}
+
+/// How many probes send no review: in this pause as a whole, and still.
+struct Backoff {
+    length: u32,
+    left: u32,
+}
+
+impl Schedule {
+    async fn run(mut self) {
+        let interval = self.shared.interval;
+        // All backends get their first probe at once, so the second ones are spread over the interval.
+        let share = f64::from(RandomState::new().hash_one(self.id) as u16) / f64::from(u16::MAX);
+        let mut due = Instant::now() + interval / 2 + interval.mul_f64(share);
+        loop {
+            Box::pin(self.probe_and_confirm()).await;
+            let ended = Instant::now();
+            due = due.max(ended);
+            tokio::select! {
+                () = sleep_until(due) => due += interval,
+                () = self.signals.wake.notified() => {
+                    self.backoff = None;
+                    sleep_until(due.min(ended + SHORTEST_PAUSE)).await;
+                }
+            }
+        }
+    }
+
+    async fn probe_and_confirm(&mut self) {
+        let target = self.target.clone();
+        let before = self.evidence.latest().zip(self.evidence.verdict(&target.call));
+        let was_troubled = before.is_some_and(|(probe, verdict)| is_troubled(probe, &verdict));
+        let mut probe = self.probe().await;
+        if !was_troubled
+            && is_troubled(&probe, &ProbeVerdict::of(&probe, &target.call))
+            && probe.details.timings.total() < CERTAIN_AFTER
+        {
+            tracing::debug!(backend = %target.address, "probing again, to confirm a new failure");
+            self.send(ProbeNews::Unconfirmed(Box::new(probe))).await;
+            sleep(CONFIRM_AFTER).await;
+            probe = self.probe().await;
+        }
+        self.evidence.add(probe, &target.call);
+        self.send(ProbeNews::Evidence(self.evidence.clone())).await;
+    }
+
+    async fn send(&self, news: ProbeNews) {
+        let _ = self.shared.results.send(Probed { backend: self.id, news }).await;
+    }
+
+    async fn probe(&mut self) -> Observation {
+        let is_acceptable = self.evidence.has_answered()
+            || self.signals.object_is_acceptable.load(Ordering::Relaxed);
+        if let Some(backoff) =
+            self.backoff.as_mut().filter(|backoff| backoff.left > 0 && !is_acceptable)
+        {
+            backoff.left -= 1;
+            return self.shared.prober.probe(&self.target, None).await;
+        }
+        let probe = self.shared.prober.probe(&self.target, self.target.review()).await;
+        let length =
+            self.backoff.take().map_or(0, |last| (last.length * 2).clamp(1, MOST_SKIPPED_REVIEWS));
+        if let CallResult::ObjectRejected(_) = ProbeVerdict::of(&probe, &self.target.call).result {
+            self.backoff = Some(Backoff { length, left: length });
+        }
+        probe
+    }
+}
+
+/// An unknown counts too, because a failure on the probe's object is a fault if another replica answers.
+fn is_troubled(probe: &Observation, verdict: &ProbeVerdict) -> bool {
+    verdict.status() != Status::Healthy || probe.details.failed_request.is_some()
+}

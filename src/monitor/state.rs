@@ -1,0 +1,287 @@
+//! The monitor's state. It takes snapshots, probes and counters, and gives reports.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use tokio::{runtime::Handle, sync::mpsc, time::Instant};
+
+use super::{
+    call_counters::{RecentCalls, Sampled},
+    schedule::{ProbeNews, Probed, ScheduledBackend, SharedProber},
+    webhook_state::WebhookState,
+};
+use crate::{
+    assess,
+    check::RestartGuard,
+    client::ClientError,
+    gate::Filter,
+    model::{Finding, Report, Snapshot, Via, WebhookId, text},
+    probe::Prober,
+    resolve::{Resolver, Target},
+    risks::{self, Churn},
+    source::cluster::ClusterUpdate,
+    verdict::{Evidence, FailedRequests, ReplicaEvidence},
+};
+
+/// The API server has to be away for this many intervals before the report is stale.
+const INTERVALS_TO_STALE: u32 = 3;
+/// Some warnings depend on the time alone, so every report is made again this often.
+const REFRESH: Duration = Duration::from_secs(5);
+
+pub struct MonitorState {
+    resolver: Resolver,
+    via: Via,
+    shared: Arc<SharedProber>,
+    snapshot: Option<Snapshot>,
+    entries: Vec<WebhookState>,
+    /// The index of each backend's entry.
+    owners: HashMap<u64, usize>,
+    next_backend: u64,
+    risks: HashMap<WebhookId, Vec<Finding>>,
+    churn: Churn,
+    guard: RestartGuard,
+    failed_requests: FailedRequests,
+    recent_calls: RecentCalls,
+    outage: Option<(Instant, ClientError)>,
+    refreshed: Instant,
+    ready: bool,
+}
+
+impl MonitorState {
+    pub fn new(
+        resolver: Resolver,
+        via: Via,
+        prober: Prober,
+        interval: Duration,
+        results: mpsc::Sender<Probed>,
+    ) -> Self {
+        Self {
+            resolver,
+            via,
+            shared: Arc::new(SharedProber { prober, interval, results }),
+            snapshot: None,
+            entries: Vec::new(),
+            owners: HashMap::new(),
+            next_backend: 0,
+            risks: HashMap::new(),
+            churn: Churn::default(),
+            guard: RestartGuard::default(),
+            failed_requests: FailedRequests::default(),
+            recent_calls: RecentCalls::default(),
+            outage: None,
+            refreshed: Instant::now(),
+            ready: false,
+        }
+    }
+
+    pub fn update(&mut self, update: ClusterUpdate) {
+        let outage = match update {
+            ClusterUpdate::Lost(since, error) => Some((since, error)),
+            ClusterUpdate::Snapshot { snapshot, revisions, outage } => {
+                let now = Timestamp::now();
+                revisions.iter().for_each(|webhooks| self.churn.revise(webhooks, now));
+                self.churn.observe(&snapshot.webhooks, now);
+                // A snapshot from during an outage is not used. It would turn a broken webhook unknown,
+                // and so open the gate.
+                if outage.is_none() || self.snapshot.is_none() {
+                    self.adopt(*snapshot);
+                }
+                outage
+            }
+        };
+        self.outage = match (self.outage.take(), outage) {
+            (Some((since, _)), Some((_, error))) => Some((since, error)),
+            (None, Some((since, error))) => {
+                tracing::warn!(cause = error.to_string(), "cannot follow the cluster");
+                Some((since, error))
+            }
+            (before, None) => before.and_then(|_| {
+                tracing::info!("following the cluster again");
+                None
+            }),
+        };
+    }
+
+    /// Keeps the backends that are still the same, with their schedules and their evidence.
+    fn adopt(&mut self, snapshot: Snapshot) {
+        self.risks = risks::evaluate(&snapshot);
+        let plans = self.resolver.plans(&snapshot, |_| true, &self.guard.paused_pods(&snapshot));
+        let mut known: HashMap<_, _> =
+            self.entries.drain(..).map(|entry| (entry.plan.webhook.id.clone(), entry)).collect();
+        self.owners.clear();
+        for plan in plans {
+            let mut entry =
+                known.remove(&plan.webhook.id).unwrap_or_else(|| WebhookState::new(plan.clone()));
+            // The counters go by name, and a deleted webhook of this name may have failed.
+            if self.ready && entry.report.is_none() {
+                entry.healthy_since = Some(Instant::now());
+            }
+            let service_before =
+                self.snapshot.as_ref().and_then(|before| before.service_of(&plan.webhook));
+            let changed = entry.plan.webhook != plan.webhook
+                || service_before != snapshot.service_of(&plan.webhook);
+            let mut before = std::mem::take(&mut entry.backends);
+            for target in &plan.targets {
+                let kept = before
+                    .iter()
+                    .position(|backend| backend.target == *target)
+                    .map(|at| before.swap_remove(at));
+                kept.iter().filter(|_| changed).for_each(ScheduledBackend::probe_soon);
+                let backend = kept.unwrap_or_else(|| {
+                    self.next_backend += 1;
+                    ScheduledBackend::start(
+                        self.next_backend,
+                        &plan.webhook.id,
+                        target.clone(),
+                        self.shared.clone(),
+                    )
+                });
+                self.owners.insert(backend.id, self.entries.len());
+                entry.backends.push(backend);
+            }
+            entry.plan = plan;
+            entry.plan.targets =
+                entry.backends.iter().map(|backend| backend.target.clone()).collect();
+            entry.dirty = true;
+            entry.note_progress();
+            self.entries.push(entry);
+        }
+        self.snapshot = Some(snapshot);
+        self.repeat_failed_requests();
+    }
+
+    /// Returns whether the backend's verdict has changed.
+    pub fn record(&mut self, Probed { backend, news }: Probed) -> bool {
+        let Some(entry) = self.owners.get(&backend).and_then(|&index| self.entries.get_mut(index))
+        else {
+            return false;
+        };
+        let Some(backend) = entry.backends.iter_mut().find(|candidate| candidate.id == backend)
+        else {
+            return false;
+        };
+        let evidence = match news {
+            ProbeNews::Unconfirmed(probe) => {
+                self.guard.record(&backend.target, &probe);
+                return false;
+            }
+            ProbeNews::Evidence(evidence) => evidence,
+        };
+        if let Some(probe) = evidence.latest() {
+            self.guard.record(&backend.target, probe);
+            entry.history.record_probe(probe.at, probe.details.timings.total());
+        }
+        let outline = |backend: &ScheduledBackend| {
+            let verdict = backend.verdict()?;
+            Some((
+                verdict.status(),
+                verdict.failure().map(|fault| fault.code),
+                backend.has_failed_request(),
+            ))
+        };
+        let before = outline(backend);
+        backend.evidence = evidence;
+        let (changed, has_failed_request) =
+            (before != outline(backend), backend.has_failed_request());
+        if backend.evidence.has_answered() {
+            entry.backends.iter().for_each(ScheduledBackend::note_object_is_acceptable);
+        }
+        entry.dirty = true;
+        entry.note_progress();
+        if changed && before.is_some() && !has_failed_request {
+            self.repeat_failed_requests();
+        }
+        changed
+    }
+
+    /// A failed request counts against the webhook that failed it. After a change, that webhook should
+    /// not have to wait a whole interval to be cleared.
+    fn repeat_failed_requests(&self) {
+        let backends = self.entries.iter().flat_map(|entry| &entry.backends);
+        backends
+            .filter(|backend| backend.has_failed_request())
+            .for_each(ScheduledBackend::probe_soon);
+    }
+
+    pub fn count(&mut self, sampled: Sampled) {
+        self.recent_calls.add(sampled);
+        self.entries.iter_mut().for_each(|entry| entry.dirty = true);
+    }
+
+    /// `None` until every backend of the first snapshot has been all_replicas.
+    pub fn report(&mut self) -> Option<Report> {
+        if self.guard.resume()
+            && let Some(snapshot) = self.snapshot.clone()
+        {
+            self.adopt(snapshot);
+        }
+        let snapshot = self.snapshot.as_ref()?;
+        if !self.ready {
+            if !self.entries.iter().all(WebhookState::is_settled) {
+                return None;
+            }
+            self.ready = true;
+            tracing::info!(webhooks = self.entries.len(), "the first check has finished");
+        }
+        let failed_requests = FailedRequests::among(all_replicas(&self.entries), snapshot);
+        if failed_requests != self.failed_requests || self.refreshed.elapsed() > REFRESH {
+            self.entries.iter_mut().for_each(|entry| entry.dirty = true);
+            (self.failed_requests, self.refreshed) = (failed_requests, Instant::now());
+        }
+        let now = Timestamp::now();
+        let mut real_calls = self.recent_calls.of(&self.entries);
+        for (index, entry) in
+            self.entries.iter_mut().enumerate().filter(|(_, entry)| entry.needs_verdict())
+        {
+            let id = &entry.plan.webhook.id;
+            let risks = self
+                .risks
+                .get(id)
+                .into_iter()
+                .flatten()
+                .cloned()
+                .chain(self.churn.finding(id, now));
+            let evidence = Evidence {
+                plan: &entry.plan,
+                replicas: entry.backends.iter().map(|backend| &backend.evidence).collect(),
+                failed_request: self.failed_requests.of(id),
+                real_calls: real_calls.remove(&index),
+            };
+            let report = assess::webhook(&evidence, snapshot, risks.collect(), now);
+            entry.publish(report, now);
+        }
+        let webhooks = self.entries.iter().filter_map(|entry| entry.report.clone()).collect();
+        Some(assess::report(
+            snapshot,
+            webhooks,
+            Some(self.via),
+            &Filter::default(),
+            now,
+            |report| {
+                report.stale = self.stale();
+                report.tasks = Handle::current().metrics().num_alive_tasks();
+                report.notes.extend(self.recent_calls.note());
+                report.notes.extend(self.resolver.policy.notes(snapshot));
+            },
+        ))
+    }
+
+    fn stale(&self) -> Option<String> {
+        if self.entries.iter().flat_map(|entry| &entry.backends).any(ScheduledBackend::has_died) {
+            return Some("The report is stale: a probe has crashed. The log says where.".into());
+        }
+        let (since, error) = self.outage.as_ref()?;
+        let away = Duration::from_secs(since.elapsed().as_secs());
+        (since.elapsed() >= self.shared.interval * INTERVALS_TO_STALE).then(|| {
+            format!(
+                "The report is stale: the cluster could not be read for {} ({error}).",
+                text::duration(away)
+            )
+        })
+    }
+}
+
+fn all_replicas(entries: &[WebhookState]) -> impl Iterator<Item = (&Target, &ReplicaEvidence)> {
+    let backends = entries.iter().flat_map(|entry| &entry.backends);
+    backends.map(|backend| (&*backend.target, &backend.evidence))
+}

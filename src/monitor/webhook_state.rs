@@ -1,0 +1,111 @@
+//! What the monitor keeps of one webhook: its backends, its history and its latest report.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::schedule::ScheduledBackend;
+use crate::{
+    model::{History, Status, WebhookReport, text},
+    resolve::Plan,
+};
+
+const LONGEST_FIRST_PROBE: Duration = Duration::from_secs(90);
+
+pub struct WebhookState {
+    pub plan: Plan,
+    pub backends: Vec<ScheduledBackend>,
+    pub history: History,
+    pub report: Option<Arc<WebhookReport>>,
+    /// Something has happened since `report` was made.
+    pub dirty: bool,
+    /// Real calls that ended before this moment may have failed because of a fault that is now fixed.
+    pub healthy_since: Option<Instant>,
+    was_broken: bool,
+    /// Since when some backend has been waiting for its first probe.
+    waiting_since: Option<Instant>,
+}
+
+impl WebhookState {
+    pub fn new(plan: Plan) -> Self {
+        Self {
+            plan,
+            backends: Vec::new(),
+            history: History::default(),
+            report: None,
+            dirty: true,
+            healthy_since: None,
+            was_broken: false,
+            waiting_since: None,
+        }
+    }
+
+    /// Whether every backend has been probed, or they change so fast that no first probe gets to end.
+    pub fn is_settled(&self) -> bool {
+        self.waiting_since.is_none_or(|since| since.elapsed() > LONGEST_FIRST_PROBE)
+    }
+
+    fn is_probed(&self) -> bool {
+        self.backends.iter().all(|backend| backend.evidence.latest().is_some())
+    }
+
+    /// Whether the wiring or a probe shows a fault.
+    pub fn is_broken(&self) -> bool {
+        let fails = |backend: &ScheduledBackend| {
+            backend.verdict().is_some_and(|verdict| verdict.status() == Status::Failing)
+        };
+        self.plan.wiring_finding.as_ref().is_some_and(|finding| finding.is_error())
+            || self.backends.iter().any(fails)
+    }
+
+    /// To be called after the backends or their evidence have changed.
+    pub fn note_progress(&mut self) {
+        self.waiting_since =
+            if self.is_probed() { None } else { self.waiting_since.or(Some(Instant::now())) };
+        let broken = self.is_broken();
+        if self.was_broken && !broken {
+            self.healthy_since = Some(Instant::now() + self.plan.webhook.timeout());
+        }
+        self.was_broken = broken;
+    }
+
+    /// While new backends wait for their first probe, the last report stays unless a fault has shown.
+    /// So a rollout neither turns the status unknown, nor opens the gate for a fix that is untested.
+    pub fn needs_verdict(&self) -> bool {
+        self.dirty && (self.report.is_none() || self.is_settled() || self.is_broken())
+    }
+
+    pub fn publish(&mut self, mut report: WebhookReport, now: Timestamp) {
+        let before = self.history.status();
+        if before != Some(report.status) && (before.is_some() || self.is_probed()) {
+            self.history.record_change(now, report.status);
+            // A webhook that is healthy from the start is not worth a line in the log.
+            if before.is_some() || report.status != Status::Healthy {
+                log_change(&report, before);
+            }
+        }
+        report.history = self.history.clone();
+        self.report = Some(Arc::new(report));
+        self.dirty = false;
+    }
+}
+
+fn log_change(report: &WebhookReport, before: Option<Status>) {
+    let cause = report.findings.first().filter(|_| report.status != Status::Healthy);
+    macro_rules! log {
+        ($level:ident) => {
+            tracing::$level!(
+                kind = report.id.kind.as_str(),
+                configuration = report.id.configuration,
+                webhook = report.id.name,
+                from = before.map(Status::as_str),
+                to = report.status.as_str(),
+                code = cause.map(|finding| finding.code.as_str()),
+                detail = cause.map(|finding| text::excerpt(&finding.message, 600)),
+                "status changed"
+            )
+        };
+    }
+    if report.status.is_broken() { log!(warn) } else { log!(info) }
+}

@@ -1,0 +1,89 @@
+//! What the dry runs of one object have shown.
+
+use super::chain::ChainEntry;
+use crate::{
+    client::{AttemptResult, Wait},
+    model::{Code, Link, WebhookId},
+    rejection::{Callee, ConflictingField, FailedCall, Rejection},
+};
+
+/// Of an object, and of the pod that its controller will create.
+pub struct WriteAttempts {
+    pub of_object: Attempts,
+    /// `None` for an object that makes no pods.
+    pub of_pod: Option<Attempts>,
+}
+
+pub enum Attempts {
+    /// There was nothing to try. The object's lookup, or its workload's dry run, says why.
+    NotTried,
+    /// An earlier object's dry run failed to call this webhook. This one would only wait for the same.
+    SkippedFor(UnreachableWebhook),
+    Made(Box<DryRuns>),
+}
+
+/// A webhook that no probe found broken, and that a dry run could not reach.
+#[derive(Clone)]
+pub struct UnreachableWebhook {
+    pub id: WebhookId,
+    pub code: Code,
+}
+
+pub struct DryRuns {
+    /// Of the dry run that comes closest to the real write.
+    pub result: AttemptResult,
+    pub wait: Wait,
+    /// The fields that a server-side apply would have to take over from another manager.
+    pub conflicts: Vec<ConflictingField>,
+    /// `result` is that of a server-side apply. A client-side one may differ, and could not be tried.
+    pub only_server_side: bool,
+    /// The fields that the kind does not have. They were taken out before the dry run of `result`.
+    pub unknown_fields: Vec<String>,
+    /// Helm 4 would create the object by a server-side apply, and this refuses that.
+    pub refused_as_apply: Option<Rejection>,
+    /// The pod was tried under the default ServiceAccount, because its own comes with the release.
+    pub used_default_account: bool,
+}
+
+impl DryRuns {
+    pub fn new(result: AttemptResult, wait: Wait) -> Self {
+        Self {
+            result,
+            wait,
+            conflicts: Vec::new(),
+            only_server_side: false,
+            unknown_fields: Vec::new(),
+            refused_as_apply: None,
+            used_default_account: false,
+        }
+    }
+
+    /// The entry of `chain` whose call failed the dry run. After a brief wait that proves nothing new,
+    /// because the write is known to be blocked.
+    pub fn failed_call<'a>(
+        &self,
+        chain: &[&'a ChainEntry],
+    ) -> Option<(&'a ChainEntry, &FailedCall)> {
+        let call = self.result.rejection()?.failed_call().filter(|_| self.wait == Wait::Full)?;
+        let called = chain.iter().find(|entry| match &call.callee {
+            Callee::Webhook(name) => entry.webhook.id.name == *name,
+            Callee::Converter { .. } | Callee::Unnamed => entry.webhook.converts().is_some(),
+        });
+        Some((called?, call))
+    }
+}
+
+impl WriteAttempts {
+    /// The webhooks whose calls have failed in a way that does not depend on the object.
+    pub fn unreachable_webhooks(&self, chain: &[ChainEntry]) -> Vec<UnreachableWebhook> {
+        let chain: Vec<_> = chain.iter().collect();
+        let unreachable =
+            [&self.of_object].into_iter().chain(&self.of_pod).filter_map(|attempts| {
+                let Attempts::Made(dry_runs) = attempts else { return None };
+                let (entry, &FailedCall { code, .. }) = dry_runs.failed_call(&chain)?;
+                (code == Code::CallTimeout || code.breaks(Link::Network))
+                    .then(|| UnreachableWebhook { id: entry.webhook.id.clone(), code })
+            });
+        unreachable.collect()
+    }
+}

@@ -1,0 +1,81 @@
+//! What probes show of the webhooks that a release will call.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use super::chain::ChainEntry;
+use crate::{
+    check::Checker,
+    model::{Finding, Severity, Snapshot, Status, WebhookId, WebhookReport},
+};
+
+#[derive(Default)]
+pub struct Health {
+    reports: HashMap<WebhookId, Arc<WebhookReport>>,
+    pub notes: Vec<String>,
+}
+
+impl Health {
+    /// Probes each webhook once, however many objects it matches.
+    pub async fn probe<'a>(
+        checker: &Checker,
+        snapshot: &Snapshot,
+        entries: impl Iterator<Item = &'a ChainEntry>,
+    ) -> Self {
+        let wanted: HashSet<_> = entries.map(|entry| &entry.webhook.id).collect();
+        if wanted.is_empty() {
+            return Self::default();
+        }
+        let report = checker.check(snapshot, |webhook| wanted.contains(&webhook.id)).await;
+        let reports = report.webhooks.into_iter().map(|report| (report.id.clone(), report));
+        Self { reports: reports.collect(), notes: report.notes }
+    }
+
+    pub fn and(mut self, more: Self) -> Self {
+        self.reports.extend(more.reports);
+        self.notes.extend(more.notes);
+        self
+    }
+
+    pub fn status(&self, entry: &ChainEntry) -> Status {
+        self.reports.get(&entry.webhook.id).map_or(Status::Unknown, |report| report.status)
+    }
+
+    /// Whether the webhook is sure to fail the write.
+    pub fn blocks(&self, entry: &ChainEntry) -> bool {
+        entry.certain && entry.webhook.fails_closed() && self.status(entry).is_broken()
+    }
+
+    /// The errors of a broken webhook, and nothing for any other.
+    pub fn errors(&self, entry: &ChainEntry) -> Vec<Finding> {
+        let id = &entry.webhook.id;
+        let report = self.reports.get(id).filter(|report| report.status.is_broken());
+        let errors =
+            report.iter().flat_map(|report| &report.findings).filter(|finding| finding.is_error());
+        let named = errors.map(|finding| Finding {
+            message: format!("Webhook {} is broken. {}", id.name, finding.message),
+            ..finding.clone()
+        });
+        named.collect()
+    }
+
+    /// What a broken webhook means for an object, where no dry run has shown that it fails the write.
+    pub fn findings(&self, entry: &ChainEntry) -> Vec<Finding> {
+        let mut errors = self.errors(entry);
+        let blocks_despite_ignore =
+            self.reports.get(&entry.webhook.id).is_some_and(|report| report.fails_closed());
+        for error in errors.iter_mut().filter(|_| !self.blocks(entry)) {
+            (error.severity, error.bypass) = (Severity::Warning, None);
+            error.message.push_str(match (entry.webhook.fails_closed(), blocks_despite_ignore) {
+                (true, _) => " Only the API server can tell whether it is called for this object.",
+                (false, true) => {
+                    " Failing open does not cover that, so the object's dry run decides."
+                }
+                (false, false) => " It fails open, so the write goes through without it.",
+            });
+        }
+        errors
+    }
+}

@@ -1,0 +1,156 @@
+//! From a release to the writes that it will make, and the webhooks that those will call.
+
+use std::collections::HashSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use super::{
+    chain::{self, ChainEntry},
+    health::Health,
+    helm::{self, Method, Phase, ReleaseId},
+    history::ReleaseHistory,
+    lookup::{self, AT_ONCE, ServedKinds},
+    object::ReleaseObject,
+    planned_write::{Lookup, PlannedWrite},
+    release::{Release, ReleaseContents},
+};
+use crate::{
+    check::Checker,
+    client::ClientError,
+    model::{ApiResource, Snapshot, json::text_at},
+    progress::Progress,
+};
+
+pub struct ReleasePlan {
+    /// In the order of the input, and then Helm's release Secret.
+    pub writes: Vec<PlannedWrite>,
+    /// For each write, the webhooks that it and its pods will call.
+    pub chains: Vec<Vec<ChainEntry>>,
+    pub health: Health,
+    pub contents: ReleaseContents,
+    /// `None` unless Helm is known to apply the release.
+    pub history: Option<ReleaseHistory>,
+    /// `None` on an install, where the version of Helm decides.
+    pub helm_method: Option<Method>,
+    /// The group and the kind of each CRD whose schema the release changes.
+    changed_schemas: HashSet<(String, String)>,
+    /// With the namespaces that the release will create.
+    pub cluster: Snapshot,
+}
+
+pub async fn make(
+    checker: &Checker,
+    mut cluster: Snapshot,
+    release: Release,
+) -> Result<ReleasePlan, ClientError> {
+    let Release { manifests, namespace, name, creates_namespace } = release;
+    let history = match name {
+        Some(name) => Some(
+            ReleaseHistory::read(&checker.client, ReleaseId { name, namespace: namespace.clone() })
+                .await?,
+        ),
+        None => None,
+    };
+    let action = history.as_ref().and_then(ReleaseHistory::action);
+    let applied =
+        manifests.iter().filter(|manifest| Phase::of(&manifest.object, action) != Phase::Never);
+    let contents =
+        ReleaseContents::new(applied, &namespace, creates_namespace.then(|| namespace.clone()));
+    contents.add_namespaces_to(&mut cluster);
+
+    let objects = manifests
+        .into_iter()
+        .map(|manifest| ReleaseObject::from_manifest(manifest, &namespace, action));
+    let (mut writes, of_converters) =
+        look_up(checker, &cluster, &contents, objects.collect()).await?;
+    let release = history.as_ref().map(|history| &history.release);
+    writes = writes.into_iter().map(|write| with_helm_marks(write, release)).collect();
+    writes.extend(history.as_ref().map(ReleaseHistory::next_secret));
+
+    let mut chains: Vec<_> = writes
+        .iter()
+        .map(|write| chain::of_admission(write, &cluster.webhooks, &cluster))
+        .collect();
+    let health = of_converters.and(Health::probe(checker, &cluster, chains.iter().flatten()).await);
+    for (write, chain) in writes.iter().zip(&mut chains) {
+        chain.extend(
+            write.resource.as_ref().and_then(|resource| chain::of_conversion(resource, &cluster)),
+        );
+    }
+    Ok(ReleasePlan::new(writes, chains, health, contents, history, cluster))
+}
+
+/// Conversion webhooks are probed first, because a read through a dead one hangs for 30 s.
+async fn look_up(
+    checker: &Checker,
+    cluster: &Snapshot,
+    contents: &ReleaseContents,
+    objects: Vec<ReleaseObject>,
+) -> Result<(Vec<PlannedWrite>, Health), ClientError> {
+    let served = ServedKinds::discover(&checker.client, &objects).await?;
+    let kinds: Vec<_> =
+        objects.iter().map(|object| served.kind_of(object, contents, cluster)).collect();
+    let converter =
+        |resource: &Option<ApiResource>| chain::of_conversion(resource.as_ref()?, cluster);
+    let converters: Vec<_> = kinds.iter().filter_map(|(resource, _)| converter(resource)).collect();
+    let health = Health::probe(checker, cluster, converters.iter()).await;
+
+    let progress = Progress::new(objects.len(), "Reading objects: {pos} of {len}");
+    let reads = objects.into_iter().zip(kinds).map(|(object, (resource, known))| {
+        let would_hang = converter(&resource).is_some_and(|entry| health.blocks(&entry));
+        let known = known.or(would_hang.then_some(Lookup::ConverterBroken));
+        lookup::read_stored(&checker.client, object, resource, known)
+    });
+    let writes =
+        stream::iter(reads).buffered(AT_ONCE).inspect(|_| progress.step()).try_collect().await?;
+    Ok((writes, health))
+}
+
+/// Without `release`, an object that belongs to a release keeps that release's marks.
+fn with_helm_marks(mut write: PlannedWrite, release: Option<&ReleaseId>) -> PlannedWrite {
+    let owner = release.cloned().or_else(|| helm::release_of(write.stored()?));
+    if let Some(owner) = owner.filter(|_| !write.object.is_hook()) {
+        helm::mark(&mut write.object.value, &owner);
+    }
+    write
+}
+
+impl ReleasePlan {
+    pub fn new(
+        writes: Vec<PlannedWrite>,
+        chains: Vec<Vec<ChainEntry>>,
+        health: Health,
+        contents: ReleaseContents,
+        history: Option<ReleaseHistory>,
+        cluster: Snapshot,
+    ) -> Self {
+        // Hooks and CRDs can be left over from an earlier release, so they do not show the method.
+        let ordinary =
+            writes.iter().filter(|write| !write.object.is_hook() && !write.object.is_crd());
+        let helm_method = ordinary.filter_map(PlannedWrite::stored).find_map(Method::of);
+        let helm_method = helm_method.filter(|_| history.is_some());
+        let changed_schemas = writes.iter().filter_map(changed_schema).collect();
+        Self { writes, chains, health, contents, history, helm_method, changed_schemas, cluster }
+    }
+
+    pub fn is_helm(&self) -> bool {
+        self.history.is_some()
+    }
+
+    /// Whether the release also changes the schema of the object's CRD.
+    pub fn changes_schema_of(&self, object: &ReleaseObject) -> bool {
+        self.changed_schemas.contains(&(object.group().to_owned(), object.kind().to_owned()))
+    }
+}
+
+fn changed_schema(write: &PlannedWrite) -> Option<(String, String)> {
+    fn schemas(crd: &Value) -> Vec<Option<&Value>> {
+        let versions =
+            crd.pointer("/spec/versions").and_then(Value::as_array).into_iter().flatten();
+        versions.map(|version| version.get("schema")).collect()
+    }
+    let crd = &write.object.value;
+    (write.object.is_crd() && schemas(write.stored()?) != schemas(crd))
+        .then(|| (text_at(crd, "/spec/group").into(), text_at(crd, "/spec/names/kind").into()))
+}

@@ -1,0 +1,97 @@
+//! What the user is about to apply, and what it brings that the cluster does not have yet.
+
+use std::{collections::HashSet, sync::Arc};
+
+use super::object::ReleaseObject;
+use crate::{
+    check,
+    gate::Filter,
+    model::{ApiResource, Namespace, Report, Snapshot},
+    rejection::{MissingObject, Rejection},
+    source::files::{Collector, Manifest},
+};
+
+pub struct Release {
+    pub manifests: Vec<Manifest>,
+    /// For the objects that name none.
+    pub namespace: String,
+    /// Helm's name for it. `None` if another tool may apply it.
+    pub name: Option<String>,
+    /// Helm will get `--create-namespace`.
+    pub creates_namespace: bool,
+}
+
+pub struct ReleaseContents {
+    /// Its webhooks, CRDs and namespaces.
+    pub snapshot: Snapshot,
+    /// The wiring of its webhooks, as `check -f` sees it.
+    pub report: Report,
+    /// The namespace that Helm creates before anything else.
+    pub created_namespace: Option<String>,
+    objects: HashSet<Key>,
+}
+
+/// A kind, a namespace and a name.
+type Key = (String, String, String);
+
+/// Of the kinds that a rejection can name as missing, only these two have a namespace.
+fn key(kind: &str, namespace: &str, name: &str) -> Key {
+    let namespace = if matches!(kind, "ServiceAccount" | "Role") { namespace } else { "" };
+    (kind.into(), namespace.into(), name.into())
+}
+
+impl ReleaseContents {
+    pub fn new<'a>(
+        manifests: impl Iterator<Item = &'a Manifest>,
+        namespace: &str,
+        created_namespace: Option<String>,
+    ) -> Self {
+        let mut collector = Collector::default();
+        let mut objects: HashSet<_> =
+            created_namespace.iter().map(|name| key("Namespace", "", name)).collect();
+        for manifest in manifests {
+            // If an object does not fit its kind, its dry run will say so in better words.
+            let _ = collector.add(manifest, namespace);
+            objects.insert(key(manifest.kind(), manifest.namespace_or(namespace), manifest.name()));
+        }
+        let mut snapshot = collector.finish();
+        if let Some((namespaces, name)) =
+            snapshot.namespaces.as_mut().zip(created_namespace.as_ref())
+        {
+            let created =
+                Namespace { labels: Namespace::bare_labels(name), ..Namespace::default() };
+            Arc::make_mut(namespaces).entry(name.clone()).or_insert(created.into());
+        }
+        let report = check::of_files(&snapshot, |_| true, &Filter::default());
+        Self { snapshot, report, created_namespace, objects }
+    }
+
+    /// Lets namespace selectors see the labels of the namespaces that are yet to be created.
+    pub fn add_namespaces_to(&self, cluster: &mut Snapshot) {
+        if let Some((known, new)) =
+            cluster.namespaces.as_mut().zip(self.snapshot.namespaces.as_ref())
+        {
+            for (name, namespace) in new.iter() {
+                Arc::make_mut(known).entry(name.clone()).or_insert_with(|| namespace.clone());
+            }
+        }
+    }
+
+    /// The object's kind, if a CRD in the release defines it.
+    pub fn defines_kind_of(&self, object: &ReleaseObject) -> Option<&ApiResource> {
+        let mut resources = self.snapshot.resources.iter();
+        resources.find(|r| r.kind == object.kind() && r.api_version() == object.api_version())
+    }
+
+    /// The object for whose lack `refused` was rejected, if the release brings it.
+    pub fn brings<'a>(
+        &self,
+        refused: &ReleaseObject,
+        rejection: &'a Rejection,
+    ) -> Option<MissingObject<'a>> {
+        let namespace = refused.namespace().unwrap_or_default();
+        rejection
+            .missing_object()
+            .filter(|missing| self.objects.contains(&key(missing.kind, namespace, missing.name)))
+    }
+}

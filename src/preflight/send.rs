@@ -1,0 +1,260 @@
+//! Sends the dry runs of a plan, and records what comes back.
+
+use std::collections::HashMap;
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use serde_json::Value;
+
+use super::{
+    attempts::{Attempts, DryRuns, UnreachableWebhook, WriteAttempts},
+    chain::ChainEntry,
+    helm::Method,
+    lookup::AT_ONCE,
+    ownership::Applier,
+    plan::ReleasePlan,
+    planned_write::PlannedWrite,
+    pods, unknown_fields,
+    update::Update,
+};
+use crate::{
+    client::{AttemptResult, Client, DryRun, DryRunError, DryRunner, ObjectPath, Wait, Write},
+    model::WebhookId,
+    progress::Progress,
+    rejection::{FieldFault, Rejection, RejectionKind, Stage},
+};
+
+/// Behind a broken webhook a dry run only waits, so many more of those can run at one time.
+const WAITING_AT_ONCE: usize = 128;
+
+/// One result for each of the plan's writes.
+pub async fn all(
+    client: &Client,
+    runner: &DryRunner<'_>,
+    plan: &ReleasePlan,
+) -> Result<Vec<WriteAttempts>, DryRunError> {
+    let progress = Progress::new(plan.writes.len(), "Dry runs: {pos} of {len}");
+    let sender = Sender { client, runner, plan, progress };
+    let jobs = plan
+        .writes
+        .iter()
+        .zip(&plan.chains)
+        .enumerate()
+        .map(|(position, (write, chain))| Job { position, write, chain });
+    let (waiting, working) =
+        jobs.partition(|job| job.chain.iter().any(|entry| plan.health.status(entry).is_broken()));
+    let (mut done, waited) =
+        futures::try_join!(sender.run(working, AT_ONCE), sender.run(waiting, WAITING_AT_ONCE))?;
+    done.extend(waited);
+    done.sort_by_key(|(position, _)| *position);
+    Ok(done.into_iter().map(|(_, attempts)| attempts).collect())
+}
+
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    position: usize,
+    write: &'a PlannedWrite,
+    chain: &'a [ChainEntry],
+}
+
+type Unreachable = HashMap<WebhookId, UnreachableWebhook>;
+
+struct Sender<'a> {
+    client: &'a Client,
+    runner: &'a DryRunner<'a>,
+    plan: &'a ReleasePlan,
+    progress: Progress,
+}
+
+impl Sender<'_> {
+    /// Each job starts with the knowledge of which webhooks the finished ones could not reach.
+    async fn run(
+        &self,
+        jobs: Vec<Job<'_>>,
+        at_once: usize,
+    ) -> Result<Vec<(usize, WriteAttempts)>, DryRunError> {
+        let (mut jobs, mut running) = (jobs.into_iter(), FuturesUnordered::new());
+        let (mut done, mut unreachable) = (Vec::new(), Unreachable::new());
+        loop {
+            for job in jobs.by_ref().take(at_once - running.len()) {
+                let unreachable = unreachable.clone();
+                running.push(async move { (job, self.object_and_pod(job, &unreachable).await) });
+            }
+            let Some((job, attempts)) = running.next().await else { return Ok(done) };
+            let attempts = attempts?;
+            unreachable.extend(
+                attempts.unreachable_webhooks(job.chain).into_iter().map(|w| (w.id.clone(), w)),
+            );
+            done.push((job.position, attempts));
+            self.progress.step();
+        }
+    }
+
+    async fn object_and_pod(
+        &self,
+        job: Job<'_>,
+        unreachable: &Unreachable,
+    ) -> Result<WriteAttempts, DryRunError> {
+        let (of_pod, of_object): (Vec<_>, Vec<_>) =
+            job.chain.iter().partition(|entry| entry.for_pods);
+        let of_object = self.try_write(job.write, &of_object, unreachable).await?;
+        // A controller builds its pods from the stored workload, which has no unknown fields.
+        let mut workload = job.write.object.clone();
+        if let Attempts::Made(dry_runs) = &of_object {
+            unknown_fields::remove(&mut workload.value, &dry_runs.unknown_fields);
+        }
+        let of_pod = match pods::of(&workload) {
+            None => None,
+            Some(_) if !self.pod_can_show_more(job.write, &of_object) => Some(Attempts::NotTried),
+            Some(pod) => Some(self.try_pod(pod, &of_pod, unreachable).await?),
+        };
+        Ok(WriteAttempts { of_object, of_pod })
+    }
+
+    /// A pod would only repeat that its workload is invalid, or that its namespace is missing.
+    fn pod_can_show_more(&self, workload: &PlannedWrite, attempts: &Attempts) -> bool {
+        let rejection = match attempts {
+            Attempts::NotTried => return false,
+            Attempts::SkippedFor(_) => None,
+            Attempts::Made(dry_runs) => dry_runs.result.rejection(),
+        };
+        rejection.is_none_or(|rejection| match &rejection.kind {
+            RejectionKind::Invalid { fields, .. } => {
+                fields.iter().any(|field| field.fault == FieldFault::Immutable)
+            }
+            RejectionKind::NamespaceMissing { .. } | RejectionKind::NamespaceTerminating { .. } => {
+                false
+            }
+            _ => {
+                rejection.stage() != Stage::Decoding
+                    && self.plan.contents.brings(&workload.object, rejection).is_none()
+            }
+        })
+    }
+
+    async fn try_pod(
+        &self,
+        pod: PlannedWrite,
+        chain: &[&ChainEntry],
+        unreachable: &Unreachable,
+    ) -> Result<Attempts, DryRunError> {
+        let attempts = self.try_write(&pod, chain, unreachable).await?;
+        let Attempts::Made(first) = &attempts else { return Ok(attempts) };
+        let missing = first
+            .result
+            .rejection()
+            .and_then(|rejection| self.plan.contents.brings(&pod.object, rejection));
+        if first.wait == Wait::Brief
+            || missing.is_none_or(|missing| missing.kind != "ServiceAccount")
+        {
+            return Ok(attempts);
+        }
+        Ok(match self.try_write(&pods::with_default_account(pod), chain, unreachable).await? {
+            Attempts::Made(second) => {
+                Attempts::Made(Box::new(DryRuns { used_default_account: true, ..*second }))
+            }
+            other => other,
+        })
+    }
+
+    async fn try_write(
+        &self,
+        write: &PlannedWrite,
+        chain: &[&ChainEntry],
+        unreachable: &Unreachable,
+    ) -> Result<Attempts, DryRunError> {
+        let Some(path) = write.path() else { return Ok(Attempts::NotTried) };
+        let mut sure_to_fail_it =
+            chain.iter().filter(|entry| entry.certain && entry.webhook.fails_closed());
+        if let Some(webhook) = sure_to_fail_it.find_map(|entry| unreachable.get(&entry.webhook.id))
+        {
+            return Ok(Attempts::SkippedFor(webhook.clone()));
+        }
+        let health = &self.plan.health;
+        let wait =
+            if chain.iter().any(|entry| health.blocks(entry)) { Wait::Brief } else { Wait::Full };
+
+        let mut object = write.object.value.clone();
+        let mut dry_runs = self.create_or_update(write, &path, &object, wait).await?;
+        let unknown_fields = match dry_runs.result.rejection().map(|rejection| &rejection.kind) {
+            Some(RejectionKind::Undecodable { unknown_fields })
+                if self.helm_drops_unknown_fields(write) =>
+            {
+                unknown_fields::remove(&mut object, unknown_fields)
+            }
+            _ => Vec::new(),
+        };
+        if !unknown_fields.is_empty() {
+            dry_runs = self.create_or_update(write, &path, &object, wait).await?;
+        }
+        // One internal error may be chance.
+        if dry_runs
+            .result
+            .rejection()
+            .is_some_and(|rejection| rejection.kind == RejectionKind::Internal)
+        {
+            dry_runs = self.create_or_update(write, &path, &object, wait).await?;
+        }
+
+        let would_pass = |rejection| self.plan.contents.brings(&write.object, rejection).is_some();
+        if dry_runs.result.rejection().is_none_or(would_pass)
+            && self.helm_may_create_by_apply(write)
+        {
+            let may_hang = chain.iter().any(|entry| health.status(entry).is_broken());
+            dry_runs.refused_as_apply = self
+                .try_as_apply(&path, &object, if may_hang { Wait::Brief } else { Wait::Full })
+                .await?;
+        }
+        Ok(Attempts::Made(Box::new(DryRuns { unknown_fields, ..dry_runs })))
+    }
+
+    async fn create_or_update(
+        &self,
+        write: &PlannedWrite,
+        path: &ObjectPath,
+        object: &Value,
+        wait: Wait,
+    ) -> Result<DryRuns, DryRunError> {
+        let Self { client, runner, plan, .. } = *self;
+        if let Some(stored) = write.to_be_updated() {
+            let applier =
+                if plan.is_helm() { Applier::helm(stored) } else { Applier::likeliest(stored) };
+            return Update { client, runner, path, object, stored, applier, wait }.try_out().await;
+        }
+        let result = runner.send(DryRun { write: Write::Create, path, object, wait }).await?.result;
+        // The name is checked last. So a hook that is yet to be deleted has passed everything else.
+        let exists = result
+            .rejection()
+            .is_some_and(|rejection| rejection.kind == RejectionKind::AlreadyExists);
+        Ok(DryRuns::new(
+            if exists { AttemptResult::Admitted(object.clone()) } else { result },
+            wait,
+        ))
+    }
+
+    /// In a client-side write, the API server drops unknown fields and Helm only warns of them.
+    fn helm_drops_unknown_fields(&self, write: &PlannedWrite) -> bool {
+        write.stored().and_then(Method::of).or(self.plan.helm_method) == Some(Method::ClientSide)
+            && !self.plan.changes_schema_of(&write.object)
+    }
+
+    fn helm_may_create_by_apply(&self, write: &PlannedWrite) -> bool {
+        let is_named_manifest = write.object.location.is_some() && !write.object.name().is_empty();
+        let may_apply = self.plan.is_helm() && self.plan.helm_method != Some(Method::ClientSide);
+        may_apply && is_named_manifest && write.to_be_updated().is_none()
+    }
+
+    /// Helm 4 creates an object by a server-side apply, which refuses more than a POST does.
+    async fn try_as_apply(
+        &self,
+        path: &ObjectPath,
+        object: &Value,
+        wait: Wait,
+    ) -> Result<Option<Rejection>, DryRunError> {
+        let write = Write::Apply { manager: "helm", force: true };
+        let result = self.runner.send(DryRun { write, path, object, wait }).await?.result;
+        Ok(result
+            .rejection()
+            .filter(|rejection| rejection.kind == RejectionKind::NotAppliable)
+            .cloned())
+    }
+}

@@ -1,0 +1,265 @@
+//! The route through the API server's `pods/proxy`. It takes the same network path as the API
+//! server's calls to webhooks.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use http::{HeaderName, header};
+use hyper_util::client::legacy::connect::capture_connection;
+use kube::core::Status;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{
+    exchange::Route,
+    message::{HttpRequest, HttpResponse},
+    observation::{Ping, ProbeDetails},
+    session::too_slow,
+};
+use crate::{
+    client::{self, Client, ClientError},
+    model::{Code, ObjectRef, Problem, Unknown, UnknownReason, text},
+    rejection::{Denier, Rejection, RejectionKind, Stage},
+    resolve::Target,
+};
+
+/// Time for the API server's own work on a request, and for jitter on the way to it.
+const SLACK: Duration = Duration::from_secs(1);
+const CONNECTION_DEADLINE: Duration = Duration::from_secs(10);
+const HEARTBEAT_DEADLINE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy)]
+pub struct PodProxy<'a> {
+    pub client: &'a Client,
+    pub target: &'a Target,
+    pub pod: &'a ObjectRef,
+    /// From here to the API server and back.
+    pub round_trip: Duration,
+    /// How long a request through the proxy takes if the backend answers at once. It is subtracted
+    /// from the webhook's time.
+    overhead: Duration,
+}
+
+/// A request that has ended, and how long it took.
+type Exchanged = (Result<HttpResponse, Problem>, Duration);
+
+impl<'a> PodProxy<'a> {
+    pub fn new(
+        client: &'a Client,
+        target: &'a Target,
+        pod: &'a ObjectRef,
+        round_trip: Duration,
+    ) -> Self {
+        Self { client, target, pod, round_trip, overhead: Duration::ZERO }
+    }
+
+    /// Asks the API server to reach the backend's port, and measures the overhead.
+    ///
+    /// A slow server must not be taken for a firewall. So this waits at least until shortly after
+    /// `other_route`, our own attempt to reach the backend, has ended.
+    pub async fn ping(
+        &mut self,
+        connect_timeout: Duration,
+        other_route: impl Future<Output = ()>,
+        details: &mut ProbeDetails,
+    ) -> Ping {
+        let limit = async {
+            let after_other_route = other_route.then(|()| sleep(SLACK));
+            tokio::join!(sleep(connect_timeout + self.extra_time()), after_other_route);
+        };
+        let (ping, took) = match self.exchange(&HttpRequest::get("/"), limit, details).await {
+            Ok(Some((Ok(_), took))) => (Ping::Reached, took),
+            Ok(Some((Err(problem), took))) if problem.is(Code::ConnectionClosed) => {
+                (Ping::Cut, took)
+            }
+            // The server was reached, and only has an odd way to refuse a GET.
+            Ok(Some((Err(problem), took)))
+                if problem.is(Code::ResponseInvalid) || problem.is(Code::ResponseTimeout) =>
+            {
+                (Ping::Reached, took)
+            }
+            Ok(Some((Err(problem), _))) | Err(problem) => return Ping::Failed(problem),
+            Ok(None) => {
+                let waited = text::duration(connect_timeout);
+                let detail = format!("The API server gets no reply from it within {waited}.");
+                return Ping::Failed(Problem::fault(Code::ConnectTimeout, detail));
+            }
+        };
+        // The ping includes the API server's handshake with the backend, and the review after it does
+        // not. So a slow ping is capped, or it would hide a slow review.
+        self.overhead = took.min(self.round_trip + self.target.admission_delay + SLACK / 10);
+        ping
+    }
+
+    /// The most that the way through the API server may add to one request.
+    pub fn extra_time(&self) -> Duration {
+        SLACK + 2 * self.round_trip + self.target.admission_delay
+    }
+
+    /// A missing answer counts against the backend only if the API server itself still answers.
+    async fn require_api_server(&self) -> Result<(), Problem> {
+        match self.client.server_version(HEARTBEAT_DEADLINE + 4 * self.round_trip).await {
+            Ok(_) | Err(ClientError::Status(_)) => Ok(()),
+            Err(_) => Err(api_server_does_not_answer()),
+        }
+    }
+
+    /// `None` if `limit` ends first. It starts once the request is sent.
+    async fn exchange(
+        &self,
+        request: &HttpRequest,
+        limit: impl Future<Output = ()>,
+        details: &mut ProbeDetails,
+    ) -> Result<Option<Exchanged>, Problem> {
+        let port = self.target.address.port;
+        let mut request = request.to_http(None)?;
+        let mut connection = capture_connection(&mut request);
+        let mut response = std::pin::pin!(self.client.send_to_pod(self.pod, port, request));
+        // The time that we need to connect to the API server is not the webhook's, so it is not counted.
+        let connected = async {
+            tokio::select! {
+                biased;
+                _ = async { connection.wait_for_connection_metadata().await.is_some() } => None,
+                response = &mut response => Some(response),
+            }
+        };
+        let early = timeout(CONNECTION_DEADLINE, connected)
+            .await
+            .map_err(|_| api_server_does_not_answer())?;
+        let started = Instant::now();
+        let whole_response = async {
+            let response = match early {
+                Some(response) => response,
+                None => response.await,
+            };
+            let failed =
+                |error| route_failed(format!("The request to pods/proxy failed: {error}."));
+            HttpResponse::read(response.map_err(failed)?).await
+        };
+        tokio::select! {
+            biased;
+            response = whole_response => {
+                let took = started.elapsed();
+                Ok(Some((response.and_then(|response| self.of_backend(response, details)), took)))
+            }
+            () = limit => self.require_api_server().await.map(|()| None),
+        }
+    }
+
+    /// Tells the backend's response from the API server's own. Only their wording differs.
+    fn of_backend(
+        &self,
+        mut response: HttpResponse,
+        details: &mut ProbeDetails,
+    ) -> Result<HttpResponse, Problem> {
+        // The API server puts its own path before that of a redirect.
+        let prefix = client::pod_proxy_path(self.pod, self.target.address.port);
+        if let Some((_, path)) = response.header(header::LOCATION).split_once(&prefix) {
+            let path = path.to_owned();
+            response.set_location(&path);
+        }
+        if is_error_without_status(&response) {
+            let answer = response.described();
+            return Err(route_failed(format!(
+                "The API server, or a gateway before it, answers {answer}."
+            ))
+            .into());
+        }
+        let status = response.kubernetes_status().filter(|_| !response.status.is_success());
+        match status.and_then(|status| api_server_problem(&status, self.pod, "pods/proxy", details))
+        {
+            Some(problem) => Err(problem),
+            None => Ok(response),
+        }
+    }
+}
+
+impl Route for PodProxy<'_> {
+    async fn send(
+        &self,
+        request: &HttpRequest,
+        time_limit: Duration,
+        details: &mut ProbeDetails,
+    ) -> Result<HttpResponse, Problem> {
+        let limit = async { sleep(time_limit + self.overhead + SLACK).await };
+        let timed_out = || Err(too_slow(&self.target.call).into());
+        let exchanged = self.exchange(request, limit, details).await?;
+        let (response, took) =
+            exchanged.unwrap_or_else(|| (timed_out(), time_limit + self.overhead));
+        let took = took.saturating_sub(self.overhead);
+        if !matches!(response, Err(Problem::Unknown(_))) {
+            details.timings.answer = Some(took);
+        }
+        response.and_then(|response| if took > time_limit { timed_out() } else { Ok(response) })
+    }
+}
+
+fn route_failed(detail: impl Into<String>) -> Unknown {
+    Unknown::new(UnknownReason::RouteFailed, detail)
+}
+
+fn api_server_does_not_answer() -> Problem {
+    route_failed("The API server itself does not answer.").into()
+}
+
+/// Some of the API server's filters answer in plain text. A gateway's own errors are told by their
+/// lack of the Audit-Id header, which the API server adds to everything.
+fn is_error_without_status(response: &HttpResponse) -> bool {
+    let starts = |words: &str| response.body.starts_with(words.as_bytes());
+    let from_gateway = response.header(HeaderName::from_static("audit-id")).is_empty();
+    match response.status.as_u16() {
+        429 => from_gateway || starts("Too many requests, please") || starts("The apiserver "),
+        500 => starts("Internal Server Error: \"/api/"),
+        502..=504 => from_gateway,
+        _ => false,
+    }
+}
+
+/// What it means for a probe if a request to a pod's `subresource` is answered with `status`. `None`
+/// if that is not in the API server's words, and so may come from the backend.
+pub fn api_server_problem(
+    status: &Status,
+    pod: &ObjectRef,
+    subresource: &'static str,
+    details: &mut ProbeDetails,
+) -> Option<Problem> {
+    let rejection = Rejection::from_wording_of(status)?;
+    let stage = rejection.stage();
+    let because_of_webhook = |name: &str, verb: &str| {
+        route_failed(format!(
+            "Webhook {} {verb} requests to {subresource}.",
+            text::excerpt(name, 253)
+        ))
+    };
+    let unknown = match rejection.kind {
+        RejectionKind::PodUnreachable { code, cause } => {
+            // No request was sent yet, so any timeout is one of connecting.
+            let code =
+                code.filter(|code| *code != Code::CallTimeout).unwrap_or(Code::ConnectTimeout);
+            let detail =
+                format!("The API server's attempt ends in \"{}\".", text::excerpt(&cause, 300));
+            return Some(Problem::fault(code, detail));
+        }
+        RejectionKind::FailedCall(call) => {
+            let unknown = because_of_webhook(call.callee.webhook()?, "fails on");
+            details.failed_request = Some(Box::new(call));
+            unknown
+        }
+        RejectionKind::Denied { by: Denier::Webhook(name), .. } => {
+            because_of_webhook(&name, "denies")
+        }
+        // A backend that is built like an API server forbids its own path in the same words.
+        RejectionKind::Forbidden { resource } => {
+            resource.filter(|resource| resource == subresource)?;
+            let reason =
+                UnknownReason::MissingRight { subresource, namespace: pod.namespace.clone() };
+            Unknown::new(reason, format!("This account may not get and create {subresource}."))
+        }
+        // A request to a subresource like this one has no object to decode or to validate.
+        _ if matches!(stage, Stage::Decoding | Stage::Validation) => return None,
+        _ => route_failed(format!(
+            "The API server answers a request to {subresource} with: {}.",
+            text::excerpt(&status.message, 400)
+        )),
+    };
+    Some(unknown.into())
+}

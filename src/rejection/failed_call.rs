@@ -1,0 +1,165 @@
+//! A call from the API server to a webhook that failed: whom it called, and why it failed.
+
+use super::{
+    go_error::{self, Unwrapped},
+    grammar::Sentence,
+    sidecar,
+    subject::{Subject, quote},
+};
+use crate::model::{Code, Command, Finding, Fix, ObjectRef, Remedy, Severity, text};
+
+/// Enough for any URL and cause. In a paste, the text after that belongs to other errors.
+const LONGEST_CAUSE: usize = 1500;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailedCall {
+    pub callee: Callee,
+    /// `RealCallsFailing` if the cause is not known here.
+    pub code: Code,
+    /// The Service in the URL that was called.
+    pub service: Option<ObjectRef>,
+    /// Our sidecar answered, and `code` is what went wrong between it and the webhook.
+    pub reported_by_sidecar: bool,
+    /// The API server's log says that it went on without the webhook.
+    failed_open: bool,
+    /// Go's error, with the URL before it.
+    cause: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Callee {
+    Webhook(String),
+    /// The conversion webhook of this kind.
+    Converter {
+        group: String,
+        kind: String,
+    },
+    /// The start of the error is missing.
+    Unnamed,
+}
+
+impl Callee {
+    pub fn webhook(&self) -> Option<&str> {
+        match self {
+            Self::Webhook(name) => Some(name),
+            Self::Converter { .. } | Self::Unnamed => None,
+        }
+    }
+}
+
+impl FailedCall {
+    pub(super) fn parse(sentence: &Sentence) -> Self {
+        let extended = text::excerpt(sentence.extended_rest, LONGEST_CAUSE);
+        let own = text::excerpt(sentence.rest, LONGEST_CAUSE);
+        let by_sidecar = sidecar::classify(Unwrapped::parse(&extended).error);
+        let code = match sentence.part("invalid") {
+            Some(_) => Code::ResponseInvalid,
+            None => by_sidecar
+                .or_else(|| go_error::classify(&extended))
+                .or_else(|| classify_damaged(&own))
+                .unwrap_or(Code::RealCallsFailing),
+        };
+        let damaged_url = Unwrapped::parse(&own).error.strip_prefix("Post ");
+        let callee = match (sentence.name(), sentence.part("group").zip(sentence.part("kind"))) {
+            (Some(name), _) => Callee::Webhook(name),
+            (None, Some((group, kind))) => Callee::Converter {
+                group: group.replace(' ', ""),
+                kind: kind.strip_suffix("List").unwrap_or(kind).into(),
+            },
+            (None, None) => Callee::Unnamed,
+        };
+        Self {
+            callee,
+            code,
+            service: Unwrapped::parse(&extended).url.or(damaged_url).and_then(service_of),
+            reported_by_sidecar: by_sidecar.is_some(),
+            failed_open: sentence.part("mode") == Some("open"),
+            cause: sentence.rest.into(),
+        }
+    }
+
+    /// Go's error, made safe to show.
+    pub fn quoted_cause(&self, subject: Option<&Subject>) -> String {
+        quote(Unwrapped::parse(&self.cause).error, subject)
+    }
+
+    pub(super) fn finding(&self, subject: Option<&Subject>) -> Finding {
+        let called = match &self.callee {
+            Callee::Webhook(name) => format!("webhook {name}"),
+            Callee::Converter { group, kind } => {
+                format!("the conversion webhook of {kind}.{group}")
+            }
+            Callee::Unnamed => "a webhook or another backend".into(),
+        };
+        let (meaning, advice) = match self.reported_by_sidecar {
+            true => ("Its sidecar was reached, and got no answer from it.", sidecar::ADVICE),
+            false => (self.meaning(), self.code.advice()),
+        };
+        let mut message = format!("The API server's call to {called} failed. {meaning}");
+        if self.failed_open {
+            message.push_str(" The webhook fails open, so the request went through without it.");
+        }
+        // A name that starts with a dash would be taken for a flag.
+        let name = self.callee.webhook().filter(|name| !name.starts_with('-'));
+        let fix = Fix::say(advice)
+            .then_run(self.service.as_ref().and_then(|service| first_look(self.code, service)))
+            .then_run(Command::admitwatch(&["check"]).args(name.as_slice()));
+        let cause = Some(self.quoted_cause(subject)).filter(|cause| !cause.is_empty());
+        // The call did fail, so this is an error even where a probe's finding is only a warning.
+        Finding::new(self.code, message, fix).with_severity(Severity::Error).with_evidence(cause)
+    }
+
+    /// The catalogue describes what `check` has seen. For two codes, an error's text tells less.
+    fn meaning(&self) -> &'static str {
+        if self.code == Code::RealCallsFailing {
+            "The text does not show a cause that is known here."
+        } else if self.code == Code::NoEndpoints {
+            "Its Service has no ready endpoint. The text is ambiguous about why: most often the pods \
+             are starting, crashing or not ready; else there are none, the selector misses them, or \
+             targetPort names a port that they lack."
+        } else {
+            self.code.meaning()
+        }
+    }
+}
+
+/// Looks past a part that was shortened to `...`, or a URL that a chat tool has rewritten.
+fn classify_damaged(said: &str) -> Option<Code> {
+    let gaps = ["... ", "… ", ": ", "> "]
+        .into_iter()
+        .flat_map(|gap| said.match_indices(gap).take(4).map(|(offset, gap)| offset + gap.len()));
+    let mut offsets: Vec<_> = gaps.collect();
+    offsets.sort_unstable();
+    offsets.into_iter().find_map(|offset| go_error::classify(said.get(offset..)?))
+}
+
+/// The Service behind `https://NAME.NAMESPACE.svc`.
+fn service_of(url: &str) -> Option<ObjectRef> {
+    let url = url.replace(' ', "");
+    let host = url.split_once("://")?.1.split([':', '/', '?', '"']).next()?;
+    let mut labels = host.split('.');
+    let (name, namespace) = (labels.next()?, labels.next()?);
+    (labels.next()? == "svc").then(|| ObjectRef::new(namespace, name))
+}
+
+/// A command that shows more, where all that is known is the Service.
+fn first_look(code: Code, service: &ObjectRef) -> Option<Command> {
+    Some(match code.remedy() {
+        Remedy::FindService => Command::kubectl(&["get", "services", "-A", "--field-selector"])
+            .arg(format!("metadata.name={}", service.name)),
+        Remedy::DescribeService | Remedy::CheckTargetPort => {
+            Command::kubectl_on(&["describe"], &service.as_service())
+        }
+        Remedy::ListPods => Command::kubectl(&["get", "pods", "-o", "wide", "--show-labels"])
+            .in_namespace(&service.namespace),
+        Remedy::CompareImage | Remedy::ReadLogs => {
+            Command::kubectl_on(&["logs"], &service.as_service())
+        }
+        Remedy::AdviceOnly
+        | Remedy::OpenPodPort
+        | Remedy::OpenFirewall
+        | Remedy::TrustCertificate
+        | Remedy::RenewCertificate
+        | Remedy::ReissueCertificate => return None,
+    })
+}

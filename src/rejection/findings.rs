@@ -1,0 +1,259 @@
+//! What each rejection means for the user, and what to do about it.
+
+use super::{
+    immutable, immutable_diff,
+    kinds::{Denier, FieldError, FieldFault, Rejection, RejectionKind},
+    subject::{Subject, quote},
+};
+use crate::model::{Code, Command, Finding, Fix, ObjectName, UnknownReason};
+
+impl Rejection {
+    /// One finding, or one for each invalid field. `subject` is `None` for a pasted error.
+    pub fn findings(&self, subject: Option<&Subject>) -> Vec<Finding> {
+        let said = quote(&self.text, subject);
+        let finding = match &self.kind {
+            RejectionKind::Invalid { kind, name, fields } => {
+                return of_fields(kind.as_deref(), name.as_deref(), fields, subject);
+            }
+            RejectionKind::FailedCall(call) => call.finding(subject),
+            RejectionKind::Unauthenticated => Finding::new(
+                Code::Forbidden,
+                "The API server does not accept the credentials.",
+                Fix::say("Log in again, or renew the token.")
+                    .then_run(kubectl(&["auth", "whoami"])),
+            ),
+            RejectionKind::Forbidden { .. } => with_command(
+                Code::Forbidden,
+                format!("The account lacks a right: {}", sentence(&said)),
+                kubectl(&["auth", "can-i", "--list"]),
+            ),
+            RejectionKind::Undecodable { .. } | RejectionKind::NotAppliable => {
+                Finding::with_advice(
+                    Code::InvalidObject,
+                    format!("The API server cannot take the object as it is: {}", sentence(&said)),
+                )
+            }
+            RejectionKind::UndecodableCaBundle => Finding::with_advice(
+                Code::CaBundleInvalid,
+                "The API server refuses the configuration, because a caBundle is not base64.",
+            ),
+            RejectionKind::FieldConflict { .. } => {
+                in_general(Code::FieldConflict).with_evidence([said])
+            }
+            RejectionKind::NamespaceMissing { name } => Finding::new(
+                Code::NamespaceMissing,
+                format!("Namespace {name} does not exist."),
+                Fix::say(
+                    "Pass --create-namespace to Helm and to admitwatch preflight, or create it:",
+                )
+                .then_run(
+                    (!name.starts_with('-')).then(|| kubectl(&["create", "namespace", name])),
+                ),
+            ),
+            RejectionKind::NamespaceTerminating { name } => Finding::new(
+                Code::NamespaceMissing,
+                format!("Namespace {name} is being deleted, and takes no new objects."),
+                Fix::say(
+                    "Wait until it is gone, then create it again. If it is stuck, this says why:",
+                )
+                .then_run(Command::kubectl_on(
+                    &["describe"],
+                    &ObjectName::new("", "Namespace", None, name),
+                )),
+            ),
+            RejectionKind::Denied { by, reason } => denial(by, &quote(reason, subject)),
+            RejectionKind::DryRunUnsupported { .. } => {
+                in_general(Code::DryRunUnsupported).with_evidence([said])
+            }
+            RejectionKind::BadPatch { .. } => bad_patch(&said),
+            RejectionKind::ConditionFailed => {
+                let both_kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
+                let code = Code::MatchConditionFailed;
+                with_command(code, code.meaning(), kubectl(&["get", both_kinds, "-o", "yaml"]))
+                    .with_evidence([said])
+            }
+            RejectionKind::RequestTimeout => Finding::new(
+                Code::RequestTimeout,
+                "The request ran out of time as a whole. The text is ambiguous, and names no webhook. \
+                 Likeliest is one with a long timeout that hangs, then several slow ones in series, \
+                 even if they fail open, then a slow etcd.",
+                Fix::say("Find the webhook that hangs:").then_run(Command::admitwatch(&["check"])),
+            ),
+            RejectionKind::Internal => Finding::with_advice(Code::InternalError, said),
+            RejectionKind::AlreadyExists
+            | RejectionKind::VersionConflict
+            | RejectionKind::PodUnreachable { .. }
+            | RejectionKind::ServerError
+            | RejectionKind::Unrecognised => Finding::unknown(
+                &UnknownReason::RequestFailed,
+                format!("It could not be tried: {}", sentence(&said)),
+            ),
+            RejectionKind::KindNotServed { kind, api_version } => {
+                let kind = kind.as_deref().unwrap_or("this kind");
+                let version = api_version.as_ref().map(|v| format!(" in {v}")).unwrap_or_default();
+                let message = format!(
+                    "The cluster does not serve {kind}{version}: its CRD is not installed, or that \
+                     API version is gone."
+                );
+                with_command(Code::CrdMissing, message, kubectl(&["api-resources"]))
+            }
+            RejectionKind::NotFound => with_command(
+                Code::CrdMissing,
+                "The text is ambiguous: these are the words for any 404. As no webhook is named, a \
+                 kind's CRD is probably missing.",
+                kubectl(&["api-resources"]),
+            ),
+            RejectionKind::Unavailable { names_core_resource } => unavailable(*names_core_resource),
+            RejectionKind::AggregatedApiDown { api_version } => {
+                aggregated_api_down(api_version.as_deref())
+            }
+            RejectionKind::ApiServerUnreachable => with_command(
+                Code::ApiServerUnreachable,
+                "The client could not talk to the API server itself.",
+                kubectl(&["cluster-info"]),
+            ),
+            RejectionKind::NotOwnedByRelease { object } => Finding::new(
+                Code::FieldConflict,
+                format!(
+                    "{} exists and is not part of this release, so Helm refuses to import it.",
+                    object.as_deref().unwrap_or("An object")
+                ),
+                "Rename the object, or pass --take-ownership to Helm if the release should own it.",
+            )
+            .with_evidence([said]),
+            RejectionKind::ReleasePending => {
+                let code = Code::ReleasePending;
+                let fix = Fix::say(code.advice())
+                    .then_run(Command::helm(&["list", "-A", "--pending"]))
+                    .then_run(Command::admitwatch(&["check"]));
+                Finding::new(code, code.meaning(), fix)
+            }
+        };
+        vec![finding]
+    }
+}
+
+fn kubectl(words: &[&str]) -> Command {
+    Command::kubectl(words)
+}
+
+/// A finding of which the error tells no more than its code.
+fn in_general(code: Code) -> Finding {
+    Finding::with_advice(code, code.meaning())
+}
+
+fn with_command(code: Code, message: impl Into<String>, command: Command) -> Finding {
+    Finding::new(code, message, Fix::say(code.advice()).then_run(command))
+}
+
+/// Ends a quotation with a full stop, so that another sentence can follow it.
+fn sentence(words: &str) -> String {
+    format!("{}.", words.trim_end_matches('.'))
+}
+
+fn denial(by: &Denier, reason: &str) -> Finding {
+    let who = match by {
+        Denier::Webhook(name) => &format!("Webhook {name}"),
+        Denier::Policy(name) => name,
+        Denier::BuiltIn => "The API server's own admission",
+    };
+    let reason = if reason.is_empty() { "it gives no reason" } else { reason };
+    let message = format!("{who} works, and refused the object on purpose: {}", sentence(reason));
+    Finding::with_advice(Code::Denied, message)
+}
+
+fn bad_patch(said: &str) -> Finding {
+    let message = format!(
+        "A mutating webhook answered with a patch that cannot be applied, which fails the request \
+         even under failurePolicy Ignore: {said}"
+    );
+    let fix = Fix::say(
+        "Read the log of the mutating webhook that handles this object. Often its patch adds to a map \
+         or list that the object lacks.",
+    );
+    let fix = fix.then_run(kubectl(&["get", "mutatingwebhookconfigurations"]));
+    Finding::new(Code::ResponseInvalid, message, fix)
+}
+
+fn unavailable(names_core_resource: bool) -> Finding {
+    let code = if names_core_resource {
+        Code::ApiServerUnreachable
+    } else {
+        Code::AggregatedApiUnavailable
+    };
+    let message = format!(
+        "The text is ambiguous: these are the words for any 503. Likeliest: {}.",
+        code.title()
+    );
+    Finding::with_advice(code, message)
+}
+
+fn aggregated_api_down(api_version: Option<&str>) -> Finding {
+    let api = api_version.map(|version| format!(" {version}")).unwrap_or_default();
+    let fix = Fix::say(
+        "Repair the backend of the APIService that is not available, or delete it if its product was \
+         removed.",
+    );
+    Finding::new(
+        Code::AggregatedApiUnavailable,
+        format!("The aggregated API{api} does not answer."),
+        fix.then_run(kubectl(&["get", "apiservices"])),
+    )
+}
+
+fn of_fields(
+    kind: Option<&str>,
+    name: Option<&str>,
+    fields: &[FieldError],
+    subject: Option<&Subject>,
+) -> Vec<Finding> {
+    let kind = subject.map(Subject::kind).or(kind).unwrap_or("the object");
+    let object = name.map_or(kind.to_owned(), |name| format!("{kind} {name}"));
+    // A new object has no value that could be kept.
+    let is_update = subject.is_none_or(|subject| subject.stored.is_some());
+    let (immutable, invalid): (Vec<_>, Vec<_>) =
+        fields.iter().partition(|error| is_update && error.fault == FieldFault::Immutable);
+    // A Job's selector is generated from its template, so a changed template also fails other checks.
+    let follows_from_immutable = |error: &FieldError| {
+        let mut parents = immutable.iter().filter_map(|parent| parent.field.as_deref());
+        parents.any(|parent| error.field.as_ref().is_some_and(|field| field.starts_with(parent)))
+    };
+    let invalid = invalid.into_iter().filter(|error| !follows_from_immutable(error));
+    let immutable = immutable.iter().map(|error| immutable_field(kind, &object, error, subject));
+    immutable.chain(invalid.map(|error| invalid_field(&object, error, subject))).collect()
+}
+
+fn immutable_field(
+    kind: &str,
+    object: &str,
+    error: &FieldError,
+    subject: Option<&Subject>,
+) -> Finding {
+    let field = error.field.as_deref().unwrap_or("a field");
+    let message = match subject {
+        Some(subject) => immutable_diff::describe(subject, field),
+        None => format!(
+            "The update changes {field} of {object}, which cannot be changed once it exists. \
+             admitwatch preflight shows the old and the new value."
+        ),
+    };
+    let fix = immutable::fix(kind, field, subject.map(Subject::name).as_ref());
+    Finding::new(Code::ImmutableField, message, fix)
+}
+
+fn invalid_field(object: &str, error: &FieldError, subject: Option<&Subject>) -> Finding {
+    let code = match error.fault {
+        FieldFault::TimeoutOutOfRange => Code::TimeoutOutOfRange,
+        FieldFault::BadCaBundle => Code::CaBundleInvalid,
+        FieldFault::Immutable | FieldFault::Other => Code::InvalidObject,
+    };
+    let said = sentence(&quote(&error.text, subject));
+    let reason = error.field.as_ref().map_or(said.clone(), |field| format!("{field}: {said}"));
+    // With a subject, the finding stands under that object's name.
+    match subject {
+        Some(_) => Finding::with_advice(code, reason),
+        None => {
+            Finding::with_advice(code, format!("The API server finds {object} invalid: {reason}"))
+        }
+    }
+}

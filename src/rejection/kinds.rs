@@ -1,0 +1,226 @@
+//! The reasons for which a request can be refused, and how far it had come by then.
+
+use super::failed_call::FailedCall;
+use crate::model::Code;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rejection {
+    pub kind: RejectionKind,
+    /// The error's own words. They can quote the object, so only `findings` may show them.
+    pub(super) text: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum RejectionKind {
+    Unauthenticated,
+    /// Authorization refused. `resource` is as RBAC writes it, such as `pods/proxy`.
+    Forbidden {
+        resource: Option<String>,
+    },
+
+    /// The body does not fit its kind's schema.
+    Undecodable {
+        unknown_fields: Vec<String>,
+    },
+    /// A webhook configuration's `caBundle` is not base64.
+    UndecodableCaBundle,
+    /// A server-side apply has checks of its own, such as for a repeated key in a list.
+    NotAppliable,
+    /// A server-side apply would change fields that another manager has set.
+    FieldConflict {
+        fields: Vec<ConflictingField>,
+        webhook: Option<String>,
+    },
+
+    NamespaceMissing {
+        name: String,
+    },
+    NamespaceTerminating {
+        name: String,
+    },
+
+    FailedCall(FailedCall),
+    Denied {
+        by: Denier,
+        reason: String,
+    },
+    DryRunUnsupported {
+        webhook: Option<String>,
+    },
+    /// A mutating webhook's patch does not apply, or leaves an object that cannot be decoded.
+    BadPatch {
+        webhook: Option<String>,
+    },
+    /// A webhook's match condition ended in an error.
+    ConditionFailed,
+
+    /// The API server's own validation refused the object of this kind and name.
+    Invalid {
+        kind: Option<String>,
+        name: Option<String>,
+        fields: Vec<FieldError>,
+    },
+
+    AlreadyExists,
+    /// The object has changed since the `resourceVersion` that was sent.
+    VersionConflict,
+
+    RequestTimeout,
+    /// `pods/proxy` could not reach the pod. `code` is `None` if the cause is not known here.
+    PodUnreachable {
+        code: Option<Code>,
+        cause: String,
+    },
+    /// An internal error that names no webhook.
+    Internal,
+    /// Another error in the API server's own words, such as that it is too busy.
+    ServerError,
+    /// A Status whose words are not known here.
+    Unrecognised,
+
+    // Only a client prints the rest, so they are found only in pasted text.
+    KindNotServed {
+        kind: Option<String>,
+        api_version: Option<String>,
+    },
+    /// client-go's words for any 404.
+    NotFound,
+    /// client-go's words for any 503.
+    Unavailable {
+        names_core_resource: bool,
+    },
+    AggregatedApiDown {
+        api_version: Option<String>,
+    },
+    ApiServerUnreachable,
+    /// Helm refuses to import an existing object, given as `KIND NAME`, into the release.
+    NotOwnedByRelease {
+        object: Option<String>,
+    },
+    ReleasePending,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Denier {
+    Webhook(String),
+    /// A ValidatingAdmissionPolicy.
+    Policy(String),
+    /// Pod Security, a quota or another admission plugin of the API server.
+    BuiltIn,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FieldError {
+    /// A path such as `spec.ports[0].port`.
+    pub field: Option<String>,
+    pub fault: FieldFault,
+    pub(super) text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FieldFault {
+    Immutable,
+    TimeoutOutOfRange,
+    BadCaBundle,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConflictingField {
+    pub field: String,
+    pub manager: String,
+}
+
+/// An object that has to exist before the refused one can be created.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MissingObject<'a> {
+    pub kind: &'static str,
+    pub name: &'a str,
+}
+
+/// Where a request stopped, in the order in which a write passes these stages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// It never reached a handler of the API server.
+    Client,
+    Access,
+    /// The body is decoded, and merged with the stored object.
+    Decoding,
+    BuiltInAdmission,
+    Webhook,
+    Validation,
+    Storage,
+    /// The error does not tell.
+    Unknown,
+}
+
+impl Rejection {
+    pub fn stage(&self) -> Stage {
+        use RejectionKind::*;
+        match &self.kind {
+            KindNotServed { .. }
+            | AggregatedApiDown { .. }
+            | ApiServerUnreachable
+            | NotOwnedByRelease { .. } => Stage::Client,
+            Unauthenticated | Forbidden { .. } => Stage::Access,
+            Undecodable { .. } | UndecodableCaBundle | NotAppliable | FieldConflict { .. } => {
+                Stage::Decoding
+            }
+            NamespaceMissing { .. }
+            | NamespaceTerminating { .. }
+            | Denied { by: Denier::Policy(_) | Denier::BuiltIn, .. } => Stage::BuiltInAdmission,
+            FailedCall(_)
+            | Denied { by: Denier::Webhook(_), .. }
+            | DryRunUnsupported { .. }
+            | BadPatch { .. }
+            | ConditionFailed => Stage::Webhook,
+            Invalid { .. } => Stage::Validation,
+            AlreadyExists | VersionConflict => Stage::Storage,
+            // A release is often left pending because an earlier write hung on a webhook.
+            ReleasePending
+            | RequestTimeout
+            | PodUnreachable { .. }
+            | Internal
+            | ServerError
+            | Unrecognised
+            | NotFound
+            | Unavailable { .. } => Stage::Unknown,
+        }
+    }
+
+    /// The admission webhook that the error names.
+    pub fn webhook(&self) -> Option<&str> {
+        match &self.kind {
+            RejectionKind::FailedCall(call) => call.callee.webhook(),
+            RejectionKind::Denied { by: Denier::Webhook(name), .. } => Some(name),
+            RejectionKind::DryRunUnsupported { webhook }
+            | RejectionKind::BadPatch { webhook }
+            | RejectionKind::FieldConflict { webhook, .. } => webhook.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn failed_call(&self) -> Option<&FailedCall> {
+        match &self.kind {
+            RejectionKind::FailedCall(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// The fields that validation refused.
+    pub fn invalid_fields(&self) -> &[FieldError] {
+        match &self.kind {
+            RejectionKind::Invalid { fields, .. } => fields,
+            _ => &[],
+        }
+    }
+
+    /// The same rejection with only some of its invalid fields. `None` if none is left.
+    pub fn with_only(&self, keep: impl Fn(&FieldError) -> bool) -> Option<Self> {
+        let mut narrowed = self.clone();
+        if let RejectionKind::Invalid { fields, .. } = &mut narrowed.kind {
+            fields.retain(keep);
+        }
+        (!narrowed.invalid_fields().is_empty()).then_some(narrowed)
+    }
+}

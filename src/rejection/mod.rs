@@ -1,0 +1,32 @@
+//! The one parser of the errors with which an API server refuses a request.
+//!
+//! ```text
+//! Status ───── Rejection::from_status ──┐
+//!                                       ├──▶ Rejection ── findings ──▶ Finding
+//! pasted text ── find_all ──────────────┘
+//! ```
+//!
+//! Kubernetes tells most causes only in a message, so somebody has to read its wording. It is read
+//! here and nowhere else, and the rest of the program matches on a `RejectionKind`. That way a dry
+//! run, a probe through `pods/proxy` and a pasted error cannot disagree about the same words.
+
+mod failed_call;
+mod findings;
+mod go_error;
+mod grammar;
+mod immutable;
+mod immutable_diff;
+mod kinds;
+mod parse;
+mod redact;
+pub mod sidecar;
+mod subject;
+#[cfg(test)]
+mod tests;
+
+pub use failed_call::{Callee, FailedCall};
+pub use kinds::{
+    ConflictingField, Denier, FieldFault, MissingObject, Rejection, RejectionKind, Stage,
+};
+pub use parse::{Found, find_all};
+pub use subject::Subject;

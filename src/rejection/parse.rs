@@ -1,0 +1,263 @@
+//! Turns a Status, or the errors in a text, into rejections.
+
+use kube::core::{Status, response::StatusCause};
+
+use super::{
+    failed_call::FailedCall,
+    go_error,
+    grammar::{self, Author, Opening, Sentence},
+    immutable,
+    kinds::{
+        ConflictingField, Denier, FieldError, FieldFault, MissingObject, Rejection, RejectionKind,
+    },
+};
+use crate::model::Code;
+
+/// How the errors start that the API server gives whatever the request was.
+const SERVER_ERRORS: [&str; 5] =
+    ["pods \"", "address not allowed", "Timeout: ", "Too many requests", "etcdserver: "];
+
+/// How the API server says that an object of a kind is missing: the words before and after its name.
+const MISSING_OBJECTS: [(&str, &str, &str); 6] = [
+    ("Namespace", "namespaces \"", "\" not found"),
+    ("ServiceAccount", "serviceaccount \"", "\" not found"),
+    ("ClusterRole", "clusterroles.rbac.authorization.k8s.io \"", "\" not found"),
+    ("Role", "roles.rbac.authorization.k8s.io \"", "\" not found"),
+    ("PriorityClass", "no PriorityClass with name ", " was found"),
+    ("RuntimeClass", "RuntimeClass \"", "\" not found"),
+];
+
+/// One error in a longer text.
+pub struct Found {
+    pub rejection: Rejection,
+    /// The denial before it may only be quoting it.
+    pub maybe_quoted: bool,
+}
+
+/// The errors in `text`, in its order. `end_of_error` is given an offset inside an error, and returns
+/// the offset at which the layout of the text ends that error.
+pub fn find_all(text: &str, end_of_error: impl Fn(usize) -> usize) -> Vec<Found> {
+    let sentences = grammar::sentences(text, Author::Anyone, end_of_error);
+    let found = sentences.iter().filter_map(|sentence| {
+        // The opening "is forbidden" stands in the middle of a sentence, whose start is not known.
+        let starts_midway =
+            sentence.opening == Opening::Forbidden && sentence.part("rbac").is_none();
+        let text = if starts_midway { sentence.rest } else { sentence.whole };
+        let rejection = Rejection { kind: kind_of(sentence)?, text: text.into() };
+        Some(Found { rejection, maybe_quoted: sentence.maybe_quoted })
+    });
+    found.collect()
+}
+
+impl Rejection {
+    /// The words count before the HTTP code, because a webhook can give its denial any code.
+    pub fn from_status(status: &Status) -> Self {
+        Self::from_wording_of(status).unwrap_or_else(|| {
+            let kind = match (status.code, status.reason.as_str()) {
+                (_, "AlreadyExists") => RejectionKind::AlreadyExists,
+                (_, "Conflict") => RejectionKind::VersionConflict,
+                (400 | 405 | 413, _) => RejectionKind::Undecodable { unknown_fields: Vec::new() },
+                (401, _) => RejectionKind::Unauthenticated,
+                (403, _) => RejectionKind::Forbidden { resource: None },
+                (422, _) => {
+                    let fields = vec![field_error(None, &status.message)];
+                    with_details(RejectionKind::Invalid { kind: None, name: None, fields }, status)
+                }
+                (504, _) => RejectionKind::RequestTimeout,
+                _ => RejectionKind::Unrecognised,
+            };
+            Self { kind, text: status.message.clone() }
+        })
+    }
+
+    /// `None` unless the message is in the API server's words. Through `pods/proxy`, nothing else
+    /// tells its Status from one that the backend sent.
+    pub fn from_wording_of(status: &Status) -> Option<Self> {
+        let message = status.message.as_str();
+        let kind = if let Some(cause) = message.strip_prefix("error trying to reach service: ") {
+            RejectionKind::PodUnreachable { code: go_error::classify(cause), cause: cause.into() }
+        } else if let Some(kind) = grammar::sentences(message, Author::ApiServer, |_| message.len())
+            .iter()
+            .find_map(kind_of)
+        {
+            with_details(kind, status)
+        } else if message.starts_with("Internal error occurred: ") {
+            RejectionKind::Internal
+        } else if message.starts_with("Unauthorized") {
+            RejectionKind::Unauthenticated
+        } else if status.code != 409 && SERVER_ERRORS.iter().any(|words| message.starts_with(words))
+        {
+            if status.code == 504 {
+                RejectionKind::RequestTimeout
+            } else {
+                RejectionKind::ServerError
+            }
+        } else {
+            return None;
+        };
+        Some(Self { kind, text: message.into() })
+    }
+
+    /// The object that the error says is missing, whichever stage needed it.
+    pub fn missing_object(&self) -> Option<MissingObject<'_>> {
+        MISSING_OBJECTS.into_iter().find_map(|(kind, before, after)| {
+            Some(MissingObject { kind, name: self.text.split_once(before)?.1.split_once(after)?.0 })
+        })
+    }
+
+    pub fn is_over_quota(&self) -> bool {
+        matches!(&self.kind, RejectionKind::Denied { reason, .. } if reason.contains("exceeded quota"))
+    }
+
+    /// Whether a denial speaks of the ServiceAccount `default`. It goes by whole words, so that the
+    /// name of a pod or a container is not taken for them.
+    pub fn denies_default_account(&self) -> bool {
+        let RejectionKind::Denied { reason, .. } = &self.kind else { return false };
+        let reason = reason.to_lowercase().replace("service account", "serviceaccount");
+        let words = || reason.split(|c: char| !c.is_alphanumeric() && c != '-');
+        words().any(|word| word == "default")
+            && words().any(|word| matches!(word, "serviceaccount" | "serviceaccountname"))
+    }
+}
+
+/// A Status lists the fields one by one, which is more exact than its message.
+fn with_details(mut kind: RejectionKind, status: &Status) -> RejectionKind {
+    let causes: &[StatusCause] = status.details.as_ref().map_or(&[], |details| &details.causes);
+    match &mut kind {
+        RejectionKind::Invalid { fields, .. } if !causes.is_empty() => {
+            let each = causes.iter().map(|cause| {
+                let field =
+                    Some(cause.field.as_str()).filter(|name| !matches!(*name, "" | "<nil>"));
+                field_error(field, &cause.message)
+            });
+            *fields = each.collect();
+        }
+        RejectionKind::FieldConflict { fields, .. } => {
+            fields.extend(causes.iter().filter_map(|cause| {
+                // The message is `conflict with "MANAGER" using apps/v1`.
+                let manager = cause.message.split('"').nth(1)?.into();
+                Some(ConflictingField { field: cause.field.clone(), manager })
+            }));
+        }
+        _ => {}
+    }
+    kind
+}
+
+/// `None` where the sentence only leads up to the next one.
+fn kind_of(sentence: &Sentence) -> Option<RejectionKind> {
+    let part = |name| sentence.part(name).map(String::from);
+    Some(match sentence.opening {
+        Opening::FailedCall | Opening::FailedConversion | Opening::CallFragment => {
+            RejectionKind::FailedCall(FailedCall::parse(sentence))
+        }
+        Opening::Denial => RejectionKind::Denied {
+            by: sentence.name().map(Denier::Webhook).or(part("policy").map(Denier::Policy))?,
+            reason: sentence.rest.into(),
+        },
+        Opening::NoDryRun => RejectionKind::DryRunUnsupported { webhook: sentence.name() },
+        Opening::BadPatch => RejectionKind::BadPatch { webhook: sentence.name() },
+        Opening::Invalid => invalid(sentence)?,
+        Opening::Undecodable => undecodable(sentence),
+        Opening::NotAppliable => RejectionKind::NotAppliable,
+        Opening::Forbidden => forbidden(sentence)?,
+        Opening::Unauthorized => RejectionKind::Unauthenticated,
+        Opening::Conflict => {
+            let entry = sentence.rest.split_once(".webhooks[name=").map(|(_, entry)| entry);
+            let webhook = entry.and_then(|entry| entry.split_once(']'));
+            let webhook = webhook.map(|(name, _)| name.replace(['"', ' '], ""));
+            RejectionKind::FieldConflict { fields: Vec::new(), webhook }
+        }
+        Opening::NotOwned => RejectionKind::NotOwnedByRelease {
+            object: part("kind").zip(sentence.name()).map(|(kind, name)| format!("{kind} {name}")),
+        },
+        Opening::Pending => RejectionKind::ReleasePending,
+        Opening::UnknownKind => {
+            RejectionKind::KindNotServed { kind: part("kind"), api_version: part("version") }
+        }
+        Opening::NotFound => RejectionKind::NotFound,
+        Opening::NoNamespace => RejectionKind::NamespaceMissing { name: sentence.name()? },
+        Opening::RequestTimeout => RejectionKind::RequestTimeout,
+        Opening::Discovery if sentence.rest.starts_with("Get ") => {
+            RejectionKind::ApiServerUnreachable
+        }
+        Opening::Discovery => RejectionKind::AggregatedApiDown { api_version: part("version") },
+        // `(get pods)` follows. With a resource of another group, the opening is `Discovery`.
+        Opening::Unavailable => {
+            RejectionKind::Unavailable { names_core_resource: sentence.rest.starts_with('(') }
+        }
+        Opening::NoApiServer => RejectionKind::ApiServerUnreachable,
+        // Only a write waits for webhooks, so only a write's timeout can come from one.
+        Opening::ApiRequest => {
+            let timed_out = go_error::classify(sentence.rest)? == Code::CallTimeout;
+            match timed_out && sentence.part("verb") != Some("Get") {
+                true => RejectionKind::RequestTimeout,
+                false => RejectionKind::ApiServerUnreachable,
+            }
+        }
+    })
+}
+
+fn invalid(sentence: &Sentence) -> Option<RejectionKind> {
+    let (kind, reasons) = (sentence.part("kind"), Some(sentence.rest).filter(|r| !r.is_empty())?);
+    let mut error = field_error(None, reasons);
+    // A Job's whole template is printed before the reason, so a paste often ends before it.
+    let is_cut_off = kind == Some("Job") && reasons.starts_with("spec.template: Invalid value");
+    if let Some(offset) = immutable::find(reasons).or(is_cut_off.then_some(reasons.len())) {
+        error.fault = FieldFault::Immutable;
+        error.field = reasons.get(..offset).and_then(last_field).map(String::from);
+    }
+    let (kind, name) = (kind.map(String::from), sentence.name());
+    Some(RejectionKind::Invalid { kind, name, fields: vec![error] })
+}
+
+fn field_error(field: Option<&str>, text: &str) -> FieldError {
+    let of_ca_bundle = field.is_some_and(|field| field.ends_with(".caBundle"));
+    let fault = if immutable::find(text).is_some() {
+        FieldFault::Immutable
+    } else if text.contains("the timeout value must be between 1 and 30") {
+        FieldFault::TimeoutOutOfRange
+    } else if of_ca_bundle || text.contains("caBundle: Invalid value") {
+        FieldFault::BadCaBundle
+    } else {
+        FieldFault::Other
+    };
+    FieldError { field: field.map(String::from), fault, text: text.into() }
+}
+
+/// The field of the last `FIELD: Invalid value` or `FIELD: Forbidden` in `reasons`.
+fn last_field(reasons: &str) -> Option<&str> {
+    let end = [": Invalid value", ": Forbidden"].iter().filter_map(|w| reasons.rfind(w)).max()?;
+    let field = reasons.get(..end)?.rsplit(' ').next()?.trim_start_matches('[');
+    (field.len() < 200).then_some(field)
+}
+
+fn undecodable(sentence: &Sentence) -> RejectionKind {
+    let is_configuration =
+        sentence.part("kind").is_some_and(|k| k.ends_with("WebhookConfiguration"));
+    if is_configuration && sentence.rest.contains("illegal base64") {
+        return RejectionKind::UndecodableCaBundle;
+    }
+    let listed = sentence.whole.split_once("strict decoding error: ").map_or("", |(_, list)| list);
+    let fields = listed.split("unknown field \"").skip(1).filter_map(|rest| rest.split('"').next());
+    RejectionKind::Undecodable { unknown_fields: fields.map(String::from).collect() }
+}
+
+/// Authorization, match conditions and the built-in admission plugins all say "is forbidden".
+fn forbidden(sentence: &Sentence) -> Option<RejectionKind> {
+    const OF_AUTHORIZATION: [&str; 4] =
+        ["User ", "user ", "attempt to grant extra", "cannot set blockOwnerDeletion"];
+    let reason = if sentence.part("rbac").is_some() { sentence.whole } else { sentence.rest };
+    if let Some(rest) = reason.strip_prefix("unable to create new content in namespace ") {
+        Some(RejectionKind::NamespaceTerminating { name: rest.split(' ').next()?.into() })
+    } else if OF_AUTHORIZATION.iter().any(|words| reason.starts_with(words)) {
+        let resource = reason.split_once(" resource \"").and_then(|(_, rest)| rest.split_once('"'));
+        Some(RejectionKind::Forbidden { resource: resource.map(|(name, _)| name.into()) })
+    } else if reason.trim_start_matches('[').starts_with("expression ") {
+        Some(RejectionKind::ConditionFailed)
+    } else if reason.is_empty() || reason == "Internal error occurred" {
+        None
+    } else {
+        Some(RejectionKind::Denied { by: Denier::BuiltIn, reason: reason.into() })
+    }
+}

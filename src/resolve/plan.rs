@@ -1,0 +1,43 @@
+//! What to probe for a webhook.
+
+use std::{sync::Arc, time::Duration};
+
+use super::call::{Address, Call};
+use crate::admission::review::Review;
+use crate::model::{Finding, Link, ObjectRef, Webhook};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub webhook: Arc<Webhook>,
+    /// Empty if the wiring leads to no backend, and in files.
+    pub targets: Vec<Arc<Target>>,
+    /// Without targets: the broken link, or why the wiring could not be followed. With targets: why
+    /// the API server's calls may fail even if every probe works.
+    pub wiring_finding: Option<Finding>,
+    /// The links of the wiring that were found to be in order.
+    pub links_passed: Vec<Link>,
+}
+
+/// One backend of one webhook.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub address: Address,
+    pub pod: Option<ObjectRef>,
+    pub node: Option<String>,
+    /// The pod has another address before this one. `pods/proxy` dials only the first.
+    pub is_secondary_address: bool,
+    /// It is part of the target so that a restarted container counts as a new backend.
+    pub restarts: u32,
+    /// The pod restarted right after a review, so it gets only handshakes.
+    pub reviews_paused: bool,
+    /// How long other webhooks can hold up a request to this pod's `proxy` subresource.
+    pub admission_delay: Duration,
+    pub call: Arc<Call>,
+}
+
+impl Target {
+    /// What a probe may send to this backend.
+    pub fn review(&self) -> Option<&Review> {
+        self.call.review.as_ref().ok().filter(|_| !self.reviews_paused)
+    }
+}

@@ -1,0 +1,34 @@
+//! What the user's flags say about how to probe.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::model::Snapshot;
+
+/// Each name is a webhook's or a configuration's.
+#[derive(Clone, Debug, Default)]
+pub struct ProbePolicy {
+    pub ignored: Vec<String>,
+    pub handshake_only: Vec<String>,
+    pub objects: BTreeMap<String, Value>,
+}
+
+impl ProbePolicy {
+    /// The names of the webhooks that must get no review, from a probe or through a dry run.
+    pub fn excluded_from_reviews(&self) -> Vec<String> {
+        [&self.ignored[..], &self.handshake_only].concat()
+    }
+
+    /// Points out names that match nothing. After a typo, a webhook would be probed in a way that the
+    /// user meant to rule out.
+    pub fn notes(&self, snapshot: &Snapshot) -> Vec<String> {
+        let ignored = self.ignored.iter().map(|name| ("--ignore", name));
+        let handshake_only = self.handshake_only.iter().map(|name| ("--handshake-only", name));
+        let supplied = self.objects.keys().map(|name| ("--probe-object", name));
+        (ignored.chain(handshake_only).chain(supplied))
+            .filter(|(_, name)| !snapshot.webhooks.iter().any(|webhook| webhook.id.is_named(name)))
+            .map(|(flag, name)| format!("{flag}: no webhook or configuration is named {name}."))
+            .collect()
+    }
+}

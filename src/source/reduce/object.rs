@@ -1,0 +1,77 @@
+//! The kinds of object that we read, and what is left of one after `reduce`.
+
+use std::sync::Arc;
+
+use crate::model::{
+    ApiResource, EndpointSlice, Namespace, NetworkPolicy, Pod, Service, Webhook, group_of,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ObjectKind {
+    Mutating,
+    Validating,
+    Crd,
+    Namespace,
+    Service,
+    Slice,
+    Pod,
+    /// Anything with a pod template at `spec.template` that keeps pods running.
+    Workload,
+    Policy,
+}
+
+impl ObjectKind {
+    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
+        Some(match (group_of(api_version), kind) {
+            ("admissionregistration.k8s.io", "MutatingWebhookConfiguration") => Self::Mutating,
+            ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration") => Self::Validating,
+            ("apiextensions.k8s.io", "CustomResourceDefinition") => Self::Crd,
+            ("", "Namespace") => Self::Namespace,
+            ("", "Service") => Self::Service,
+            ("discovery.k8s.io", "EndpointSlice") => Self::Slice,
+            ("", "Pod") => Self::Pod,
+            ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
+            | ("", "ReplicationController") => Self::Workload,
+            ("networking.k8s.io", "NetworkPolicy") => Self::Policy,
+            _ => return None,
+        })
+    }
+
+    /// The resource to list for this kind. A cluster's workloads are never listed: it has their pods.
+    pub fn resource(self) -> ApiResource {
+        const ADMISSION: &str = "admissionregistration.k8s.io";
+        let (group, plural, kind) = match self {
+            Self::Mutating => {
+                (ADMISSION, "mutatingwebhookconfigurations", "MutatingWebhookConfiguration")
+            }
+            Self::Validating => {
+                (ADMISSION, "validatingwebhookconfigurations", "ValidatingWebhookConfiguration")
+            }
+            Self::Crd => {
+                ("apiextensions.k8s.io", "customresourcedefinitions", "CustomResourceDefinition")
+            }
+            Self::Namespace => ("", "namespaces", "Namespace"),
+            Self::Service => ("", "services", "Service"),
+            Self::Slice => ("discovery.k8s.io", "endpointslices", "EndpointSlice"),
+            Self::Pod | Self::Workload => ("", "pods", "Pod"),
+            Self::Policy => ("networking.k8s.io", "networkpolicies", "NetworkPolicy"),
+        };
+        let cluster_scoped = [Self::Mutating, Self::Validating, Self::Crd, Self::Namespace];
+        ApiResource::new(group, "v1", plural, kind, !cluster_scoped.contains(&self))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Object {
+    /// A configuration's webhooks, or a CRD's conversion webhook and the kinds that it serves.
+    Webhooks {
+        webhooks: Vec<Arc<Webhook>>,
+        resources: Vec<ApiResource>,
+    },
+    Namespace(Arc<Namespace>),
+    Service(Arc<Service>),
+    Slice(Arc<EndpointSlice>),
+    Pod(Arc<Pod>),
+    /// `None` for a policy that does not restrict ingress.
+    Policy(Option<Arc<NetworkPolicy>>),
+}

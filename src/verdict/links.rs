@@ -1,0 +1,61 @@
+//! Which links of a call were seen to work, and which were seen to be broken.
+
+use super::{
+    evidence::Evidence,
+    probe::{PathResult, ProbeVerdict},
+};
+use crate::{
+    model::{Link, LinkState},
+    probe::{Observation, Routes},
+};
+
+/// A link works only if that was seen, for every replica. That a later link is broken proves nothing
+/// of an earlier one: through `pods/proxy`, a wrong answer arrives although no certificate was checked.
+pub fn states(
+    evidence: &Evidence<'_>,
+    replicas: &[Option<ProbeVerdict>],
+    broken_by_real_calls: Option<Link>,
+) -> Vec<(Link, LinkState)> {
+    let plan = evidence.plan;
+    let wiring_error = plan.wiring_finding.as_ref().filter(|finding| finding.is_error());
+    let failures = replicas.iter().flatten().filter_map(|replica| replica.failure()?.code.link());
+    let broken: Vec<Link> = (wiring_error
+        .map(|finding| finding.code.link().unwrap_or(Link::Configuration)))
+    .into_iter()
+    .chain(failures)
+    .chain(broken_by_real_calls)
+    .collect();
+
+    let for_every_replica = |holds: fn(&Observation, &ProbeVerdict) -> bool| {
+        let mut each = evidence.replicas.iter().zip(replicas);
+        !replicas.is_empty()
+            && each.all(|(replica, verdict)| {
+                replica.latest().zip(verdict.as_ref()).is_some_and(|(o, v)| holds(o, v))
+            })
+    };
+    let works = |link| match link {
+        Link::Configuration | Link::Service | Link::Port | Link::Endpoints => {
+            plan.links_passed.contains(&link)
+        }
+        Link::Network => for_every_replica(has_connected),
+        Link::Tls => for_every_replica(|probe, _| probe.details.verified.is_some()),
+        Link::Answer => for_every_replica(|_, verdict| verdict.is_answered()),
+    };
+    let state = |link| match link {
+        _ if broken.contains(&link) => LinkState::Broken,
+        _ if works(link) => LinkState::Works,
+        _ => LinkState::Untested,
+    };
+    let has_service = plan.webhook.service().is_some();
+    let links = Link::ALL
+        .into_iter()
+        .filter(|link| has_service || !(Link::Service..=Link::Endpoints).contains(link));
+    links.map(|link| (link, state(link))).collect()
+}
+
+/// A port-forward does not count, because it does not use the pod network.
+fn has_connected(probe: &Observation, verdict: &ProbeVerdict) -> bool {
+    let began_handshake = probe.details.timings.tls.is_some();
+    verdict.path == PathResult::Works
+        || (matches!(probe.routes, Routes::Direct { .. }) && began_handshake)
+}

@@ -1,0 +1,215 @@
+//! What one probe means, from what came back on its routes.
+
+use crate::{
+    model::{Code, Fault, Link, Problem, Severity, Status, Unknown, UnknownReason, text},
+    probe::{CallResult, Observation, Ping, PortForwardResult, Routes, too_slow},
+    resolve::Call,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProbeVerdict {
+    /// How the API server's own call to this replica would end.
+    pub result: CallResult,
+    pub path: PathResult,
+}
+
+/// The API server's own network path to a replica.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PathResult {
+    Works,
+    Broken,
+    /// With the reason, if a test was expected.
+    Untested(Option<String>),
+}
+
+impl ProbeVerdict {
+    pub fn of(observation: &Observation, call: &Call) -> Self {
+        let (result, path) = match &observation.routes {
+            Routes::None(unknown) => (failed(unknown.clone()), PathResult::Untested(None)),
+            Routes::Direct { call: own, ping, from_outside, has_client_certificate } => {
+                let own = if *from_outside { seen_from_outside(own) } else { own.clone() };
+                match ping {
+                    None => (own, PathResult::Untested(None)),
+                    Some(Ping::Reached) => (own, PathResult::Works),
+                    // pods/proxy shows no client certificate, which explains the cut if we needed one.
+                    Some(Ping::Cut) if *has_client_certificate => {
+                        (own, PathResult::Untested(Some(CUT.into())))
+                    }
+                    Some(Ping::Cut) => {
+                        (direct_with_cut_ping(own), PathResult::Untested(Some(CUT.into())))
+                    }
+                    Some(Ping::Failed(ping)) => direct_with_failed_ping(own, ping),
+                }
+            }
+            Routes::ThroughApiServer { port_forward, ping: Ping::Failed(ping), .. } => {
+                (port_forward_with_failed_ping(port_forward, ping, call), path_after(ping))
+            }
+            Routes::ThroughApiServer { port_forward, review, .. } => {
+                let review = review.clone().unwrap_or(CallResult::HandshakeOnly);
+                (port_forward_with_review(port_forward, review), PathResult::Works)
+            }
+        };
+        let verdict = Self { result, path };
+        // A timeout proves nothing if admitwatch itself was not running for much of that time.
+        if observation.stalled > call.timeout / 4
+            && verdict.failure().is_some_and(|f| f.code.can_hang())
+        {
+            let stalled = text::duration(observation.stalled);
+            let detail = format!(
+                "admitwatch itself stood still for {stalled} of the probe, for lack of CPU."
+            );
+            return Self { result: unknown(UnknownReason::OutOfResources, detail), ..verdict };
+        }
+        verdict
+    }
+
+    pub fn status(&self) -> Status {
+        match &self.result {
+            CallResult::HandshakeOnly | CallResult::Answered(_) => Status::Healthy,
+            _ if self.failure().is_some() => Status::Failing,
+            CallResult::ObjectRejected(_) | CallResult::Failed(_) => Status::Unknown,
+        }
+    }
+
+    /// The fault that makes the replica failing.
+    pub fn failure(&self) -> Option<&Fault> {
+        failure(&self.result)
+    }
+
+    pub fn is_answered(&self) -> bool {
+        matches!(self.result, CallResult::Answered(_))
+    }
+}
+
+const CUT: &str = "The API server's connection through pods/proxy is cut without an answer.";
+
+/// A fault whose code is only a warning, such as a demand for a client certificate, may not affect the
+/// API server.
+fn failure(result: &CallResult) -> Option<&Fault> {
+    match result {
+        CallResult::Failed(Problem::Fault(fault)) if fault.code.severity() == Severity::Error => {
+            Some(fault)
+        }
+        _ => None,
+    }
+}
+
+fn failed(problem: impl Into<Problem>) -> CallResult {
+    CallResult::Failed(problem.into())
+}
+
+fn unknown(reason: UnknownReason, detail: String) -> CallResult {
+    failed(Unknown::new(reason, detail))
+}
+
+fn network_fault(ping: &Problem) -> Option<&Fault> {
+    ping.as_fault().filter(|fault| fault.code.breaks(Link::Network))
+}
+
+fn path_after(failed_ping: &Problem) -> PathResult {
+    match network_fault(failed_ping) {
+        Some(_) => PathResult::Broken,
+        None => PathResult::Untested(Some(failed_ping.detail().into())),
+    }
+}
+
+/// A laptop has another network and another resolver than the API server.
+fn seen_from_outside(own: &CallResult) -> CallResult {
+    match failure(own).filter(|fault| fault.code.is_failure_to_connect()) {
+        Some(Fault { detail, .. }) => unknown(
+            UnknownReason::NoRoute,
+            format!("{detail} That is from outside the cluster; the API server may get through."),
+        ),
+        None => own.clone(),
+    }
+}
+
+fn direct_with_failed_ping(own: CallResult, ping: &Problem) -> (CallResult, PathResult) {
+    let Some(ping) = network_fault(ping) else { return (own, path_after(ping)) };
+    match failure(&own) {
+        Some(fault) if fault.code.is_failure_to_connect() => (own, PathResult::Broken),
+        // A server that hangs on every request gives the API server no reply either.
+        Some(_) => (own, PathResult::Untested(None)),
+        None => (unreachable_for_api_server(ping), PathResult::Broken),
+    }
+}
+
+fn direct_with_cut_ping(own: CallResult) -> CallResult {
+    match own {
+        CallResult::HandshakeOnly | CallResult::Answered(_) => unknown(
+            UnknownReason::RoutesDisagree,
+            format!(
+                "It answers admitwatch. {CUT} A broken tunnel or a mesh's strict mutual TLS does that, \
+                 and so does a server that needs SNI."
+            ),
+        ),
+        CallResult::ObjectRejected(_) | CallResult::Failed(_) => own,
+    }
+}
+
+fn port_forward_with_failed_ping(
+    port_forward: &PortForwardResult,
+    ping: &Problem,
+    call: &Call,
+) -> CallResult {
+    use PortForwardResult::{HandshakeFailed, Refused, Verified};
+    match (port_forward, network_fault(ping)) {
+        (Refused(problem), _) => failed(problem.clone()),
+        (Verified { answers: false }, _) if ping.is(Code::ConnectTimeout) => failed(too_slow(call)),
+        (Verified { .. }, Some(fault)) => unreachable_for_api_server(fault),
+        (Verified { .. }, None) if ping.is(Code::TlsHandshakeFailed) => unknown(
+            UnknownReason::RoutesDisagree,
+            format!(
+                "Its certificate is valid, but it refuses the handshake of pods/proxy, which unlike a \
+                 real call names no server. {}",
+                ping.detail()
+            ),
+        ),
+        // A closed port also ends the handshake through a port-forward, and is the better explanation.
+        (HandshakeFailed(fault), _)
+            if ping.as_fault().is_some() && !ping.is(Code::ConnectionRefused) =>
+        {
+            failed(fault.clone())
+        }
+        _ => failed(ping.clone()),
+    }
+}
+
+/// The API server reaches the backend, and `review` is what came back through `pods/proxy`.
+fn port_forward_with_review(port_forward: &PortForwardResult, review: CallResult) -> CallResult {
+    let works = matches!(review, CallResult::HandshakeOnly | CallResult::Answered(_));
+    let (reason, detail) = match port_forward {
+        PortForwardResult::Refused(problem) => return failed(problem.clone()),
+        // Both routes were cut, so the cause is the handshake and not the port-forward.
+        PortForwardResult::HandshakeFailed(fault)
+            if failure(&review).is_some_and(|fault| fault.code == Code::ConnectionClosed) =>
+        {
+            return failed(fault.clone());
+        }
+        _ if !works => return review,
+        PortForwardResult::Verified { .. } => return review,
+        PortForwardResult::HandshakeFailed(fault) => {
+            (UnknownReason::RoutesDisagree, fault.detail.as_str())
+        }
+        PortForwardResult::Unavailable(unknown) => {
+            (unknown.reason.clone(), unknown.detail.as_str())
+        }
+        PortForwardResult::Stalled => {
+            (UnknownReason::RouteFailed, "No TLS handshake came about through a port-forward.")
+        }
+    };
+    unknown(
+        reason,
+        format!("The API server reaches it, but its certificate was not verified. {detail}"),
+    )
+}
+
+/// The backend answered us, and the API server's attempt ended in `ping`.
+fn unreachable_for_api_server(ping: &Fault) -> CallResult {
+    let code =
+        if ping.code.is_failure_to_connect() { Code::ControlPlaneUnreachable } else { ping.code };
+    failed(Fault::new(
+        code,
+        format!("It answers admitwatch, but not the API server. {}", ping.detail),
+    ))
+}

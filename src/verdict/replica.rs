@@ -1,0 +1,99 @@
+//! The probes of one replica that still count, and what they mean together.
+
+use std::sync::Arc;
+
+use super::probe::{PathResult, ProbeVerdict};
+use crate::{
+    model::{Link, Problem},
+    probe::{CallResult, Observation},
+    resolve::Call,
+};
+
+/// A probe does not always test every link, so the latest probe that did is kept for each.
+#[derive(Clone, Debug, Default)]
+pub struct ReplicaEvidence {
+    /// `None` until the first probe has ended.
+    latest: Option<Arc<Observation>>,
+    /// The latest probe that sent a review.
+    last_review: Option<Arc<Observation>>,
+    /// The latest probe in which the API server reached the replica, or in which only we did.
+    last_path_test: Option<Arc<Observation>>,
+    /// Whether any probe of this container got an answer.
+    has_answered: bool,
+}
+
+impl ReplicaEvidence {
+    pub fn of_one_probe(observation: Observation, call: &Call) -> Self {
+        let mut evidence = Self::default();
+        evidence.add(observation, call);
+        evidence
+    }
+
+    pub fn add(&mut self, observation: Observation, call: &Call) {
+        let verdict = ProbeVerdict::of(&observation, call);
+        let observation = Arc::new(observation);
+        if observation.details.review_sent {
+            self.last_review = Some(observation.clone());
+        }
+        if verdict.path == PathResult::Works || only_we_reach_it(&verdict) {
+            self.last_path_test = Some(observation.clone());
+        }
+        self.has_answered |= verdict.is_answered();
+        self.latest = Some(observation);
+    }
+
+    pub fn latest(&self) -> Option<&Observation> {
+        self.latest.as_deref()
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.has_answered
+    }
+
+    /// `None` until the first probe has ended.
+    pub fn verdict(&self, call: &Call) -> Option<ProbeVerdict> {
+        let mut verdict = ProbeVerdict::of(self.latest()?, call);
+        // A server that fails on the probe's object gets only handshakes for a while. They clear nothing.
+        if verdict.result == CallResult::HandshakeOnly
+            && let Some(review) = &self.last_review
+            && let rejected @ CallResult::ObjectRejected(_) = ProbeVerdict::of(review, call).result
+        {
+            verdict.result = rejected;
+        }
+        if self.has_answered {
+            verdict = object_is_acceptable(verdict);
+        }
+        // A path test that cannot run, as when the API server is busy, does not open a firewall.
+        if matches!(verdict.path, PathResult::Untested(_))
+            && verdict.failure().is_none()
+            && let Some(test) = &self.last_path_test
+            && let Some(fault) = Some(ProbeVerdict::of(test, call))
+                .filter(only_we_reach_it)
+                .as_ref()
+                .and_then(ProbeVerdict::failure)
+        {
+            let detail = format!(
+                "{} That was earlier, at {:.0}; the path cannot be tested now.",
+                fault.detail, test.at
+            );
+            verdict.result = CallResult::Failed(Problem::fault(fault.code, detail));
+        }
+        Some(verdict)
+    }
+}
+
+/// Once the webhook has answered a review of the same object, a failure on it is the server's fault.
+pub(super) fn object_is_acceptable(verdict: ProbeVerdict) -> ProbeVerdict {
+    match verdict.result {
+        CallResult::ObjectRejected(fault) => {
+            ProbeVerdict { result: CallResult::Failed(fault.into()), ..verdict }
+        }
+        _ => verdict,
+    }
+}
+
+fn only_we_reach_it(verdict: &ProbeVerdict) -> bool {
+    let code = verdict.failure().map(|fault| fault.code);
+    verdict.path == PathResult::Broken
+        && code.is_some_and(|code| code.breaks(Link::Network) && !code.is_failure_to_connect())
+}
