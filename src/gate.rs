@@ -10,7 +10,7 @@ use crate::{
     },
 };
 
-/// Which writes the caller is about to make. What it leaves open may be anything.
+/// Which writes the caller is about to make. A field that is `None` matches everything.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub namespace: Option<String>,
@@ -77,7 +77,7 @@ pub fn decide(report: &Report, filter: &Filter) -> GateDecision {
         ));
     }
     let blocking: Vec<_> = (report.webhooks.iter())
-        .filter(|entry| closes(entry, filter, report.origin) && named(entry))
+        .filter(|entry| closes_gate(entry, filter, report.origin) && named(entry))
         .filter(|entry| may_be_called(&entry.webhook, filter, resource.as_ref(), report))
         .collect();
     if blocking.is_empty() && strict && report.incomplete {
@@ -112,18 +112,19 @@ pub fn decide(report: &Report, filter: &Filter) -> GateDecision {
     }
 }
 
-fn closes(entry: &WebhookReport, filter: &Filter, origin: Origin) -> bool {
+fn closes_gate(entry: &WebhookReport, filter: &Filter, origin: Origin) -> bool {
     let strict = filter.strictness == Strictness::Strict;
     match entry.status {
         Status::Failing | Status::Degraded => strict || entry.fails_closed(),
-        // Whoever names a webhook that was just installed wants its verdict.
+        // A caller who names a webhook wants to know that it works, so the gate stays closed until
+        // it has been probed.
         Status::Unknown if filter.webhook.is_some() && entry.awaits_probe() => true,
         Status::Unknown if origin == Origin::Cluster => strict,
         Status::Unknown | Status::Healthy => strict && entry.has(Severity::Warning),
     }
 }
 
-/// A resource filter, made as exact as discovery allows.
+/// The filter's resource, looked up among the resources that the cluster serves.
 struct ResourceFilter<'a> {
     /// Empty for a resource that is not served: its CRD may come with the release.
     served: Vec<&'a ApiResource>,
@@ -177,11 +178,12 @@ fn may_be_called(
     let operations =
         Operation::ALL.into_iter().filter(|op| filter.operation.is_none_or(|o| o == *op));
     operations.flat_map(|operation| requests(resource, operation)).any(|request| {
-        let own_name = filter.namespace.clone().filter(|_| request.resource.plural == "namespaces");
+        let namespace_name =
+            filter.namespace.clone().filter(|_| request.resource.plural == "namespaces");
         let request = Request {
             subresource: resource.map_or("", |resource| resource.subresource).into(),
             namespace: filter.namespace.clone(),
-            name: own_name.unwrap_or_default(),
+            name: namespace_name.unwrap_or_default(),
             ..request
         };
         matching::decide(admission, &request, &cluster).may_call()

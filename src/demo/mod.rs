@@ -22,7 +22,8 @@ use crate::{
     tls,
 };
 
-/// The shortest timeout at which the sidecar counts a call that times out against the webhook.
+/// With a shorter timeout, the sidecar would not count a call that times out as a failure of the
+/// webhook.
 const TIMEOUT_SECONDS: u64 = 3;
 /// More failed calls than the sidecar's circuit breaker needs to open.
 const EARLIER_WRITES: usize = 8;
@@ -33,7 +34,7 @@ pub struct Demo {
     pub settings: ProbeSettings,
 }
 
-/// A product with one webhook on one kind of its own.
+/// A made-up application with one custom resource, and one webhook that validates it.
 struct Product {
     name: &'static str,
     kind: &'static str,
@@ -68,15 +69,19 @@ pub async fn start() -> anyhow::Result<Demo> {
 
 fn products(ca: &CertificateAuthority) -> anyhow::Result<Vec<Product>> {
     let host = |name: &str| format!("webhook.{name}.svc");
-    let current = |name| ca.issue(&host(name), -1, 90);
-    let healthy = |name| servers::webhook(&current(name)?, Behaviour::Allows);
+    let valid_certificate = |name| ca.issue(&host(name), -1, 90);
+    let healthy = |name| servers::webhook(&valid_certificate(name)?, Behaviour::Allows);
     let expired = servers::webhook(&ca.issue(&host("backups"), -93, -3)?, Behaviour::Allows)?;
     let previous_ca = CertificateAuthority::new("previous-demo-ca", 400)?;
-    let stale =
+    let signed_by_previous_ca =
         servers::webhook(&previous_ca.issue(&host("policy"), -200, 165)?, Behaviour::Allows)?;
-    let hung = |name| servers::webhook(&current(name)?, Behaviour::Hangs);
-    let with_sidecar =
-        servers::sidecar(&current(WITH_SIDECAR)?, hung(WITH_SIDECAR)?, ca, &host(WITH_SIDECAR))?;
+    let hung = |name| servers::webhook(&valid_certificate(name)?, Behaviour::Hangs);
+    let with_sidecar = servers::sidecar(
+        &valid_certificate(WITH_SIDECAR)?,
+        hung(WITH_SIDECAR)?,
+        ca,
+        &host(WITH_SIDECAR),
+    )?;
     let product = |name, kind, replicas| Product { name, kind, service_port: 443, replicas };
     Ok(vec![
         product("queues", "Queue", vec![healthy("queues")?, healthy("queues")?]),
@@ -87,12 +92,16 @@ fn products(ca: &CertificateAuthority) -> anyhow::Result<Vec<Product>> {
         product(
             "gateway",
             "Route",
-            vec![servers::webhook(&current("gateway")?, Behaviour::OldImage)?],
+            vec![servers::webhook(&valid_certificate("gateway")?, Behaviour::WrongPath)?],
         ),
         product("backups", "Schedule", vec![expired]),
         product("signing", "Signature", vec![hung("signing")?]),
         product(WITH_SIDECAR, "Signature", vec![with_sidecar]),
-        product("policy", "Constraint", vec![healthy("policy")?, healthy("policy")?, stale]),
+        product(
+            "policy",
+            "Constraint",
+            vec![healthy("policy")?, healthy("policy")?, signed_by_previous_ca],
+        ),
     ])
 }
 

@@ -1,4 +1,5 @@
-//! The demo's webhook servers: real TLS on loopback, with certificates made on the spot.
+//! The demo's webhook servers. They serve real TLS on loopback, with certificates that are
+//! generated at startup.
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
@@ -29,7 +30,8 @@ pub struct CertificateAuthority(CertifiedIssuer<'static, rcgen::KeyPair>);
 
 impl CertificateAuthority {
     pub fn new(name: &str, age_in_days: i64) -> anyhow::Result<Self> {
-        let mut params = valid(CertificateParams::default(), name, -age_in_days, 3650);
+        let mut params =
+            with_name_and_validity(CertificateParams::default(), name, -age_in_days, 3650);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         Ok(Self(CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate()?)?))
     }
@@ -38,17 +40,23 @@ impl CertificateAuthority {
         self.0.pem()
     }
 
-    /// Valid between two days, counted from today.
+    /// `from` and `until` are days from today, so a negative number is in the past.
     pub fn issue(&self, host: &str, from: i64, until: i64) -> anyhow::Result<KeyPair> {
         let key = rcgen::KeyPair::generate()?;
-        let params = valid(CertificateParams::new([host.to_owned()])?, host, from, until);
+        let params =
+            with_name_and_validity(CertificateParams::new([host.to_owned()])?, host, from, until);
         let certificate = params.signed_by(&key, &self.0)?;
         let signer = any_supported_type(&PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
         Ok(KeyPair::fixed(Arc::new(CertifiedKey::new(vec![certificate.der().clone()], signer))))
     }
 }
 
-fn valid(mut params: CertificateParams, name: &str, from: i64, until: i64) -> CertificateParams {
+fn with_name_and_validity(
+    mut params: CertificateParams,
+    name: &str,
+    from: i64,
+    until: i64,
+) -> CertificateParams {
     let day = |offset| OffsetDateTime::now_utc() + time::Duration::days(offset);
     (params.not_before, params.not_after) = (day(from), day(until));
     params.distinguished_name.push(DnType::CommonName, name);
@@ -58,8 +66,9 @@ fn valid(mut params: CertificateParams, name: &str, from: i64, until: i64) -> Ce
 #[derive(Clone, Copy)]
 pub enum Behaviour {
     Allows,
-    /// Serves another path than the configuration names.
-    OldImage,
+    /// Serves a different path from the one in the webhook configuration, as an outdated image
+    /// would.
+    WrongPath,
     Hangs,
 }
 
@@ -67,7 +76,7 @@ pub enum Behaviour {
 pub fn webhook(key_pair: &KeyPair, behaviour: Behaviour) -> anyhow::Result<SocketAddr> {
     let routes = match behaviour {
         Behaviour::Allows => Router::new().route(PATH, post(allow)),
-        Behaviour::OldImage => Router::new().route("/v1alpha1/validate", post(allow)),
+        Behaviour::WrongPath => Router::new().route("/v1alpha1/validate", post(allow)),
         Behaviour::Hangs => {
             Router::new().route(PATH, post(|| tokio::time::sleep(Duration::from_secs(60))))
         }

@@ -54,7 +54,7 @@ impl Cause {
         Self { finding, webhook: None, service: None, basis: Basis::Text, converts: None }
     }
 
-    /// What the catalogue says of a code.
+    /// The documentation of a code, in the form of a cause.
     pub fn documenting(code: Code) -> Self {
         let severity = code.severity().as_str();
         let message = format!("{} In a report, its usual severity is {severity}.", code.meaning());

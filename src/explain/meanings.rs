@@ -1,4 +1,4 @@
-//! The cause that one pasted error supports, and what else its words can mean.
+//! The cause that one pasted error states, and the other causes that could give the same error.
 
 use super::cause::{Basis, Cause};
 use crate::{

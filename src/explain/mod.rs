@@ -4,9 +4,9 @@
 //! pasted text ──paste──▶ one clean line ──rejection::find_all──▶ Rejections ──▶ Causes ──live──▶ Causes
 //! ```
 //!
-//! What an error means is known to `rejection`, as for any other error of the API server. This module
-//! deals with what is special to a paste: tools have wrapped it, a terminal has folded it, it may hold
-//! several errors, and it may be cut off and so have more than one meaning.
+//! `rejection` knows what an error of the API server means. This module deals with what is special
+//! to pasted text: tools have added their own words and escapes, a terminal has wrapped its lines,
+//! it may hold several errors, and it may be cut off and so have more than one meaning.
 
 mod cause;
 mod live;

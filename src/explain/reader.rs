@@ -1,25 +1,27 @@
-//! Reads a paste in each way in which its lines may have been folded, and keeps the best reading.
+//! Finds the causes in pasted text. Its lines may have been wrapped in different ways, so each way
+//! of joining them (a "reading") is tried, and the best is kept.
 
 use std::collections::HashSet;
 
 use super::{
     cause::{Basis, Cause, Explanation},
     meanings,
-    paste::{Paste, Unwrapper},
+    paste::{Paste, PasteCleaner},
 };
 use crate::{model::Code, rejection};
 
 /// A whole log can hold thousands of errors, which nobody would read.
 const MAX_CAUSES: usize = 100;
 
-pub struct PasteReader(Unwrapper);
+pub struct PasteReader(PasteCleaner);
 
 impl PasteReader {
     pub fn new() -> Result<Self, regex::Error> {
-        Unwrapper::new().map(Self)
+        PasteCleaner::new().map(Self)
     }
 
-    /// The causes that the text alone supports, in its order. After them comes what else it can mean.
+    /// The causes that the text states, in the order in which they appear, followed by the other
+    /// causes that are possible.
     pub fn read(&self, pasted: &str) -> Explanation {
         // Of equally good readings `max_by_key` takes the last, so the likeliest has to come last.
         let readings = self.0.readings(pasted).into_iter().rev().map(|paste| causes(&paste));
@@ -46,7 +48,8 @@ fn causes(paste: &Paste) -> Vec<Cause> {
     causes.collect()
 }
 
-/// How well a reading has gone. A wrong one breaks words apart, and so loses names or exact causes.
+/// A score for the causes of one reading. Joining the lines wrongly breaks words apart, which loses
+/// webhook names or exact causes.
 fn quality(causes: &[Cause]) -> impl Ord + use<> {
     let stated = || causes.iter().filter(|cause| cause.basis == Basis::Text);
     let named = || stated().filter(|cause| cause.webhook.is_some() || cause.converts.is_some());
@@ -60,10 +63,10 @@ fn quality(causes: &[Cause]) -> impl Ord + use<> {
     )
 }
 
-/// Some codes are what is left when only the first words of an error could be read. A code that needs
-/// more of its words ranks higher.
+/// Some codes are fallbacks, given when only the first words of an error could be parsed. A code
+/// that needs more of the error to be parsed ranks higher.
 fn precision(cause: &Cause) -> usize {
-    const FROM_FEWEST_WORDS: [&[Code]; 3] = [
+    const VAGUEST_FIRST: [&[Code]; 3] = [
         &[Code::RealCallsFailing, Code::InvalidObject],
         &[
             Code::Denied,
@@ -74,5 +77,5 @@ fn precision(cause: &Cause) -> usize {
         ],
         &[Code::CertExpired],
     ];
-    FROM_FEWEST_WORDS.iter().take_while(|codes| !codes.contains(&cause.code())).count()
+    VAGUEST_FIRST.iter().take_while(|codes| !codes.contains(&cause.code())).count()
 }

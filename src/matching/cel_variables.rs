@@ -17,8 +17,9 @@ impl CelVariables<'_> {
             ["request", rest @ ..] => self.knows_in_request(rest),
             ["object", rest @ ..] => self.knows_in_object(self.request.new_state(), rest),
             ["oldObject", rest @ ..] => self.knows_in_object(self.request.old_state(), rest),
-            // Either a loop's variable, whose list is checked by itself, or `authorizer`, which we never
-            // define and which so ends in an error.
+            // This is a loop variable or `authorizer`. The list that a loop runs over is checked
+            // separately. We never define `authorizer`, so it ends in an error, which counts as
+            // unknown.
             _ => true,
         }
     }

@@ -14,7 +14,8 @@ pub fn calls_in_series<'a>(
     let mutating = of_kind(Kind::Mutating).count();
     let reinvoked = of_kind(Kind::Mutating).filter(|webhook| webhook.admission.reinvoked).count();
     let in_series = of_kind(Kind::Mutating).zip(1..).map(move |(webhook, number)| {
-        // A second call needs a change after the first: by a later webhook, or by another's second call.
+        // A webhook is reinvoked only if the object changes after its first call. Either a later
+        // webhook or the reinvocation of another one can change it.
         let twice = webhook.admission.reinvoked && (number < mutating || reinvoked > 1);
         (webhook, 1 + u32::from(twice))
     });
@@ -22,8 +23,8 @@ pub fn calls_in_series<'a>(
     in_series.chain(slowest.map(|webhook| (webhook, 1)))
 }
 
-/// The time that passes if every webhook of `chain` takes its whole timeout. No part of the chain can
-/// take longer.
+/// The time that passes if every webhook of `chain` takes its whole timeout. No subset of the chain
+/// can take longer.
 pub fn longest_wait(chain: &[AdmissionWebhook<'_>]) -> Duration {
     calls_in_series(chain).map(|(webhook, calls)| webhook.timeout() * calls).sum()
 }

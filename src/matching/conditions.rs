@@ -46,7 +46,7 @@ fn evaluate<'a>(
     let source = &condition.expression;
     let parsed = PARSED.get_with_by_ref(source, || expression::parse(source).map(Arc::new))?;
     let mut tree = IdedExpr::clone(&parsed);
-    let has_unknown_parts = expression::blank_unknown_parts(&mut tree, variables);
+    let has_unknown_parts = expression::replace_unknown_parts(&mut tree, variables);
 
     let mut context = Context::with_env(ENVIRONMENT.clone());
     for name in tree.references().variables() {
@@ -55,8 +55,8 @@ fn evaluate<'a>(
         }
     }
     let steps = AtomicUsize::new(0);
-    let step = move |go_on: bool| match steps.fetch_add(1, Ordering::Relaxed) {
-        ..MAX_LOOP_STEPS => Ok(go_on),
+    let step = move |loop_condition: bool| match steps.fetch_add(1, Ordering::Relaxed) {
+        ..MAX_LOOP_STEPS => Ok(loop_condition),
         _ => Err(ExecutionError::function_error(STEP, "too many steps")),
     };
     context.add_function(STEP, step).ok()?;

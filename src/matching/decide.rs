@@ -1,4 +1,4 @@
-//! The API server's order of tests for one webhook.
+//! Tests one webhook's rules, selectors and match conditions, in the same order as the API server.
 
 use super::{
     conditions,

@@ -1,4 +1,4 @@
-//! What the matcher answers.
+//! Whether a webhook is called for a request, and the reason if it is skipped.
 
 use std::fmt;
 
@@ -11,7 +11,8 @@ pub enum Decision<'a> {
     /// The condition reads a field that the given object lacks. Unless a default fills that field in,
     /// the API server does not call the webhook, and under `failurePolicy: Fail` refuses the write.
     Error(&'a MatchCondition),
-    /// It depends on something that the request leaves open, or that only the API server can evaluate.
+    /// It depends on an unknown part of the request, or on something that only the API server can
+    /// evaluate.
     Unknown,
 }
 
@@ -30,7 +31,8 @@ pub enum SkipReason<'a> {
         selector: &'a Selector,
         label: &'a str,
     },
-    /// The request has no object with labels, as a CONNECT has none.
+    /// The webhook has an objectSelector, but the request has no object with labels. A CONNECT
+    /// never has one.
     NoObject,
     Condition(&'a MatchCondition),
 }
@@ -64,7 +66,8 @@ impl Decision<'_> {
         self.certainty() != Match::No
     }
 
-    /// The decision where `next` has to agree too. A skip is final, so `next` is then not asked.
+    /// Combines this decision with that of the next test, which must also pass. After a skip,
+    /// `next` is not evaluated.
     pub(super) fn and(self, next: impl FnOnce() -> Self) -> Self {
         if let Self::Skip(_) = self {
             return self;

@@ -1,4 +1,5 @@
-//! Parses a CEL expression within limits, and blanks out the parts that a request leaves open.
+//! Parses a CEL expression within limits, and replaces the parts that read unknown fields of a
+//! request.
 //!
 //! Such a part is replaced by a name that is never defined. That makes it an error, which CEL's
 //! `&&` and `||` treat as "unknown": `false && unknown` is still false.
@@ -23,7 +24,8 @@ const PARSER_STACK_BYTES: usize = 16 << 20;
 /// The function that every step of a loop calls, so that the evaluation can be stopped.
 pub const STEP: &str = "@step";
 
-/// Kubernetes' own libraries (`quantity`, `url`, `authorizer` and so on) are missing, hence unknown.
+/// Kubernetes' own CEL libraries (`quantity`, `url`, `authorizer` and so on) are missing here, so a
+/// call to one of them counts as unknown.
 pub static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
     if let Err(error) = environment.add_extension(cel::extensions::strings) {
@@ -32,7 +34,7 @@ pub static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(environment)
 });
 
-/// `None` for what is malformed or beyond the limits.
+/// `None` if the expression is malformed or exceeds the limits.
 pub fn parse(source: &str) -> Option<IdedExpr> {
     if source.len() > MAX_BYTES {
         return None;
@@ -53,10 +55,10 @@ pub fn parse(source: &str) -> Option<IdedExpr> {
 /// make it grow exponentially.
 fn limit_cost(node: &mut IdedExpr, depth: u16, multipliers: &mut usize) -> bool {
     match &mut node.expr {
-        Expr::Comprehension(each) => {
-            *multipliers += usize::from(matches!(each.accu_init.expr, Expr::List(_)));
-            let args = vec![std::mem::take(&mut each.loop_cond)];
-            each.loop_cond.expr =
+        Expr::Comprehension(comprehension) => {
+            *multipliers += usize::from(matches!(comprehension.accu_init.expr, Expr::List(_)));
+            let args = vec![std::mem::take(&mut comprehension.loop_cond)];
+            comprehension.loop_cond.expr =
                 Expr::Call(CallExpr { func_name: STEP.into(), target: None, args });
         }
         Expr::Call(call) if call.func_name == "format" => return false,
@@ -70,8 +72,8 @@ fn limit_cost(node: &mut IdedExpr, depth: u16, multipliers: &mut usize) -> bool 
         && children(node).into_iter().all(|child| limit_cost(child, depth + 1, multipliers))
 }
 
-/// Replaces every part that reads what the request leaves open. Returns whether there was one.
-pub fn blank_unknown_parts(node: &mut IdedExpr, variables: &CelVariables<'_>) -> bool {
+/// Replaces every part that reads an unknown field of the request. Returns whether it replaced any.
+pub fn replace_unknown_parts(node: &mut IdedExpr, variables: &CelVariables<'_>) -> bool {
     let known = match presence_test(node) {
         Some(path) => Some(variables.knows_presence(&path)),
         None => path(node).map(|path| variables.knows(&path)),
@@ -83,9 +85,9 @@ pub fn blank_unknown_parts(node: &mut IdedExpr, variables: &CelVariables<'_>) ->
             true
         }
         None => {
-            let blanked =
-                children(node).into_iter().map(|child| blank_unknown_parts(child, variables));
-            blanked.filter(|blanked| *blanked).count() > 0
+            let replaced =
+                children(node).into_iter().map(|child| replace_unknown_parts(child, variables));
+            replaced.filter(|replaced| *replaced).count() > 0
         }
     }
 }
@@ -138,8 +140,12 @@ fn children(node: &mut IdedExpr) -> Vec<&mut IdedExpr> {
         Expr::Call(call) => {
             return call.target.as_deref_mut().into_iter().chain(&mut call.args).collect();
         }
-        Expr::Comprehension(each) => {
-            return vec![&mut each.iter_range, &mut each.loop_cond, &mut each.loop_step];
+        Expr::Comprehension(comprehension) => {
+            return vec![
+                &mut comprehension.iter_range,
+                &mut comprehension.loop_cond,
+                &mut comprehension.loop_step,
+            ];
         }
         Expr::Map(map) => &mut map.entries,
         Expr::Struct(message) => &mut message.entries,

@@ -4,9 +4,9 @@
 //! order: the rules, the namespace selector, the object selector, and then the CEL match conditions.
 //! `longest_wait` adds up how long the webhooks of one request can take.
 //!
-//! The gate, the risks, `preflight` and the guard on dry runs all ask this question, and mostly about
-//! a request that they know only in part. So a `Request` can leave anything open, and a decision that
-//! depends on an open part is `Unknown`.
+//! The gate, the risks, `preflight` and the safety check before a dry run all ask this question,
+//! mostly about a request that they know only in part. So any part of a `Request` can be unknown,
+//! and a decision that depends on an unknown part is `Unknown`.
 
 mod cel_variables;
 mod chain_time;

@@ -1,10 +1,10 @@
-//! A write, as far as it is known.
+//! An admission request, of which some parts may be unknown.
 
 use serde_json::{Value, json};
 
 use crate::model::{ApiResource, Labels, Operation, User};
 
-/// Whatever is left open here may have any value, and so can make a decision `Unknown`.
+/// A field that is `None` or empty may stand for any value, and so can make a decision `Unknown`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
     pub resource: ApiResource,
@@ -42,7 +42,8 @@ impl Request {
         }
     }
 
-    /// For a resource that the cluster does not serve yet, so that its version and scope are open.
+    /// For a resource that the cluster does not serve yet, so that its version and scope are
+    /// unknown.
     pub fn for_unserved(group: &str, plural: &str, operation: Operation) -> Self {
         Self::new(ApiResource::new(group, "", plural, "", true), operation)
     }
@@ -55,7 +56,8 @@ impl Request {
         !self.resource.version.is_empty()
     }
 
-    /// The write of an object of which only the labels are known, and which leaves them as they are.
+    /// Makes this a write of an object of which only the labels are known. The old and the new
+    /// object have the same labels.
     pub fn with_labels(self, labels: &Labels) -> Self {
         let object = Some(json!({"metadata": {"labels": labels}}));
         Self { old_object: object.clone(), object, labels_only: true, ..self }

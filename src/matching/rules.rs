@@ -7,7 +7,8 @@ use crate::model::{Admission, ApiResource, Rule, Snapshot};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RuleMatch {
     None,
-    /// It depends on which versions the cluster serves, or on a resource that the request leaves open.
+    /// It depends on which versions the cluster serves, or the request's resource is not fully
+    /// known.
     Possible,
     /// A rule names the same stored objects under another version or group. The webhook gets the
     /// object converted to that version.

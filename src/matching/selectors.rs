@@ -23,27 +23,28 @@ pub fn namespace<'a>(
         return Decision::Call;
     }
     let name = request.effective_namespace();
-    let writes_own_labels = request.is_for_namespace()
+    let sets_namespace_labels = request.is_for_namespace()
         && request.subresource.is_empty()
         && request.operation != Operation::Delete;
     let stored = snapshot.namespaces.as_ref().zip(name).and_then(|(all, name)| all.get(name));
     // A namespace that the cluster or the files lack is taken to have only the label with its name, as
     // after `kubectl create namespace`.
-    let is_new =
+    let is_new_namespace =
         name.is_some() && (snapshot.namespaces.is_some() || snapshot.origin == Origin::Files);
     let skip = |label| SkipReason::NamespaceSelector { selector, label };
     select(selector, skip, |key| match (name, stored, &request.object) {
         (Some(name), ..) if key == Namespace::NAME_LABEL => Label::Known(Some(name)),
         (None, ..) if key == Namespace::NAME_LABEL => Label::Unknown,
-        (.., Some(object)) if writes_own_labels => label_of(object, key),
-        _ if writes_own_labels => Label::Unknown,
+        (.., Some(object)) if sets_namespace_labels => label_of(object, key),
+        _ if sets_namespace_labels => Label::Unknown,
         (_, Some(stored), _) => Label::Known(stored.labels.get(key)),
-        _ if is_new => Label::Known(None),
+        _ if is_new_namespace => Label::Known(None),
         _ => Label::Unknown,
     })
 }
 
-/// The new or the old object must match. The options of a CONNECT have no metadata, and never do.
+/// The selector must match the new or the old object. It never matches a CONNECT, whose object has
+/// no metadata.
 pub fn object<'a>(selector: &'a Selector, request: &Request) -> Decision<'a> {
     if selector.is_empty() {
         return Decision::Call;

@@ -7,7 +7,7 @@ use crate::{
     rejection::{Callee, ConflictingField, FailedCall, Rejection},
 };
 
-/// Of an object, and of the pod that its controller will create.
+/// The dry runs of an object, and those of the pod that its controller will create.
 pub struct WriteAttempts {
     pub of_object: Attempts,
     /// `None` for an object that makes no pods.
@@ -15,10 +15,12 @@ pub struct WriteAttempts {
 }
 
 pub enum Attempts {
-    /// There was nothing to try. The object's lookup, or its workload's dry run, says why.
+    /// No dry run was sent. The reason is in the object's `Lookup` or, for a pod, in its workload's
+    /// dry run.
     NotTried,
-    /// An earlier object's dry run failed to call this webhook. This one would only wait for the same.
-    SkippedFor(UnreachableWebhook),
+    /// No dry run was sent, because an earlier object's dry run could not reach this webhook, and
+    /// this one would fail in the same way.
+    SkippedAsUnreachable(UnreachableWebhook),
     Made(Box<DryRuns>),
 }
 
@@ -30,7 +32,7 @@ pub struct UnreachableWebhook {
 }
 
 pub struct DryRuns {
-    /// Of the dry run that comes closest to the real write.
+    /// The result of the dry run that comes closest to the real write.
     pub result: AttemptResult,
     pub wait: Wait,
     /// The fields that a server-side apply would have to take over from another manager.
@@ -39,7 +41,8 @@ pub struct DryRuns {
     pub only_server_side: bool,
     /// The fields that the kind does not have. They were taken out before the dry run of `result`.
     pub unknown_fields: Vec<String>,
-    /// Helm 4 would create the object by a server-side apply, and this refuses that.
+    /// Helm 4 would create the object by a server-side apply. This is the API server's rejection of
+    /// that apply.
     pub refused_as_apply: Option<Rejection>,
     /// The pod was tried under the default ServiceAccount, because its own comes with the release.
     pub used_default_account: bool,
@@ -58,8 +61,8 @@ impl DryRuns {
         }
     }
 
-    /// The entry of `chain` whose call failed the dry run. After a brief wait that proves nothing new,
-    /// because the write is known to be blocked.
+    /// The entry of `chain` whose call made the dry run fail. `None` after `Wait::Brief`, because
+    /// the write is then already known to be blocked.
     pub fn failed_call<'a>(
         &self,
         chain: &[&'a ChainEntry],

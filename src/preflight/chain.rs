@@ -11,7 +11,7 @@ use crate::{
 #[derive(Clone)]
 pub struct ChainEntry {
     pub webhook: Arc<Webhook>,
-    /// False where only the API server can tell whether it is called.
+    /// False if only the API server can tell whether the webhook is called.
     pub certain: bool,
     /// It is called for the pods of a workload, and not for the workload itself.
     pub for_pods: bool,
@@ -37,10 +37,11 @@ pub fn of_admission(
     webhooks: &[Arc<Webhook>],
     snapshot: &Snapshot,
 ) -> Vec<ChainEntry> {
-    let of_object = matching_webhooks(write, webhooks, snapshot);
-    let of_pod = pods::of(&write.object).map(|pod| matching_webhooks(&pod, webhooks, snapshot));
-    let of_pod = of_pod.into_iter().flatten().map(|entry| ChainEntry { for_pods: true, ..entry });
-    of_object.into_iter().chain(of_pod).collect()
+    let object_chain = matching_webhooks(write, webhooks, snapshot);
+    let pod_chain = pods::of(&write.object).map(|pod| matching_webhooks(&pod, webhooks, snapshot));
+    let pod_chain =
+        pod_chain.into_iter().flatten().map(|entry| ChainEntry { for_pods: true, ..entry });
+    object_chain.into_iter().chain(pod_chain).collect()
 }
 
 fn matching_webhooks(

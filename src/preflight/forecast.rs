@@ -53,7 +53,8 @@ pub struct WebhookCall {
     pub name: String,
     pub failure_policy: FailurePolicy,
     pub status: Status,
-    /// False where a match condition or a stored version decides.
+    /// False if the call depends on a match condition, or on the version in which the object is
+    /// stored.
     pub certain: bool,
     pub for_pods: bool,
 }
@@ -87,7 +88,7 @@ impl ObjectForecast {
         findings.sort_by_key(|finding| finding.severity);
         let result = if findings.iter().any(Finding::is_error) {
             Prediction::Blocked
-        } else if findings.iter().any(leaves_untried) {
+        } else if findings.iter().any(means_untested) {
             Prediction::Unknown
         } else {
             Prediction::Ok
@@ -124,6 +125,6 @@ impl WebhookCall {
 }
 
 /// Whether the finding means that no dry run has shown what the write will do.
-pub fn leaves_untried(finding: &Finding) -> bool {
+pub fn means_untested(finding: &Finding) -> bool {
     finding.is_unknown() || matches!(finding.code, Code::DryRunUnsupported | Code::RequestTimeout)
 }

@@ -1,4 +1,4 @@
-//! What probes show of the webhooks that a release will call.
+//! The probe results of the webhooks that a release will call.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -61,7 +61,8 @@ impl Health {
         named.collect()
     }
 
-    /// What a broken webhook means for an object, where no dry run has shown that it fails the write.
+    /// A broken webhook's findings for an object whose dry run did not fail on that webhook. They
+    /// are only warnings, unless the webhook is sure to block the write.
     pub fn findings(&self, entry: &ChainEntry) -> Vec<Finding> {
         let mut errors = self.errors(entry);
         let blocks_despite_ignore =

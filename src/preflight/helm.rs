@@ -29,12 +29,12 @@ pub enum Phase {
     PreHook(i64),
     Main,
     PostHook(i64),
-    /// A test, or a hook of another action.
+    /// A test hook, or a hook that this install or upgrade does not run.
     Never,
 }
 
 impl Phase {
-    /// Where the `action` is not known, the hooks of both count.
+    /// If `action` is not known, both install hooks and upgrade hooks count.
     pub fn of(object: &Value, action: Option<Action>) -> Self {
         let Some(events) = annotation(object, HOOK) else { return Self::Main };
         let weight =
@@ -98,7 +98,7 @@ pub fn release_of(stored: &Value) -> Option<ReleaseId> {
 }
 
 /// Adds the label and the annotations that Helm adds after rendering. Selectors and policies see them.
-pub fn mark(object: &mut Value, release: &ReleaseId) {
+pub fn add_release_metadata(object: &mut Value, release: &ReleaseId) {
     set(object, &["metadata", "labels", "app.kubernetes.io/managed-by"], "Helm");
     set(object, &["metadata", "annotations", RELEASE_NAME], release.name.as_str());
     set(object, &["metadata", "annotations", RELEASE_NAMESPACE], release.namespace.as_str());

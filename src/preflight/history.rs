@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     helm::{Action, Phase, ReleaseId},
-    lookup::refusal_apart,
+    lookup::separate_refusal,
     object::ReleaseObject,
     planned_write::{Lookup, PlannedWrite},
 };
@@ -34,7 +34,7 @@ impl ReleaseHistory {
     /// Only the labels of Helm's Secrets are read, and not the releases in them.
     pub async fn read(client: &Client, release: ReleaseId) -> Result<Self, ClientError> {
         let listed = match ObjectPath::new(&secrets(), Some(&release.namespace), "") {
-            Ok(path) => refusal_apart(
+            Ok(path) => separate_refusal(
                 client.list_metadata(&path, &format!("owner=helm,name={}", release.name)).await,
             )?,
             Err(_) => Ok(Vec::new()),
@@ -46,7 +46,7 @@ impl ReleaseHistory {
         })
     }
 
-    /// `None` if the revisions may not be read.
+    /// `None` if the API server refuses to list Helm's release Secrets.
     pub fn action(&self) -> Option<Action> {
         let is_installed =
             self.revisions.as_ref().ok()?.last().is_some_and(|last| last.status != "uninstalled");
@@ -72,7 +72,8 @@ impl ReleaseHistory {
         PlannedWrite { object, resource: Some(secrets()), lookup }
     }
 
-    /// What will stop Helm before it writes anything. `secret` is that of the next revision.
+    /// The problems that will stop Helm before it writes anything. `secret` is the release Secret
+    /// of the next revision.
     pub fn findings(&self, secret: &Subject) -> Vec<Finding> {
         match &self.revisions {
             Ok(revisions) => self.pending(revisions).into_iter().collect(),
@@ -80,7 +81,8 @@ impl ReleaseHistory {
         }
     }
 
-    /// Helm takes a pending revision to mean that another Helm is at work on the release.
+    /// If the last revision is pending, Helm assumes that another operation is in progress and
+    /// stops.
     fn pending(&self, revisions: &[Revision]) -> Option<Finding> {
         let ReleaseId { name, namespace } = &self.release;
         let Revision { number, status } =

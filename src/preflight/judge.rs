@@ -1,11 +1,11 @@
-//! From a plan and its dry runs to the findings of each object. Nothing here does I/O.
+//! Turns a plan and its dry runs into the findings of each object. Nothing here does I/O.
 
 use std::collections::HashSet;
 
 use super::{
     attempts::{Attempts, DryRuns, UnreachableWebhook, WriteAttempts},
     chain::ChainEntry,
-    forecast::{Forecast, ObjectForecast, WebhookCall, leaves_untried},
+    forecast::{Forecast, ObjectForecast, WebhookCall, means_untested},
     helm, order, own_webhooks,
     plan::ReleasePlan,
     planned_write::{Lookup, PlannedWrite},
@@ -34,24 +34,26 @@ pub fn forecast(
         let is_unreachable = !probed.is_broken() && unreachable.contains(&entry.webhook.id);
         WebhookCall::new(entry, if is_unreachable { Status::Failing } else { probed })
     };
-    let of_order = own_webhooks::order_findings(plan).into_iter().zip(order::findings(plan));
-    let objects =
-        each().zip(of_order).map(|(((write, chain), attempts), (of_webhooks, of_phases))| {
-            let mut findings = of_lookup(plan, write);
-            findings.extend(owned_by_another(plan, write));
-            findings.extend(own_webhooks::wiring_findings(plan, write));
-            findings.extend(of_webhooks.into_iter().chain(of_phases));
-            findings.extend(of_attempts(plan, write, chain, attempts));
+    let order_findings_per_write =
+        own_webhooks::order_findings(plan).into_iter().zip(order::findings(plan));
+    let objects = each().zip(order_findings_per_write).map(
+        |(((write, chain), attempts), (webhook_order_findings, phase_order_findings))| {
+            let mut findings = lookup_findings(plan, write);
+            findings.extend(ownership_conflict(plan, write));
+            findings.extend(own_webhooks::configuration_findings(plan, write));
+            findings.extend(webhook_order_findings.into_iter().chain(phase_order_findings));
+            findings.extend(attempt_findings(plan, write, chain, attempts));
             findings.iter_mut().for_each(|finding| finding.set_context(&plan.cluster.context));
             ObjectForecast::new(&write.object, chain.iter().map(call).collect(), findings)
-        });
+        },
+    );
     let mut notes = [&plan.cluster.gaps[..], &plan.health.notes].concat();
     notes.sort();
     notes.dedup();
     Forecast::new(objects.collect(), notes, strictness)
 }
 
-fn of_lookup(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding> {
+fn lookup_findings(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding> {
     let (kind, api_version) = (write.object.kind(), write.object.api_version());
     let not_served = format!("The cluster does not serve {kind} in {api_version}");
     let finding = match &write.lookup {
@@ -62,8 +64,8 @@ fn of_lookup(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding> {
                 .flat_map(|history| history.findings(&write.subject()))
                 .collect();
         }
-        // The finding on a broken converter comes with those on the other webhooks of the chain.
-        Lookup::New | Lookup::Stored(_) | Lookup::ConverterBroken => return Vec::new(),
+        // A broken conversion webhook is reported later, with the other webhooks of the chain.
+        Lookup::New | Lookup::Stored(_) | Lookup::ConversionWebhookBroken => return Vec::new(),
         Lookup::Rejected(rejection) => return rejection.findings(Some(&write.subject())),
         Lookup::CrdInRelease => {
             let message = "Its CRD comes in the same input. That works only if the CRD is in a chart's \
@@ -102,7 +104,7 @@ fn of_lookup(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding> {
 }
 
 /// Hooks belong to no release. Nor does a CRD from `crds/`, which Helm skips once it exists.
-fn owned_by_another(plan: &ReleasePlan, write: &PlannedWrite) -> Option<Finding> {
+fn ownership_conflict(plan: &ReleasePlan, write: &PlannedWrite) -> Option<Finding> {
     let release = &plan.history.as_ref()?.release;
     let is_foreign = helm::release_of(write.stored()?).as_ref() != Some(release);
     (is_foreign && !write.object.is_hook() && !write.object.is_crd()).then(|| {
@@ -116,7 +118,7 @@ fn owned_by_another(plan: &ReleasePlan, write: &PlannedWrite) -> Option<Finding>
     })
 }
 
-fn of_attempts(
+fn attempt_findings(
     plan: &ReleasePlan,
     write: &PlannedWrite,
     chain: &[ChainEntry],
@@ -141,20 +143,21 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn findings(&self, attempts: &Attempts) -> Vec<Finding> {
         let health = &self.plan.health;
-        // If the dry run failed on a webhook that is known to be broken, the probe has the better words.
+        // If the dry run failed on a webhook that a probe found broken, the probe's findings are
+        // reported instead, because they are more precise.
         let confirmed = match attempts {
             Attempts::Made(dry_runs) => dry_runs.failed_call(self.chain).map(|(entry, _)| entry),
-            Attempts::NotTried | Attempts::SkippedFor(_) => None,
+            Attempts::NotTried | Attempts::SkippedAsUnreachable(_) => None,
         };
         let confirmed = confirmed.filter(|entry| !health.errors(entry).is_empty());
-        let of_probes = self.chain.iter().flat_map(|&entry| match confirmed {
+        let probe_findings = self.chain.iter().flat_map(|&entry| match confirmed {
             Some(confirmed) if confirmed.webhook.id == entry.webhook.id => health.errors(entry),
             _ => health.findings(entry),
         });
-        let mut findings: Vec<_> = of_probes.collect();
+        let mut findings: Vec<_> = probe_findings.collect();
         match attempts {
             Attempts::NotTried => {}
-            Attempts::SkippedFor(UnreachableWebhook { id, code }) => {
+            Attempts::SkippedAsUnreachable(UnreachableWebhook { id, code }) => {
                 findings.push(Finding::with_advice(
                     *code,
                     format!(
@@ -165,15 +168,16 @@ impl Judge<'_> {
                 ))
             }
             Attempts::Made(dry_runs) => {
-                findings.extend(self.of_how_it_is_applied(dry_runs));
-                findings
-                    .extend(self.of_result(dry_runs).into_iter().filter(|_| confirmed.is_none()));
+                findings.extend(self.apply_method_findings(dry_runs));
+                findings.extend(
+                    self.result_findings(dry_runs).into_iter().filter(|_| confirmed.is_none()),
+                );
             }
         }
-        findings.into_iter().map(|finding| self.under_new_schema(finding)).collect()
+        findings.into_iter().map(|finding| self.downgrade_if_crd_changes(finding)).collect()
     }
 
-    fn of_result(&self, dry_runs: &DryRuns) -> Vec<Finding> {
+    fn result_findings(&self, dry_runs: &DryRuns) -> Vec<Finding> {
         let rejection = match (&dry_runs.result, dry_runs.wait) {
             (AttemptResult::Rejected(rejection), _) => rejection,
             (AttemptResult::NotSent(reason), Wait::Full) => return vec![reason.finding()],
@@ -182,8 +186,12 @@ impl Judge<'_> {
                 _,
             ) => return Vec::new(),
         };
-        // After a brief wait, the write is known to be blocked. Only what is wrong with the object is news.
-        match (self.plan.contents.brings(&self.write.object, rejection), dry_runs.wait) {
+        // A brief wait means that a broken webhook is already known to block the write. So a
+        // rejection is reported only if it is about the object itself.
+        match (
+            self.plan.contents.missing_object_in_release(&self.write.object, rejection),
+            dry_runs.wait,
+        ) {
             (Some(_), Wait::Brief) => Vec::new(),
             (None, Wait::Brief) if !is_about_the_object(rejection) => Vec::new(),
             (Some(MissingObject { kind, name }), Wait::Full) => vec![Finding::unknown(
@@ -194,13 +202,13 @@ impl Judge<'_> {
                 let findings = rejection.findings(Some(&self.write.subject()));
                 findings
                     .into_iter()
-                    .map(|finding| self.as_far_as_certain(finding, dry_runs))
+                    .map(|finding| self.downgrade_if_uncertain(finding, dry_runs))
                     .collect()
             }
         }
     }
 
-    fn as_far_as_certain(&self, finding: Finding, dry_runs: &DryRuns) -> Finding {
+    fn downgrade_if_uncertain(&self, finding: Finding, dry_runs: &DryRuns) -> Finding {
         let hangs_and_fails_open = |entry: &&ChainEntry| {
             !entry.webhook.fails_closed() && self.plan.health.status(entry).is_broken()
         };
@@ -217,8 +225,8 @@ impl Judge<'_> {
         }
     }
 
-    /// What depends on whether the object is applied client-side or server-side.
-    fn of_how_it_is_applied(&self, dry_runs: &DryRuns) -> Vec<Finding> {
+    /// The findings that depend on whether the object is applied client-side or server-side.
+    fn apply_method_findings(&self, dry_runs: &DryRuns) -> Vec<Finding> {
         let subject = self.write.subject();
         let mut findings = Vec::new();
         if !dry_runs.conflicts.is_empty() {
@@ -256,7 +264,7 @@ impl Judge<'_> {
         findings
     }
 
-    fn under_new_schema(&self, finding: Finding) -> Finding {
+    fn downgrade_if_crd_changes(&self, finding: Finding) -> Finding {
         if finding.code != Code::InvalidObject || !self.plan.changes_schema_of(&self.write.object) {
             return finding;
         }
@@ -274,23 +282,24 @@ fn is_about_the_object(rejection: &Rejection) -> bool {
     }
 }
 
-/// What a finding about the pod means for its workload. A controller creates the pods, later and under
-/// its own account, so some refusals of our dry run prove nothing.
+/// Rewords a finding about the pod as one about its workload. A controller creates the real pods
+/// later and under its own ServiceAccount, so some rejections of our dry run do not mean that those
+/// will be rejected.
 fn for_workload(finding: Finding, attempts: &Attempts) -> Finding {
     let (rejection, used_default_account) = match attempts {
         Attempts::Made(dry_runs) => (dry_runs.result.rejection(), dry_runs.used_default_account),
-        Attempts::NotTried | Attempts::SkippedFor(_) => (None, false),
+        Attempts::NotTried | Attempts::SkippedAsUnreachable(_) => (None, false),
     };
     let denial = rejection.filter(|_| finding.code == Code::Denied);
     // A controller gives every namespace its default ServiceAccount, but not at once.
     let default_account = MissingObject { kind: "ServiceAccount", name: "default" };
-    let is_about_our_account = denial.is_some_and(|denial| {
+    let is_about_default_account = denial.is_some_and(|denial| {
         denial.missing_object() == Some(default_account)
             || (used_default_account && denial.denies_default_account())
     });
     let (effect, finding) = if finding.code == Code::Forbidden {
         ("could not be tried", Finding::unknown(&UnknownReason::MayNotCreatePods, finding.message))
-    } else if is_about_our_account {
+    } else if is_about_default_account {
         (
             "could not be tried",
             Finding::unknown(&UnknownReason::DefaultAccountRefused, finding.message),
@@ -299,7 +308,7 @@ fn for_workload(finding: Finding, attempts: &Attempts) -> Finding {
         ("may have to wait", finding.with_severity(Severity::Warning))
     } else if finding.is_error() {
         ("would be refused", finding)
-    } else if leaves_untried(&finding) {
+    } else if means_untested(&finding) {
         ("could not be tried", finding)
     } else {
         ("match a broken webhook", finding)

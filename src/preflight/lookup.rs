@@ -17,8 +17,9 @@ use crate::{
     rejection::Rejection,
 };
 
-/// Requests at one time. They are few, so that they do not slow down the webhooks which they call.
-pub const AT_ONCE: usize = 16;
+/// How many requests run at the same time. The number is low, so that they do not overload the
+/// webhooks which they call.
+pub const MAX_CONCURRENT_REQUESTS: usize = 16;
 
 /// The kinds under each API version that the release uses.
 pub struct ServedKinds(HashMap<String, Result<Vec<ApiResource>, Box<Status>>>);
@@ -27,12 +28,18 @@ impl ServedKinds {
     pub async fn discover(client: &Client, objects: &[ReleaseObject]) -> Result<Self, ClientError> {
         let versions: BTreeSet<_> = objects.iter().map(ReleaseObject::api_version).collect();
         let ask = async |version: &str| {
-            Ok((version.to_owned(), refusal_apart(client.discover(version).await)?))
+            Ok((version.to_owned(), separate_refusal(client.discover(version).await)?))
         };
-        stream::iter(versions).map(ask).buffer_unordered(AT_ONCE).try_collect().await.map(Self)
+        stream::iter(versions)
+            .map(ask)
+            .buffer_unordered(MAX_CONCURRENT_REQUESTS)
+            .try_collect()
+            .await
+            .map(Self)
     }
 
-    /// The object's kind. If that already shows that the object cannot be tried, also why.
+    /// The object's API resource, and the reason why the object cannot be dry-run if discovery
+    /// already shows one.
     pub fn kind_of(
         &self,
         object: &ReleaseObject,
@@ -65,12 +72,12 @@ impl ServedKinds {
     }
 }
 
-/// `known` is what has already been found to keep the object from being read.
+/// Reads the object from the cluster, unless `reason_to_skip` says why it cannot be read.
 pub async fn read_stored(
     client: &Client,
     object: ReleaseObject,
     resource: Option<ApiResource>,
-    known: Option<Lookup>,
+    reason_to_skip: Option<Lookup>,
 ) -> Result<PlannedWrite, ClientError> {
     let object = match resource.as_ref().is_some_and(|resource| !resource.namespaced) {
         true => object.without_metadata(&["namespace"]),
@@ -79,11 +86,11 @@ pub async fn read_stored(
     let path = resource
         .as_ref()
         .map(|resource| ObjectPath::new(resource, object.namespace(), object.name()));
-    let lookup = match (known, path) {
-        (Some(known), _) => known,
+    let lookup = match (reason_to_skip, path) {
+        (Some(reason_to_skip), _) => reason_to_skip,
         (None, Some(Err(bad_name))) => Lookup::BadName(bad_name),
         (None, Some(Ok(path))) if !object.name().is_empty() => {
-            match refusal_apart(client.get_object(&path).await)? {
+            match separate_refusal(client.get_object(&path).await)? {
                 Ok(stored) => stored.map_or(Lookup::New, Lookup::Stored),
                 Err(status) => rejected(&status),
             }
@@ -97,8 +104,9 @@ fn rejected(status: &Status) -> Lookup {
     Lookup::Rejected(Box::new(Rejection::from_status(status)))
 }
 
-/// Separates the API server's refusal of one read from the errors that would fail every other read too.
-pub fn refusal_apart<T>(
+/// The inner error is the API server's refusal of this one read. The outer error, such as a failed
+/// login, would fail every other read too.
+pub fn separate_refusal<T>(
     answer: Result<T, ClientError>,
 ) -> Result<Result<T, Box<Status>>, ClientError> {
     match answer {

@@ -1,4 +1,5 @@
-//! Objects that Helm writes before another object of the release which they need.
+//! Finds objects that Helm creates too early, before a Namespace or ServiceAccount of the same
+//! release that they need.
 
 use std::collections::HashMap;
 
@@ -16,12 +17,14 @@ pub fn findings(plan: &ReleasePlan) -> Vec<Vec<Finding>> {
         .filter(|write| matches!(write.lookup, Lookup::New))
         .map(|write| &write.object);
     let new = NewObjects(new.map(|o| ((o.kind(), o.namespace(), o.name()), o.phase)).collect());
-    // Another tool than Helm may take hooks for ordinary objects, and then nothing fails.
+    // A tool other than Helm may apply hooks as ordinary objects, and then nothing fails.
     let severity = if plan.is_helm() { Severity::Error } else { Severity::Warning };
     let of_object = |object: &ReleaseObject| {
         let is_created_first = object.namespace() == plan.contents.created_namespace.as_deref();
-        let namespace = new.late_namespace(object).filter(|_| !is_created_first);
-        let account = new.late_account(object).map(|finding| finding.with_severity(severity));
+        let namespace = new.namespace_created_too_late(object).filter(|_| !is_created_first);
+        let account = new
+            .service_account_created_too_late(object)
+            .map(|finding| finding.with_severity(severity));
         namespace.into_iter().chain(account).collect()
     };
     plan.writes.iter().map(|write| of_object(&write.object)).collect()
@@ -32,7 +35,7 @@ impl NewObjects<'_> {
         self.0.get(&key).is_some_and(|phase| *phase > object.phase)
     }
 
-    fn late_namespace(&self, object: &ReleaseObject) -> Option<Finding> {
+    fn namespace_created_too_late(&self, object: &ReleaseObject) -> Option<Finding> {
         let name = object.namespace()?;
         self.is_written_after(object, ("Namespace", None, name)).then(|| {
             let message = format!(
@@ -45,8 +48,9 @@ impl NewObjects<'_> {
         })
     }
 
-    /// Helm waits for a hook's Job or Pod to end. Other workloads get their pods later.
-    fn late_account(&self, object: &ReleaseObject) -> Option<Finding> {
+    /// Only a hook's Job or Pod is affected, because Helm waits for it to end before it goes on.
+    /// Other workloads get their pods once the ServiceAccount exists.
+    fn service_account_created_too_late(&self, object: &ReleaseObject) -> Option<Finding> {
         let spec = match (object.group(), object.kind()) {
             _ if !object.is_hook() => return None,
             ("batch", "Job") => object.value.pointer("/spec/template/spec")?,

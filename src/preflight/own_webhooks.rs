@@ -1,5 +1,5 @@
-//! Checks of the webhooks that the release itself brings. They do not run yet, so no probe and no dry
-//! run can show what they will do.
+//! Checks the webhooks that the release itself installs. They do not run yet, so no probe and no
+//! dry run can show what they will do.
 
 use std::collections::HashSet;
 
@@ -24,11 +24,11 @@ pub fn order_findings(plan: &ReleasePlan) -> Vec<Vec<Finding>> {
         let chain = chain::of_admission(write, &plan.contents.snapshot.webhooks, &plan.cluster);
         let findings = chain.iter().filter_map(|entry| {
             let id = &entry.webhook.id;
-            let follows =
+            let is_applied_after_webhook =
                 applied_before.contains(&(id.kind, id.configuration.clone())) && !object.is_hook();
-            match wrong_port(plan, id)
-                .filter(|_| follows && entry.certain && entry.webhook.fails_closed())
-            {
+            match wrong_port(plan, id).filter(|_| {
+                is_applied_after_webhook && entry.certain && entry.webhook.fails_closed()
+            }) {
                 Some(error) => Some(Finding {
                     message: format!(
                         "It follows webhook {} in this release. {}",
@@ -66,14 +66,15 @@ fn wrong_port<'a>(plan: &'a ReleasePlan, id: &WebhookId) -> Option<&'a Finding> 
     report.findings.iter().find(|finding| finding.is_error() && finding.code.breaks(Link::Port))
 }
 
-/// Warnings of the faults that a webhook configuration or a CRD will have once it is applied.
-pub fn wiring_findings(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding> {
+/// Warnings about the faults that a webhook configuration or a CRD will have once it is applied.
+pub fn configuration_findings(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding> {
     let Some(kind) = declared_kind(&write.object) else { return Vec::new() };
     let mut findings = overwritten_ca_bundles(write);
     let reports = plan.contents.report.webhooks.iter();
     for report in reports.filter(|r| r.id.kind == kind && r.id.configuration == write.object.name())
     {
-        // The dry run shows the first of these, and `overwritten_ca_bundles` the second.
+        // The dry run reports a timeout out of range, and `overwritten_ca_bundles` an invalid
+        // caBundle.
         let reported_elsewhere = [Code::TimeoutOutOfRange, Code::CaBundleInvalid];
         let errors = report
             .findings

@@ -66,11 +66,13 @@ impl<'a> Applier<'a> {
     }
 
     /// `applied` without the fields that the tool once set client-side and `manifest` now lacks.
-    /// Its three-way patch removes them, where a server-side apply would keep them.
+    /// The tool's three-way patch removes them, whereas a server-side apply would keep them. `None`
+    /// if there are no such fields.
     pub fn after_removals(&self, applied: &Value, manifest: &Value) -> Option<Value> {
         let mut pruned = applied.clone();
         for owned in self.client_side_fields() {
-            // Nothing in the metadata is immutable.
+            // The metadata is skipped, because this is a search for immutable fields and it has
+            // none.
             for (key, owned) in children(owned).filter(|(key, _)| *key != "f:metadata") {
                 prune_child(&mut pruned, Some(manifest), key, owned);
             }
@@ -84,35 +86,37 @@ fn children(owned: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 /// Follows one key of `fieldsV1`. It is `f:NAME` for a field, or `k:{FIELDS}` for a list's entry.
-fn prune_child(parent: &mut Value, wanted: Option<&Value>, key: &str, owned: &Value) {
+fn prune_child(parent: &mut Value, in_manifest: Option<&Value>, key: &str, owned: &Value) {
     // If the tool owns only some fields of a child, only those are removed.
-    let wholly = owned.get(".").is_some() || children(owned).next().is_none();
-    let prune = |child: &mut Value, wanted| {
-        children(owned).for_each(|(key, owned)| prune_child(child, wanted, key, owned));
+    let owns_whole_child = owned.get(".").is_some() || children(owned).next().is_none();
+    let prune = |child: &mut Value, in_manifest| {
+        children(owned).for_each(|(key, owned)| prune_child(child, in_manifest, key, owned));
     };
     match (key.split_once(':'), parent) {
         (Some(("f", name)), Value::Object(map)) => {
-            let wanted =
-                wanted.and_then(|wanted| wanted.get(name)).filter(|value| !value.is_null());
-            if wanted.is_none() && wholly {
+            let in_manifest = in_manifest
+                .and_then(|in_manifest| in_manifest.get(name))
+                .filter(|value| !value.is_null());
+            if in_manifest.is_none() && owns_whole_child {
                 map.remove(name);
             } else if let Some(child) = map.get_mut(name) {
-                prune(child, wanted);
+                prune(child, in_manifest);
             }
         }
         (Some(("k", fields)), Value::Array(items)) => {
             let Ok(Value::Object(fields)) = serde_json::from_str(fields) else { return };
             // A manifest may leave out a part of the key that has a default, such as a port's protocol.
-            let is_it =
+            let has_key =
                 |item: &Value| fields.iter().all(|(k, v)| item.get(k).is_none_or(|own| own == v));
-            match wanted
+            match in_manifest
                 .and_then(Value::as_array)
-                .and_then(|all| all.iter().find(|item| is_it(item)))
+                .and_then(|all| all.iter().find(|item| has_key(item)))
             {
-                None => items.retain(|item| !is_it(item)),
-                wanted => {
-                    items.iter_mut().filter(|item| is_it(item)).for_each(|i| prune(i, wanted))
-                }
+                None => items.retain(|item| !has_key(item)),
+                in_manifest => items
+                    .iter_mut()
+                    .filter(|item| has_key(item))
+                    .for_each(|i| prune(i, in_manifest)),
             }
         }
         _ => {}

@@ -1,4 +1,4 @@
-//! From a release to the writes that it will make, and the webhooks that those will call.
+//! Works out the writes that a release will make, and the webhooks that those writes will call.
 
 use std::collections::HashSet;
 
@@ -10,7 +10,7 @@ use super::{
     health::Health,
     helm::{self, Method, Phase, ReleaseId},
     history::ReleaseHistory,
-    lookup::{self, AT_ONCE, ServedKinds},
+    lookup::{self, MAX_CONCURRENT_REQUESTS, ServedKinds},
     object::ReleaseObject,
     planned_write::{Lookup, PlannedWrite},
     release::{Release, ReleaseContents},
@@ -31,11 +31,12 @@ pub struct ReleasePlan {
     pub contents: ReleaseContents,
     /// `None` unless Helm is known to apply the release.
     pub history: Option<ReleaseHistory>,
-    /// `None` on an install, where the version of Helm decides.
+    /// Whether Helm writes client-side or server-side. `None` on an install, where that depends on
+    /// the version of Helm.
     pub helm_method: Option<Method>,
     /// The group and the kind of each CRD whose schema the release changes.
     changed_schemas: HashSet<(String, String)>,
-    /// With the namespaces that the release will create.
+    /// The cluster, plus the namespaces that the release will create.
     pub cluster: Snapshot,
 }
 
@@ -62,17 +63,18 @@ pub async fn make(
     let objects = manifests
         .into_iter()
         .map(|manifest| ReleaseObject::from_manifest(manifest, &namespace, action));
-    let (mut writes, of_converters) =
+    let (mut writes, conversion_health) =
         look_up(checker, &cluster, &contents, objects.collect()).await?;
     let release = history.as_ref().map(|history| &history.release);
-    writes = writes.into_iter().map(|write| with_helm_marks(write, release)).collect();
+    writes = writes.into_iter().map(|write| with_helm_metadata(write, release)).collect();
     writes.extend(history.as_ref().map(ReleaseHistory::next_secret));
 
     let mut chains: Vec<_> = writes
         .iter()
         .map(|write| chain::of_admission(write, &cluster.webhooks, &cluster))
         .collect();
-    let health = of_converters.and(Health::probe(checker, &cluster, chains.iter().flatten()).await);
+    let health =
+        conversion_health.and(Health::probe(checker, &cluster, chains.iter().flatten()).await);
     for (write, chain) in writes.iter().zip(&mut chains) {
         chain.extend(
             write.resource.as_ref().and_then(|resource| chain::of_conversion(resource, &cluster)),
@@ -91,27 +93,33 @@ async fn look_up(
     let served = ServedKinds::discover(&checker.client, &objects).await?;
     let kinds: Vec<_> =
         objects.iter().map(|object| served.kind_of(object, contents, cluster)).collect();
-    let converter =
+    let conversion_webhook =
         |resource: &Option<ApiResource>| chain::of_conversion(resource.as_ref()?, cluster);
-    let converters: Vec<_> = kinds.iter().filter_map(|(resource, _)| converter(resource)).collect();
-    let health = Health::probe(checker, cluster, converters.iter()).await;
+    let conversion_webhooks: Vec<_> =
+        kinds.iter().filter_map(|(resource, _)| conversion_webhook(resource)).collect();
+    let health = Health::probe(checker, cluster, conversion_webhooks.iter()).await;
 
     let progress = Progress::new(objects.len(), "Reading objects: {pos} of {len}");
-    let reads = objects.into_iter().zip(kinds).map(|(object, (resource, known))| {
-        let would_hang = converter(&resource).is_some_and(|entry| health.blocks(&entry));
-        let known = known.or(would_hang.then_some(Lookup::ConverterBroken));
-        lookup::read_stored(&checker.client, object, resource, known)
+    let reads = objects.into_iter().zip(kinds).map(|(object, (resource, reason_to_skip))| {
+        let would_hang = conversion_webhook(&resource).is_some_and(|entry| health.blocks(&entry));
+        let reason_to_skip =
+            reason_to_skip.or(would_hang.then_some(Lookup::ConversionWebhookBroken));
+        lookup::read_stored(&checker.client, object, resource, reason_to_skip)
     });
-    let writes =
-        stream::iter(reads).buffered(AT_ONCE).inspect(|_| progress.step()).try_collect().await?;
+    let writes = stream::iter(reads)
+        .buffered(MAX_CONCURRENT_REQUESTS)
+        .inspect(|_| progress.step())
+        .try_collect()
+        .await?;
     Ok((writes, health))
 }
 
-/// Without `release`, an object that belongs to a release keeps that release's marks.
-fn with_helm_marks(mut write: PlannedWrite, release: Option<&ReleaseId>) -> PlannedWrite {
+/// Adds Helm's label and annotations. If `release` is not given, they name the release that the
+/// stored object belongs to.
+fn with_helm_metadata(mut write: PlannedWrite, release: Option<&ReleaseId>) -> PlannedWrite {
     let owner = release.cloned().or_else(|| helm::release_of(write.stored()?));
     if let Some(owner) = owner.filter(|_| !write.object.is_hook()) {
-        helm::mark(&mut write.object.value, &owner);
+        helm::add_release_metadata(&mut write.object.value, &owner);
     }
     write
 }

@@ -16,23 +16,27 @@ pub struct PlannedWrite {
     pub lookup: Lookup,
 }
 
-/// What came of looking for the object in the cluster. Only after the first two can it be tried.
+/// The result of looking for the object in the cluster. A dry run is possible only for `New` and
+/// `Stored`.
 pub enum Lookup {
     New,
     Stored(Value),
-    /// Helm renders it and does not apply it: a test, or a hook of another action.
+    /// Helm renders it but does not apply it: it is a test hook, or a hook that this install or
+    /// upgrade does not run.
     NotApplied,
     /// Its CRD comes with the release, and is not installed yet.
     CrdInRelease,
-    /// With the API versions in which the cluster does serve a kind of this name.
+    /// The cluster does not serve the kind in this API version. `served_in` has the versions in
+    /// which it does.
     KindNotServed {
         served_in: Vec<String>,
     },
     AggregatedApiDown,
     BadName(BadName),
     /// It was not read, because the read would hang on a broken conversion webhook.
-    ConverterBroken,
-    /// Helm and kubectl read an object before they write it, so this stops them too.
+    ConversionWebhookBroken,
+    /// The API server refused the read. Helm and kubectl read an object before they write it, so
+    /// they will fail too.
     Rejected(Box<Rejection>),
 }
 

@@ -1,4 +1,4 @@
-//! The pod that a workload's controller will ask for.
+//! The pod that a workload's controller will create.
 
 use serde_json::{Value, json};
 
@@ -63,7 +63,8 @@ fn add_claims(pod: &mut Value, workload: &Value) {
     set(pod, &["spec", "volumes"], volumes);
 }
 
-/// Lets the pod run as the namespace's default account, for a dry run before its own exists.
+/// Makes the pod use the namespace's default ServiceAccount, so that it can be dry-run before its
+/// own ServiceAccount exists.
 pub fn with_default_account(mut pod: PlannedWrite) -> PlannedWrite {
     if let Some(spec) = pod.object.value.get_mut("spec").and_then(Value::as_object_mut) {
         spec.retain(|key, _| key != "serviceAccountName" && key != "serviceAccount");

@@ -1,4 +1,5 @@
-//! What the user is about to apply, and what it brings that the cluster does not have yet.
+//! The release that the user is about to apply, and the objects in it that the cluster may not have
+//! yet.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -13,9 +14,9 @@ use crate::{
 
 pub struct Release {
     pub manifests: Vec<Manifest>,
-    /// For the objects that name none.
+    /// The namespace for objects that have none in their manifest.
     pub namespace: String,
-    /// Helm's name for it. `None` if another tool may apply it.
+    /// The name of the Helm release. `None` if another tool may apply the manifests.
     pub name: Option<String>,
     /// Helm will get `--create-namespace`.
     pub creates_namespace: bool,
@@ -24,7 +25,7 @@ pub struct Release {
 pub struct ReleaseContents {
     /// Its webhooks, CRDs and namespaces.
     pub snapshot: Snapshot,
-    /// The wiring of its webhooks, as `check -f` sees it.
+    /// What `check -f` reports for its webhooks.
     pub report: Report,
     /// The namespace that Helm creates before anything else.
     pub created_namespace: Option<String>,
@@ -50,7 +51,7 @@ impl ReleaseContents {
         let mut objects: HashSet<_> =
             created_namespace.iter().map(|name| key("Namespace", "", name)).collect();
         for manifest in manifests {
-            // If an object does not fit its kind, its dry run will say so in better words.
+            // An invalid object is ignored here, because its dry run will give a clearer error.
             let _ = collector.add(manifest, namespace);
             objects.insert(key(manifest.kind(), manifest.namespace_or(namespace), manifest.name()));
         }
@@ -83,8 +84,9 @@ impl ReleaseContents {
         resources.find(|r| r.kind == object.kind() && r.api_version() == object.api_version())
     }
 
-    /// The object for whose lack `refused` was rejected, if the release brings it.
-    pub fn brings<'a>(
+    /// If `refused` was rejected because another object is missing, and the release contains that
+    /// object, returns it.
+    pub fn missing_object_in_release<'a>(
         &self,
         refused: &ReleaseObject,
         rejection: &'a Rejection,

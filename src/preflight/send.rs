@@ -9,7 +9,7 @@ use super::{
     attempts::{Attempts, DryRuns, UnreachableWebhook, WriteAttempts},
     chain::ChainEntry,
     helm::Method,
-    lookup::AT_ONCE,
+    lookup::MAX_CONCURRENT_REQUESTS,
     ownership::Applier,
     plan::ReleasePlan,
     planned_write::PlannedWrite,
@@ -23,8 +23,9 @@ use crate::{
     rejection::{FieldFault, Rejection, RejectionKind, Stage},
 };
 
-/// Behind a broken webhook a dry run only waits, so many more of those can run at one time.
-const WAITING_AT_ONCE: usize = 128;
+/// A dry run that calls a broken webhook mostly waits and causes little load, so many more of those
+/// can run at the same time.
+const MAX_CONCURRENT_WITH_BROKEN_WEBHOOK: usize = 128;
 
 /// One result for each of the plan's writes.
 pub async fn all(
@@ -40,11 +41,13 @@ pub async fn all(
         .zip(&plan.chains)
         .enumerate()
         .map(|(position, (write, chain))| Job { position, write, chain });
-    let (waiting, working) =
+    let (with_broken_webhook, others) =
         jobs.partition(|job| job.chain.iter().any(|entry| plan.health.status(entry).is_broken()));
-    let (mut done, waited) =
-        futures::try_join!(sender.run(working, AT_ONCE), sender.run(waiting, WAITING_AT_ONCE))?;
-    done.extend(waited);
+    let (mut done, done_with_broken_webhook) = futures::try_join!(
+        sender.run(others, MAX_CONCURRENT_REQUESTS),
+        sender.run(with_broken_webhook, MAX_CONCURRENT_WITH_BROKEN_WEBHOOK)
+    )?;
+    done.extend(done_with_broken_webhook);
     done.sort_by_key(|(position, _)| *position);
     Ok(done.into_iter().map(|(_, attempts)| attempts).collect())
 }
@@ -66,7 +69,8 @@ struct Sender<'a> {
 }
 
 impl Sender<'_> {
-    /// Each job starts with the knowledge of which webhooks the finished ones could not reach.
+    /// Each job is told which webhooks the finished jobs could not reach, so that it does not wait
+    /// for them again.
     async fn run(
         &self,
         jobs: Vec<Job<'_>>,
@@ -104,17 +108,18 @@ impl Sender<'_> {
         }
         let of_pod = match pods::of(&workload) {
             None => None,
-            Some(_) if !self.pod_can_show_more(job.write, &of_object) => Some(Attempts::NotTried),
+            Some(_) if !self.should_dry_run_pod(job.write, &of_object) => Some(Attempts::NotTried),
             Some(pod) => Some(self.try_pod(pod, &of_pod, unreachable).await?),
         };
         Ok(WriteAttempts { of_object, of_pod })
     }
 
-    /// A pod would only repeat that its workload is invalid, or that its namespace is missing.
-    fn pod_can_show_more(&self, workload: &PlannedWrite, attempts: &Attempts) -> bool {
+    /// False if a dry run of the pod would only repeat the workload's error, such as an invalid
+    /// field or a missing namespace.
+    fn should_dry_run_pod(&self, workload: &PlannedWrite, attempts: &Attempts) -> bool {
         let rejection = match attempts {
             Attempts::NotTried => return false,
-            Attempts::SkippedFor(_) => None,
+            Attempts::SkippedAsUnreachable(_) => None,
             Attempts::Made(dry_runs) => dry_runs.result.rejection(),
         };
         rejection.is_none_or(|rejection| match &rejection.kind {
@@ -126,7 +131,11 @@ impl Sender<'_> {
             }
             _ => {
                 rejection.stage() != Stage::Decoding
-                    && self.plan.contents.brings(&workload.object, rejection).is_none()
+                    && self
+                        .plan
+                        .contents
+                        .missing_object_in_release(&workload.object, rejection)
+                        .is_none()
             }
         })
     }
@@ -139,10 +148,9 @@ impl Sender<'_> {
     ) -> Result<Attempts, DryRunError> {
         let attempts = self.try_write(&pod, chain, unreachable).await?;
         let Attempts::Made(first) = &attempts else { return Ok(attempts) };
-        let missing = first
-            .result
-            .rejection()
-            .and_then(|rejection| self.plan.contents.brings(&pod.object, rejection));
+        let missing = first.result.rejection().and_then(|rejection| {
+            self.plan.contents.missing_object_in_release(&pod.object, rejection)
+        });
         if first.wait == Wait::Brief
             || missing.is_none_or(|missing| missing.kind != "ServiceAccount")
         {
@@ -163,11 +171,12 @@ impl Sender<'_> {
         unreachable: &Unreachable,
     ) -> Result<Attempts, DryRunError> {
         let Some(path) = write.path() else { return Ok(Attempts::NotTried) };
-        let mut sure_to_fail_it =
+        let mut fail_closed_calls =
             chain.iter().filter(|entry| entry.certain && entry.webhook.fails_closed());
-        if let Some(webhook) = sure_to_fail_it.find_map(|entry| unreachable.get(&entry.webhook.id))
+        if let Some(webhook) =
+            fail_closed_calls.find_map(|entry| unreachable.get(&entry.webhook.id))
         {
-            return Ok(Attempts::SkippedFor(webhook.clone()));
+            return Ok(Attempts::SkippedAsUnreachable(webhook.clone()));
         }
         let health = &self.plan.health;
         let wait =
@@ -186,7 +195,7 @@ impl Sender<'_> {
         if !unknown_fields.is_empty() {
             dry_runs = self.create_or_update(write, &path, &object, wait).await?;
         }
-        // One internal error may be chance.
+        // An internal error may be temporary, so the dry run is retried once.
         if dry_runs
             .result
             .rejection()
@@ -195,7 +204,9 @@ impl Sender<'_> {
             dry_runs = self.create_or_update(write, &path, &object, wait).await?;
         }
 
-        let would_pass = |rejection| self.plan.contents.brings(&write.object, rejection).is_some();
+        let would_pass = |rejection| {
+            self.plan.contents.missing_object_in_release(&write.object, rejection).is_some()
+        };
         if dry_runs.result.rejection().is_none_or(would_pass)
             && self.helm_may_create_by_apply(write)
         {
@@ -218,10 +229,11 @@ impl Sender<'_> {
         if let Some(stored) = write.to_be_updated() {
             let applier =
                 if plan.is_helm() { Applier::helm(stored) } else { Applier::likeliest(stored) };
-            return Update { client, runner, path, object, stored, applier, wait }.try_out().await;
+            return Update { client, runner, path, object, stored, applier, wait }.dry_run().await;
         }
         let result = runner.send(DryRun { write: Write::Create, path, object, wait }).await?.result;
-        // The name is checked last. So a hook that is yet to be deleted has passed everything else.
+        // The API server checks last whether the name is taken. So AlreadyExists, for a hook that
+        // will be deleted first, means that every other check has passed.
         let exists = result
             .rejection()
             .is_some_and(|rejection| rejection.kind == RejectionKind::AlreadyExists);

@@ -1,20 +1,22 @@
 //! The dry runs that show what Helm or kubectl will do to an object that exists.
 //!
-//! A forced server-side apply comes closest. But it keeps the fields that the manifest has dropped,
-//! where a client-side patch removes them. So it can pass where the real update fails, and fail where
-//! that passes. A dry run of a PUT corrects both.
+//! A forced server-side apply comes closest to the real update. But it keeps the fields that were
+//! removed from the manifest, whereas a client-side patch deletes them. So it can pass when the
+//! real update would fail, and fail when the real update would pass. A dry run of a PUT catches
+//! both cases.
 
 use serde_json::Value;
 
-use super::{attempts::DryRuns, lookup::refusal_apart, ownership::Applier};
+use super::{attempts::DryRuns, lookup::separate_refusal, ownership::Applier};
 use crate::{
     client::{AttemptResult, Client, DryRun, DryRunError, DryRunner, ObjectPath, Wait, Write},
     model::json::{set, text_at},
     rejection::{FieldFault, Rejection, RejectionKind},
 };
 
-/// A custom resource cannot be replaced without its current version, which its controller keeps changing.
-const TRIES_WITH_A_NEWER_VERSION: u32 = 3;
+/// A PUT of a custom resource needs its current resourceVersion, which its controller keeps
+/// changing.
+const RETRIES_ON_VERSION_CONFLICT: u32 = 3;
 
 pub struct Update<'a> {
     pub client: &'a Client,
@@ -27,7 +29,7 @@ pub struct Update<'a> {
 }
 
 impl Update<'_> {
-    pub async fn try_out(&self) -> Result<DryRuns, DryRunError> {
+    pub async fn dry_run(&self) -> Result<DryRuns, DryRunError> {
         let manager = self.applier.manager();
         let mut result = self.send(Write::Apply { manager, force: false }, self.object).await?;
         let mut conflicts = Vec::new();
@@ -45,7 +47,7 @@ impl Update<'_> {
             AttemptResult::Rejected(rejection)
                 if is_validation(&rejection) && !self.applier.applies_server_side() =>
             {
-                self.confirm(rejection).await?
+                self.confirm_with_put(rejection).await?
             }
             result => DryRuns::new(result, self.wait),
         };
@@ -66,22 +68,26 @@ impl Update<'_> {
         }))
     }
 
-    /// The apply failed, perhaps only because it kept an old port or probe beside the new one.
-    async fn confirm(&self, of_apply: Box<Rejection>) -> Result<DryRuns, DryRunError> {
+    /// The apply failed, perhaps only because it kept an old port or probe beside the new one. A
+    /// PUT keeps neither, so it shows whether the failure is real.
+    async fn confirm_with_put(
+        &self,
+        apply_rejection: Box<Rejection>,
+    ) -> Result<DryRuns, DryRunError> {
         let replaced = self.replace(self.object.clone()).await?;
-        let Some(of_put) = replaced.rejection() else {
+        let Some(put_rejection) = replaced.rejection() else {
             return Ok(DryRuns::new(replaced, self.wait));
         };
-        if let RejectionKind::Forbidden { .. } = of_put.kind {
+        if let RejectionKind::Forbidden { .. } = put_rejection.kind {
             return Ok(DryRuns {
                 only_server_side: true,
-                ..DryRuns::new(AttemptResult::Rejected(of_apply), self.wait)
+                ..DryRuns::new(AttemptResult::Rejected(apply_rejection), self.wait)
             });
         }
         // A PUT gives false alarms too, because it drops what the cluster has filled in. So where both
         // refuse the same fields, only those count.
-        let in_both =
-            of_apply.with_only(|a| of_put.invalid_fields().iter().any(|b| a.field == b.field));
+        let in_both = apply_rejection
+            .with_only(|a| put_rejection.invalid_fields().iter().any(|b| a.field == b.field));
         Ok(DryRuns::new(
             in_both.map_or(replaced, |rejection| AttemptResult::Rejected(rejection.into())),
             self.wait,
@@ -91,7 +97,7 @@ impl Update<'_> {
     async fn replace(&self, mut object: Value) -> Result<AttemptResult, DryRunError> {
         let (mut version, mut tries_left) = (
             text_at(self.stored, "/metadata/resourceVersion").to_owned(),
-            TRIES_WITH_A_NEWER_VERSION,
+            RETRIES_ON_VERSION_CONFLICT,
         );
         loop {
             set(&mut object, &["metadata", "resourceVersion"], version);
@@ -101,7 +107,8 @@ impl Update<'_> {
             {
                 return Ok(result);
             }
-            let Ok(Some(current)) = refusal_apart(self.client.get_object(self.path).await)? else {
+            let Ok(Some(current)) = separate_refusal(self.client.get_object(self.path).await)?
+            else {
                 return Ok(result);
             };
             (version, tries_left) =

@@ -1,4 +1,5 @@
-//! The writes that would bring a webhook's backend back: the creation of its pods.
+//! The requests that create a webhook's own pods. If they are blocked, the webhook cannot recover
+//! from an outage.
 
 use std::collections::BTreeMap;
 
@@ -14,9 +15,9 @@ use crate::{
 pub type Backends<'a> = BTreeMap<&'a ObjectRef, BackendPods<'a>>;
 
 pub struct BackendPods<'a> {
-    /// One for each kind of pod that the Service selects.
+    /// One CREATE request for each distinct set of labels among the pods that the Service selects.
     creations: Vec<Request>,
-    /// If no pod is left to look at, all that is known of their labels is the Service's selector.
+    /// Set if the Service has no pods. Its selector is then all that we know of their labels.
     only_known_labels: Option<&'a Labels>,
 }
 
@@ -52,29 +53,30 @@ impl<'a> BackendPods<'a> {
                 ..Request::new(pods, Operation::Create).with_labels(labels)
             }
         };
-        let kinds: BTreeMap<_, _> =
+        let label_sets: BTreeMap<_, _> =
             state.known_pods().iter().map(|pod| (&pod.labels, pod.workload.as_ref())).collect();
-        Some(if kinds.is_empty() {
+        Some(if label_sets.is_empty() {
             let creations = vec![creation(&service.selector, None)];
             Self { creations, only_known_labels: Some(&service.selector) }
         } else {
-            let creations = kinds.into_iter().map(|(labels, owner)| creation(labels, owner));
+            let creations = label_sets.into_iter().map(|(labels, owner)| creation(labels, owner));
             Self { creations: creations.collect(), only_known_labels: None }
         })
     }
 
-    /// Whether `webhook` intercepts every kind of pod. One kind that it lets pass is enough for the
-    /// backend to come back.
+    /// Whether `webhook` intercepts all of these requests. If it skips even one, that pod can start
+    /// and the Service recovers.
     pub fn intercepted_by(
         &self,
         webhook: AdmissionWebhook<'_>,
         matches: impl FnMut(&Request) -> Match,
     ) -> Match {
-        // An object selector on a label that we cannot see is most likely there to exempt them.
-        let unseen = |known: &Labels| {
+        // If the objectSelector uses a label that we do not know for these pods, it is most likely
+        // there to exempt them.
+        let uses_unknown_label = |known: &Labels| {
             webhook.admission.object_selector.keys().any(|k| !known.contains_key(k))
         };
-        if self.only_known_labels.is_some_and(unseen) {
+        if self.only_known_labels.is_some_and(uses_unknown_label) {
             return Match::No;
         }
         self.creations.iter().map(matches).min().unwrap_or(Match::No)

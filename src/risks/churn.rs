@@ -20,7 +20,8 @@ pub struct Churn {
 }
 
 struct Record {
-    /// As last seen. A deleted configuration is remembered for one window, in case it comes back.
+    /// The webhooks as they were last seen. A deleted configuration is remembered for `WINDOW`, in
+    /// case it is created again.
     webhooks: Vec<Arc<Webhook>>,
     deleted: Option<Timestamp>,
     changes: VecDeque<Change>,
@@ -35,7 +36,7 @@ struct Change {
 }
 
 impl Churn {
-    /// `webhooks` are all that exist, sorted as in a snapshot.
+    /// `webhooks` must be all of the cluster's webhooks, sorted as in a snapshot.
     pub fn observe(&mut self, webhooks: &[Arc<Webhook>], now: Timestamp) {
         let mut missing = std::mem::take(&mut self.configurations);
         for current in webhooks.chunk_by(|a, b| same_configuration(&a.id, &b.id)) {
@@ -51,7 +52,8 @@ impl Churn {
         self.configurations.extend(missing);
     }
 
-    /// One write of one configuration, which may be overwritten before the next snapshot.
+    /// Records one write to one configuration. Snapshots alone would miss a write that is
+    /// overwritten before the next snapshot.
     pub fn revise(&mut self, webhooks: &[Arc<Webhook>], now: Timestamp) {
         let Some(key) = webhooks.first().map(|webhook| key(&webhook.id)) else { return };
         if let Some(record) = self.configurations.remove(&key) {

@@ -15,10 +15,10 @@ use crate::{
 };
 
 /// A leader must renew its lease within 10 s, and gives each attempt 5 s.
-const LEASE_SECONDS: u64 = 3;
-const OTHER_SECONDS: u64 = 15;
+const TOLERATED_SECONDS_FOR_LEASES: u64 = 3;
+const TOLERATED_SECONDS_FOR_OTHERS: u64 = 15;
 
-struct VitalWrite {
+struct CriticalWrite {
     request: Request,
     /// What stops working without it.
     stops: &'static str,
@@ -26,7 +26,7 @@ struct VitalWrite {
     tolerated_seconds: u64,
 }
 
-static VITAL_WRITES: LazyLock<Vec<VitalWrite>> = LazyLock::new(|| {
+static CRITICAL_WRITES: LazyLock<Vec<CriticalWrite>> = LazyLock::new(|| {
     const SYSTEM: Option<&str> = Some("kube-system");
     const COORDINATION: &str = "coordination.k8s.io";
     const RBAC: &str = "rbac.authorization.k8s.io";
@@ -63,7 +63,7 @@ fn writes(
     namespace: Option<&str>,
     user: &Option<User>,
     stops: &'static str,
-) -> Vec<VitalWrite> {
+) -> Vec<CriticalWrite> {
     use Operation::{Create, Update};
     let (label, changes): (_, &[_]) = match kind {
         "Node" => {
@@ -76,7 +76,7 @@ fn writes(
     let labels: Labels = label.map(|(key, value)| (key.into(), value.into())).into_iter().collect();
     let plural = format!("{}s", kind.to_lowercase());
     let resource = ApiResource::new(group, "v1", &plural, kind, namespace.is_some());
-    let write = |&(operation, subresource): &(Operation, &str)| VitalWrite {
+    let write = |&(operation, subresource): &(Operation, &str)| CriticalWrite {
         request: Request {
             subresource: subresource.into(),
             namespace: namespace.map(Into::into),
@@ -84,14 +84,18 @@ fn writes(
             ..Request::new(resource.clone(), operation).with_labels(&labels)
         },
         stops: if (kind, operation) == ("Node", Update) { "node heartbeats" } else { stops },
-        tolerated_seconds: if kind == "Lease" { LEASE_SECONDS } else { OTHER_SECONDS },
+        tolerated_seconds: if kind == "Lease" {
+            TOLERATED_SECONDS_FOR_LEASES
+        } else {
+            TOLERATED_SECONDS_FOR_OTHERS
+        },
     };
     changes.iter().map(write).collect()
 }
 
 pub fn find(webhook: AdmissionWebhook<'_>, snapshot: &Snapshot) -> Option<Finding> {
     let seconds = webhook.timeout().as_secs();
-    let hits: Vec<_> = VITAL_WRITES
+    let hits: Vec<_> = CRITICAL_WRITES
         .iter()
         .filter(|write| webhook.fails_closed() || seconds > write.tolerated_seconds)
         .map(|write| (write, matching::decide(webhook, &write.request, snapshot).certainty()))
@@ -122,7 +126,7 @@ pub fn find(webhook: AdmissionWebhook<'_>, snapshot: &Snapshot) -> Option<Findin
     Some(Finding::new(Code::ControlPlaneIntercepted, message, fix))
 }
 
-fn target(write: &VitalWrite) -> String {
+fn target(write: &CriticalWrite) -> String {
     let plural = &write.request.resource.plural;
     write
         .request

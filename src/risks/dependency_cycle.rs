@@ -12,16 +12,16 @@ use crate::{
     model::{AdmissionWebhook, Code, Finding, Namespace, ObjectRef, Snapshot, text},
 };
 
-/// `webhook`, which runs behind `server`, intercepts the pods behind `blocked`.
+/// `webhook`, which runs behind `webhook_service`, intercepts the pods behind `blocked`.
 #[derive(Clone, Copy)]
 struct Block<'a> {
     webhook: AdmissionWebhook<'a>,
-    server: &'a ObjectRef,
+    webhook_service: &'a ObjectRef,
     blocked: &'a ObjectRef,
     certainty: Match,
 }
 
-/// For each Service, the blocks on its pods.
+/// For each Service, the webhooks that intercept the creation of its pods.
 type Graph<'a> = BTreeMap<&'a ObjectRef, Vec<Block<'a>>>;
 
 pub fn find<'a>(
@@ -46,7 +46,7 @@ fn graph<'a>(backends: &Backends<'a>, snapshot: &'a Snapshot) -> Graph<'a> {
     }
     let (mut graph, mut budget) = (Graph::new(), SearchBudget::default());
     for webhook in snapshot.admission_webhooks().filter(|webhook| can_block_pods(*webhook)) {
-        let Some(server) = webhook.webhook.service().filter(|_| !budget.is_spent()) else {
+        let Some(webhook_service) = webhook.webhook.service().filter(|_| !budget.is_spent()) else {
             continue;
         };
         let selected: Vec<_> =
@@ -59,12 +59,12 @@ fn graph<'a>(backends: &Backends<'a>, snapshot: &'a Snapshot) -> Graph<'a> {
                     .collect(),
                 None => backends.iter().collect(),
             };
-        for (&blocked, pods) in selected.into_iter().filter(|(id, _)| **id != server) {
+        for (&blocked, pods) in selected.into_iter().filter(|(id, _)| **id != webhook_service) {
             let certainty = pods.intercepted_by(webhook, |r| budget.matches(webhook, r, snapshot));
             if certainty != Match::No {
                 graph.entry(blocked).or_default().push(Block {
                     webhook,
-                    server,
+                    webhook_service,
                     blocked,
                     certainty,
                 });
@@ -75,7 +75,8 @@ fn graph<'a>(backends: &Backends<'a>, snapshot: &'a Snapshot) -> Graph<'a> {
 }
 
 /// Finds the webhooks that block this one's pods, then those that block theirs, and so on until it
-/// comes back to this webhook. The cycle starts with this webhook's own block.
+/// comes back to this webhook. The cycle starts with the `Block` in which this webhook
+/// intercepts another's pods.
 fn shortest_cycle<'a>(
     webhook: AdmissionWebhook<'a>,
     graph: &Graph<'a>,
@@ -94,10 +95,10 @@ fn shortest_cycle<'a>(
                 std::iter::successors(Some(own), |b| reached_by.get(b.blocked)).copied().collect(),
             );
         }
-        for block in blocks.iter().filter(|block| block.server != own_service) {
-            if let Entry::Vacant(entry) = reached_by.entry(block.server) {
+        for block in blocks.iter().filter(|block| block.webhook_service != own_service) {
+            if let Entry::Vacant(entry) = reached_by.entry(block.webhook_service) {
                 entry.insert(*block);
-                queue.push_back(block.server);
+                queue.push_back(block.webhook_service);
             }
         }
     }

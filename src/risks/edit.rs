@@ -1,4 +1,5 @@
-//! The change to a webhook that ends a risk: a command for a cluster, an instruction for a file.
+//! The change to a webhook that fixes a risk: a kubectl patch for a cluster, or an instruction for
+//! a manifest.
 
 use serde_json::{Value, json};
 
@@ -6,7 +7,8 @@ use crate::model::{AdmissionWebhook, Command, Fix, Namespace, Origin};
 
 pub enum Edit<'a> {
     ExemptNamespaces(Vec<&'a str>),
-    /// By plural name. No selector can exempt a cluster-scoped resource, so this takes a condition.
+    /// The resources are given by their plural names. No selector can exempt a cluster-scoped
+    /// resource, so this adds a match condition.
     ExemptResources(Vec<&'a str>),
     Timeout(u64),
 }
@@ -20,11 +22,13 @@ pub fn fix(advice: &str, webhook: AdmissionWebhook<'_>, edits: &[Edit<'_>], orig
     }
 }
 
-/// The one step that makes these edits.
+/// One kubectl patch, or one instruction, that makes all of these edits.
 pub fn step(webhook: AdmissionWebhook<'_>, edits: &[Edit<'_>], origin: Origin) -> Fix {
     match origin {
         Origin::Cluster => {
-            // If the list has changed meanwhile, the test fails the patch before it edits another webhook.
+            // The patch finds the webhook by its position. If the list has changed since we read
+            // it, the `test` operation makes the patch fail, so that it cannot edit the wrong
+            // webhook.
             let path = format!("/webhooks/{}/name", webhook.admission.position);
             let test = json!({"op": "test", "path": path, "value": webhook.id.name});
             let patch: Value =

@@ -9,8 +9,8 @@ use crate::{
 /// The unit is the comparison of one label. This is enough for some 300 webhooks that all match the
 /// same writes.
 const LIMIT: usize = 1_000_000;
-const PER_MATCH: usize = 8;
-const PER_CONDITION: usize = 200;
+const COST_PER_MATCH: usize = 8;
+const COST_PER_CONDITION: usize = 200;
 
 #[derive(Default)]
 pub struct SearchBudget(usize);
@@ -34,7 +34,7 @@ impl SearchBudget {
         if self.is_spent() {
             return Match::No;
         }
-        self.spend(PER_MATCH + PER_CONDITION * webhook.admission.match_conditions.len());
+        self.spend(COST_PER_MATCH + COST_PER_CONDITION * webhook.admission.match_conditions.len());
         matching::decide(webhook, request, snapshot).certainty()
     }
 }

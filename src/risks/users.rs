@@ -1,4 +1,4 @@
-//! Who makes the cluster's own writes. Match conditions often exempt these users.
+//! The users as which Kubernetes' own components write. Match conditions often exempt these users.
 
 use crate::model::{User, Workload};
 

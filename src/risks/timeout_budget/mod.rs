@@ -1,9 +1,9 @@
 //! Webhooks whose timeouts, on one write, add up to more than the API server gives a request.
 //!
-//! In goes a `Snapshot`, and out comes a warning for each webhook in such a sum. Adding up all webhooks
-//! would be a false alarm, since most never match the same write. So this is a search: `writes` lists
-//! the kinds of write, `overlap` finds the labels under which selectors match together, and `series`
-//! adds up the timeouts of those webhooks.
+//! `find` takes a `Snapshot`, and gives a warning for each webhook whose timeout is part of such a
+//! sum. Adding up all webhooks would be a false alarm, since most never match the same write. So
+//! this is a search: `writes` lists the kinds of write, `overlap` finds the labels for which
+//! several selectors match at once, and `series` adds up the timeouts of those webhooks.
 
 mod overlap;
 mod series;
@@ -48,12 +48,13 @@ impl<'a> Search<'a> {
             matched.retain(|webhook| {
                 self.budget.matches(*webhook, &write, self.snapshot) != Match::No
             });
-            // Only a condition can tell two writes apart that match the same rules.
+            // Two writes that match the same webhooks give the same result, unless one of the
+            // webhooks has matchConditions. So the second write need not be searched.
             let has_conditions =
                 matched.iter().any(|webhook| !webhook.admission.match_conditions.is_empty());
-            let same: Vec<_> =
+            let matched_set: Vec<_> =
                 matched.iter().map(|webhook| std::ptr::from_ref(webhook.webhook)).collect();
-            if has_conditions || searched.insert((same, write.has_namespace_labels())) {
+            if has_conditions || searched.insert((matched_set, write.has_namespace_labels())) {
                 self.search_labels(&write, matched);
             }
         }
@@ -77,7 +78,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// The selectors of all these webhooks agree. Their conditions may still differ by namespace.
+    /// The selectors of all these webhooks match. Their matchConditions may still give a different
+    /// result in each namespace.
     fn apply_conditions(&mut self, write: &Request, overlap: &Overlap<'a>) {
         let has_conditions =
             overlap.webhooks.iter().any(|w| !w.admission.match_conditions.is_empty());

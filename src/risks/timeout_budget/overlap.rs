@@ -1,6 +1,8 @@
-//! Which webhooks' selectors one write can satisfy together, found by deciding one label at a time.
+//! Finds the sets of webhooks whose selectors all match one write, by trying the values of one
+//! label at a time.
 //!
-//! An object can have any labels. A namespace can only be one that exists, where those are known.
+//! An object can have any labels. If the cluster's namespaces are known, only their labels are
+//! tried for a namespaceSelector.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -14,12 +16,12 @@ use crate::{
 static OTHER_VALUE: LazyLock<String> = LazyLock::new(|| "any-other-value".into());
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Side {
+enum SelectorKind {
     Namespace,
     Object,
 }
 
-type Label<'a> = (Side, &'a str);
+type Label<'a> = (SelectorKind, &'a str);
 /// `None` where the label is absent.
 type Value<'a> = Option<&'a String>;
 type NamespaceLabels<'a> = (&'a String, &'a Labels);
@@ -32,7 +34,7 @@ pub struct Overlap<'a> {
     decided: Vec<(Label<'a>, Value<'a>)>,
     /// The namespaces that have the decided labels. `None` if the namespaces are not known.
     namespaces: Option<Vec<NamespaceLabels<'a>>>,
-    sides: &'static [Side],
+    selector_kinds: &'static [SelectorKind],
 }
 
 impl<'a> Overlap<'a> {
@@ -50,31 +52,38 @@ impl<'a> Overlap<'a> {
             webhooks,
             decided: Vec::new(),
             namespaces: known.map(|all| all.iter().map(|(name, n)| (name, &n.labels)).collect()),
-            sides: if namespaced { &[Side::Namespace, Side::Object] } else { &[Side::Object] },
+            selector_kinds: if namespaced {
+                &[SelectorKind::Namespace, SelectorKind::Object]
+            } else {
+                &[SelectorKind::Object]
+            },
         }
     }
 
     /// One narrower overlap for each value of the next label, or `None` once all are decided.
     pub fn split(&self, budget: &mut SearchBudget) -> Option<Vec<Self>> {
-        let label @ (side, key) = self.next_label()?;
-        let (by_value, indifferent) = self.sort_by_required_value(label);
+        let label @ (kind, key) = self.next_label()?;
+        let (by_value, without_required_value) = self.group_by_required_value(label);
         let choices = self.choices(label, &by_value);
         let namespaces = self.namespaces.as_ref().map_or(0, Vec::len);
-        budget.spend(self.webhooks.len() + namespaces + choices.len() * (indifferent.len() + 1));
+        budget.spend(
+            self.webhooks.len() + namespaces + choices.len() * (without_required_value.len() + 1),
+        );
         if budget.is_spent() {
             return Some(Vec::new());
         }
         let mut narrower = Vec::new();
         for (value, namespaces) in choices {
             let mut positions =
-                [by_value.get(&value).map_or(&[][..], Vec::as_slice), &indifferent].concat();
+                [by_value.get(&value).map_or(&[][..], Vec::as_slice), &without_required_value]
+                    .concat();
             positions.sort_unstable();
             positions.dedup();
             let webhooks = positions.iter().filter_map(|position| self.webhooks.get(*position));
             let webhooks =
-                webhooks.copied().filter(|w| selector(w, side).accepts(key, value)).collect();
+                webhooks.copied().filter(|w| selector(w, kind).accepts(key, value)).collect();
             let decided = [&self.decided[..], &[(label, value)]].concat();
-            let next = Self { webhooks, decided, namespaces, sides: self.sides };
+            let next = Self { webhooks, decided, namespaces, selector_kinds: self.selector_kinds };
             // If this value keeps every webhook and namespace, no other value can give a longer sum.
             let count = |overlap: &Self| {
                 (overlap.webhooks.len(), overlap.namespaces.as_ref().map(Vec::len))
@@ -89,23 +98,27 @@ impl<'a> Overlap<'a> {
 
     fn next_label(&self) -> Option<Label<'a>> {
         let last = self.decided.last().map(|(label, _)| *label);
-        let of_side = |&side: &Side| {
+        let labels_of_kind = |&kind: &SelectorKind| {
             self.webhooks
                 .iter()
-                .flat_map(move |w| selector(w, side).keys().map(move |key| (side, key)))
+                .flat_map(move |w| selector(w, kind).keys().map(move |key| (kind, key)))
         };
-        self.sides.iter().flat_map(of_side).filter(|label| Some(*label) > last).min()
+        self.selector_kinds
+            .iter()
+            .flat_map(labels_of_kind)
+            .filter(|label| Some(*label) > last)
+            .min()
     }
 
     /// First, for each value of the label that a selector mentions, the positions of the webhooks that
     /// require it. Second, the positions of the webhooks that require no particular value.
-    fn sort_by_required_value(
+    fn group_by_required_value(
         &self,
-        (side, key): Label<'a>,
+        (kind, key): Label<'a>,
     ) -> (BTreeMap<Value<'a>, Vec<usize>>, Vec<usize>) {
-        let (mut by_value, mut indifferent) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let (mut by_value, mut without_required_value) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for (position, webhook) in self.webhooks.iter().enumerate() {
-            let selector = selector(webhook, side);
+            let selector = selector(webhook, kind);
             for value in
                 selector.match_expressions.iter().filter(|r| r.key == key).flat_map(|r| &r.values)
             {
@@ -115,19 +128,19 @@ impl<'a> Overlap<'a> {
                 Some(values) => {
                     values.iter().for_each(|v| by_value.entry(Some(v)).or_default().push(position))
                 }
-                None => indifferent.push(position),
+                None => without_required_value.push(position),
             }
         }
-        (by_value, indifferent)
+        (by_value, without_required_value)
     }
 
-    /// The values worth trying, each with the namespaces that it leaves.
+    /// The values to try for the label, each with the namespaces that still match if it is chosen.
     fn choices(
         &self,
-        (side, key): Label<'a>,
+        (kind, key): Label<'a>,
         mentioned: &BTreeMap<Value<'a>, Vec<usize>>,
     ) -> Vec<(Value<'a>, Option<Vec<NamespaceLabels<'a>>>)> {
-        let (Side::Namespace, Some(namespaces)) = (side, &self.namespaces) else {
+        let (SelectorKind::Namespace, Some(namespaces)) = (kind, &self.namespaces) else {
             let values =
                 [None].into_iter().chain(mentioned.keys().copied()).chain([Some(&*OTHER_VALUE)]);
             return values.map(|value| (value, self.namespaces.clone())).collect();
@@ -142,15 +155,16 @@ impl<'a> Overlap<'a> {
         groups.into_iter().map(|(value, namespaces)| (value, Some(namespaces))).collect()
     }
 
-    /// The write with the decided labels, in each namespace that fits.
+    /// The write with the decided object labels, once for each namespace that has the decided
+    /// namespace labels.
     pub fn requests(&self, write: &Request) -> impl Iterator<Item = Request> {
-        let write = write.clone().with_labels(&self.labels(Side::Object));
+        let write = write.clone().with_labels(&self.labels(SelectorKind::Object));
         let names = self.namespaces.iter().flatten().map(|(name, _)| Some((*name).clone()));
         let names = names.chain(self.namespaces.is_none().then_some(None));
         names.map(move |namespace| Request { namespace, ..write.clone() })
     }
 
-    /// "CREATE of pods labelled a=b in namespace shop".
+    /// Describes the write, such as "CREATE of pods labelled a=b in namespace shop".
     pub fn describe(&self, request: &Request) -> String {
         let plural =
             Some(request.resource.plural.as_str()).filter(|p| *p != "*").unwrap_or("any resource");
@@ -158,28 +172,30 @@ impl<'a> Overlap<'a> {
         if !request.subresource.is_empty() {
             words = format!("{words}/{}", request.subresource);
         }
-        let labelled = |side| {
-            let labels = Selector::of(self.labels(side));
+        let labelled = |kind| {
+            let labels = Selector::of(self.labels(kind));
             (!labels.is_empty())
                 .then(|| format!(" labelled {}", text::excerpt(&labels.to_string(), 200)))
         };
-        words.extend(labelled(Side::Object));
+        words.extend(labelled(SelectorKind::Object));
         words.extend(match &request.namespace {
             Some(name) => Some(format!(" in namespace {name}")),
-            None => labelled(Side::Namespace).map(|labels| format!(" in a namespace{labels}")),
+            None => {
+                labelled(SelectorKind::Namespace).map(|labels| format!(" in a namespace{labels}"))
+            }
         });
         words
     }
 
-    fn labels(&self, wanted: Side) -> Labels {
-        let on_side = self.decided.iter().filter(|((side, _), _)| *side == wanted);
-        on_side.filter_map(|&((_, key), value)| Some((key.to_owned(), value?.clone()))).collect()
+    fn labels(&self, wanted: SelectorKind) -> Labels {
+        let of_kind = self.decided.iter().filter(|((kind, _), _)| *kind == wanted);
+        of_kind.filter_map(|&((_, key), value)| Some((key.to_owned(), value?.clone()))).collect()
     }
 }
 
-fn selector<'a>(webhook: &AdmissionWebhook<'a>, side: Side) -> &'a Selector {
-    match side {
-        Side::Namespace => &webhook.admission.namespace_selector,
-        Side::Object => &webhook.admission.object_selector,
+fn selector<'a>(webhook: &AdmissionWebhook<'a>, kind: SelectorKind) -> &'a Selector {
+    match kind {
+        SelectorKind::Namespace => &webhook.admission.namespace_selector,
+        SelectorKind::Object => &webhook.admission.object_selector,
     }
 }

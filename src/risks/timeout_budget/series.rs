@@ -9,9 +9,9 @@ use crate::{
 };
 
 const BUDGET: Duration = Duration::from_secs(34);
-const SHOWN: usize = 8;
+const MAX_WEBHOOKS_SHOWN: usize = 8;
 
-/// If this is false, no part of `webhooks` exceeds the budget either.
+/// If this is false, no subset of `webhooks` exceeds the budget either.
 pub fn may_exceed(webhooks: &[AdmissionWebhook<'_>]) -> bool {
     matching::longest_wait(webhooks) > BUDGET
 }
@@ -28,14 +28,17 @@ impl<'a> Series<'a> {
         // If a server with a fail-closed mutating webhook hangs, the write ends there. So the timeout of
         // a validating webhook on the same server is never added to it.
         let mutating = chain.iter().filter(|w| w.id.kind == Kind::Mutating && w.fails_closed());
-        let ending: HashSet<_> = mutating.filter_map(|w| w.webhook.service()).collect();
+        let fail_closed_services: HashSet<_> =
+            mutating.filter_map(|w| w.webhook.service()).collect();
         chain.retain(|w| {
-            w.id.kind == Kind::Mutating || !w.service().is_some_and(|s| ending.contains(s))
+            w.id.kind == Kind::Mutating
+                || !w.service().is_some_and(|s| fail_closed_services.contains(s))
         });
         Self { chain, certainty: certainties.into_iter().min().unwrap_or(Match::No) }
     }
 
-    /// One for each webhook in the sum, if that is over the budget. `write` describes the write.
+    /// If the timeouts add up to more than the budget, one finding for each webhook that adds to
+    /// the sum. `write` describes the write.
     pub fn findings(
         &self,
         write: impl Fn() -> String,
@@ -56,12 +59,13 @@ impl<'a> Series<'a> {
             write(),
             if self.certainty == Match::Yes { "can" } else { "may" },
             total.as_secs(),
-            text::list(sum, SHOWN),
+            text::list(sum, MAX_WEBHOOKS_SHOWN),
             BUDGET.as_secs(),
         );
         let fix = self.fix(terms.iter().map(|(_, calls)| calls).sum(), origin);
         let finding = Finding::new(Code::TimeoutBudgetExceeded, message, fix);
-        // Of the validating webhooks, any that is as slow as the slowest could stand in the sum.
+        // Validating webhooks run in parallel, so only the longest timeout counts. Every webhook
+        // that has this timeout gets the finding.
         let slowest = terms.last().map(|(webhook, _)| webhook.timeout());
         let in_sum = self
             .chain
@@ -74,7 +78,7 @@ impl<'a> Series<'a> {
         let share = (BUDGET / calls.max(1)).as_secs();
         let too_long: Vec<_> =
             self.chain.iter().filter(|w| w.timeout().as_secs() > share).collect();
-        if share == 0 || too_long.len() > SHOWN {
+        if share == 0 || too_long.len() > MAX_WEBHOOKS_SHOWN {
             return Code::TimeoutBudgetExceeded.advice().into();
         }
         let advice =

@@ -1,4 +1,4 @@
-//! The kinds of write to try, and a quick way to the webhooks that could match each.
+//! The kinds of write to try, and an index of the webhooks that could match each.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -34,7 +34,7 @@ pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = Request> {
         })
 }
 
-/// A CONNECT has no overall deadline.
+/// CONNECT is left out, because the API server gives it no overall deadline.
 const WRITES: [Operation; 3] = [Operation::Create, Operation::Update, Operation::Delete];
 
 /// The resources that a rule names, for when there is no discovery. A `*` stays as it is, and so
@@ -51,7 +51,8 @@ fn plurals(rule: &Rule) -> impl Iterator<Item = &str> {
     rule.resources.iter().filter_map(|entry| entry.split('/').next())
 }
 
-/// Positions in the snapshot, by the group and the resource that a rule spells out.
+/// The positions of the webhooks in the snapshot, by the API group and the resource as written in
+/// their rules.
 pub struct Index<'a> {
     snapshot: &'a Snapshot,
     positions: HashMap<(&'a str, &'a str), Vec<usize>>,
@@ -72,7 +73,7 @@ impl<'a> Index<'a> {
         Self { snapshot, positions }
     }
 
-    /// In the order of their calls.
+    /// The webhooks whose rules could match the resource, in the order in which they are called.
     pub fn candidates(&self, resource: &ApiResource) -> Vec<AdmissionWebhook<'a>> {
         let (group, plural) = (resource.group.as_str(), resource.plural.as_str());
         let keys = [(group, plural), (group, "*"), ("*", plural), ("*", "*")];

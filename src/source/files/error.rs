@@ -13,17 +13,17 @@ pub enum InputError {
     #[error("{0} is a Helm chart; render it first: helm template CHART | admitwatch COMMAND -f -")]
     Chart(String),
     #[error("{location}: {reason}")]
-    Broken { location: Location, reason: String },
+    Parse { location: Location, reason: String },
     #[error("no Kubernetes objects in {0}")]
     Empty(String),
     #[error("no Kubernetes objects on standard input; did the command before the pipe fail?")]
     EmptyPipe,
 }
 
-/// An object that is well-formed YAML, and whose fields do not fit its kind.
+/// An object that is valid YAML, but has a field that is not valid for its kind.
 #[derive(Debug, thiserror::Error)]
 #[error("{kind} {name}: {cause}")]
-pub struct UnfitObject {
+pub struct InvalidObject {
     pub kind: String,
     pub name: String,
     pub cause: ReduceError,

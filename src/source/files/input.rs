@@ -1,4 +1,4 @@
-//! Files, folders and standard input, as bytes.
+//! Finds the input files, and reads the bytes of a file or of standard input.
 
 use std::{
     fs::{self, File},
@@ -12,11 +12,11 @@ const MAX_INPUT_BYTES: u64 = 128 << 20;
 
 pub struct Input {
     path: PathBuf,
-    /// A folder can also hold YAML files that are no manifests.
+    /// It was not named on the command line, so it may be a YAML file that is not a manifest.
     pub found_in_folder: bool,
 }
 
-/// What is left of the limit on all input together.
+/// How many more bytes may be read. The limit is for all files together.
 pub struct ByteBudget(u64);
 
 impl Default for ByteBudget {
@@ -25,7 +25,7 @@ impl Default for ByteBudget {
     }
 }
 
-/// The files that `paths` stand for, in order.
+/// The files in `paths`, in order, with each folder replaced by the YAML and JSON files in it.
 pub fn expand(paths: &[PathBuf]) -> Result<Vec<Input>, InputError> {
     let mut inputs = Vec::new();
     for path in paths {

@@ -3,8 +3,8 @@
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    error::UnfitObject,
-    yaml::{self, Broken, Copied, Node},
+    error::InvalidObject,
+    yaml::{self, CopiedBytes, Node, ParseError},
 };
 use crate::model::{Location, json::text_at};
 
@@ -13,7 +13,7 @@ use crate::model::{Location, json::text_at};
 pub struct Manifest {
     pub object: Value,
     pub location: Location,
-    /// Where the entries of its `webhooks` start.
+    /// The line on which each entry of its `webhooks` list starts.
     pub webhook_lines: Vec<u64>,
 }
 
@@ -39,18 +39,18 @@ impl Manifest {
 
 pub struct File<'a> {
     pub name: &'a str,
-    /// Skip documents that are plainly no manifests, such as a values file.
-    pub lenient: bool,
-    pub each: &'a mut dyn FnMut(Manifest) -> Result<(), UnfitObject>,
+    /// Whether to skip documents that are clearly not manifests, such as a Helm values file.
+    pub skips_non_manifests: bool,
+    pub each: &'a mut dyn FnMut(Manifest) -> Result<(), InvalidObject>,
 }
 
 impl File<'_> {
-    pub fn parse(&mut self, bytes: &[u8], copied: &mut Copied) -> Result<(), Broken> {
+    pub fn parse(&mut self, bytes: &[u8], copied: &mut CopiedBytes) -> Result<(), ParseError> {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
         if let Some((before, _)) = text.split_once(|c| c == '\0' || (malformed && c == '\u{fffd}'))
         {
             let reason = "not UTF-8, nor UTF-16 with a byte-order mark; save it as UTF-8".into();
-            return Err(Broken { line: 1 + line_feeds(before), reason });
+            return Err(ParseError { line: 1 + line_feeds(before), reason });
         }
         for (line, part) in json_stream(&text)?.unwrap_or_else(|| vec![(1, &text)]) {
             yaml::parse(part, line, copied, &mut |node| self.document(node))?;
@@ -58,7 +58,7 @@ impl File<'_> {
         Ok(())
     }
 
-    fn document(&mut self, mut node: Node) -> Result<(), Broken> {
+    fn document(&mut self, mut node: Node) -> Result<(), ParseError> {
         let line = node.line;
         if let Some(map) = node.value.as_object_mut() {
             // Helm prints these two lines to standard output when it fetches an OCI chart.
@@ -79,8 +79,8 @@ impl File<'_> {
         };
         let kustomization = manifest.api_version().starts_with("kustomize.config.k8s.io/");
         let reason = match (manifest.api_version(), manifest.kind()) {
-            _ if kustomization && self.lenient => return Ok(()),
-            ("", "") if self.lenient => return Ok(()),
+            _ if kustomization && self.skips_non_manifests => return Ok(()),
+            ("", "") if self.skips_non_manifests => return Ok(()),
             ("", "") => "not a Kubernetes object: it has no apiVersion and no kind",
             ("", _) => "the object has no apiVersion",
             (_, "") => "the object has no kind",
@@ -89,14 +89,15 @@ impl File<'_> {
             }
             _ => {
                 return (self.each)(manifest)
-                    .map_err(|unfit| Broken { line, reason: unfit.to_string() });
+                    .map_err(|invalid| ParseError { line, reason: invalid.to_string() });
             }
         };
-        Err(Broken { line, reason: reason.into() })
+        Err(ParseError { line, reason: reason.into() })
     }
 }
 
-/// The items of an array or of a List. Those of a PodList have no kind of their own, and are Pods.
+/// The items of an array or of a List. An item without a kind gets it from the List's kind, so the
+/// items of a PodList become Pods.
 fn list_items(list: &mut Value) -> Option<std::vec::IntoIter<Value>> {
     if let Value::Array(items) = list {
         return Some(std::mem::take(items).into_iter());
@@ -116,9 +117,10 @@ fn list_items(list: &mut Value) -> Option<std::vec::IntoIter<Value>> {
     Some(items.into_iter())
 }
 
-/// JSON objects one after another, as jq prints them, each with its first line. Each is valid YAML;
-/// together they are not. `None` if the text is something else.
-fn json_stream(text: &str) -> Result<Option<Vec<(u64, &str)>>, Broken> {
+/// Splits a stream of JSON objects, as jq prints it, into the objects and their first lines. The
+/// YAML parser can read each object, but not the whole stream. `None` if the text is not such a
+/// stream.
+fn json_stream(text: &str) -> Result<Option<Vec<(u64, &str)>>, ParseError> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let (mut parts, mut line, mut rest) = (Vec::new(), 1, text);
     while rest.trim_start().starts_with('{') {
@@ -126,7 +128,7 @@ fn json_stream(text: &str) -> Result<Option<Vec<(u64, &str)>>, Broken> {
             Some(Ok(_)) => {}
             Some(Err(error)) if !parts.is_empty() => {
                 let reason = format!("not valid JSON: {error}");
-                return Err(Broken { line: error.line() as u64, reason });
+                return Err(ParseError { line: error.line() as u64, reason });
             }
             _ => return Ok(None),
         }
@@ -148,14 +150,14 @@ mod tests {
 
     use super::*;
 
-    fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<Manifest>, Broken> {
+    fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<Manifest>, ParseError> {
         let mut manifests = Vec::new();
         let mut each = |manifest| {
             manifests.push(manifest);
             Ok(())
         };
-        let mut file = File { name: "in", lenient: false, each: &mut each };
-        file.parse(bytes.as_ref(), &mut Copied::default())?;
+        let mut file = File { name: "in", skips_non_manifests: false, each: &mut each };
+        file.parse(bytes.as_ref(), &mut CopiedBytes::default())?;
         Ok(manifests)
     }
 
@@ -226,8 +228,8 @@ mod tests {
             (format!("a0: &a0 x\n{tower}"), 121, "levels deep"),
             (format!("a0: &a0 {}\n{bomb}", "x".repeat(1 << 20)), 6, "aliases expand"),
         ] {
-            let broken = read(&input).unwrap_err();
-            assert!(broken.line == line && broken.reason.contains(reason), "{reason}: {broken:?}");
+            let error = read(&input).unwrap_err();
+            assert!(error.line == line && error.reason.contains(reason), "{reason}: {error:?}");
         }
     }
 
@@ -257,7 +259,7 @@ mod tests {
             let lines = bytes.split(|byte| b"\r\n".contains(byte)).count() as u64;
             match read(&bytes) {
                 Ok(manifests) => prop_assert!(manifests.iter().all(|m| !m.kind().is_empty())),
-                Err(broken) => prop_assert!((1..=lines + 1).contains(&broken.line), "{broken:?}"),
+                Err(error) => prop_assert!((1..=lines + 1).contains(&error.line), "{error:?}"),
             }
         }
 

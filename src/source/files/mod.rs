@@ -1,9 +1,9 @@
 //! Manifests, read as kubectl reads them.
 //!
-//! In go files, folders or standard input, as YAML or JSON. `read` gives each object as a `Manifest`
-//! with its file and line, and `snapshot` makes a `Snapshot` of them. A verdict on a file is useful
-//! only if we see the same object that kubectl would send, so `yaml` and `scalar` follow kubectl's
-//! parser where it differs from the YAML standard.
+//! The input is files, folders or standard input, as YAML or JSON. `read` gives each object as a
+//! `Manifest` with its file and line, and `snapshot` makes a `Snapshot` of them. Checking a file is
+//! useful only if we see the same object that kubectl would send, so `yaml` and `scalar` follow
+//! kubectl's parser where it differs from the YAML standard.
 
 mod error;
 mod input;

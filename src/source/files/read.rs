@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{
-    error::{InputError, UnfitObject},
+    error::{InputError, InvalidObject},
     input,
     manifest::{self, Manifest},
     yaml,
@@ -13,23 +13,26 @@ use crate::model::{Location, text};
 /// Hands every object in `paths` to `each`. `-` is standard input.
 pub fn read(
     paths: &[PathBuf],
-    mut each: impl FnMut(Manifest) -> Result<(), UnfitObject>,
+    mut each: impl FnMut(Manifest) -> Result<(), InvalidObject>,
 ) -> Result<(), InputError> {
-    let (mut budget, mut copied) = (input::ByteBudget::default(), yaml::Copied::default());
+    let (mut budget, mut copied) = (input::ByteBudget::default(), yaml::CopiedBytes::default());
     let mut objects = 0_usize;
     for input in input::expand(paths)? {
-        let (name, before) = (input.name(), objects);
+        let (name, objects_before) = (input.name(), objects);
         let mut counted = |manifest| {
             objects += 1;
             each(manifest)
         };
-        let mut file =
-            manifest::File { name: &name, lenient: input.found_in_folder, each: &mut counted };
-        file.parse(&input.bytes(&mut budget)?, &mut copied).map_err(|broken| {
-            let location = Location { file: name.clone(), line: broken.line };
-            InputError::Broken { location, reason: broken.reason }
+        let mut file = manifest::File {
+            name: &name,
+            skips_non_manifests: input.found_in_folder,
+            each: &mut counted,
+        };
+        file.parse(&input.bytes(&mut budget)?, &mut copied).map_err(|error| {
+            let location = Location { file: name.clone(), line: error.line };
+            InputError::Parse { location, reason: error.reason }
         })?;
-        if input.is_stdin() && objects == before {
+        if input.is_stdin() && objects == objects_before {
             return Err(InputError::EmptyPipe);
         }
     }

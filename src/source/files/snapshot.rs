@@ -1,4 +1,4 @@
-//! A snapshot of manifests, for the same checks as a cluster's.
+//! Builds a `Snapshot` from manifests, so that they get the same checks as a cluster.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -9,7 +9,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    error::{InputError, UnfitObject},
+    error::{InputError, InvalidObject},
     manifest::Manifest,
     read::read,
 };
@@ -21,17 +21,18 @@ use crate::{
     source::reduce::{Object, ObjectKind, reduce},
 };
 
-/// How many other objects are offered as what a broken reference may have meant.
+/// How many objects are kept for "did you mean" hints, when a Service is missing or selects no
+/// pods.
 const SUGGESTIONS: usize = 100;
 
-/// Reads `paths`, with `namespace` for the objects that name none.
+/// Reads `paths`. Objects that have no namespace are put in `namespace`.
 pub fn snapshot(paths: &[PathBuf], namespace: &str) -> Result<Snapshot, InputError> {
     let mut collector = Collector::default();
     read(paths, |manifest| collector.add(&manifest, namespace))?;
     Ok(collector.finish())
 }
 
-/// Of two objects with one kind and name, the later counts, as when they are applied.
+/// If two objects have the same kind and name, the later one wins, as with `kubectl apply`.
 #[derive(Default)]
 pub struct Collector {
     webhooks: BTreeMap<(ObjectKind, String), Vec<Arc<Webhook>>>,
@@ -44,7 +45,7 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn add(&mut self, manifest: &Manifest, namespace: &str) -> Result<(), UnfitObject> {
+    pub fn add(&mut self, manifest: &Manifest, namespace: &str) -> Result<(), InvalidObject> {
         let Some(kind) = ObjectKind::of(manifest.api_version(), manifest.kind()) else {
             return Ok(());
         };
@@ -55,15 +56,16 @@ impl Collector {
             metadata.insert("namespace".into(), id.namespace.clone().into());
         }
         let reduced = reduce(kind, &object.to_string(), Some(manifest.location.clone()));
-        let unfit = |cause| UnfitObject {
+        let invalid = |cause| InvalidObject {
             kind: manifest.kind().into(),
             name: manifest.name().into(),
             cause,
         };
-        match reduced.map_err(unfit)? {
+        match reduced.map_err(invalid)? {
             Object::Webhooks { webhooks, resources } => {
-                let placed = webhooks.into_iter().map(|webhook| at_own_line(webhook, manifest));
-                self.webhooks.insert((kind, id.name), placed.collect());
+                let located =
+                    webhooks.into_iter().map(|webhook| with_line_of_webhook(webhook, manifest));
+                self.webhooks.insert((kind, id.name), located.collect());
                 self.resources.extend(resources);
             }
             Object::Namespace(namespace) => self.namespaces.extend([(id.name, namespace)]),
@@ -119,10 +121,10 @@ impl Collector {
     }
 }
 
-/// Without it, each Service would search through all other objects.
+/// Lookup tables, so that each Service does not have to search through all other objects.
 #[derive(Default)]
 struct Index<'a> {
-    /// Where a Service of each name is.
+    /// For each Service name, the namespaces that have a Service of that name.
     namespaces: HashMap<&'a str, Vec<&'a str>>,
     /// By namespace, label and value.
     pods: HashMap<[&'a str; 3], Vec<&'a Arc<Pod>>>,
@@ -143,10 +145,10 @@ impl<'a> Index<'a> {
     }
 
     fn selected_by(&self, service: &Service) -> Vec<Arc<Pod>> {
-        let having = service.selector.iter().map(|(key, value)| {
+        let pods_per_label = service.selector.iter().map(|(key, value)| {
             self.pods.get(&[&*service.id.namespace, key, value]).map_or(&[][..], Vec::as_slice)
         });
-        let fewest = having.min_by_key(|pods| pods.len()).unwrap_or_default();
+        let fewest = pods_per_label.min_by_key(|pods| pods.len()).unwrap_or_default();
         fewest.iter().copied().filter(|pod| pod.has_labels(&service.selector)).cloned().collect()
     }
 }
@@ -160,8 +162,8 @@ fn drop_nulls(value: &mut Value) {
         }
         Value::Array(items) => {
             // `apiGroups: [~]`, or a dash with nothing after it, is the core group.
-            let of_text = !items.iter().any(Value::is_object);
-            items.retain(|item| of_text || !item.is_null());
+            let is_string_list = !items.iter().any(Value::is_object);
+            items.retain(|item| is_string_list || !item.is_null());
             items.iter_mut().filter(|item| item.is_null()).for_each(|item| *item = "".into());
             items.iter_mut().for_each(drop_nulls);
         }
@@ -169,7 +171,7 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-fn at_own_line(mut webhook: Arc<Webhook>, manifest: &Manifest) -> Arc<Webhook> {
+fn with_line_of_webhook(mut webhook: Arc<Webhook>, manifest: &Manifest) -> Arc<Webhook> {
     let position = webhook.as_admission().map(|webhook| webhook.admission.position);
     if let Some(&line) = position.and_then(|position| manifest.webhook_lines.get(position)) {
         let configuration = Arc::make_mut(&mut Arc::make_mut(&mut webhook).configuration);

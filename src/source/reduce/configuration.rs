@@ -18,12 +18,12 @@ const DEFAULT_TIMEOUT_SECONDS: i64 = 10;
 pub(super) struct AdmissionObject {
     metadata: Metadata,
     #[serde(default)]
-    webhooks: Vec<Entry>,
+    webhooks: Vec<WebhookEntry>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Entry {
+struct WebhookEntry {
     name: String,
     client_config: ClientConfig,
     failure_policy: FailurePolicy,
@@ -156,12 +156,12 @@ pub(super) fn crd(
     if let (Some(entry), "Webhook") = (spec.conversion.webhook, spec.conversion.strategy.as_str()) {
         let name = metadata.name.clone();
         let id = WebhookId { kind: Kind::Conversion, configuration: name.clone(), name };
-        // Only for conversion does the API server take a blank caBundle for none.
-        let unless_blank =
+        // For a conversion webhook only, the API server treats a caBundle of whitespace as unset.
+        let empty_if_blank =
             |pem: Arc<[u8]>| if pem.trim_ascii().is_empty() { Arc::default() } else { pem };
         webhooks.push(Arc::new(Webhook {
             destination: entry.client_config.destination(&id)?,
-            ca_bundle: entry.client_config.ca_bundle().map(unless_blank),
+            ca_bundle: entry.client_config.ca_bundle().map(empty_if_blank),
             id,
             configuration: configuration(&metadata, location),
             review_versions: entry.conversion_review_versions,
@@ -213,29 +213,31 @@ fn configuration(metadata: &Metadata, location: Option<Location>) -> Arc<Configu
 /// Several tools can manage one object. This gives the one that would revert an edit soonest: an
 /// owning operator, then Argo CD or Flux, then Helm.
 fn managed_by(metadata: &Metadata, managers: &[String]) -> Option<ManagedBy> {
-    let marker = |key: &str| metadata.annotations.get(key).or(metadata.labels.get(key)).cloned();
+    let annotation_or_label =
+        |key: &str| metadata.annotations.get(key).or(metadata.labels.get(key)).cloned();
     // Knative and Tekton make a Namespace the owner, only so that the configuration is deleted with it.
     if let Some(owner) = metadata.owner_references.iter().find(|owner| owner.kind != "Namespace") {
         return Some(ManagedBy::Owner { kind: owner.kind.clone(), name: owner.name.clone() });
     }
-    let tracked = marker("argocd.argoproj.io/tracking-id")
+    let tracked = annotation_or_label("argocd.argoproj.io/tracking-id")
         .and_then(|id| id.split(':').next().map(str::to_owned))
-        .or_else(|| marker("argocd.argoproj.io/instance"));
+        .or_else(|| annotation_or_label("argocd.argoproj.io/instance"));
     if tracked.is_some() || managers.iter().any(|manager| manager.starts_with("argocd")) {
-        let application = tracked.or_else(|| marker("app.kubernetes.io/instance"));
+        let application = tracked.or_else(|| annotation_or_label("app.kubernetes.io/instance"));
         return Some(ManagedBy::ArgoCd { application });
     }
     let flux = ["helm.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/name"];
-    if let Some(name) = flux.into_iter().find_map(marker) {
+    if let Some(name) = flux.into_iter().find_map(annotation_or_label) {
         return Some(ManagedBy::Flux { name });
     }
-    let by_helm = marker("app.kubernetes.io/managed-by").is_some_and(|tool| tool == "Helm");
-    let release = marker("meta.helm.sh/release-name")
-        .or_else(|| marker("app.kubernetes.io/instance").filter(|_| by_helm));
+    let by_helm =
+        annotation_or_label("app.kubernetes.io/managed-by").is_some_and(|tool| tool == "Helm");
+    let release = annotation_or_label("meta.helm.sh/release-name")
+        .or_else(|| annotation_or_label("app.kubernetes.io/instance").filter(|_| by_helm));
     if let Some(release) = release {
         return Some(ManagedBy::Helm {
             release,
-            namespace: marker("meta.helm.sh/release-namespace"),
+            namespace: annotation_or_label("meta.helm.sh/release-namespace"),
         });
     }
     let reverts_nothing =

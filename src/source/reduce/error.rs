@@ -1,14 +1,14 @@
-//! Why an object does not fit its kind.
+//! Why an object is not valid for its kind.
 
 use serde::de::DeserializeOwned;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReduceError {
-    /// `path` is such as `spec.ports[0].port`.
+    /// `path` looks like `spec.ports[0].port`.
     #[error("{path}: {reason}")]
     Field { path: String, reason: String },
     #[error("{0}")]
-    Whole(String),
+    WholeObject(String),
     #[error("the clientConfig of webhook {0} needs exactly one of service and url")]
     Destination(String),
 }
@@ -22,7 +22,7 @@ pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T, ReduceError> {
             let reason = error.inner().to_string().replace(&position, "");
             match error.path().iter().next() {
                 Some(_) => ReduceError::Field { path: error.path().to_string(), reason },
-                None => ReduceError::Whole(reason),
+                None => ReduceError::WholeObject(reason),
             }
         },
     )

@@ -37,7 +37,8 @@ impl ObjectKind {
         })
     }
 
-    /// The resource to list for this kind. A cluster's workloads are never listed: it has their pods.
+    /// The resource to list for this kind. In a cluster, the pods are listed instead of their
+    /// workloads.
     pub fn resource(self) -> ApiResource {
         const ADMISSION: &str = "admissionregistration.k8s.io";
         let (group, plural, kind) = match self {

@@ -79,13 +79,13 @@ struct ContainerStatus {
 
 #[derive(Default, Deserialize)]
 struct State {
-    waiting: Option<Cause>,
-    terminated: Option<Cause>,
+    waiting: Option<StateDetails>,
+    terminated: Option<StateDetails>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Cause {
+struct StateDetails {
     reason: String,
     exit_code: i32,
 }
@@ -125,9 +125,9 @@ pub(super) fn pod(
     location: Option<Location>,
 ) -> Pod {
     let sidecars = spec.init_containers.iter().filter(|c| c.restart_policy == "Always");
-    let running: Vec<_> = spec.containers.iter().chain(sidecars).collect();
-    let ports = running.iter().flat_map(|container| &container.ports);
-    let mesh = MESHES.iter().find(|(proxy, _)| running.iter().any(|c| c.name == *proxy));
+    let long_running: Vec<_> = spec.containers.iter().chain(sidecars).collect();
+    let ports = long_running.iter().flat_map(|container| &container.ports);
+    let mesh = MESHES.iter().find(|(proxy, _)| long_running.iter().any(|c| c.name == *proxy));
     let terminating = metadata.deletion_timestamp.is_some();
     let ready =
         !terminating && status.conditions.iter().any(|c| c.r#type == "Ready" && c.status == "True");
@@ -191,11 +191,12 @@ fn why_not_ready(status: &Status) -> String {
 }
 
 fn container_state(container: &ContainerStatus) -> Option<String> {
-    let waiting = container.state.waiting.as_ref().map(|cause| format!("is in {}", cause.reason));
+    let waiting =
+        container.state.waiting.as_ref().map(|details| format!("is in {}", details.reason));
     let ended = container.state.terminated.as_ref().or(container.last_state.terminated.as_ref());
-    let ended = ended.map(|cause| {
+    let ended = ended.map(|details| {
         let restarts = text::count(container.restart_count as usize, "restart");
-        format!("last ended with {} (exit {}, {restarts})", cause.reason, cause.exit_code)
+        format!("last ended with {} (exit {}, {restarts})", details.reason, details.exit_code)
     });
     let facts: Vec<_> = waiting.into_iter().chain(ended).collect();
     (!facts.is_empty()).then(|| format!("container {} {}", container.name, facts.join(" and ")))
