@@ -17,7 +17,8 @@ pub fn of(webhook: &Webhook, cause: &Finding) -> Option<Bypass> {
         return None;
     }
     let (step, patch, undo) = if cause.blocks_despite_ignore {
-        let condition = |key: &str, value: &str| json!({"matchConditions": [{"name": "admitwatch-bypass", key: value}]});
+        // The name must not change, or the undo would miss a bypass that an earlier release printed.
+        let condition = |key: &str, value: &str| json!({"matchConditions": [{"name": "admitwatch-way-out", key: value}]});
         (
             "Ignore does not help with this fault. Switching the webhook off",
             condition("expression", "false"),

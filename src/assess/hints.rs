@@ -2,7 +2,7 @@
 
 use super::case::{Case, Replica};
 use crate::{
-    model::{Code, Link, NetworkPolicy, Pod, PolicyOpening, Sources, Status, text},
+    model::{AllowedIngress, Code, Link, NetworkPolicy, Pod, Sources, Status, text},
     tls::CertInfo,
 };
 
@@ -48,7 +48,7 @@ fn network_policy(case: &Case, replica: &Replica) -> Option<String> {
     Some(format!("NetworkPolicy {names} {effect}."))
 }
 
-fn opens(opening: &PolicyOpening, pod: &Pod, port: u16) -> bool {
+fn opens(opening: &AllowedIngress, pod: &Pod, port: u16) -> bool {
     opening.port.as_ref().is_none_or(|first| {
         pod.port(first)
             .is_some_and(|first| (first..=opening.end_port.unwrap_or(first)).contains(&port))

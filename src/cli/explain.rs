@@ -42,7 +42,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         text => text,
     };
     let explanation = match Code::from_name(pasted.trim()) {
-        Some(code) => Explanation::new(vec![Cause::documenting(code)]),
+        Some(code) => Explanation::new(vec![Cause::from_code(code)]),
         None => diagnose(&pasted, &args).await?,
     };
     args.output.print(&explanation, |layout| output::explanation::text(&explanation, layout))?;
@@ -69,7 +69,7 @@ async fn consult(cluster: &ClusterArgs, explanation: &mut Explanation) -> anyhow
     });
     let late = || format!("it could not be read within {}", text::duration(READ_DEADLINE));
     let (snapshot, checker) = read.await.ok().with_context(late)??;
-    explain::consult(&checker, &snapshot, explanation).await;
+    explain::check_cluster(&checker, &snapshot, explanation).await;
     explanation.set_context(&snapshot.context);
     Ok(())
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{
     error::ClientError,
     path::{api_root, encoded},
-    requests::{Client, JSON, LIST_DEADLINE, ONLY_METADATA, within},
+    requests::{Client, JSON, LIST_DEADLINE, within},
 };
 use crate::model::ApiResource;
 
@@ -102,28 +102,26 @@ impl Client {
             return Ok(ServedBy::ApiServer);
         }
         let api_services = "/apis/apiregistration.k8s.io/v1/apiservices";
-        if let Some(found) = self.find(api_services, &format!("{version}.{group}"), JSON).await? {
+        if let Some(found) = self.find(api_services, &format!("{version}.{group}")).await? {
             let is_local = found.pointer("/spec/service").is_none_or(Value::is_null);
             return Ok(if is_local { ServedBy::ApiServer } else { ServedBy::AggregatedApi });
         }
         let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-        let crd = self.find(crds, &format!("{plural}.{group}"), ONLY_METADATA).await?;
-        Ok(if crd.is_some() { ServedBy::ApiServer } else { ServedBy::Unknown })
+        let crd = self.find(crds, &format!("{plural}.{group}")).await?;
+        // An aggregated API can serve another version of a CRD's group.
+        let versions = crd.iter().filter_map(|crd| crd.pointer("/spec/versions")?.as_array());
+        let serves_it = |entry: &Value| entry["name"] == **version && entry["served"] == true;
+        Ok(if versions.flatten().any(serves_it) { ServedBy::ApiServer } else { ServedBy::Unknown })
     }
 
     /// `None` if the object is missing or may not be read. It asks by a list, because `list` is the
     /// right that admitwatch needs for everything else.
-    async fn find(
-        &self,
-        collection: &str,
-        name: &str,
-        accept: &str,
-    ) -> Result<Option<Value>, ClientError> {
+    async fn find(&self, collection: &str, name: &str) -> Result<Option<Value>, ClientError> {
         let query = format!("{collection}?fieldSelector=metadata.name%3D{}", encoded(name));
         let has_name = |item: &Value| item.pointer("/metadata/name").is_some_and(|own| own == name);
-        match self.list(&query, accept).await {
+        match self.list(&query, JSON).await {
             Ok(items) => Ok(items.into_iter().find(has_name)),
-            Err(ClientError::Status(_)) => Ok(None),
+            Err(error) if error.is_access_denied() => Ok(None),
             Err(error) => Err(error),
         }
     }

@@ -135,8 +135,8 @@ pub enum DryRunError {
     #[error(transparent)]
     Client(#[from] ClientError),
     #[error(
-        "no dry run was sent, because the dryRun parameter does not reach the API server, which \
-         would store the objects. A gateway or proxy in front of it probably drops the query of a \
+        "the dry runs were stopped, because the dryRun parameter does not reach the API server, \
+         which would store the objects. A gateway or proxy in front of it probably drops the query of a \
          URL. Connect to the API server without it"
     )]
     QueryDropped,
@@ -149,7 +149,7 @@ pub struct DryRunner<'a> {
     excluded: Vec<String>,
     served_by: Answers<ApiResource, ServedBy>,
     /// A gateway can treat each method and each path in its own way.
-    query_arrives: Answers<(Method, ApiResource), bool>,
+    query_arrives: Answers<(Method, String), bool>,
 }
 
 impl<'a> DryRunner<'a> {
@@ -174,7 +174,7 @@ impl<'a> DryRunner<'a> {
         if let Some(reason) = self.danger_in(write, path).await? {
             return Ok(AttemptResult::NotSent(reason));
         }
-        let key = (write.method(), path.resource.clone());
+        let key = (write.method(), path.of_collection.clone());
         if !self.query_arrives.get(key, self.send_canary(write, path)).await? {
             return Err(DryRunError::QueryDropped);
         }

@@ -56,7 +56,8 @@ pub async fn connect(
 /// An interactive credential plugin writes to our standard error, so that it can ask the user to log
 /// in. Where that is a pipeline's log and not a terminal, nobody can answer and anybody can read it.
 fn keep_plugin_output_out_of_logs(config: &mut Config) {
-    if let Some(plugin) = config.auth_info.exec.as_mut().filter(|_| !io::stderr().is_terminal()) {
+    let has_user = io::stdin().is_terminal() && io::stderr().is_terminal();
+    if let Some(plugin) = config.auth_info.exec.as_mut().filter(|_| !has_user) {
         plugin.interactive_mode = Some(ExecInteractiveMode::Never);
     }
 }

@@ -1,12 +1,9 @@
 //! The demo's webhook servers. They serve real TLS on loopback, with certificates that are
 //! generated at startup.
 
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+use anyhow::Context;
 use axum::{Json, Router, routing::post};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa};
 use rustls::{
@@ -106,8 +103,8 @@ pub fn sidecar(
 }
 
 fn listen(key_pair: &KeyPair) -> anyhow::Result<Listener> {
-    Ok(Listener::bind("a machine that has loopback", (Ipv4Addr::LOCALHOST, 0).into())?
-        .with_tls(key_pair.server_config()?))
+    let listener = Listener::on_loopback().context("the demo cannot listen on 127.0.0.1")?;
+    Ok(listener.with_tls(key_pair.server_config()?))
 }
 
 async fn allow(Json(review): Json<Value>) -> Json<Value> {

@@ -108,7 +108,7 @@ pub fn examples() -> Vec<Example> {
 
 /// `explain CODE`.
 pub fn documentation(code: Code) -> Example {
-    example(code, code.as_str(), &Explanation::new(vec![Cause::documenting(code)]))
+    example(code, code.as_str(), &Explanation::new(vec![Cause::from_code(code)]))
 }
 
 fn example(code: Code, argument: &str, explanation: &Explanation) -> Example {

@@ -55,7 +55,7 @@ impl Cause {
     }
 
     /// The documentation of a code, in the form of a cause.
-    pub fn documenting(code: Code) -> Self {
+    pub fn from_code(code: Code) -> Self {
         let severity = code.severity().as_str();
         let message = format!("{} In a report, its usual severity is {severity}.", code.meaning());
         Self::from_text(Finding::with_advice(code, message))

@@ -9,16 +9,6 @@ use crate::{
     rejection::sidecar,
 };
 
-/// The faults that make a write wait, likeliest first.
-const CAUSES_OF_TIMEOUTS: [Code; 6] = [
-    Code::ControlPlaneUnreachable,
-    Code::ConnectTimeout,
-    Code::ResponseTimeout,
-    Code::TlsHandshakeFailed,
-    Code::TimeoutBudgetExceeded,
-    Code::LatencyNearTimeout,
-];
-
 /// Whether checking the cluster's webhooks could help to explain the error.
 pub fn concerns_webhooks(explanation: &Explanation) -> bool {
     explanation
@@ -27,7 +17,7 @@ pub fn concerns_webhooks(explanation: &Explanation) -> bool {
         .any(|cause| identifies_webhook(cause) || !codes_that_explain(cause).is_empty())
 }
 
-pub async fn consult(checker: &Checker, snapshot: &Snapshot, explanation: &mut Explanation) {
+pub async fn check_cluster(checker: &Checker, snapshot: &Snapshot, explanation: &mut Explanation) {
     let Explanation { causes, notes, .. } = explanation;
     for cause in causes.iter_mut().filter(|cause| cause.service.is_none()) {
         let named = snapshot.webhooks.iter().find(|webhook| names_webhook(cause, webhook));
@@ -80,7 +70,8 @@ fn codes_that_explain(cause: &Cause) -> Vec<Code> {
     let is_connection_failure =
         code.link().is_some_and(|link| (Link::Service..=Link::Tls).contains(&link));
     if matches!(code, Code::RequestTimeout | Code::CallTimeout) {
-        CAUSES_OF_TIMEOUTS.to_vec()
+        let hangs = Code::ALL.iter().copied().filter(|code| code.can_hang());
+        hangs.chain([Code::TimeoutBudgetExceeded, Code::LatencyNearTimeout]).collect()
     } else if code == Code::NoEndpoints {
         vec![Code::NoEndpoints, Code::EndpointsNotReady, Code::TargetPortUnresolved]
     } else if is_connection_failure
@@ -152,7 +143,7 @@ fn note_when_nothing_found(cause: &Cause, checked: &[&WebhookReport]) -> Option<
     if !identifies_webhook(cause) {
         let all = text::count(checked.len(), "webhook");
         return (!codes_that_explain(cause).is_empty())
-            .then(|| format!("Checked {all}: none accounts for it now."));
+            .then(|| format!("Checked {all}: none of them explains the error now."));
     }
     let service = cause.service.as_ref().map(|service| format!("the webhook behind {service}"));
     let name = cause.webhook.clone().or(service).unwrap_or_else(|| "the conversion webhook".into());

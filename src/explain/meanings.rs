@@ -13,7 +13,10 @@ pub fn of(Found { rejection, maybe_quoted }: &Found) -> Vec<Cause> {
     let mut causes = [stated, others].concat();
     for cause in causes.iter_mut().filter(|_| *maybe_quoted) {
         cause.basis = Basis::Possible;
-        cause.finding.message.push_str(" The denial before it may only be quoting this.");
+        cause
+            .finding
+            .message
+            .push_str(" This text may be only a part of the previous denial's message.");
     }
     causes
 }

@@ -17,5 +17,5 @@ mod reader;
 mod tests;
 
 pub use cause::{Basis, Cause, Explanation};
-pub use live::{concerns_webhooks, consult};
+pub use live::{check_cluster, concerns_webhooks};
 pub use reader::PasteReader;

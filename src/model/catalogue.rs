@@ -1,7 +1,7 @@
 //! Every code, with all that depends on the code alone.
 //!
 //! A new code is one entry here. `explain CODE` and docs/findings.md show the entry's texts, and the
-//! rest of the program reads its other columns and keeps no list of codes.
+//! rest of the program reads its other columns.
 
 use serde::{Serialize, Serializer};
 
@@ -638,8 +638,8 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "Helm's last operation on the release has not ended",
-        meaning: "The release's newest revision is pending, so Helm refuses another. Either Helm is still at work, or it was killed or could not record the result, as happens behind a hanging webhook.",
-        advice: "Make sure that no Helm is at work on it, and that the webhooks are healthy. Then helm rollback to the last deployed revision.",
+        meaning: "The release's newest revision is pending, so Helm refuses another. Either Helm is still running, or it was killed or could not record the result, as happens behind a hanging webhook.",
+        advice: "Make sure that no Helm command is running for it, and that the webhooks are healthy. Then helm rollback to the last deployed revision.",
     }
 
     MatchConditionFailed {

@@ -33,8 +33,8 @@ pub use history::History;
 pub use lists::without_repeats;
 pub use names::{ApiResource, Location, ObjectName, ObjectRef, User, group_of};
 pub use objects::{
-    ContainerPort, Endpoint, EndpointSlice, MeshSidecar, Namespace, Namespaces, NetworkPolicy, Pod,
-    PolicyOpening, PortRef, Service, ServicePort, ServiceType, Sources, Workload,
+    AllowedIngress, ContainerPort, Endpoint, EndpointSlice, MeshSidecar, Namespace, Namespaces,
+    NetworkPolicy, Pod, PortRef, Service, ServicePort, ServiceType, Sources, Workload,
 };
 pub use problem::{Fault, Problem, Unknown, UnknownReason};
 pub use report::{

@@ -150,12 +150,12 @@ impl Pod {
 pub struct NetworkPolicy {
     pub name: String,
     pub pods: Selector,
-    pub openings: Vec<PolicyOpening>,
+    pub openings: Vec<AllowedIngress>,
 }
 
 /// One TCP port, or range of them, in one ingress rule.
 #[derive(Clone, Debug, PartialEq)]
-pub struct PolicyOpening {
+pub struct AllowedIngress {
     /// `None` opens every port.
     pub port: Option<PortRef>,
     pub end_port: Option<u16>,

@@ -23,7 +23,7 @@ pub struct Snapshot {
     pub resources: Arc<Vec<ApiResource>>,
     pub provider: Option<Provider>,
     /// Why the list of webhooks may be incomplete.
-    pub gaps: Vec<String>,
+    pub unlisted: Vec<String>,
 }
 
 impl Snapshot {

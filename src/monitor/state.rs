@@ -79,7 +79,7 @@ impl MonitorState {
             ClusterUpdate::Lost(since, error) => Some((since, error)),
             ClusterUpdate::Snapshot { snapshot, revisions, outage } => {
                 let now = Timestamp::now();
-                revisions.iter().for_each(|webhooks| self.churn.revise(webhooks, now));
+                revisions.iter().for_each(|webhooks| self.churn.record_write(webhooks, now));
                 self.churn.observe(&snapshot.webhooks, now);
                 // A snapshot from during an outage is not used. It would turn a broken webhook unknown,
                 // and so open the gate.
@@ -208,7 +208,7 @@ impl MonitorState {
         self.entries.iter_mut().for_each(|entry| entry.dirty = true);
     }
 
-    /// `None` until every backend of the first snapshot has been all_replicas.
+    /// `None` until every backend of the first snapshot has been probed.
     pub fn report(&mut self) -> Option<Report> {
         if self.guard.resume()
             && let Some(snapshot) = self.snapshot.clone()

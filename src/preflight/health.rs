@@ -72,7 +72,7 @@ impl Health {
             error.message.push_str(match (entry.webhook.fails_closed(), blocks_despite_ignore) {
                 (true, _) => " Only the API server can tell whether it is called for this object.",
                 (false, true) => {
-                    " Failing open does not cover that, so the object's dry run decides."
+                    " failurePolicy: Ignore does not apply to this error, so the dry run decides."
                 }
                 (false, false) => " It fails open, so the write goes through without it.",
             });

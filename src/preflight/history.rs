@@ -77,7 +77,7 @@ impl ReleaseHistory {
     pub fn findings(&self, secret: &Subject) -> Vec<Finding> {
         match &self.revisions {
             Ok(revisions) => self.pending(revisions).into_iter().collect(),
-            Err(rejection) => rejection.findings(Some(secret)),
+            Err(rejection) => rejection.findings_of_read(secret),
         }
     }
 
@@ -98,7 +98,7 @@ impl ReleaseHistory {
             Some(deployed) => ("go back to the last deployed revision", deployed.number),
             None => ("apply that revision again, since none was ever deployed", *number),
         };
-        let fix = Fix::say(format!("If no Helm is still at work on it, {advice}:"))
+        let fix = Fix::say(format!("If no Helm command is still running, {advice}:"))
             .then_run(Command::helm(&["rollback", name]).arg(to).in_namespace(namespace));
         Some(Finding::new(Code::ReleasePending, message, fix))
     }

@@ -47,7 +47,7 @@ pub fn forecast(
             ObjectForecast::new(&write.object, chain.iter().map(call).collect(), findings)
         },
     );
-    let mut notes = [&plan.cluster.gaps[..], &plan.health.notes].concat();
+    let mut notes = [&plan.cluster.unlisted[..], &plan.health.notes].concat();
     notes.sort();
     notes.dedup();
     Forecast::new(objects.collect(), notes, strictness)
@@ -66,7 +66,7 @@ fn lookup_findings(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding> {
         }
         // A broken conversion webhook is reported later, with the other webhooks of the chain.
         Lookup::New | Lookup::Stored(_) | Lookup::ConversionWebhookBroken => return Vec::new(),
-        Lookup::Rejected(rejection) => return rejection.findings(Some(&write.subject())),
+        Lookup::Rejected(rejection) => return rejection.findings_of_read(&write.subject()),
         Lookup::CrdInRelease => {
             let message = "Its CRD comes in the same input. That works only if the CRD is in a chart's \
                            crds/ folder, and only on an install; otherwise the kind is not known in time.";
@@ -81,7 +81,7 @@ fn lookup_findings(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding> {
         Lookup::NotApplied => Finding::new(
             Code::NotCalled,
             "Helm does not apply this hook in this install or upgrade.",
-            "Nothing.",
+            "No action is needed.",
         ),
         Lookup::KindNotServed { served_in } if served_in.is_empty() => Finding::new(
             Code::CrdMissing,
@@ -196,7 +196,7 @@ impl Judge<'_> {
             (None, Wait::Brief) if !is_about_the_object(rejection) => Vec::new(),
             (Some(MissingObject { kind, name }), Wait::Full) => vec![Finding::unknown(
                 &UnknownReason::NeedsObjectOfRelease,
-                format!("It cannot be tried before {kind} {name}, which comes with it, exists."),
+                format!("It cannot be tried until this release has created {kind} {name}."),
             )],
             (None, _) => {
                 let findings = rejection.findings(Some(&self.write.subject()));
@@ -268,8 +268,10 @@ impl Judge<'_> {
         if finding.code != Code::InvalidObject || !self.plan.changes_schema_of(&self.write.object) {
             return finding;
         }
-        let message =
-            format!("The installed CRD refuses it, and the input has another. {}", finding.message);
+        let message = format!(
+            "The installed CRD refuses it, but this release changes that CRD. {}",
+            finding.message
+        );
         Finding::unknown(&UnknownReason::CrdChanges, message).with_severity(Severity::Warning)
     }
 }

@@ -43,7 +43,7 @@ impl NewObjects<'_> {
                  not exist yet."
             );
             let fix = "Take the Namespace out of the chart, and create it first. For the release's \
-                       own, pass --create-namespace to Helm and to preflight.";
+                       own namespace, pass --create-namespace to Helm and to preflight.";
             Finding::new(Code::NamespaceMissing, message, fix).with_severity(Severity::Warning)
         })
     }

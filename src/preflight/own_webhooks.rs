@@ -31,7 +31,7 @@ pub fn order_findings(plan: &ReleasePlan) -> Vec<Vec<Finding>> {
             }) {
                 Some(error) => Some(Finding {
                     message: format!(
-                        "It follows webhook {} in this release. {}",
+                        "It is applied after webhook {} of this release. {}",
                         id.name, error.message
                     ),
                     ..error.clone()

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     client::{AttemptResult, Client, DryRun, DryRunError, DryRunner, ObjectPath, Wait, Write},
-    model::WebhookId,
+    model::{WebhookId, json},
     progress::Progress,
     rejection::{FieldFault, Rejection, RejectionKind, Stage},
 };
@@ -262,7 +262,10 @@ impl Sender<'_> {
         object: &Value,
         wait: Wait,
     ) -> Result<Option<Rejection>, DryRunError> {
-        let write = Write::Apply { manager: "helm", force: true };
+        // With a uid, an apply cannot create the object. That is checked after what is asked here.
+        let mut object = object.clone();
+        json::set(&mut object, &["metadata", "uid"], uuid::Uuid::nil().to_string());
+        let (write, object) = (Write::Apply { manager: "helm", force: true }, &object);
         let result = self.runner.send(DryRun { write, path, object, wait }).await?.result;
         Ok(result
             .rejection()

@@ -247,9 +247,10 @@ pub fn api_server_problem(
         RejectionKind::Denied { by: Denier::Webhook(name), .. } => {
             because_of_webhook(&name, "denies")
         }
-        // A backend that is built like an API server forbids its own path in the same words.
+        // A backend that is built like an API server forbids its own path in the same words, but
+        // names no resource.
         RejectionKind::Forbidden { resource } => {
-            resource.filter(|resource| resource == subresource)?;
+            resource?;
             let reason =
                 UnknownReason::MissingRight { subresource, namespace: pod.namespace.clone() };
             Unknown::new(reason, format!("This account may not get and create {subresource}."))
@@ -262,4 +263,20 @@ pub fn api_server_problem(
         )),
     };
     Some(unknown.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_403_is_the_backends_only_if_it_names_a_path() {
+        let is_backends = |what: &str| {
+            let status = Status::failure(&format!(r#"User "u" cannot get {what}"#), "");
+            let (pod, mut details) = Default::default();
+            api_server_problem(&status.with_code(403), &pod, "pods/proxy", &mut details).is_none()
+        };
+        assert!(is_backends(r#"path "/admit""#));
+        assert!(!is_backends(r#"resource "pods/proxy""#) && !is_backends(r#"resource "pods""#));
+    }
 }

@@ -131,6 +131,19 @@ impl Rejection {
         };
         vec![finding]
     }
+
+    /// For a request that only read. Unless it lacked a right or waited for a conversion webhook, its
+    /// failure says nothing of the write that follows.
+    pub fn findings_of_read(&self, subject: &Subject) -> Vec<Finding> {
+        let kind = match &self.kind {
+            RejectionKind::Denied { .. } => RejectionKind::Forbidden { resource: None },
+            RejectionKind::FailedCall(_)
+            | RejectionKind::Forbidden { .. }
+            | RejectionKind::RequestTimeout => self.kind.clone(),
+            _ => RejectionKind::ServerError,
+        };
+        Self { kind, text: self.text.clone() }.findings(Some(subject))
+    }
 }
 
 fn kubectl(words: &[&str]) -> Command {
@@ -156,6 +169,7 @@ fn denial(by: &Denier, reason: &str) -> Finding {
         Denier::Webhook(name) => &format!("Webhook {name}"),
         Denier::Policy(name) => name,
         Denier::BuiltIn => "The API server's own admission",
+        Denier::Unnamed => "The API server, or a gateway in front of it,",
     };
     let reason = if reason.is_empty() { "it gives no reason" } else { reason };
     let message = format!("{who} works, and refused the object on purpose: {}", sentence(reason));

@@ -107,6 +107,8 @@ pub enum Denier {
     Policy(String),
     /// Pod Security, a quota or another admission plugin of the API server.
     BuiltIn,
+    /// The words do not say. It may be a gateway in front of the API server.
+    Unnamed,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -168,7 +170,9 @@ impl Rejection {
             }
             NamespaceMissing { .. }
             | NamespaceTerminating { .. }
-            | Denied { by: Denier::Policy(_) | Denier::BuiltIn, .. } => Stage::BuiltInAdmission,
+            | Denied { by: Denier::Policy(_) | Denier::BuiltIn | Denier::Unnamed, .. } => {
+                Stage::BuiltInAdmission
+            }
             FailedCall(_)
             | Denied { by: Denier::Webhook(_), .. }
             | DryRunUnsupported { .. }

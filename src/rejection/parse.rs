@@ -58,7 +58,9 @@ impl Rejection {
                 (_, "Conflict") => RejectionKind::VersionConflict,
                 (400 | 405 | 413, _) => RejectionKind::Undecodable { unknown_fields: Vec::new() },
                 (401, _) => RejectionKind::Unauthenticated,
-                (403, _) => RejectionKind::Forbidden { resource: None },
+                (403, _) => {
+                    RejectionKind::Denied { by: Denier::Unnamed, reason: status.message.clone() }
+                }
                 (422, _) => {
                     let fields = vec![field_error(None, &status.message)];
                     with_details(RejectionKind::Invalid { kind: None, name: None, fields }, status)

@@ -38,6 +38,8 @@ fn forms(value: &str) -> Vec<String> {
     let decoded =
         BASE64_STANDARD.decode(value).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     for line in [value].into_iter().chain(decoded.as_deref()).flat_map(str::lines).map(str::trim) {
+        // The parser trims these from the ends of a message, and so from a value that stands there.
+        let line = line.trim_matches([':', ' ']);
         forms.extend([line.to_owned(), line.replace('\\', r"\\").replace('"', "\\\"")]);
     }
     forms
@@ -62,6 +64,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_value_goes_even_if_its_last_colon_was_trimmed() {
+        let secret = json!({"stringData": {"login": "sk_live_ABCDEF:"}});
+        assert_eq!(redact("weak sk_live_ABCDEF", [&secret].into_iter()), "weak [redacted]");
+    }
 
     #[test]
     fn every_form_of_a_value_goes_and_the_sentence_stays() {

@@ -81,7 +81,7 @@ fn a_status_and_its_pasted_text_mean_the_same() {
 fn unknown_words_are_read_by_their_http_code_and_are_not_the_api_servers() {
     for (http_code, code) in [
         (400, Code::InvalidObject),
-        (403, Code::Forbidden),
+        (403, Code::Denied),
         (422, Code::InvalidObject),
         (503, Code::ProbeInconclusive),
         (504, Code::RequestTimeout),
@@ -89,6 +89,20 @@ fn unknown_words_are_read_by_their_http_code_and_are_not_the_api_servers() {
         let status = status(http_code, "something new");
         assert_eq!(codes(&Rejection::from_status(&status)), [code]);
         assert_eq!(Rejection::from_wording_of(&status), None);
+    }
+}
+
+#[test]
+fn a_failed_read_blocks_a_write_only_for_a_missing_right_or_a_conversion() {
+    for (http_code, message, code) in [
+        (500, "Internal error occurred: etcdserver: leader changed", Code::ProbeInconclusive),
+        (405, "something new", Code::ProbeInconclusive),
+        (403, "something new", Code::Forbidden),
+        (500, "conversion webhook for a.io/v1, Kind=A failed: EOF", Code::ConnectionClosed),
+    ] {
+        let subject = Subject { object: &json!({}), stored: None };
+        let found = Rejection::from_status(&status(http_code, message)).findings_of_read(&subject);
+        assert_eq!(found[0].code, code, "{message}");
     }
 }
 

@@ -54,7 +54,7 @@ impl Churn {
 
     /// Records one write to one configuration. Snapshots alone would miss a write that is
     /// overwritten before the next snapshot.
-    pub fn revise(&mut self, webhooks: &[Arc<Webhook>], now: Timestamp) {
+    pub fn record_write(&mut self, webhooks: &[Arc<Webhook>], now: Timestamp) {
         let Some(key) = webhooks.first().map(|webhook| key(&webhook.id)) else { return };
         if let Some(record) = self.configurations.remove(&key) {
             let changes = record.changes_with(webhooks, now);
@@ -80,7 +80,7 @@ impl Churn {
             message = format!("{message}. It is written by {}", text::list(names, 5));
         }
         let advice = if what.iter().all(|w| matches!(w, Difference::Order(_))) {
-            "Have the writer sort the list: the meaning never changes."
+            "Only the order changes, so have the controller that writes it sort the list."
         } else {
             Code::ConfigurationChurn.advice()
         };

@@ -114,7 +114,7 @@ pub fn find(webhook: AdmissionWebhook<'_>, snapshot: &Snapshot) -> Option<Findin
             exemption(webhook, hits.iter().map(|hit| &hit.0.request), snapshot),
         )
     } else {
-        let advice = "Let it give up sooner:";
+        let advice = "Lower its timeoutSeconds:";
         let fix = edit::fix(advice, webhook, &[Edit::Timeout(tolerated)], snapshot.origin);
         (format!("fails open only after {seconds} s"), fix)
     };

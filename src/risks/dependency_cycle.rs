@@ -114,8 +114,7 @@ fn finding(cycle: &[Block<'_>], snapshot: &Snapshot) -> Option<Finding> {
         own.blocked,
         text::list(others.iter().rev().map(|block| &block.webhook.id.name), 4),
     );
-    let advice =
-        format!("One exemption breaks the cycle, such as of namespace {}:", own.blocked.namespace);
+    let advice = format!("To break the cycle, exempt namespace {}:", own.blocked.namespace);
     let edits = [Edit::ExemptNamespaces(vec![&own.blocked.namespace])];
     let fix = edit::fix(&advice, own.webhook, &edits, snapshot.origin);
     let links = cycle.iter().take(8).map(|Block { webhook, blocked, certainty, .. }| {

@@ -47,6 +47,11 @@ impl Listener {
         Self::listen(address).map_err(|reason| BindError { flag, address, reason })
     }
 
+    /// A plain listener on any free port of 127.0.0.1.
+    pub fn on_loopback() -> io::Result<Self> {
+        Self::listen((std::net::Ipv4Addr::LOCALHOST, 0).into())
+    }
+
     fn listen(address: SocketAddr) -> io::Result<Self> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;

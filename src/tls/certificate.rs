@@ -38,14 +38,17 @@ pub struct Certificate {
     pub raw_subject: Vec<u8>,
     pub raw_issuer: Vec<u8>,
     pub key: PublicKey,
-    /// The signature algorithm, or its name as the error if Go refuses it.
-    pub algorithm: Result<Algorithm, String>,
+    pub algorithm: Result<Algorithm, RefusedAlgorithm>,
     pub signed_part: Vec<u8>,
     pub signature: Vec<u8>,
     /// Whether it is X.509 version 1 or 2, which has no extensions and so cannot say if it is a CA.
     pub predates_extensions: bool,
     pub extensions: Extensions,
 }
+
+/// The name of a signature algorithm that Go does not accept.
+#[derive(Debug)]
+pub struct RefusedAlgorithm(pub String);
 
 #[derive(Debug, Default)]
 pub struct Extensions {
@@ -82,7 +85,9 @@ impl Certificate {
             key: PublicKey::parse(parsed.public_key())?,
             algorithm: Algorithm::of_certificate(&parsed.signature).ok_or_else(|| {
                 let oid = &parsed.signature.algorithm;
-                oid2sn(oid, oid_registry()).map_or_else(|_| oid.to_id_string(), str::to_owned)
+                RefusedAlgorithm(
+                    oid2sn(oid, oid_registry()).map_or_else(|_| oid.to_id_string(), str::to_owned),
+                )
             }),
             signed_part: parsed.tbs_certificate.as_ref().into(),
             signature: parsed.signature_value.data.to_vec(),

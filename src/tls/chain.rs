@@ -9,7 +9,10 @@ use std::{
 use aws_lc_rs::digest;
 use jiff::Timestamp;
 
-use super::{certificate::Certificate, signature::SignatureError};
+use super::{
+    certificate::{Certificate, RefusedAlgorithm},
+    signature::SignatureError,
+};
 use crate::model::{Code, Problem, UnknownReason, text};
 
 /// Go's limits on one verification. The first also bounds the depth of the search.
@@ -54,7 +57,7 @@ impl GoodSignatures {
 
 fn is_signed_by(child: &Certificate, issuer: &Certificate) -> Result<bool, Problem> {
     let subject = &child.info.subject;
-    let algorithm = child.algorithm.as_ref().map_err(|name| {
+    let algorithm = child.algorithm.as_ref().map_err(|RefusedAlgorithm(name)| {
         untrusted(format!(
             "The certificate \"{subject}\" is signed with {name}, which the API server refuses."
         ))

@@ -69,7 +69,7 @@ impl Assembly {
             match listed {
                 Err(error) if kind == ObjectKind::Crd => {
                     self.snapshot
-                        .gaps
+                        .unlisted
                         .push(format!("Conversion webhooks were not checked: {error}"));
                 }
                 other => other?,

@@ -72,7 +72,7 @@ async fn send_snapshots(
     loop {
         let revisions = take_revisions(&reader);
         let snapshot = Box::new(reader.snapshot().await?);
-        *has_listed_crds |= snapshot.gaps.is_empty();
+        *has_listed_crds |= snapshot.unlisted.is_empty();
         let essential = reader.watches.iter().filter(|(query, _)| {
             query.is_essential() || (*has_listed_crds && query.kind == ObjectKind::Crd)
         });

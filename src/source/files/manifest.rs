@@ -222,7 +222,7 @@ mod tests {
             ("Error: chart not found".into(), 1, "not a Kubernetes object"),
             ("kind: A\nmetadata: {}\nkind: B\nmetadata: {}".into(), 3, "without a ---"),
             ("{}\n{\n\"a\" 1}".into(), 3, "not valid JSON"),
-            ("a: &a [*a]".into(), 1, "itself"),
+            ("a: &a [*a]".into(), 1, "that contains it"),
             ("a: 1\nb\0".into(), 2, "not UTF-8"),
             (format!("a: {}{}", "[".repeat(200), "]".repeat(200)), 1, "levels deep"),
             (format!("a0: &a0 x\n{tower}"), 121, "levels deep"),

@@ -154,8 +154,9 @@ impl<'a> Builder<'a> {
 
     fn alias(&mut self, anchor: usize, depth: usize) -> Result<Value, ParseError> {
         let anchored = self.anchors.get(&anchor);
-        let anchored =
-            anchored.ok_or_else(|| self.error_here("an alias refers to itself or a List"))?;
+        let anchored = anchored.ok_or_else(|| {
+            self.error_here("an alias refers to the value that contains it, or to a List")
+        })?;
         self.count_copied_bytes(estimated_bytes(anchored, depth))?;
         Ok(self.anchors.get(&anchor).cloned().unwrap_or_default())
     }

@@ -4,8 +4,8 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::metadata::Metadata;
 use crate::model::{
-    ContainerPort, Endpoint, EndpointSlice, Labels, Location, NetworkPolicy, ObjectRef,
-    PolicyOpening, PortRef, Selector, Service, ServicePort, ServiceType, Sources,
+    AllowedIngress, ContainerPort, Endpoint, EndpointSlice, Labels, Location, NetworkPolicy,
+    ObjectRef, PortRef, Selector, Service, ServicePort, ServiceType, Sources,
 };
 
 #[derive(Deserialize)]
@@ -157,7 +157,7 @@ pub(super) fn policy(WithSpec { metadata, spec }: WithSpec<PolicySpec>) -> Optio
             rule.ports.push(PolicyPort::default());
         }
         let tcp = rule.ports.into_iter().filter(|p| p.protocol.as_ref().is_none_or(|p| p == "TCP"));
-        tcp.map(move |p| PolicyOpening { port: p.port, end_port: p.end_port, admits })
+        tcp.map(move |p| AllowedIngress { port: p.port, end_port: p.end_port, admits })
     });
     Some(NetworkPolicy {
         name: metadata.name,

@@ -61,6 +61,24 @@ fn a_new_object_is_not_stored_even_if_only_its_own_request_loses_the_query() {
 }
 
 #[test]
+fn nothing_is_stored_if_a_gateway_drops_the_query_in_one_namespace_only() {
+    with_cluster(|cluster| {
+        let (_server, kubeconfig) = gateway(cluster, |call| {
+            let is_lossy = call.method != "GET" && call.path().contains("/namespaces/default/");
+            if is_lossy { call.path().into() } else { call.target.clone() }
+        });
+        cluster.create_namespace("shop");
+        let stored = ["shop", "default"].map(|namespace| within(namespace, config_map("old")));
+        stored.iter().for_each(|object| drop(cluster.create(object)));
+        let before = config_maps(cluster);
+        let changed = stored.map(|object| with(object, json!({"data": {"a": "changed"}})));
+        let run = preflight(cluster, &documents(&changed), &["--kubeconfig", &kubeconfig]);
+        assert!(run.status == 2 && run.stderr.contains("drops the query"), "{run}");
+        assert_eq!(config_maps(cluster), before);
+    });
+}
+
+#[test]
 fn no_write_goes_to_an_aggregated_api_or_to_a_kind_that_may_be_one() {
     with_cluster(|cluster| {
         let api = Hook::new("cloud").install_backend(cluster);
