@@ -62,7 +62,7 @@ fn outline(report: &WebhookReport) -> (Status, Vec<Code>) {
 
 #[test]
 fn every_command_of_a_report_names_the_context() {
-    let context = KubeContext { kubeconfig: None, name: Some("prod".into()) };
+    let context = KubeContext { name: Some("prod".into()), ..KubeContext::default() };
     let snapshot = Snapshot { context, ..snapshot(1, &[]) };
     let finding = assessed(&snapshot, &[fails(Code::HttpError)], None).findings.remove(0);
     let ([_, Step::Run(logs)], Some(bypass)) = (finding.fix.steps(), &finding.bypass) else {

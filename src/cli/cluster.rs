@@ -24,6 +24,12 @@ pub struct ClusterArgs {
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+    /// The user or service account to impersonate
+    #[arg(long = "as", value_name = "USER")]
+    as_user: Option<String>,
+    /// A group to impersonate; may be repeated
+    #[arg(long, value_name = "GROUP")]
+    as_group: Vec<String>,
     /// How to reach backends [default: direct in a pod, api-server elsewhere]
     #[arg(long, value_enum, value_name = "ROUTE")]
     via: Option<Via>,
@@ -68,7 +74,7 @@ impl ClusterArgs {
         let tls = tls::probe_client_config(
             identity.transpose().context("--client-cert and --client-key")?,
         )?;
-        let client = client::connect(self.kubeconfig.clone(), self.context.clone()).await?;
+        let client = client::connect(self.kubeconfig.as_deref(), self.named_context()).await?;
         let via = self.via.unwrap_or(if client.in_pod { Via::Direct } else { Via::ApiServer });
         let near_api_server = client.in_pod || via == Via::Direct;
         let shares_loopback =
@@ -93,7 +99,8 @@ impl ClusterArgs {
     /// The cluster as far as the flags name it, for when no kubeconfig is read.
     pub fn named_context(&self) -> KubeContext {
         let kubeconfig = self.kubeconfig.as_ref().map(|file| file.display().to_string());
-        KubeContext { kubeconfig, name: self.context.clone() }
+        let (as_user, as_groups) = (self.as_user.clone(), self.as_group.clone());
+        KubeContext { kubeconfig, name: self.context.clone(), as_user, as_groups }
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{
     error::ClientError,
     path::{api_root, encoded},
-    requests::{Client, JSON, LIST_DEADLINE, within},
+    requests::{Client, JSON, LIST_DEADLINE},
 };
 use crate::model::ApiResource;
 
@@ -51,8 +51,8 @@ impl Client {
     /// Every served kind, in two requests however many groups there are.
     pub async fn discover_all(&self) -> Result<Vec<ApiResource>, ClientError> {
         let (core, others) = tokio::try_join!(
-            within(LIST_DEADLINE, self.kube.list_core_api_versions_aggregated()),
-            within(LIST_DEADLINE, self.kube.list_api_groups_aggregated()),
+            self.within(LIST_DEADLINE, self.kube.list_core_api_versions_aggregated()),
+            self.within(LIST_DEADLINE, self.kube.list_api_groups_aggregated()),
         )?;
         if core.items.is_empty() {
             return Err(ClientError::Unusable(

@@ -1,68 +1,50 @@
-//! Finds the cluster as kubectl does.
+//! Finds the cluster and the user as kubectl does: in kubeconfig files, or else in our pod.
 
 use std::{
-    env,
-    io::{self, IsTerminal},
-    path::PathBuf,
-    time::Duration,
+    env, fs,
+    path::{MAIN_SEPARATOR, Path, PathBuf},
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::{
     Config,
-    config::{ExecInteractiveMode, KubeConfigOptions, Kubeconfig, KubeconfigError},
+    config::{AuthInfo, Cluster, Kubeconfig},
 };
+use secrecy::ExposeSecret;
 
-use super::{error::ClientError, requests::Client};
-use crate::model::KubeContext;
+use crate::{model::text, tls};
 
-const CONNECT_DEADLINE: Duration = Duration::from_secs(8);
-
-/// `kubeconfig` and `context` are the values of the flags. Nothing is sent to the cluster yet.
-pub async fn connect(
-    kubeconfig: Option<PathBuf>,
-    context: Option<String>,
-) -> Result<Client, ClientError> {
-    let named_file = kubeconfig.as_ref().map(|file| file.display().to_string());
-    let files = kubeconfig.map_or_else(listed_files, |file| vec![file]);
-    // In a pipeline's pod, a mistyped path must not lead to the cluster that the pipeline runs in.
-    let chosen = !files.is_empty() || context.is_some();
-    let (mut config, context, in_pod) = match read(&files) {
-        Ok(file) => {
-            let name = context.clone().or_else(|| file.current_context.clone());
-            let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-            let config = Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?;
-            (config, KubeContext { kubeconfig: named_file, name }, false)
-        }
-        Err(absent @ (KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath)) if !chosen => {
-            (Config::incluster().map_err(|_| unusable(absent))?, KubeContext::default(), true)
-        }
-        Err(error) => return Err(unusable(error)),
-    };
-    // kube would retry a 503 many times. From pods/proxy that is a result, and each retry would send
-    // the webhook another review.
-    config.default_retry = false;
-    config.connect_timeout = Some(CONNECT_DEADLINE);
-    keep_plugin_output_out_of_logs(&mut config);
-    let url = &config.cluster_url;
-    let server = format!("{}:{}", url.host().unwrap_or_default(), url.port_u16().unwrap_or(443));
-    let kube = kube::Client::try_from(config).map_err(|error| match error.into() {
-        ClientError::Unreachable(cause) => ClientError::Unconfigured(cause),
-        other => other,
-    })?;
-    tracing::debug!(server, context = context.name, in_pod, "found the cluster");
-    Ok(Client { kube, server, context, in_pod })
+/// The entries that one context names. In them no text is empty, and paths start from our folder.
+pub(super) struct ContextEntries {
+    /// `None` in a pod.
+    pub name: Option<String>,
+    pub cluster: Cluster,
+    pub user: AuthInfo,
+    pub namespace: String,
 }
 
-/// An interactive credential plugin writes to our standard error, so that it can ask the user to log
-/// in. Where that is a pipeline's log and not a terminal, nobody can answer and anybody can read it.
-fn keep_plugin_output_out_of_logs(config: &mut Config) {
-    let has_user = io::stdin().is_terminal() && io::stderr().is_terminal();
-    if let Some(plugin) = config.auth_info.exec.as_mut().filter(|_| !has_user) {
-        plugin.interactive_mode = Some(ExecInteractiveMode::Never);
+/// `file` and `context` are the values of the flags.
+pub(super) fn find(file: Option<&Path>, context: Option<&str>) -> Result<ContextEntries, String> {
+    let mut files = file.map_or_else(listed_files, |file| vec![file.into()]);
+    // In a pipeline's pod, a mistyped path must not lead to the cluster that the pipeline runs in.
+    let chosen = !files.is_empty() || context.is_some();
+    if files.is_empty() {
+        files.extend(env::home_dir().map(|home| home.join(".kube").join("config")));
+    }
+    let merged = files.iter().try_fold(Kubeconfig::default(), |merged, file| {
+        merged.merge(read(file)?).map_err(|error| error.to_string())
+    });
+    let names_no_cluster = match &merged {
+        Ok(merged) => merged.contexts.is_empty(),
+        Err(_) => files.iter().all(|file| fs::File::open(file).is_err()),
+    };
+    match (!chosen && names_no_cluster).then(of_pod).flatten() {
+        Some(entries) => Ok(entries),
+        None => of_context(merged?, context),
     }
 }
 
-/// The files of KUBECONFIG. kubectl skips those that are missing, where kube would fail.
+/// The files of KUBECONFIG. kubectl skips those that are missing.
 fn listed_files() -> Vec<PathBuf> {
     let listed = env::var_os("KUBECONFIG").unwrap_or_default();
     let named = env::split_paths(&listed).filter(|file| !file.as_os_str().is_empty());
@@ -70,24 +52,93 @@ fn listed_files() -> Vec<PathBuf> {
     if present.is_empty() { missing } else { present }
 }
 
-fn read(files: &[PathBuf]) -> Result<Kubeconfig, KubeconfigError> {
-    if files.is_empty() {
-        return Kubeconfig::read();
-    }
-    files
-        .iter()
-        .try_fold(Kubeconfig::default(), |merged, file| merged.merge(Kubeconfig::read_from(file)?))
+fn of_pod() -> Option<ContextEntries> {
+    let config = Config::incluster().ok()?;
+    let cluster = Cluster {
+        server: Some(config.cluster_url.to_string()),
+        certificate_authority: Some(config.root_cert_file?.display().to_string()),
+        ..Cluster::default()
+    };
+    let namespace = config.default_namespace.trim().to_owned();
+    Some(ContextEntries { name: None, cluster, user: config.auth_info, namespace })
 }
 
-fn unusable(error: KubeconfigError) -> ClientError {
-    ClientError::Unconfigured(match error {
-        // The parser's message would quote the file, credentials and all.
-        KubeconfigError::Parse(_) => "the kubeconfig does not parse".into(),
-        KubeconfigError::ReadConfig(cause, file) => {
-            format!("cannot read the kubeconfig {}: {cause}", file.display())
+fn of_context(file: Kubeconfig, name: Option<&str>) -> Result<ContextEntries, String> {
+    let name = name.filter(|name| !name.is_empty()).map(String::from).or(file.current_context);
+    let name = name.ok_or("the kubeconfig has no current context")?;
+    let missing =
+        |what, name| format!("the kubeconfig has no {what} named {}", text::excerpt(name, 200));
+    let context = file.contexts.into_iter().find(|entry| entry.name == name);
+    let context =
+        context.and_then(|entry| entry.context).ok_or_else(|| missing("context", &name))?;
+    let cluster = file.clusters.into_iter().find(|entry| entry.name == context.cluster);
+    let cluster = cluster.and_then(|entry| entry.cluster);
+    let cluster = cluster.ok_or_else(|| missing("cluster", &context.cluster))?;
+    // Without a user, kubectl asks anonymously.
+    let user = file.auth_infos.into_iter().find(|entry| Some(&entry.name) == context.user.as_ref());
+    let user = user.and_then(|entry| entry.auth_info).unwrap_or_default();
+    let namespace = context.namespace.filter(|name| !name.is_empty()).unwrap_or("default".into());
+    Ok(ContextEntries { name: Some(name), cluster, user, namespace })
+}
+
+/// kube's own reader panics on UTF-16 that is cut short, and takes an empty path for the folder.
+fn read(file: &Path) -> Result<Kubeconfig, String> {
+    let bytes = fs::read(file)
+        .map_err(|cause| format!("cannot read the kubeconfig {}: {cause}", file.display()))?;
+    // The parser's message would quote the file, credentials and all.
+    let mut config = Kubeconfig::from_yaml(&encoding_rs::UTF_8.decode(&bytes).0)
+        .map_err(|_| format!("the kubeconfig {} does not parse", file.display()))?;
+    let folder = file.parent().unwrap_or(file);
+    drop_empty([&mut config.current_context]);
+    for cluster in config.clusters.iter_mut().filter_map(|entry| entry.cluster.as_mut()) {
+        let Cluster { server, proxy_url, tls_server_name, certificate_authority_data, .. } =
+            cluster;
+        drop_empty([server, proxy_url, tls_server_name, certificate_authority_data]);
+        resolve(folder, [&mut cluster.certificate_authority]);
+    }
+    for user in config.auth_infos.iter_mut().filter_map(|entry| entry.auth_info.as_mut()) {
+        let AuthInfo { username, client_certificate_data, impersonate, impersonate_uid, .. } = user;
+        drop_empty([username, client_certificate_data, impersonate, impersonate_uid]);
+        for secret in [&mut user.token, &mut user.client_key_data] {
+            secret.take_if(|secret| secret.expose_secret().is_empty());
         }
-        KubeconfigError::LoadContext(name) => format!("the kubeconfig has no context named {name}"),
-        KubeconfigError::CurrentContextNotSet => "the kubeconfig has no current context".into(),
-        other => other.to_string(),
-    })
+        resolve(folder, [&mut user.token_file, &mut user.client_certificate, &mut user.client_key]);
+        // A bare name is looked up on the PATH.
+        let is_path = |command: &String| command.contains(MAIN_SEPARATOR);
+        let command = user.exec.as_mut().map(|plugin| &mut plugin.command);
+        resolve(folder, command.filter(|command| command.as_ref().is_some_and(is_path)));
+    }
+    Ok(config)
+}
+
+/// To Go, an empty text and a missing one are the same.
+fn drop_empty<const N: usize>(fields: [&mut Option<String>; N]) {
+    for field in fields {
+        field.take_if(|text| text.is_empty());
+    }
+}
+
+fn resolve<'a>(folder: &Path, paths: impl IntoIterator<Item = &'a mut Option<String>>) {
+    for path in paths {
+        let given = path.take().filter(|path| !path.is_empty());
+        *path = given.map(|path| folder.join(path).display().to_string());
+    }
+}
+
+/// The PEM text of a setting that can be given in place, as `FIELD-data`, or as a file.
+pub(super) fn data_or_file(
+    field: &str,
+    data: Option<&str>,
+    file: Option<&str>,
+) -> Result<Option<String>, String> {
+    let Some(data) = data else { return file.map(|file| read_named_file(field, file)).transpose() };
+    let decoded = BASE64_STANDARD.decode(data.split_ascii_whitespace().collect::<String>());
+    let decoded = decoded.map_err(|_| format!("the kubeconfig's {field}-data is not base64"))?;
+    Ok(Some(String::from_utf8_lossy(&decoded).into_owned()))
+}
+
+/// The error leaves out the path, because people paste a key or a token where a path belongs.
+pub(super) fn read_named_file(field: &str, file: &str) -> Result<String, String> {
+    tls::read_pem(Path::new(file))
+        .map_err(|error| format!("cannot read the file that {field} names: {}", error.reason))
 }

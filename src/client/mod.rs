@@ -6,22 +6,45 @@
 //! Two promises rest on there being one client. kube's own errors can quote credentials, so they are
 //! redacted here and never leave this folder. And no method sends an object to be stored: the only
 //! code that can send a write is `DryRunner`, which first makes sure that it stays a dry run.
+//!
+//! kube builds requests and reads their answers. The way to the API server is ours, because kube's
+//! differs from kubectl's in proxies, certificates and plugins. docs/access.md has the rules.
+//!
+//! ```text
+//! kubeconfig ──▶ connect ──▶ Client ──▶ kube ──▶ transport ──▶ dialer   (address, proxy_rules)
+//!                                                 │   └──────▶ busy
+//!                                                 └──▶ renewal ──▶ user ──▶ plugin   (credential)
+//! ```
 
+mod address;
+mod busy;
+mod connect;
+mod credential;
+mod dialer;
 mod discovery;
 mod dry_run;
 mod error;
+mod impersonation;
 mod kubeconfig;
 mod path;
+mod plugin;
 mod pods;
+mod proxy_rules;
+mod renewal;
 mod requests;
 mod reviews;
+#[cfg(test)]
+mod tests;
+mod transport;
+mod user;
+mod warnings;
 mod watch;
 
+pub use connect::connect;
 #[cfg(test)]
 pub use dry_run::NotSent;
 pub use dry_run::{AttemptResult, DryRun, DryRunError, DryRunner, Wait, Write};
 pub use error::ClientError;
-pub use kubeconfig::connect;
 pub use path::{BadName, ObjectPath};
 pub use pods::pod_proxy_path;
 pub use requests::{Client, LIST_DEADLINE};

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::Portforwarder, client::Body};
 
-use super::{error::ClientError, path::encoded, requests::Client};
+use super::{error::ClientError, path::encoded, requests::Client, transport::Repeat};
 use crate::model::ObjectRef;
 
 /// What stands before a backend's own path in a request through `pods/proxy`.
@@ -16,7 +16,7 @@ pub fn pod_proxy_path(pod: &ObjectRef, port: u16) -> String {
 
 impl Client {
     /// Sends `request`, whose URI is a path of the backend's. Any response is returned whole, with
-    /// its status and its headers.
+    /// its status and its headers. It is never repeated, because a 429 or a 401 may be the backend's.
     pub async fn send_to_pod(
         &self,
         pod: &ObjectRef,
@@ -26,6 +26,7 @@ impl Client {
         let uri = format!("{}{}", pod_proxy_path(pod, port), request.uri()).parse();
         *request.uri_mut() =
             uri.map_err(|error| kube::Error::HttpError(http::Error::from(error)))?;
+        request.extensions_mut().insert(Repeat::Never);
         Ok(self.kube.send(request.map(Body::from)).await?)
     }
 

@@ -1,22 +1,26 @@
 //! The client itself, and its plain requests, each with a deadline.
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::{AsyncBufReadExt, AsyncReadExt};
-use http::{Method, header};
+use http::{Method, StatusCode, header};
+use k8s_openapi::apimachinery::pkg::version::Info;
+use kube::{client::Body, core::Status};
 use serde_json::Value;
 
 use super::{
+    busy::PATIENCE,
     error::ClientError,
     path::{ObjectPath, encoded},
+    transport::{Access, Repeat},
+    warnings,
 };
 use crate::model::KubeContext;
 
-/// How long discovery, the metrics or one page of a list may take.
+/// How long discovery, the metrics or one page of a list may take, with any wait for a busy server.
 pub const LIST_DEADLINE: Duration = Duration::from_secs(20);
 /// A request for one object can wait for webhooks. The API server itself ends it after 34 s.
 const OBJECT_DEADLINE: Duration = Duration::from_secs(40);
-const TRIES_WHEN_THROTTLED: u32 = 5;
 const LONGEST_LINE_OF_METRICS: u64 = 64 * 1024;
 
 pub(super) const JSON: &str = "application/json";
@@ -26,6 +30,7 @@ pub(super) const ONLY_METADATA: &str =
 #[derive(Clone)]
 pub struct Client {
     pub(super) kube: kube::Client,
+    pub(super) access: Arc<Access>,
     /// The API server's host and port.
     pub server: String,
     pub context: KubeContext,
@@ -42,23 +47,35 @@ pub(super) struct JsonRequest<'a> {
     pub body: Option<(&'a str, &'a str)>,
 }
 
-pub(super) async fn within<T>(
-    deadline: Duration,
-    request: impl Future<Output = kube::Result<T>>,
-) -> Result<T, ClientError> {
-    let answer = tokio::time::timeout(deadline, request).await;
-    Ok(answer.map_err(|_| ClientError::NoAnswer(deadline))??)
-}
-
 impl Client {
     /// The namespace of the kubeconfig's context, or of our pod.
     pub fn default_namespace(&self) -> &str {
         self.kube.default_namespace()
     }
 
-    /// Every account may ask this and it costs next to nothing, so it also serves as a heartbeat.
+    /// A client whose requests share one connection of its own, so that they reach the same API server
+    /// behind a TCP load balancer. That holds once its first request has ended, if the server speaks
+    /// HTTP/2, and until the connection ends. It is not for pods or watches.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub fn on_one_connection(&self) -> Client {
+        Client { kube: self.access.kube_client(true), ..self.clone() }
+    }
+
+    /// Every account may ask this and it costs next to nothing, so it serves as a heartbeat. A busy
+    /// API server is not waited for, since its refusal is an answer too.
     pub async fn server_version(&self, deadline: Duration) -> Result<String, ClientError> {
-        Ok(within(deadline, self.kube.apiserver_version()).await?.git_version)
+        self.version(Repeat::ForCredential, deadline).await
+    }
+
+    /// Like `server_version`, but it waits for a busy API server. `deadline` is for each try.
+    pub async fn wait_for_version(&self, deadline: Duration) -> Result<String, ClientError> {
+        self.version(Repeat::WhileBusy(Some(deadline)), deadline + PATIENCE).await
+    }
+
+    async fn version(&self, repeat: Repeat, deadline: Duration) -> Result<String, ClientError> {
+        let request = http::Request::get("/version").extension(repeat).body(Vec::new());
+        let asked = self.kube.request::<Info>(request.map_err(kube::Error::HttpError)?);
+        Ok(self.within(deadline, asked).await?.git_version)
     }
 
     /// `None` if there is no such object.
@@ -81,7 +98,7 @@ impl Client {
 
     /// Hands over the API server's metrics line by line, because together they are megabytes.
     pub async fn read_metrics(&self, mut each_line: impl FnMut(&[u8])) -> Result<(), ClientError> {
-        within(LIST_DEADLINE, async {
+        self.within(LIST_DEADLINE, async {
             let request = http::Request::get("/metrics").body(Vec::new());
             let request = request.map_err(kube::Error::HttpError)?;
             let (mut body, mut line) = (pin!(self.kube.request_stream(request).await?), Vec::new());
@@ -113,32 +130,59 @@ impl Client {
     }
 
     pub(super) async fn send(&self, request: &JsonRequest<'_>) -> Result<Value, ClientError> {
-        let mut tries = 1;
-        loop {
-            match self.send_once(request).await {
-                Err(ClientError::Status(status))
-                    if status.code == 429 && tries < TRIES_WHEN_THROTTLED =>
-                {
-                    tracing::debug!(path = request.path_and_query, tries, "the API server is busy");
-                    tokio::time::sleep(Duration::from_millis(250) * tries).await;
-                    tries += 1;
-                }
-                answer => return answer,
-            }
-        }
+        self.send_for_warnings(request).await.0
     }
 
-    async fn send_once(&self, request: &JsonRequest<'_>) -> Result<Value, ClientError> {
-        let head = http::Request::builder()
-            .method(&request.method)
-            .uri(request.path_and_query)
-            .header(header::ACCEPT, request.accept);
-        let request = match request.body {
-            Some((media_type, body)) => {
-                head.header(header::CONTENT_TYPE, media_type).body(body.into())
-            }
-            None => head.body(Vec::new()),
+    /// Also gives the texts of the response's `Warning` headers, whether it is a success or an error.
+    pub(super) async fn send_for_warnings(
+        &self,
+        request: &JsonRequest<'_>,
+    ) -> (Result<Value, ClientError>, Vec<String>) {
+        let mut warnings = Vec::new();
+        let exchange = async {
+            let (head, body) = self.kube.send(request.to_http()?).await?.into_parts();
+            warnings = warnings::texts(&head.headers);
+            json_or_error(head.status, &body.collect_bytes().await?)
         };
-        within(OBJECT_DEADLINE, self.kube.request(request.map_err(kube::Error::HttpError)?)).await
+        (self.within(OBJECT_DEADLINE + PATIENCE, exchange).await, warnings)
     }
+
+    pub(super) async fn within<T>(
+        &self,
+        deadline: Duration,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, ClientError> {
+        let answer = tokio::time::timeout(deadline, request).await;
+        let late = |_| self.access.credentials.holdup().unwrap_or(ClientError::NoAnswer(deadline));
+        Ok(answer.map_err(late)??)
+    }
+}
+
+impl JsonRequest<'_> {
+    fn to_http(&self) -> kube::Result<http::Request<Body>> {
+        let head = http::Request::builder()
+            .method(&self.method)
+            .uri(self.path_and_query)
+            .header(header::ACCEPT, self.accept)
+            .extension(Repeat::WhileBusy(Some(OBJECT_DEADLINE)));
+        let request = match self.body {
+            Some((media_type, body)) => {
+                head.header(header::CONTENT_TYPE, media_type).body(Vec::from(body).into())
+            }
+            None => head.body(Body::empty()),
+        };
+        request.map_err(kube::Error::HttpError)
+    }
+}
+
+fn json_or_error(code: StatusCode, body: &[u8]) -> kube::Result<Value> {
+    if !code.is_client_error() && !code.is_server_error() {
+        return serde_json::from_slice(body).map_err(kube::Error::SerdeError);
+    }
+    // A gateway's error is no Status, even if it is JSON.
+    let status = serde_json::from_slice(body).ok().filter(|status: &Status| status.code != 0);
+    let status = status.unwrap_or_else(|| {
+        Status::failure(String::from_utf8_lossy(body).trim(), "").with_code(code.as_u16())
+    });
+    Err(kube::Error::Api(status.boxed()))
 }

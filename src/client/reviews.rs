@@ -9,7 +9,7 @@ use kube::{Api, api::PostParams};
 
 use super::{
     error::ClientError,
-    requests::{Client, LIST_DEADLINE, within},
+    requests::{Client, LIST_DEADLINE},
 };
 
 impl Client {
@@ -19,7 +19,7 @@ impl Client {
         let spec = TokenReviewSpec { token: Some(token.into()), audiences: None };
         let question = TokenReview { spec, ..Default::default() };
         let reviews = Api::<TokenReview>::all(self.kube.clone());
-        match within(LIST_DEADLINE, reviews.create(&PostParams::default(), &question)).await {
+        match self.within(LIST_DEADLINE, reviews.create(&PostParams::default(), &question)).await {
             Ok(answer) => {
                 Ok(answer.status.filter(|s| s.authenticated == Some(true)).and_then(|s| s.user))
             }
@@ -47,7 +47,7 @@ impl Client {
         let question = SubjectAccessReview { spec, ..Default::default() };
         let reviews = Api::<SubjectAccessReview>::all(self.kube.clone());
         let answer =
-            within(LIST_DEADLINE, reviews.create(&PostParams::default(), &question)).await?;
+            self.within(LIST_DEADLINE, reviews.create(&PostParams::default(), &question)).await?;
         Ok(answer.status.is_some_and(|status| status.allowed))
     }
 }

@@ -12,10 +12,7 @@ use kube::{
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
 
-use super::{
-    error::ClientError,
-    requests::{Client, within},
-};
+use super::{error::ClientError, requests::Client};
 use crate::model::{ApiResource, ObjectRef};
 
 /// A watch is authorized when it starts, so this is how long a lost right can go unnoticed.
@@ -66,7 +63,7 @@ impl Client {
         deadline: Duration,
     ) -> Result<(), ClientError> {
         let api = Api::<RawObject>::all_with(self.kube.clone(), resource);
-        within(deadline, api.list(&ListParams::default().limit(1))).await.map(drop)
+        self.within(deadline, api.list(&ListParams::default().limit(1))).await.map(drop)
     }
 }
 

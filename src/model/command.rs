@@ -17,6 +17,10 @@ pub struct KubeContext {
     pub kubeconfig: Option<String>,
     /// `None` in a pod, which has no kubeconfig.
     pub name: Option<String>,
+    /// The value of `--as`.
+    pub as_user: Option<String>,
+    /// The values of `--as-group`.
+    pub as_groups: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -119,10 +123,12 @@ impl Command {
 
 impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (program, context_flag) = match self.program {
-            Program::Kubectl => ("kubectl", Some("--context")),
-            Program::Helm => ("helm", Some("--kube-context")),
-            Program::Admitwatch => ("admitwatch", Some("--context")),
+        const OF_KUBECTL: [&str; 3] = ["--context", "--as", "--as-group"];
+        const OF_HELM: [&str; 3] = ["--kube-context", "--kube-as-user", "--kube-as-group"];
+        let (program, cluster_flags) = match self.program {
+            Program::Kubectl => ("kubectl", Some(OF_KUBECTL)),
+            Program::Helm => ("helm", Some(OF_HELM)),
+            Program::Admitwatch => ("admitwatch", Some(OF_KUBECTL)),
             Program::Cloud(program) => (program, None),
         };
         let option = |f: &mut fmt::Formatter<'_>, flag: &str, value: &Option<String>| {
@@ -142,9 +148,13 @@ impl fmt::Display for Command {
                 )?,
             }
         }
-        if let Some(context_flag) = context_flag {
+        if let Some([context_flag, user_flag, group_flag]) = cluster_flags {
             option(f, "--kubeconfig", &self.context.kubeconfig)?;
             option(f, context_flag, &self.context.name)?;
+            option(f, user_flag, &self.context.as_user)?;
+            for group in &self.context.as_groups {
+                write!(f, " {group_flag} {}", quoted(group))?;
+            }
         }
         option(f, ">", &self.output_file)
     }
@@ -180,7 +190,11 @@ mod tests {
 
     #[test]
     fn a_command_names_its_group_its_namespace_and_its_cluster() {
-        let context = KubeContext { kubeconfig: Some("my file".into()), name: Some("prod".into()) };
+        let context = KubeContext {
+            kubeconfig: Some("my file".into()),
+            name: Some("prod".into()),
+            ..KubeContext::default()
+        };
         let shown = |mut command: Command| {
             command.set_context(&context);
             command.to_string()
@@ -195,5 +209,22 @@ mod tests {
             "helm list --kubeconfig 'my file' --kube-context prod"
         );
         assert_eq!(shown(Command::cloud("az", &["login"])), "az login");
+    }
+
+    #[test]
+    fn a_command_impersonates_whom_the_user_did() {
+        let as_groups = vec!["dev".into(), "on call".into()];
+        let context = KubeContext { as_user: Some("jo".into()), as_groups, ..Default::default() };
+        for (mut command, expected) in [
+            (Command::kubectl(&[]), "kubectl --as jo --as-group dev --as-group 'on call'"),
+            (Command::admitwatch(&[]), "admitwatch --as jo --as-group dev --as-group 'on call'"),
+            (
+                Command::helm(&[]),
+                "helm --kube-as-user jo --kube-as-group dev --kube-as-group 'on call'",
+            ),
+        ] {
+            command.set_context(&context);
+            assert_eq!(command.to_string(), expected);
+        }
     }
 }

@@ -1,7 +1,8 @@
-//! The TLS client of a probe.
+//! The TLS clients of a probe and of the API server.
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError, SignatureScheme,
     client::{
@@ -14,7 +15,12 @@ use rustls::{
 };
 use x509_parser::{certificate::X509CertificateParser, nom::Parser};
 
-use super::signature::{Algorithm, Hash, KeyKind, PublicKey, SignatureError};
+use super::{
+    reload::Reloading,
+    signature::{Algorithm, Hash, KeyKind, PublicKey, SignatureError},
+    trust::{RefusedCertificate, Trust},
+};
+use crate::model::{Code, text};
 
 /// In the order in which Go offers them.
 const SCHEMES: [(SignatureScheme, Algorithm); 10] = [
@@ -38,21 +44,39 @@ const SCHEMES: [(SignatureScheme, Algorithm); 10] = [
 pub fn probe_client_config(
     identity: Option<Arc<CertifiedKey>>,
 ) -> Result<Arc<ClientConfig>, Error> {
+    let mut config = client_config(Verifier { trust: None, name: None }, identity)?;
+    // A resumed session shows no certificate.
+    config.resumption = Resumption::disabled();
+    Ok(Arc::new(config))
+}
+
+/// A client that accepts the API servers that kubectl accepts, or any if there is no `trust`. `name`
+/// replaces the host as the name that the certificate must have.
+pub fn api_client_config(
+    trust: Option<Reloading<Trust>>,
+    name: Option<String>,
+    identity: Option<Arc<CertifiedKey>>,
+) -> Result<ClientConfig, Error> {
+    client_config(Verifier { trust, name }, identity)
+}
+
+fn client_config(
+    verifier: Verifier,
+    identity: Option<Arc<CertifiedKey>>,
+) -> Result<ClientConfig, Error> {
     use aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519, X25519MLKEM768};
     let kx_groups = vec![X25519MLKEM768, X25519, SECP256R1, SECP384R1];
     let provider = CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() };
     let builder = ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(KeyPossession));
+        .with_custom_certificate_verifier(Arc::new(verifier));
     let mut config = match identity {
         Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
         None => builder.with_no_client_auth(),
     };
     config.alpn_protocols = vec![b"http/1.1".into()];
-    // A resumed session shows no certificate.
-    config.resumption = Resumption::disabled();
-    Ok(Arc::new(config))
+    Ok(config)
 }
 
 /// Whether a handshake failed only because we cannot verify a key that Go could.
@@ -61,20 +85,53 @@ pub fn unsupported_key(error: &Error) -> bool {
         if matches!(inner.downcast_ref(), Some(SignatureError::Unsupported(_))))
 }
 
-/// Verifies the handshake's signature. rustls's own helpers parse the certificate with webpki,
-/// which refuses some certificates that Go accepts.
+/// Verifies the handshake's signature, and the chain if there is a `trust`. rustls's own helpers parse
+/// the certificate with webpki, which refuses some certificates that Go accepts.
 #[derive(Debug)]
-struct KeyPossession;
+struct Verifier {
+    trust: Option<Reloading<Trust>>,
+    name: Option<String>,
+}
 
-impl ServerCertVerifier for KeyPossession {
+/// Why an API server's certificate is refused.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct NotTheApiServer(String);
+
+impl NotTheApiServer {
+    /// The details of these two problems speak of a webhook and its caBundle, so they are reworded.
+    fn new(RefusedCertificate { problem, leaf }: RefusedCertificate, name: &str) -> Self {
+        Self(match leaf {
+            Some(leaf) if problem.is(Code::CertNameMismatch) => format!(
+                "its certificate is not for {name}, but for [{}]",
+                text::list(&leaf.names, 6)
+            ),
+            Some(leaf) if problem.is(Code::CertUntrusted) => format!(
+                "its certificate, issued by \"{}\", has no valid chain to a trusted \
+                 certificate-authority",
+                leaf.issuer
+            ),
+            _ => format!("its certificate is refused. {}", problem.detail().trim_end_matches('.')),
+        })
+    }
+}
+
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        host: &ServerName<'_>,
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        if let Some(trust) = &self.trust {
+            let chain = [std::slice::from_ref(leaf), intermediates].concat();
+            let name = self.name.clone().unwrap_or_else(|| host.to_str().into_owned());
+            let verified = trust.current().verify(&chain, &name, Timestamp::now());
+            verified
+                .map_err(|refused| OtherError(Arc::new(NotTheApiServer::new(refused, &name))))?;
+        }
         Ok(ServerCertVerified::assertion())
     }
 

@@ -23,7 +23,7 @@ pub struct KeyPair(Reloading<CertifiedKey>);
 impl KeyPair {
     /// Reads the files once. The certificate and the key may be in the same file.
     pub fn load(cert: &Path, key: &Path) -> Result<Arc<CertifiedKey>, FileError> {
-        parse((cert, &read_pem(cert)?), (key, &read_pem(key)?)).map(Arc::new)
+        parse_key_pair((cert, &read_pem(cert)?), (key, &read_pem(key)?)).map(Arc::new)
     }
 
     /// Reloads the files when they change. If they are half-written or do not match, the previous
@@ -31,7 +31,7 @@ impl KeyPair {
     pub fn watch(cert: &Path, key: &Path) -> Result<Self, FileError> {
         let (cert_path, key_path) = (cert.to_owned(), key.to_owned());
         Reloading::watch([cert, key], move |[cert, key]| {
-            parse((&cert_path, cert), (&key_path, key))
+            parse_key_pair((&cert_path, cert), (&key_path, key))
         })
         .map(Self)
     }
@@ -86,7 +86,8 @@ impl ResolvesServerCert for KeyPair {
     }
 }
 
-fn expiry(certificate: &[u8]) -> Option<Timestamp> {
+/// When a certificate expires.
+pub fn expiry(certificate: &[u8]) -> Option<Timestamp> {
     let (_, parsed) = parse_x509_certificate(certificate).ok()?;
     Timestamp::from_second(parsed.validity().not_after.timestamp()).ok()
 }
@@ -103,7 +104,8 @@ pub fn parse_certificates(
     }
 }
 
-fn parse(
+/// Each PEM text comes with the path that an error names for it.
+pub fn parse_key_pair(
     (cert_path, cert_pem): (&Path, &str),
     (key_path, key_pem): (&Path, &str),
 ) -> Result<CertifiedKey, FileError> {

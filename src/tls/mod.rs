@@ -5,7 +5,8 @@
 //!
 //! The API server uses Go's verifier, which accepts some certificates that rustls refuses and
 //! refuses some that rustls accepts. To predict the API server's result we implement Go's rules.
-//! docs/certificates.md lists them.
+//! docs/certificates.md lists them. kubectl has the same verifier, so they also judge the API server's
+//! own certificate.
 //!
 //! ```text
 //! caBundle ──▶ bundle ──▶ Trust ──┐
@@ -28,7 +29,7 @@ mod trust;
 
 pub use bundle::BundleError;
 pub use certificate::CertInfo;
-pub use client::{probe_client_config, unsupported_key};
-pub use key_pair::{KeyPair, parse_certificates};
+pub use client::{api_client_config, probe_client_config, unsupported_key};
+pub use key_pair::{KeyPair, expiry, parse_certificates, parse_key_pair};
 pub use reload::{FileError, Reloading, read_pem};
 pub use trust::{RefusedCertificate, Trust, Verified};

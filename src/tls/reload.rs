@@ -21,7 +21,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 #[error("{}: {reason}", path.display())]
 pub struct FileError {
     path: PathBuf,
-    reason: String,
+    pub reason: String,
 }
 
 impl FileError {

@@ -2,6 +2,7 @@
 
 pub mod harness;
 
+mod access;
 mod authentication;
 mod certificates;
 mod check;

@@ -103,52 +103,13 @@ fn a_wildcard_webhook_that_refuses_the_proxy_request_takes_the_blame_alone() {
 }
 
 #[test]
-fn kubeconfigs_work_as_in_kubectl_even_over_a_slow_link() {
+fn a_slow_link_is_not_held_against_a_webhook() {
     with_cluster(|cluster| {
-        let _hook = Hook::new("policy").install(cluster);
         become_laptop();
-        let admin = || json!({"token": ADMIN_TOKEN});
-        let works = |kubeconfig: &str| {
-            cluster.kubectl(&["get", "nodes", "--kubeconfig", kubeconfig]).run().expect_status(0);
-            Healthy.expect(&cluster.check(&["--kubeconfig", kubeconfig]), "policy");
-        };
-
-        let version = "client.authentication.k8s.io/v1";
-        let credential =
-            json!({"apiVersion": version, "kind": "ExecCredential", "status": admin()});
-        let plugin = json!({"exec": {
-            "apiVersion": version, "interactiveMode": "Never",
-            "command": "cat", "args": [file("credential.json", credential.to_string())],
-        }});
-        works(&cluster.kubeconfig_with("plugin", json!({}), plugin));
-
-        let mut params = leaf_params(&["operator"]);
-        params.distinguished_name.push(rcgen::DnType::OrganizationName, "system:masters");
-        cluster.ca.sign(params).files("operator");
-        let relative = json!({"client-certificate": "operator.crt", "client-key": "operator.key"});
-        works(&cluster.kubeconfig_with("certificate", json!({}), relative));
-
-        // Nothing listens on that port, so only the proxy leads to the API server.
-        let proxy = http_proxy();
-        let url = format!("http://{}", proxy.address);
-        let mut hidden = json!({"server": format!("https://{API_SERVER_IP}:1")});
-        let by_variable = cluster.kubeconfig_with("variable", hidden.clone(), admin());
-        let check = cluster.admitwatch(&["check", "--strict", "--kubeconfig", &by_variable]);
-        check.env("HTTPS_PROXY", &url).run().expect_status(0);
-        let exempt =
-            cluster.admitwatch(&["check", "--strict"]).env("HTTPS_PROXY", "http://127.0.0.1:1");
-        exempt.env("NO_PROXY", "10.0.0.0/8").run().expect_status(0);
-        hidden["proxy-url"] = json!(url);
-        works(&cluster.kubeconfig_with("proxied", hidden, admin()));
-
-        let both = format!("{by_variable}:{}", cluster.kubeconfig);
-        let check = cluster.admitwatch(&["check", "--strict", "--context", "admin"]);
-        check.env("KUBECONFIG", both).run().expect_status(0);
-
         let _hasty = Hook::new("hasty").timeout(1).install(cluster);
         let link = slow_link(Duration::from_millis(600));
         let server = json!({"server": format!("https://{}", link.address)});
-        let far_away = cluster.kubeconfig_with("far-away", server, admin());
+        let far_away = cluster.kubeconfig_with("far-away", server, json!({"token": ADMIN_TOKEN}));
         Healthy.expect(&cluster.check(&["hasty", "--kubeconfig", &far_away]), "hasty");
     });
 }
@@ -189,48 +150,5 @@ fn a_firewall_stays_named_when_the_path_can_no_longer_be_tested() {
             serve.report()["notes"].to_string().contains("pods/proxy")
         });
         Failing("control-plane-unreachable").expect(&serve.report(), "walled");
-    });
-}
-
-#[test]
-fn kubeconfig_files_are_found_as_kubectl_finds_them_and_plugins_leak_nothing() {
-    with_cluster(|cluster| {
-        let real = cluster.kubeconfig_for("real", ADMIN_TOKEN);
-        let check = || cluster.admitwatch(&["check"]);
-        check().env("KUBECONFIG", format!("/missing:{real}")).run().expect_status(0);
-        cluster.mount_token("default", ADMIN_TOKEN);
-        check().in_pod().env("KUBECONFIG", "/missing").run().expect_status(2);
-
-        let leak = "printf 'sec%s' ret-token; printf 'sec%s' ret-token >&2; exit 1";
-        let status = json!({"token": ADMIN_TOKEN, "expirationTimestamp": "2000-01-01T00:00:00Z"});
-        let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status});
-        // The plugin works so many times, with a token that is already due for renewal, and then fails.
-        for (mode, successes) in
-            [("Never", 0), ("IfAvailable", 0), ("Never", 5), ("IfAvailable", 12)]
-        {
-            let runs = file("plugin-runs", "");
-            let script = format!(
-                "echo >> {runs}; [ $(wc -l < {runs}) -le {successes} ] && exec echo '{credential}'; {leak}"
-            );
-            let plugin = json!({"exec": {
-                "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": mode, "command": "sh", "args": ["-c", script],
-            }});
-            let failing = cluster.kubeconfig_with("failing", json!({}), plugin);
-            let preflight = cluster.admitwatch(&[
-                "preflight",
-                "-f",
-                "-",
-                "--log-level",
-                "debug",
-                "--kubeconfig",
-                &failing,
-            ]);
-            let run = preflight
-                .stdin("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}")
-                .run()
-                .expect_status(2);
-            assert!(run.stderr.contains("the credential plugin sh ended with"), "{run}");
-            assert!(!run.to_string().contains("secret-token"), "{run}");
-        }
     });
 }

@@ -48,7 +48,7 @@ pub struct ClusterReader {
 
 impl ClusterReader {
     pub async fn open(client: Client, mode: Mode) -> Result<Self, ClientError> {
-        let server_version = client.server_version(FIRST_CONTACT_DEADLINE).await?;
+        let server_version = client.wait_for_version(FIRST_CONTACT_DEADLINE).await?;
         let discovered = client.discover_all().await?;
         tracing::debug!(server_version, kinds = discovered.len(), "reached the API server");
         let (watches, changed) = Default::default();

@@ -30,6 +30,7 @@ fn how_to_get(program: &str) -> String {
         "ip" => "iproute2",
         "nft" => "nftables",
         "unshare" | "nsenter" | "prlimit" => "util-linux",
+        "script" => "bsdutils",
         "promtool" => "prometheus",
         "h2load" => "nghttp2-client",
         same => same,
