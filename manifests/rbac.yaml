@@ -38,6 +38,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # Only an Event says why a pod's volume cannot be mounted.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
   # These let a finding name the policy that blocks a backend's port.
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]

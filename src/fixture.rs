@@ -1,15 +1,20 @@
 //! Snapshots and probes for tests. A webhook is written as the JSON of its entry in a configuration.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
+use kube::core::Status;
 use serde_json::{Value, json};
 
 use crate::{
     admission::answer::AnswerKind,
+    counters::CallCounts,
     model::{Code, Labels, Namespace, ObjectRef, Problem, ServiceState, Snapshot, Webhook},
     probe::{CallResult, Observation, Ping, ProbeDetails, Routes},
+    rejection::{FailedCall, Rejection},
     source::reduce::{Object, ObjectKind, reduce},
+    test_write::{TestObject, TestWrites, Try, TryResult},
+    verdict::{CountedCalls, LastWorked},
 };
 
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -139,6 +144,38 @@ pub fn probe_with_ping(call: CallResult, ping: Ping) -> Observation {
         from_outside: false,
         has_client_certificate: false,
     })
+}
+
+/// One test write of a stored or a made-up ConfigMap for each result.
+pub fn test_writes(object: TestObject, results: &[TryResult]) -> TestWrites {
+    let tried = |result: &TryResult| Try {
+        request: "CREATE of a copy of ConfigMap shop/settings".into(),
+        object,
+        namespace: "shop".into(),
+        name: "settings".into(),
+        result: result.clone(),
+    };
+    TestWrites { tries: results.iter().map(tried).collect(), ..TestWrites::default() }
+}
+
+/// The API server's call to webhook `a` has failed with this Go error.
+pub fn failed_call(cause: &str) -> FailedCall {
+    let status = Status::failure(&format!(r#"failed calling webhook "a": {cause}"#), "");
+    Rejection::from_status(&status).failed_call().unwrap().clone()
+}
+
+/// The counts of the last half minute.
+pub fn counted(counts: CallCounts) -> CountedCalls {
+    let counts = CallCounts { over: Duration::from_secs(30), ..counts };
+    CountedCalls {
+        last_worked: LastWorked::in_recent(&counts),
+        recent: Some(counts),
+        ..Default::default()
+    }
+}
+
+pub fn denied(code: i32, message: &str) -> CallResult {
+    CallResult::Answered(AnswerKind::Denied { code, message: message.into() })
 }
 
 /// The API server gets no reply from the backend.

@@ -80,6 +80,9 @@ pub fn decide(report: &Report, filter: &Filter) -> GateDecision {
         .filter(|entry| closes_gate(entry, filter, report.origin) && named(entry))
         .filter(|entry| may_be_called(&entry.webhook, filter, resource.as_ref(), report))
         .collect();
+    if let Some(reason) = report.could_not_check.as_ref().filter(|_| blocking.is_empty()) {
+        return closed(reason.clone());
+    }
     if blocking.is_empty() && strict && report.incomplete {
         return closed("Not every webhook could be listed.".into());
     }

@@ -5,6 +5,7 @@
 
 // A module imports only from the groups above its own.
 mod model;
+mod once_map;
 mod progress;
 
 mod admission;
@@ -19,8 +20,11 @@ mod proxy;
 mod resolve;
 mod risks;
 
+mod counters;
 mod probe;
 mod source;
+
+mod test_write;
 
 mod verdict;
 

@@ -57,6 +57,10 @@ impl<'a> Fleet<'a> {
         let webhooks =
             (0..count).map(|index| self.objects(&format!("{prefix}-{index}"), replicas, changes));
         self.create_all(&webhooks.flatten().collect::<Vec<_>>());
+        self.wait_for_endpoints(prefix);
+    }
+
+    pub fn wait_for_endpoints(&self, prefix: &str) {
         self.cluster.create(&json!({
             "apiVersion": "v1", "kind": "Service",
             "metadata": {"name": format!("{prefix}-last"), "namespace": NAMESPACE},

@@ -23,7 +23,7 @@ use crate::{
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench")]
 struct Args {
-    #[arg(default_values = ["probe-cost", "proxy-cost", "hung", "scale"])]
+    #[arg(default_values = ["probe-cost", "proxy-cost", "hung", "test-writes", "scale"])]
     benchmarks: Vec<Benchmark>,
     /// Shrink counts and durations to this share, for a trial run
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u8).range(1..=100))]
@@ -44,6 +44,8 @@ enum Benchmark {
     ProxyCost,
     /// `check` with 200 webhooks that hang
     Hung,
+    /// `check` with test writes, on 100 webhooks that work
+    TestWrites,
     /// `serve` with 1,000 webhooks of 3 replicas, among 10,000 other objects
     Scale,
     /// 15 minutes of `serve` and `proxy`, with webhooks coming and going
@@ -67,6 +69,7 @@ fn main() {
                 Benchmark::ProbeCost => cost::probes,
                 Benchmark::ProxyCost => cost::proxy,
                 Benchmark::Hung => scale::hung,
+                Benchmark::TestWrites => scale::test_writes,
                 Benchmark::Scale => scale::thousand,
                 Benchmark::Soak => soak::run,
             };

@@ -1,4 +1,4 @@
-//! Benchmarks with about ten times as many webhooks as a large real cluster has.
+//! Benchmarks with as many webhooks as a large real cluster has, and with ten times that.
 
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,32 @@ pub fn hung(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     let run = fleet.admitwatch(&["check", "-o", "json"]).run().expect_status(1);
     card.at_most("check, with a 5 s timeout", start.elapsed().as_secs_f64(), 8.0, "s");
     assert_eq!(count(&run.json(), "failing"), percent.of(200));
+}
+
+/// Each webhook matches a namespace of its own, so that no two can share a test write. Every second
+/// one fails open, and so needs the counters.
+pub fn test_writes(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
+    let webhooks = percent.of(100);
+    let objects = (0..webhooks).flat_map(|index| {
+        let name = format!("tested-{index}");
+        fleet.cluster.create_namespace(&name);
+        let changes = json!({
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}},
+            "failurePolicy": if index % 2 == 0 { "Fail" } else { "Ignore" },
+        });
+        let stored = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "namespace": name}});
+        fleet.cluster.create(&stored);
+        fleet.objects(&name, 1, &changes)
+    });
+    fleet.create_all(&objects.collect::<Vec<_>>());
+    fleet.wait_for_endpoints("tested");
+    for via in ["api-server", "direct"] {
+        let run =
+            fleet.cluster.admitwatch(&["check", "-o", "json", "--via", via]).run().expect_status(0);
+        card.at_most(&format!("check --via {via}"), run.elapsed.as_secs_f64(), 5.0, "s");
+        let confirmed = run.stdout.matches(r#""confirmedBy": "test-write""#).count();
+        assert_eq!((count(&run.json(), "healthy"), confirmed), (webhooks, webhooks));
+    }
 }
 
 pub fn thousand(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {

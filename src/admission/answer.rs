@@ -36,6 +36,8 @@ pub enum BadAnswer {
     FailsTheWrite(String),
     /// The handler ran, and could not deal with this object.
     ObjectRejected(String),
+    /// The converter says that it could not convert this object, with these words.
+    NotConverted(String),
     /// Our own sidecar has answered in place of the webhook, with this warning.
     AdmittedBySidecar(String),
     /// The API server reads protobuf, and we do not.
@@ -214,7 +216,7 @@ fn admission(
 
 /// A webhook's own warning can start with `admitwatch-probe` or `admitwatch:probe`, which are the names
 /// of the probe's object and user. So the character after the mark counts too.
-fn is_proxy_warning(warning: &str) -> bool {
+pub fn is_proxy_warning(warning: &str) -> bool {
     warning
         .strip_prefix(PROXY_MARK)
         .is_some_and(|rest| rest.starts_with(' ') || rest.starts_with(": "))
@@ -226,9 +228,7 @@ fn conversion(sent: &Value, desired: &str, response: Response) -> Result<Answer,
         Some("Success") => {}
         Some("Failure") => {
             let message = text::excerpt(&result.message.unwrap_or_default(), 200);
-            return Err(BadAnswer::ObjectRejected(format!(
-                "it could not convert the object: \"{message}\""
-            )));
+            return Err(BadAnswer::NotConverted(message));
         }
         _ => return invalid("response.result.status is neither Success nor Failure"),
     }

@@ -12,7 +12,12 @@ pub struct Review {
     pub question: Question,
     /// A real write could bring exactly this object, so a webhook that fails on it is broken.
     pub realistic: bool,
+    /// The JSON gets `PADDING_BYTES` of spaces, which change nothing for the handler.
+    pub padded: bool,
 }
+
+/// More than fits into one packet, even a jumbo frame. Where the MTU is wrong, only full packets are lost.
+pub const PADDING_BYTES: usize = 16 * 1024;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Question {
@@ -88,7 +93,10 @@ impl Review {
                 "response": {"uid": "", "convertedObjects": null, "result": {"metadata": {}}},
             }),
         };
-        review.to_string().into_bytes()
+        let mut body = review.to_string();
+        // Inside the braces, so that a server which decodes a stream has to wait for all of it.
+        body.insert_str(1, &" ".repeat(if self.padded { PADDING_BYTES } else { 0 }));
+        body.into_bytes()
     }
 
     fn admission(&self, uid: &str, request: &AdmissionRequest) -> Value {

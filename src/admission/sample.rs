@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{ApiResource, Labels};
+use crate::model::{ApiResource, Labels, Operator, Selector, Snapshot, json};
 
 pub const PROBE_NAME: &str = "admitwatch-probe";
 
 /// The kinds to probe with where a rule allows several. A ConfigMap rarely sets off image checks.
-pub const PREFERRED: [(&str, &str); 7] = [
+const PREFERRED: [(&str, &str); 7] = [
     ("", "configmaps"),
     ("", "secrets"),
     ("", "services"),
@@ -22,7 +22,32 @@ pub fn is_complete(resource: &ApiResource) -> bool {
     resource.group.is_empty() && matches!(resource.kind.as_str(), "ConfigMap" | "Secret")
 }
 
-pub fn object(resource: &ApiResource, namespace: &str, mut labels: Labels) -> Value {
+/// The served kinds, those to prefer first. A kind can come twice.
+pub fn served_kinds(snapshot: &Snapshot) -> impl Iterator<Item = &ApiResource> {
+    let preferred = PREFERRED.iter().filter_map(|(group, plural)| {
+        snapshot.resources.iter().find(|served| served.plural == *plural && served.group == *group)
+    });
+    preferred.chain(snapshot.resources.iter())
+}
+
+/// Labels that the selector accepts.
+pub fn labels_for(selector: &Selector) -> Labels {
+    let mut labels = selector.match_labels.clone();
+    for requirement in &selector.match_expressions {
+        if matches!(requirement.operator, Operator::In | Operator::Exists) {
+            let value = requirement.values.first().map_or("true", String::as_str);
+            labels.entry(requirement.key.clone()).or_insert_with(|| value.to_owned());
+        }
+    }
+    labels
+}
+
+pub fn object(
+    resource: &ApiResource,
+    namespace: &str,
+    mut labels: Labels,
+    snapshot: &Snapshot,
+) -> Value {
     // Mutators often patch into labels and annotations without making sure that they exist.
     labels.entry("app.kubernetes.io/name".into()).or_insert_with(|| PROBE_NAME.into());
     let mut metadata =
@@ -30,10 +55,30 @@ pub fn object(resource: &ApiResource, namespace: &str, mut labels: Labels) -> Va
     if resource.namespaced {
         metadata["namespace"] = namespace.into();
     }
-    let mut object = content(resource);
+    let of_schema = snapshot.schema_samples.iter().find(|sample| sample.resource == *resource);
+    let of_schema = of_schema.and_then(|sample| serde_json::from_str(&sample.content).ok());
+    let mut object = of_schema.filter(Value::is_object).unwrap_or_else(|| content(resource));
     object["apiVersion"] = resource.api_version().into();
     object["kind"] = resource.kind.as_str().into();
     object["metadata"] = metadata;
+    object
+}
+
+pub fn is_kind_of(object: &Value, resource: &ApiResource) -> bool {
+    object.get("kind").is_some_and(|kind| *kind == resource.kind)
+        && object.get("apiVersion").is_some_and(|version| *version == resource.api_version())
+}
+
+/// The object of `--probe-object`, if there is one. Where it has no name or namespace it gets those
+/// of `made_up`, because the API server fills both in before a webhook sees an object.
+pub fn or_supplied(made_up: Value, supplied: Option<&Value>) -> Value {
+    let Some(mut object) = supplied.cloned() else { return made_up };
+    for field in ["name", "namespace"] {
+        let pointer = format!("/metadata/{field}");
+        if let (None, Some(value)) = (object.pointer(&pointer), made_up.pointer(&pointer)) {
+            json::set(&mut object, &["metadata", field], value.clone());
+        }
+    }
     object
 }
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::{
-    model::{Pod, Snapshot, Status, Webhook},
+    model::{Mesh, Pod, Snapshot, Status, Timings, Webhook},
     probe::ProbeDetails,
     resolve::Target,
     tls::{CertInfo, Verified},
@@ -25,6 +25,8 @@ pub struct Replica<'a> {
     /// Both are `None` until its first probe has ended.
     pub details: Option<&'a ProbeDetails>,
     pub verdict: Option<&'a ProbeVerdict>,
+    /// Those of its latest review, since a handshake alone is much quicker.
+    pub timings: Timings,
 }
 
 impl<'a> Case<'a> {
@@ -42,14 +44,27 @@ impl<'a> Case<'a> {
             pod: pods.iter().find(|pod| Some(&pod.id) == target.pod.as_ref()).map(|pod| &**pod),
             details: evidence.latest().map(|probe| &probe.details),
             verdict: verdict.as_ref(),
+            timings: evidence
+                .latest_review()
+                .map(|probe| probe.details.timings)
+                .unwrap_or_default(),
         });
         Self { webhook, evidence, verdict, replicas: replicas.collect(), snapshot, now }
+    }
+
+    /// The verdicts of the replicas that have been probed.
+    pub fn probes(&self) -> Vec<ProbeVerdict> {
+        self.verdict.replicas.iter().flatten().cloned().collect()
     }
 }
 
 impl<'a> Replica<'a> {
     pub fn status(&self) -> Status {
         self.verdict.map_or(Status::Unknown, ProbeVerdict::status)
+    }
+
+    pub fn mesh(&self) -> Option<&'a Mesh> {
+        self.pod?.mesh_on(self.target.address.port)
     }
 
     pub fn verified(&self) -> Option<&'a Verified> {

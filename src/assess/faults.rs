@@ -5,7 +5,6 @@ use super::{
     fixes, hints,
 };
 use crate::{
-    admission::answer::AnswerKind,
     model::{
         Code, Command, Fault, Finding, Fix, Problem, Severity, Status, Unknown, UnknownReason, text,
     },
@@ -27,7 +26,9 @@ pub fn findings(case: &Case) -> Vec<Finding> {
         ));
     }
     findings.extend(handshake_only(case));
-    findings.extend(case.replicas.iter().find_map(denial_with_server_error));
+    if case.verdict.confirmed_by().is_none() {
+        findings.extend(case.replicas.iter().find_map(denial_with_server_error));
+    }
     join_routing_modes(&mut findings, case);
     findings
 }
@@ -35,7 +36,27 @@ pub fn findings(case: &Case) -> Vec<Finding> {
 fn problem_of(replica: &Replica, case: &Case) -> Option<Problem> {
     match &replica.verdict?.result {
         CallResult::HandshakeOnly | CallResult::Answered(_) => None,
+        CallResult::Failed(Problem::Unknown(Unknown {
+            reason: UnknownReason::ConnectionCut,
+            ..
+        })) if replica.mesh().is_some() => {
+            let detail = "The API server's connection through pods/proxy is cut without an answer.";
+            Some(Problem::fault(Code::ConnectionClosed, detail))
+        }
         CallResult::Failed(problem) => Some(problem.clone()),
+        CallResult::MayAffectOnlyProbe(fault) if fault.code == Code::HttpError => {
+            let detail = format!(
+                "{} The API server may have credentials that admitwatch lacks.",
+                fault.detail
+            );
+            Some(Fault { detail, ..fault.clone() }.into())
+        }
+        CallResult::MayAffectOnlyProbe(fault) => Some(fault.clone().into()),
+        CallResult::ObjectRejected(fault) if fault.code == Code::HandlerError => {
+            let detail =
+                format!("{} It may fail only on the probe's made-up object.", fault.detail);
+            Some(Fault { detail, blocks_despite_ignore: false, ..fault.clone() }.into())
+        }
         CallResult::ObjectRejected(Fault { detail, .. }) => Some(Problem::unknown(
             UnknownReason::ObjectRejected { webhook: case.webhook.id.name.clone() },
             format!(
@@ -62,7 +83,13 @@ fn of_group(case: &Case, group: &[(&Replica, Problem)]) -> Option<Finding> {
         Problem::Fault(fault) => Finding {
             blocks_despite_ignore: fault.blocks_despite_ignore,
             behind_sidecar: fault.behind_sidecar,
-            ..Finding::new(fault.code, message, fixes::of(case, first, fault.code))
+            // A fault that has not made the replica failing is only a suspicion.
+            severity: if first.status() == Status::Failing {
+                Severity::Error
+            } else {
+                Severity::Warning
+            },
+            ..Finding::new(fault.code, message, fixes::of(case, first, fault))
         },
     };
     let others_work = case.replicas.iter().any(|replica| replica.status() == Status::Healthy);
@@ -112,11 +139,7 @@ fn handshake_only(case: &Case) -> Option<Finding> {
 
 /// The call works, but many servers report a panic or a failed dependency as a denial with a 5xx code.
 fn denial_with_server_error(replica: &Replica) -> Option<Finding> {
-    let CallResult::Answered(AnswerKind::Denied { code: code @ 500.., message }) =
-        &replica.verdict?.result
-    else {
-        return None;
-    };
+    let (code, message) = replica.verdict?.denial().filter(|(code, _)| *code >= 500)?;
     let message = format!(
         "The call works, and the probe's object is denied with code {code}: \"{message}\"."
     );

@@ -1,17 +1,26 @@
-//! The fix for a control plane that cannot reach a pod.
+//! The fix for a firewall between the control plane and a pod.
 
 use crate::{
-    model::{Command, Fix, Provider, Snapshot},
+    model::{Clue, Command, Fault, Fix, Provider, Snapshot, Tunnel},
     resolve::Target,
 };
 
-pub fn fix(snapshot: &Snapshot, target: &Target) -> Fix {
+/// The ports on which managed clusters admit their control plane from the start.
+const USUALLY_OPEN: [u16; 2] = [443, 10250];
+
+pub fn fix(snapshot: &Snapshot, target: &Target, fault: &Fault) -> Fix {
     let port = target.address.port;
     let advice = format!(
         "Let the control plane reach TCP port {port}, which is the pod's port and not the Service's, in \
          firewalls and NetworkPolicies."
     );
-    let open_port = match snapshot.provider.or_else(|| provider_of_node(target.node.as_deref()?)) {
+    // A cloud's firewall drops packets and never refuses them, and a tunnel goes round it.
+    let looks_like_cloud_firewall = fault.clue == Some(Clue::PacketsDropped)
+        && snapshot.tunnel == Tunnel::None
+        && target.pod.is_some()
+        && !USUALLY_OPEN.contains(&port);
+    let provider = snapshot.provider.or_else(|| provider_of_node(target.node.as_deref()?));
+    let open_port = match provider.filter(|_| looks_like_cloud_firewall) {
         Some(provider) => {
             let (values, command) = firewall_rule(provider, port);
             Fix::say(format!("{advice} {values}")).then_run(command)
@@ -20,7 +29,8 @@ pub fn fix(snapshot: &Snapshot, target: &Target) -> Fix {
     };
     open_port.then_say(
         "Or move the webhook to port 10250, which is usually open for the kubelet. Or, where the control \
-         plane has no route to pods, run it with hostNetwork: true on a free port.",
+         plane has no route to pods, run it with hostNetwork: true on a free port. If connections open \
+         and then stall, check the MTU of the pod network.",
     )
 }
 

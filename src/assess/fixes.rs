@@ -2,17 +2,62 @@
 
 use super::{
     case::{Case, Replica},
-    firewall, hints,
+    hints, network,
 };
-use crate::model::{Code, Command, Destination, Fix, Remedy};
+use crate::model::{Code, Command, Destination, Fault, Fix, Link, ObjectName, Remedy, text};
 
-pub fn of(case: &Case, replica: &Replica, code: Code) -> Fix {
+pub fn of(case: &Case, replica: &Replica, fault: &Fault) -> Fix {
+    network::fix(case, replica, fault).unwrap_or_else(|| {
+        let before =
+            [network::mesh_fix(replica, fault.code), certificate_secret(replica, fault.code)];
+        let before = before.into_iter().flatten().fold(Fix::default(), Fix::then);
+        before.then(by_remedy(case, replica, fault.code))
+    })
+}
+
+/// For a fault in the API server's own call, which does not say which replica it reached.
+pub fn of_webhook(case: &Case, fault: &Fault) -> Fix {
+    if fault.code == Code::MatchConditionFailed {
+        let conditions = case.webhook.as_admission().map(|w| &w.admission.match_conditions);
+        let names = conditions.into_iter().flatten().map(|condition| &condition.name);
+        let advice = format!(
+            "In the match condition {}, test first with has(object.field) or 'key' in map:",
+            text::list(names, 4)
+        );
+        return Fix::say(advice)
+            .then_run(Command::kubectl_on(&["edit"], &case.webhook.id.declaring_object()));
+    }
+    match case.replicas.first() {
+        Some(replica) => of(case, replica, fault),
+        None => fault.code.advice().into(),
+    }
+}
+
+/// admitwatch reads no Secret, so it goes by what the pod mounts.
+fn certificate_secret(replica: &Replica, code: Code) -> Option<Fix> {
+    let pod = replica
+        .pod
+        .filter(|_| code.breaks(Link::Tls) && replica.refused_certificate().is_some())?;
+    let sounds_right =
+        |name: &&String| ["cert", "tls", "hook"].iter().any(|word| name.contains(word));
+    let name = pod.mounted_secrets.iter().find(sounds_right).or(pod.mounted_secrets.first())?;
+    let secret = ObjectName::new("", "Secret", Some(&pod.id.namespace), name);
+    let said = format!(
+        "The certificate most likely comes from Secret {}/{name}, which the pod mounts:",
+        pod.id.namespace
+    );
+    Some(Fix::say(said).then_run(Command::kubectl_on(&["get"], &secret).arg("--show-labels")))
+}
+
+fn by_remedy(case: &Case, replica: &Replica, code: Code) -> Fix {
     let advice = || Fix::say(code.advice());
     let read_logs = || on_pod(replica, "logs", &["--all-containers", "--tail=50"]);
     match code.remedy() {
-        Remedy::AdviceOnly | Remedy::FindService | Remedy::DescribeService | Remedy::ListPods => {
-            advice()
-        }
+        Remedy::AdviceOnly
+        | Remedy::OpenFirewall
+        | Remedy::FindService
+        | Remedy::DescribeService
+        | Remedy::ListPods => advice(),
         Remedy::ReadLogs => advice().then_run(read_logs()),
         Remedy::CompareImage => advice().then_run(on_pod(
             replica,
@@ -20,10 +65,12 @@ pub fn of(case: &Case, replica: &Replica, code: Code) -> Fix {
             &["-o", "jsonpath={.spec.containers[*].image}"],
         )),
         Remedy::CheckTargetPort => other_target_port(case, replica)
+            .or_else(|| {
+                network::still_starting(case, replica).filter(|_| code == Code::ConnectionRefused)
+            })
             .unwrap_or_default()
             .then(advice())
             .then_run(read_logs()),
-        Remedy::OpenFirewall => firewall::fix(case.snapshot, replica.target),
         Remedy::OpenPodPort if replica.target.pod.is_none() => advice(),
         Remedy::OpenPodPort => Fix::say(format!(
             "Open TCP port {} of the pod in firewalls and NetworkPolicies, and check its node.",

@@ -1,20 +1,25 @@
 //! What the cluster shows of a fault's likely cause. Each hint is a sentence of evidence.
 
-use super::case::{Case, Replica};
+use super::{
+    case::{Case, Replica},
+    network_policy,
+};
 use crate::{
-    model::{AllowedIngress, Code, Link, NetworkPolicy, Pod, Sources, Status, text},
+    model::{Code, Link, Mesh, Status, text},
     tls::CertInfo,
 };
 
 const KUBELET_PORT: u16 = 10250;
 
 pub fn of(case: &Case, replica: &Replica, code: Code) -> Vec<String> {
-    let packets_are_dropped = matches!(code, Code::ConnectTimeout | Code::ControlPlaneUnreachable);
-    let may_be_intercepted = code.breaks(Link::Tls) || code == Code::ConnectionClosed;
+    // Some network plugins reject what a policy does not allow, and others drop it.
+    let may_be_blocked = code.is_failure_to_connect() || code == Code::ControlPlaneUnreachable;
     let some_server_answers = code.link() >= Some(Link::Tls);
     let hints = [
-        packets_are_dropped.then(|| network_policy(case, replica)).flatten(),
-        may_be_intercepted.then(|| mesh(replica)).flatten(),
+        may_be_blocked
+            .then(|| network_policy::effect(case, replica).map(|e| e.described()))
+            .flatten(),
+        may_come_from_mesh(code).then(|| mesh(replica)).flatten(),
         some_server_answers.then(|| kubelet(replica)).flatten(),
         (code == Code::CertUntrusted).then(|| bundle_age(case, replica)).flatten(),
         (code == Code::ConnectionRefused).then(|| undeclared_port(replica)).flatten(),
@@ -24,49 +29,18 @@ pub fn of(case: &Case, replica: &Replica, code: Code) -> Vec<String> {
     hints.into_iter().flatten().collect()
 }
 
-fn network_policy(case: &Case, replica: &Replica) -> Option<String> {
-    let (pod, port) = (replica.pod?, replica.target.address.port);
-    let policies = &case.snapshot.service_of(case.webhook)?.policies;
-    let selecting: Vec<&NetworkPolicy> =
-        policies.iter().map(|p| &**p).filter(|p| p.pods.matches(&pod.labels)).collect();
-    let names = text::list(selecting.iter().map(|policy| &policy.name), 4);
-    if selecting.is_empty() || pod.host_network {
-        return None;
-    }
-    let openings =
-        selecting.iter().flat_map(|policy| &policy.openings).filter(|o| opens(o, pod, port));
-    let effect = match openings.map(|opening| opening.admits).max() {
-        None => format!("selects the pod and does not open port {port}"),
-        Some(Sources::Pods) => {
-            format!("opens port {port} only to pods, and the API server is usually not one")
-        }
-        Some(Sources::Addresses) => format!(
-            "opens port {port} only to some addresses. If they are the control plane's and not admitwatch's, only the probe is shut out"
-        ),
-        Some(Sources::Anyone) => return None,
-    };
-    Some(format!("NetworkPolicy {names} {effect}."))
-}
-
-fn opens(opening: &AllowedIngress, pod: &Pod, port: u16) -> bool {
-    opening.port.as_ref().is_none_or(|first| {
-        pod.port(first)
-            .is_some_and(|first| (first..=opening.end_port.unwrap_or(first)).contains(&port))
-    })
+/// A mesh cuts a connection that has no certificate of its own, or shows its own certificate.
+pub fn may_come_from_mesh(code: Code) -> bool {
+    code.breaks(Link::Tls) || code == Code::ConnectionClosed
 }
 
 fn mesh(replica: &Replica) -> Option<String> {
+    let proxy = match replica.mesh()? {
+        Mesh::Sidecar { container, .. } => format!("The mesh sidecar {container}"),
+        Mesh::Ambient => "Istio's ambient mesh".into(),
+    };
     let port = replica.target.address.port;
-    let proxy = replica
-        .pod?
-        .mesh_sidecar
-        .as_ref()
-        .filter(|mesh| !mesh.excluded_ports.contains(&port))?
-        .container;
-    Some(format!(
-        "The mesh sidecar {proxy} intercepts port {port}, and the API server is not a member of the mesh. \
-         Exclude the port, or make mutual TLS permissive on it."
-    ))
+    Some(format!("{proxy} intercepts port {port}, and the API server is not a member of the mesh."))
 }
 
 fn kubelet(replica: &Replica) -> Option<String> {

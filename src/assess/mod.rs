@@ -6,13 +6,16 @@
 //! No status is decided here; `verdict` does that. Nothing does I/O, and the time is an argument, so a
 //! test can pin every word.
 
+mod api_server_calls;
+mod basis;
 mod bypass;
 mod case;
 mod faults;
 mod firewall;
 mod fixes;
 mod hints;
-mod real_calls;
+mod network;
+mod network_policy;
 mod scope;
 mod summary;
 #[cfg(test)]

@@ -33,7 +33,11 @@ pub fn report(
         reason: String::new(),
         via,
         stale: None,
-        notes: [snapshot.unlisted.clone(), untested_paths(&webhooks)].concat(),
+        could_not_check: None,
+        notes: (snapshot.unlisted.iter().map(ToString::to_string))
+            .chain(untested_paths(&webhooks))
+            .chain(missing_test_writes(&webhooks))
+            .collect(),
         webhooks,
         origin: snapshot.origin,
         incomplete: !snapshot.unlisted.is_empty(),
@@ -43,23 +47,38 @@ pub fn report(
     };
     amend(&mut report);
     let decision = gate::decide(&report, filter);
+    report.could_not_check.take_if(|_| !decision.blocking.is_empty());
     Report { gate: decision.gate, reason: decision.reason, ..report }
 }
 
 /// Where the API server's own path was not tested, and why.
 fn untested_paths(webhooks: &[Arc<WebhookReport>]) -> Vec<String> {
-    let mut reasons = BTreeMap::<&str, usize>::new();
     let backends = webhooks.iter().flat_map(|webhook| &webhook.backends);
-    for reason in backends.filter_map(|backend| backend.why_path_is_untested.as_ref()) {
-        *reasons.entry(reason).or_default() += 1;
-    }
-    let notes = reasons.into_iter().take(REASONS_SHOWN).map(|(reason, backends)| {
+    let reasons = backends.filter_map(|backend| backend.why_path_is_untested.as_ref());
+    let notes = commonest(reasons).map(|(reason, backends)| {
         format!(
             "The API server's own path to {} is untested. {reason}",
             text::count(backends, "backend")
         )
     });
     notes.collect()
+}
+
+fn missing_test_writes(webhooks: &[Arc<WebhookReport>]) -> impl Iterator<Item = String> {
+    let reasons = webhooks.iter().filter_map(|webhook| webhook.why_no_test_write.as_ref());
+    commonest(reasons).map(|(reason, count)| {
+        format!("No test write confirms {}: {reason}.", text::count(count, "webhook"))
+    })
+}
+
+fn commonest<'a>(
+    reasons: impl Iterator<Item = &'a String>,
+) -> impl Iterator<Item = (&'a String, usize)> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    reasons.for_each(|reason| *counts.entry(reason).or_default() += 1);
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    counts.into_iter().take(REASONS_SHOWN)
 }
 
 /// If the API server reaches none of several Services, the cause is likely one that they share.

@@ -5,14 +5,17 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
+    counters::{CallCounts, Latency},
     fixture::{self, NOW, allowed, direct_probe, dropped_ping, failed, probe_with_ping},
     gate::Filter,
-    model::{Code, KubeContext, Provider, Snapshot, Status, Step, WebhookReport},
-    probe::{Observation, Ping},
+    model::{
+        Code, KubeContext, ObjectRef, Pod, Problem, Provider, Snapshot, Status, Step, Tunnel,
+        WebhookReport,
+    },
+    probe::{Observation, Ping, PortForwardResult, Routes},
     resolve::Resolver,
-    source::cluster::call_counters::Counters,
     tls::{CertInfo, Verified},
-    verdict::{Evidence, RealCalls, ReplicaEvidence},
+    verdict::{CountedCalls, Evidence, ReplicaEvidence},
 };
 
 fn works() -> Observation {
@@ -44,15 +47,15 @@ fn snapshot(replicas: usize, more: &[Value]) -> Snapshot {
 fn assessed(
     snapshot: &Snapshot,
     probes: &[Observation],
-    real_calls: Option<RealCalls>,
+    counted: Option<CountedCalls>,
 ) -> WebhookReport {
     let plan = &Resolver::default().plans(snapshot, |_| true, &HashSet::new())[0];
     let each = probes.iter().zip(&plan.targets);
     let replicas: Vec<_> = each
         .map(|(probe, target)| ReplicaEvidence::of_one_probe(probe.clone(), &target.call))
         .collect();
-    let evidence =
-        Evidence { plan, replicas: replicas.iter().collect(), failed_request: None, real_calls };
+    let of_probes = Evidence::of_probes(plan, replicas.iter().collect());
+    let evidence = Evidence { counted: counted.unwrap_or_default(), ..of_probes };
     webhook(&evidence, snapshot, Vec::new(), NOW)
 }
 
@@ -98,7 +101,6 @@ fn a_hang_gets_a_bypass_that_also_shortens_the_wait() {
 
 #[test]
 fn names_the_likely_cause() {
-    let policy = |ingress: Value| json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "lock"}, "spec": {"ingress": [ingress]}});
     let plain = || fixture::pod("hook-0", &json!({}));
     let owned = |pod, name: &str| {
         fixture::pod(
@@ -169,7 +171,7 @@ fn the_firewall_rule_is_the_providers_and_names_the_pods_port() {
     ] {
         let mut snapshot = snapshot(1, &[]);
         snapshot.provider = Some(provider);
-        let fix = assessed(&snapshot, &[fails(Code::ControlPlaneUnreachable)], None)
+        let fix = assessed(&snapshot, &[probe_with_ping(allowed(), dropped_ping())], None)
             .findings
             .remove(0)
             .fix
@@ -198,16 +200,111 @@ fn warns_only_near_the_end_of_a_lifetime_or_a_timeout() {
 
 #[test]
 fn real_calls_give_a_finding_when_they_fail_or_are_slow() {
-    let with = |counted, ambiguous| {
-        outline(&assessed(&snapshot(1, &[]), &[works()], Some(RealCalls { counted, ambiguous })))
+    let with =
+        |counts| outline(&assessed(&snapshot(1, &[]), &[works()], Some(fixture::counted(counts))));
+    let failed = |failed| CallCounts { failed, allowed: 50.0, ..CallCounts::default() };
+    assert_eq!(with(failed(1.0)), (Status::Healthy, vec![Code::RealCallsFailing]));
+    assert_eq!(with(failed(3.0)), (Status::Degraded, vec![Code::RealCallsFailing]));
+    // The timeout is 10 s. Of 100 calls, 80 are quick, and the others lie in the bucket from 2.5 to 10 s.
+    let slow = |each: f64| {
+        let buckets = vec![(0.1, 80.0), (2.5, 80.0), (10.0, 100.0), (f64::INFINITY, 100.0)];
+        let latency = Latency { seconds: 80.0 * 0.05 + 20.0 * each, buckets };
+        CallCounts { allowed: 100.0, latency, ..CallCounts::default() }
     };
-    let failed = |times| Counters { failed_closed: times, calls: 50.0, ..Counters::default() };
-    assert_eq!(with(failed(1.0), false), (Status::Healthy, vec![Code::RealCallsFailing]));
-    assert_eq!(with(failed(3.0), false), (Status::Degraded, vec![Code::RealCallsFailing]));
-    assert_eq!(with(failed(3.0), true).0, Status::Unknown);
-    let slow = |seconds| Counters { calls: 2.0, seconds, ..Counters::default() };
-    assert_eq!(with(slow(17.0), false), (Status::Healthy, vec![Code::LatencyNearTimeout]));
-    assert_eq!(with(slow(15.0), false), (Status::Healthy, vec![]));
+    assert_eq!(with(slow(8.5)), (Status::Healthy, vec![Code::LatencyNearTimeout]));
+    assert_eq!(with(slow(7.5)), (Status::Healthy, vec![]));
+}
+
+fn fix_of(snapshot: &Snapshot, probe: Observation) -> (Code, String) {
+    let finding = assessed(snapshot, &[probe], None).findings.remove(0);
+    (finding.code, finding.fix.to_string())
+}
+
+fn policy(ingress: Value) -> Value {
+    json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "lock"}, "spec": {"ingress": [ingress]}})
+}
+
+#[test]
+fn a_cloud_firewall_is_named_only_if_nothing_else_explains_dropped_packets() {
+    let agent = Pod {
+        id: ObjectRef::new("kube-system", "agent"),
+        labels: fixture::labels("k8s-app=konnectivity-agent"),
+        ready: true,
+        ..Default::default()
+    };
+    let agents = || Tunnel::Konnectivity(vec![Arc::new(agent.clone())]);
+    let from = |peer: Value| vec![policy(json!({"from": [peer]}))];
+    let from_agents = json!({
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "kube-system"}},
+        "podSelector": {"matchLabels": {"k8s-app": "konnectivity-agent"}},
+    });
+    let refused = Ping::Failed(Problem::fault(Code::ConnectionRefused, "It is refused."));
+    for (tunnel, policies, ping, words) in [
+        (Tunnel::None, vec![], dropped_ping(), "gcloud compute"),
+        (Tunnel::None, vec![], refused, "Let the control plane reach"),
+        (Tunnel::Unknown, vec![], dropped_ping(), "Let the control plane reach"),
+        (Tunnel::K3s, vec![], dropped_ping(), "the tunnel of k3s"),
+        (
+            Tunnel::None,
+            vec![policy(json!({"ports": [{"port": 80}]}))],
+            dropped_ping(),
+            "NetworkPolicy lock that allows TCP port 9443",
+        ),
+        (agents(), vec![], dropped_ping(), "Ready: 1 of 1 konnectivity agent"),
+        (agents(), from(from_agents), dropped_ping(), "No cloud firewall rule"),
+        (
+            agents(),
+            from(json!({"podSelector": {}})),
+            dropped_ping(),
+            "from the konnectivity-agent pods",
+        ),
+    ] {
+        let objects = [&[fixture::pod("hook-0", &json!({}))], &policies[..]].concat();
+        let snapshot = Snapshot { provider: Some(Provider::Gke), tunnel, ..snapshot(1, &objects) };
+        let (_, fix) = fix_of(&snapshot, probe_with_ping(allowed(), ping));
+        assert!(
+            fix.contains(words) && fix.contains("gcloud") == words.contains("gcloud"),
+            "{words}: {fix}"
+        );
+    }
+}
+
+#[test]
+fn a_tunnel_that_carries_a_port_forward_is_not_blamed() {
+    let ping = Ping::Failed(Problem::fault(Code::TunnelUnavailable, "It answers 502."));
+    let code_with = |port_forward| {
+        let routes = Routes::ThroughApiServer { port_forward, ping: ping.clone(), review: None };
+        fix_of(&snapshot(1, &[]), fixture::probe(routes)).0
+    };
+    assert_eq!(code_with(PortForwardResult::NothingListens), Code::ConnectionRefused);
+    assert_eq!(
+        code_with(PortForwardResult::Verified { answers: true }),
+        Code::ControlPlaneUnreachable
+    );
+    assert_eq!(code_with(PortForwardResult::Stalled), Code::TunnelUnavailable);
+}
+
+#[test]
+fn a_new_pod_that_refuses_may_still_be_starting() {
+    let says_so = |seconds: i64| {
+        let since = NOW - SignedDuration::from_secs(seconds);
+        let status = json!({"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}]});
+        let pod = fixture::pod("hook-0", &json!({"status": status}));
+        fix_of(&snapshot(1, &[pod]), fails(Code::ConnectionRefused))
+            .1
+            .contains("it has no readinessProbe")
+    };
+    assert_eq!([says_so(5), says_so(600)], [true, false]);
+}
+
+#[test]
+fn a_wrong_certificate_names_the_secret_that_the_pod_mounts() {
+    let volumes = json!([{"secret": {"secretName": "login"}}, {"projected": {"sources": [{"secret": {"name": "hook-tls"}}]}}]);
+    let pod = fixture::pod("hook-0", &json!({"spec": {"volumes": volumes}}));
+    let mut probe = fails(Code::CertExpired);
+    probe.details.refused_certificate = Some(Box::new(certificate(-90, -1)));
+    let (_, fix) = fix_of(&snapshot(1, &[pod]), probe);
+    assert!(fix.contains("Secret a/hook-tls") && !fix.contains("login"), "{fix}");
 }
 
 #[test]

@@ -7,13 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 use super::{case::Case, fixes};
 use crate::{
     model::{Code, Finding, Fix, Status, text},
-    source::cluster::call_counters::Counters,
     tls::CertInfo,
 };
 
 /// From this share of the timeout on, an answer counts as slow.
 const NEAR_TIMEOUT: f64 = 0.8;
-/// If real calls are not slow on average, at least this share of them has to be.
+/// At least this share of the real calls has to be slow.
 const SLOW_SHARE: f64 = 0.1;
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
@@ -49,8 +48,7 @@ pub fn findings(case: &Case) -> Vec<Finding> {
 fn slow_probe(case: &Case) -> Option<Finding> {
     let timeout = case.webhook.timeout();
     let working = case.replicas.iter().filter(|replica| replica.status() == Status::Healthy);
-    let timed =
-        working.filter_map(|replica| Some((replica.details?.timings.total(), replica.target)));
+    let timed = working.map(|replica| (replica.timings.total(), replica.target));
     let (took, target) = timed
         .max_by_key(|(took, _)| *took)
         .filter(|(took, _)| *took >= timeout.mul_f64(NEAR_TIMEOUT))?;
@@ -64,28 +62,25 @@ fn slow_probe(case: &Case) -> Option<Finding> {
 }
 
 fn slow_real_calls(case: &Case) -> Option<Finding> {
-    let (real, webhook) = (case.evidence.real_calls.as_ref()?, case.webhook.as_admission()?);
-    let Counters { calls, seconds, buckets, .. } = &real.counted;
-    if *calls < 1.0 || real.failures(webhook) > 0.0 {
-        return None;
-    }
-    let near = webhook.timeout().as_secs_f64() * NEAR_TIMEOUT;
-    // The histogram tells only how many calls took longer than each of its bounds.
-    let slower_than = buckets
-        .iter()
-        .filter(|(bound, _)| *bound >= near)
-        .map(|(bound, quick)| (*bound, calls - quick));
-    let slow = slower_than
-        .min_by(|a, b| a.0.total_cmp(&b.0))
-        .filter(|(_, slow)| slow / calls >= SLOW_SHARE);
-    let how = match slow {
-        _ if seconds / calls >= near => format!("took {:.1} s on average", seconds / calls),
-        Some((bound, slow)) => format!("include {slow} that took over {bound} s"),
-        None => return None,
-    };
-    let timeout = webhook.timeout_seconds();
-    let message =
-        format!("The API server's last {calls} calls {how}, and the timeout is {timeout} s.");
+    let counted = Some(&case.evidence.counted).filter(|counted| !counted.may_be_anothers)?;
+    let counts = counted.since_start.as_ref().or(counted.recent.as_ref())?;
+    let timeout = case.webhook.timeout().as_secs_f64();
+    // The histogram also holds the calls that failed open. Each is taken to have used its whole timeout.
+    let failed = if case.webhook.fails_closed() { 0.0 } else { counts.failed };
+    let answered = counts.latency.calls() - failed;
+    let each_bound = counts.latency.slow_calls().filter(|(slow, _)| *slow > failed);
+    let (slow, seconds) = each_bound
+        .map(|(slow, seconds)| {
+            (slow - failed, (slow * seconds - failed * timeout) / (slow - failed))
+        })
+        .find(|(slow, seconds)| {
+            *slow >= answered * SLOW_SHARE && *seconds >= timeout * NEAR_TIMEOUT
+        })?;
+    let message = format!(
+        "Of the API server's {answered} calls in the last {}, {slow} took {seconds:.1} s or more on \
+         average, and the timeout is {timeout} s.",
+        text::duration(Duration::from_secs(counts.over.as_secs().max(1)))
+    );
     Some(Finding::with_advice(Code::LatencyNearTimeout, message))
 }
 

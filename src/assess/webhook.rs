@@ -3,18 +3,18 @@
 use jiff::Timestamp;
 
 use super::{
-    bypass,
+    api_server_calls, basis, bypass,
     case::{Case, Replica},
-    faults, real_calls, scope, warnings,
+    faults, scope, warnings,
 };
 use crate::{
     admission::answer::AnswerKind,
     model::{
         ApiServerPath, BackendReport, Code, Finding, History, Link, Origin, ProbeResult, Problem,
-        Severity, Snapshot, WebhookReport,
+        Severity, Snapshot, Status, WebhookReport,
     },
     probe::CallResult,
-    verdict::{self, DecidedBy, Evidence, PathResult},
+    verdict::{self, Evidence, PathResult, Proof},
 };
 
 /// `risks` are the findings that the configuration alone gives.
@@ -32,28 +32,29 @@ pub fn webhook(
         failure_policy: webhook.failure_policy(),
         timeout_seconds: webhook.timeout_seconds(),
         status: verdict.status,
+        confirmed_by: verdict.confirmed_by(),
+        rests_on: basis::rests_on(&case),
+        real_calls: basis::real_calls(&case),
         destination: webhook.destination.to_string(),
         intercepts: scope::described(webhook),
-        api_server_path: api_server_path(&case.replicas),
+        api_server_path: api_server_path(&case),
         findings: findings(&case, risks),
-        backends: case.replicas.iter().map(backend).collect(),
+        backends: case.replicas.iter().map(|replica| backend(&case, replica)).collect(),
         ca_expires_at: ca_expires_at(&case.replicas),
         links: verdict.links.clone(),
         webhook: evidence.plan.webhook.clone(),
+        why_no_test_write: basis::why_no_test_write(&case),
         history: History::default(),
     }
 }
 
 fn findings(case: &Case, risks: Vec<Finding>) -> Vec<Finding> {
     let mut findings = faults::findings(case);
-    real_calls::add_findings(case, &mut findings);
-    if case.verdict.decided_by == DecidedBy::NeverCalled {
+    api_server_calls::amend(case, &mut findings);
+    if let Some(reason) = case.verdict.never_called {
         for finding in findings.iter_mut().filter(|finding| finding.is_error()) {
             finding.severity = Severity::Warning;
-            finding.evidence.push(
-                "The CRD has one version, so nothing calls this webhook until it gets a second."
-                    .into(),
-            );
+            finding.evidence.push(reason.into());
         }
     }
     findings.extend(warnings::findings(case));
@@ -76,29 +77,36 @@ fn ca_expires_at(replicas: &[Replica]) -> Option<Timestamp> {
     in_use.map(|ca| ca.not_after).min().or_else(in_bundle)
 }
 
-fn backend(replica: &Replica) -> BackendReport {
+fn backend(case: &Case, replica: &Replica) -> BackendReport {
     let served =
         replica.verified().map(|verified| &verified.leaf).or(replica.refused_certificate());
     BackendReport {
         address: replica.target.address.to_string(),
         pod: replica.target.pod.as_ref().map(|pod| pod.name.clone()),
         node: replica.target.node.clone(),
-        status: replica.status(),
+        // A call that works has not shown which replica it reached.
+        status: match (replica.status(), &case.verdict.working) {
+            (Status::Failing, Some(_)) => Status::Unknown,
+            (status, _) => status,
+        },
         result: match replica.verdict.map(|verdict| &verdict.result) {
             None => ProbeResult::Pending,
             Some(CallResult::HandshakeOnly) => ProbeResult::HandshakeOnly,
             Some(CallResult::Answered(AnswerKind::Allowed)) => ProbeResult::Allowed,
             Some(CallResult::Answered(AnswerKind::Denied { .. })) => ProbeResult::Denied,
             Some(CallResult::Answered(AnswerKind::Converted)) => ProbeResult::Converted,
-            Some(CallResult::Failed(Problem::Fault(fault))) => ProbeResult::Failed(fault.code),
+            Some(
+                CallResult::Failed(Problem::Fault(fault)) | CallResult::MayAffectOnlyProbe(fault),
+            ) => ProbeResult::Failed(fault.code),
             Some(CallResult::ObjectRejected(_) | CallResult::Failed(Problem::Unknown(_))) => {
                 ProbeResult::Failed(Code::ProbeInconclusive)
             }
         },
         review_sent: replica.details.is_some_and(|details| details.review_sent),
-        seconds: replica.details.map(|details| details.timings).unwrap_or_default(),
+        seconds: replica.timings,
         certificate_expires_at: served.map(|leaf| leaf.not_after),
-        why_path_is_untested: why_path_is_untested(replica),
+        why_path_is_untested: why_path_is_untested(replica)
+            .filter(|_| case.verdict.confirmed_by().is_none()),
     }
 }
 
@@ -113,9 +121,15 @@ fn why_path_is_untested(replica: &Replica) -> Option<String> {
     }
 }
 
-fn api_server_path(replicas: &[Replica]) -> ApiServerPath {
+fn api_server_path(case: &Case) -> ApiServerPath {
+    let Case { replicas, verdict, .. } = case;
+    let failing = verdict.failing.as_ref().filter(|failing| failing.status.is_broken());
     let paths = || replicas.iter().map(|replica| replica.verdict.map(|verdict| &verdict.path));
-    if paths().any(|path| path == Some(&PathResult::Broken)) {
+    if failing.is_some_and(|failing| failing.fault.code.breaks(Link::Network)) {
+        ApiServerPath::Broken
+    } else if verdict.working.as_ref().is_some_and(|working| working.proof > Proof::Weak) {
+        ApiServerPath::Works
+    } else if paths().any(|path| path == Some(&PathResult::Broken)) {
         ApiServerPath::Broken
     } else if !replicas.is_empty() && paths().all(|path| path == Some(&PathResult::Works)) {
         ApiServerPath::Works

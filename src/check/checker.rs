@@ -7,17 +7,21 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::restarts::RestartGuard;
+use super::{
+    api_server_calls::{ApiServerCalls, Gathering, read_counters},
+    restarts::RestartGuard,
+};
 use crate::{
     assess,
     client::{Client, ClientError},
     gate::Filter,
-    model::{Report, Snapshot, Via, Webhook, text},
+    model::{Report, Snapshot, Status, UnknownReason, Via, Webhook, text},
     probe::{ProbeSettings, Prober},
     progress::Progress,
     resolve::{Plan, ProbePolicy, Resolver, Target},
     risks,
     source::cluster,
+    test_write::TestWriteMode,
     verdict::{Evidence, FailedRequests, ReplicaEvidence},
 };
 
@@ -29,6 +33,7 @@ pub struct Checker {
     pub client: Client,
     pub settings: ProbeSettings,
     pub policy: ProbePolicy,
+    pub test_write: TestWriteMode,
 }
 
 impl Checker {
@@ -63,11 +68,26 @@ impl Checker {
             wanted,
             &guard.paused_pods(snapshot),
         );
-        let replicas = probe_all(&self.prober().await, &plans).await;
+        let (prober, one_connection) = (self.prober().await, self.client.on_one_connection());
+        let (replicas, since_start) =
+            tokio::join!(probe_all(&prober, &plans), read_counters(&one_connection, &plans));
         for (target, evidence) in with_targets(&plans, &replicas) {
             evidence.latest().into_iter().for_each(|probe| guard.record(target, probe));
         }
-        let mut report = report(snapshot, &plans, &replicas, Some(self.settings.via), filter);
+        let calls = ApiServerCalls::gather(
+            Gathering {
+                client: &one_connection,
+                snapshot,
+                policy: &self.policy,
+                mode: self.test_write,
+            },
+            evidence_of_probes(&plans, &replicas),
+            since_start,
+        );
+        let calls = calls.await;
+        let mut report =
+            report(snapshot, &plans, &replicas, &calls, Some(self.settings.via), filter);
+        report.notes.extend(calls.note());
         report.notes.extend(self.policy.notes(snapshot));
         report
     }
@@ -87,14 +107,28 @@ impl Checker {
 /// For manifests, where there is nothing to probe.
 pub fn of_files(snapshot: &Snapshot, wanted: impl Fn(&Webhook) -> bool, filter: &Filter) -> Report {
     let plans = Resolver::default().plans(snapshot, wanted, &HashSet::new());
-    report(snapshot, &plans, &vec![Vec::new(); plans.len()], None, filter)
+    report(
+        snapshot,
+        &plans,
+        &vec![Vec::new(); plans.len()],
+        &ApiServerCalls::default(),
+        None,
+        filter,
+    )
 }
 
 /// For a made-up snapshot whose backends are real.
 pub async fn without_api_server(snapshot: &Snapshot, settings: ProbeSettings) -> Report {
     let plans = Resolver::default().plans(snapshot, |_| true, &HashSet::new());
     let replicas = probe_all(&Prober::new(settings, None), &plans).await;
-    report(snapshot, &plans, &replicas, Some(Via::Direct), &Filter::default())
+    report(
+        snapshot,
+        &plans,
+        &replicas,
+        &ApiServerCalls::default(),
+        Some(Via::Direct),
+        &Filter::default(),
+    )
 }
 
 /// For each plan, the evidence on each of its targets.
@@ -112,6 +146,14 @@ async fn probe_all(prober: &Prober, plans: &[Plan]) -> Vec<Vec<ReplicaEvidence>>
     join_all(each_webhook).await
 }
 
+fn evidence_of_probes<'a>(
+    plans: &'a [Plan],
+    replicas: &'a [Vec<ReplicaEvidence>],
+) -> Vec<Evidence<'a>> {
+    let each = plans.iter().zip(replicas);
+    each.map(|(plan, replicas)| Evidence::of_probes(plan, replicas.iter().collect())).collect()
+}
+
 fn with_targets<'a>(
     plans: &'a [Plan],
     replicas: &'a [Vec<ReplicaEvidence>],
@@ -127,24 +169,46 @@ fn report(
     snapshot: &Snapshot,
     plans: &[Plan],
     replicas: &[Vec<ReplicaEvidence>],
+    calls: &ApiServerCalls,
     via: Option<Via>,
     filter: &Filter,
 ) -> Report {
     let (risks, now) = (risks::evaluate(snapshot), Timestamp::now());
     let failed_requests = FailedRequests::among(with_targets(plans, replicas), snapshot);
-    let webhooks = plans.iter().zip(replicas).map(|(plan, replicas)| {
-        let id = &plan.webhook.id;
-        let evidence = Evidence {
-            plan,
-            replicas: replicas.iter().collect(),
-            failed_request: failed_requests.of(id),
-            real_calls: None,
-        };
+    let evidence = calls.add_to(evidence_of_probes(plans, replicas), snapshot);
+    let tunnel_works = evidence.iter().any(Evidence::shows_that_tunnel_works);
+    let webhooks = evidence.into_iter().map(|evidence| {
+        let id = &evidence.plan.webhook.id;
+        let evidence =
+            Evidence { failed_request: failed_requests.of(id), tunnel_works, ..evidence };
         let report =
             assess::webhook(&evidence, snapshot, risks.get(id).cloned().unwrap_or_default(), now);
         let code = report.findings.first().map(|finding| finding.code.as_str());
         tracing::debug!(webhook = id.name, status = report.status.as_str(), code, "verdict");
         Arc::new(report)
     });
-    assess::report(snapshot, webhooks.collect(), via, filter, now, |_| ())
+    assess::report(snapshot, webhooks.collect(), via, filter, now, |report| {
+        report.could_not_check = hidden_by_fault(snapshot, report);
+    })
+}
+
+/// Why a webhook that fails closed may be broken without our seeing it. A right that the account lacks
+/// does not count, because the user has chosen that.
+fn hidden_by_fault(snapshot: &Snapshot, report: &Report) -> Option<String> {
+    let hidden = report.webhooks.iter().filter(|entry| {
+        entry.status == Status::Unknown
+            && entry.fails_closed()
+            && entry.webhook.why_never_called().is_none()
+    });
+    let of_webhook = hidden
+        .flat_map(|entry| entry.findings.iter().map(move |finding| (entry, finding)))
+        .find(|(_, finding)| finding.unknown_because == Some(UnknownReason::ApiServerUnavailable))
+        .map(|(entry, finding)| {
+            format!("{} could not be checked. {}", entry.id.name, finding.message)
+        });
+    of_webhook.or(snapshot
+        .unlisted
+        .iter()
+        .find(|error| !error.is_forbidden)
+        .map(ToString::to_string))
 }

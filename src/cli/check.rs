@@ -14,13 +14,14 @@ use crate::{
     output::{self, report::Detail},
     progress::Progress,
     source::files,
+    test_write::TestWriteMode,
 };
 
 const BETWEEN_PASSES: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "The gate is closed while a webhook that fails closed is failing or degraded.\nExit status: 0 if the gate is open, 1 if it is closed, 2 if nothing could be checked."
+    after_help = "The gate is closed while a webhook that fails closed is failing or degraded.\nExit status: 0 if the gate is open, 1 if it is closed, 2 if the cluster could not be checked."
 )]
 pub struct Args {
     /// Check only these webhooks or configurations
@@ -38,6 +39,9 @@ pub struct Args {
     /// Repeat until each NAME exists and the gate is open, for this long at most
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     wait: Option<Duration>,
+    /// Have the API server call each webhook itself, by a server-side dry run that stores nothing
+    #[arg(long, value_enum, value_name = "WHEN", default_value = "auto")]
+    test_write: TestWriteMode,
     /// The form of the result
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
     output: OutputFormat,
@@ -50,12 +54,15 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let report = match args.files.is_empty() {
-        true => args.until_open(&args.cluster.checker().await?).await?,
+        true => args.until_open(&args.cluster.checker(args.test_write).await?).await?,
         false => args.of_files()?,
     };
     args.output.print(&report, |layout| {
         output::report::text(&report, Detail::from_flag(args.verbose), layout)
     })?;
+    if let Some(reason) = report.could_not_check {
+        bail!(reason);
+    }
     Ok(if report.gate == Gate::Open { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -12,6 +12,7 @@ use crate::{
     probe::{self, ProbeSettings},
     resolve::ProbePolicy,
     source::files,
+    test_write::TestWriteMode,
     tls::{self, KeyPair},
 };
 
@@ -55,7 +56,7 @@ pub struct ClusterArgs {
 
 impl ClusterArgs {
     /// Reads local files only; nothing is asked of the cluster yet.
-    pub async fn checker(&self) -> anyhow::Result<Checker> {
+    pub async fn checker(&self, test_write: TestWriteMode) -> anyhow::Result<Checker> {
         let objects = self.probe_object.iter().map(|(name, file)| {
             let object =
                 read_object(file).with_context(|| format!("--probe-object {}", file.display()))?;
@@ -65,6 +66,7 @@ impl ClusterArgs {
             ignored: self.ignore.clone(),
             handshake_only: self.handshake_only.clone(),
             objects: objects.collect::<Result<_, _>>()?,
+            pads_reviews: true,
         };
         let identity = self
             .client_cert
@@ -82,6 +84,7 @@ impl ClusterArgs {
         Ok(Checker {
             client,
             policy,
+            test_write,
             settings: ProbeSettings {
                 via,
                 connect_timeout: self.connect_timeout,

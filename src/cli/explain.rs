@@ -13,6 +13,7 @@ use crate::{
     explain::{self, Cause, Explanation, PasteReader},
     model::{Code, text},
     output,
+    test_write::TestWriteMode,
 };
 
 const MAX_PASTE_BYTES: u64 = 16 << 20;
@@ -29,6 +30,9 @@ pub struct Args {
     /// Read the text alone, and do not look at the cluster
     #[arg(long)]
     offline: bool,
+    /// Have the API server call each webhook itself, by a server-side dry run that stores nothing
+    #[arg(long, value_enum, value_name = "WHEN", default_value = "auto")]
+    test_write: TestWriteMode,
     /// The form of the result
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
     output: OutputFormat,
@@ -54,7 +58,7 @@ async fn diagnose(pasted: &str, args: &Args) -> anyhow::Result<Explanation> {
     explanation.set_context(&args.cluster.named_context());
     if !args.offline
         && explain::concerns_webhooks(&explanation)
-        && let Err(error) = consult(&args.cluster, &mut explanation).await
+        && let Err(error) = check_cluster(args, &mut explanation).await
     {
         let reason = text::excerpt(&format!("{error:#}"), 400);
         explanation.notes.push(format!("The cluster was not checked: {reason}"));
@@ -62,9 +66,9 @@ async fn diagnose(pasted: &str, args: &Args) -> anyhow::Result<Explanation> {
     Ok(explanation)
 }
 
-async fn consult(cluster: &ClusterArgs, explanation: &mut Explanation) -> anyhow::Result<()> {
+async fn check_cluster(args: &Args, explanation: &mut Explanation) -> anyhow::Result<()> {
     let read = tokio::time::timeout(READ_DEADLINE, async {
-        let checker = cluster.checker().await?;
+        let checker = args.cluster.checker(args.test_write).await?;
         anyhow::Ok((checker.snapshot().await?, checker))
     });
     let late = || format!("it could not be read within {}", text::duration(READ_DEADLINE));

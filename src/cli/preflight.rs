@@ -9,6 +9,7 @@ use crate::{
     output,
     preflight::{self, Release},
     source::files,
+    test_write::TestWriteMode,
 };
 
 #[derive(clap::Args)]
@@ -44,7 +45,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         manifests.push(manifest);
         Ok(())
     })?;
-    let checker = args.cluster.checker().await?;
+    // The dry runs of the release's own objects take the place of test writes.
+    let checker = args.cluster.checker(TestWriteMode::Never).await?;
     let release = Release {
         manifests,
         namespace: args.namespace.unwrap_or_else(|| checker.client.default_namespace().into()),

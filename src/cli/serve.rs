@@ -5,9 +5,10 @@ use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 use super::cluster::ClusterArgs;
 use crate::{
     model::duration,
-    monitor,
+    monitor::{self, Intervals},
     server::Listener,
     source::cluster,
+    test_write::TestWriteMode,
     tls::KeyPair,
     web::{self, Authorizer, Lifetimes, Listeners},
 };
@@ -17,6 +18,14 @@ pub struct Args {
     /// Time between probes of one backend. A change in the cluster triggers a probe at once
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse_positive)]
     interval: Duration,
+
+    /// Time between reviews of a backend that works. The probes between them are only TLS handshakes [default: --interval]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse_positive)]
+    review_interval: Option<Duration>,
+
+    /// Have the API server call each webhook itself, by a server-side dry run that stores nothing
+    #[arg(long, value_enum, value_name = "WHEN", default_value = "never")]
+    test_write: TestWriteMode,
 
     /// Who may call the TLS port
     #[arg(long, value_enum, value_name = "MODE", default_value = "kubernetes")]
@@ -84,14 +93,15 @@ impl ListenArgs {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let listeners = args.listen.bind()?;
-    let checker = args.cluster.checker().await?;
+    let mut checker = args.cluster.checker(args.test_write).await?;
+    checker.policy.pads_reviews = false;
     cluster::require_rights(&checker.client).await?;
     let lifetimes = Lifetimes { cache: args.auth_cache, grace: args.auth_grace };
     let authority = match args.auth {
         Auth::Kubernetes => Some(Authorizer::new(checker.client.clone(), lifetimes)),
         Auth::None => None,
     };
-    let reports = monitor::spawn(checker, args.interval)?;
+    let reports = monitor::spawn(checker, Intervals::new(args.interval, args.review_interval))?;
     web::serve(reports, listeners, authority).await?;
     Ok(ExitCode::SUCCESS)
 }

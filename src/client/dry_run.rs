@@ -12,17 +12,12 @@
 //!
 //! As a second guard, a new object gets a `resourceVersion`, with which it cannot be stored.
 
-use std::{
-    collections::HashMap,
-    hash::Hash,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
 use http::Method;
 use kube::core::Status;
 use serde_json::Value;
-use tokio::{sync::OnceCell, time::Instant};
+use tokio::time::Instant;
 
 use super::{
     discovery::ServedBy,
@@ -33,15 +28,18 @@ use super::{
 use crate::{
     matching::{self, Request},
     model::{ApiResource, Code, Finding, Operation, Role, Snapshot, UnknownReason, Webhook, json},
+    once_map::OnceMap,
     rejection::{Rejection, RejectionKind},
 };
 
-const BRIEF_WAIT: Duration = Duration::from_millis(1500);
+pub const BRIEF_WAIT: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Write<'a> {
     Create,
     Replace,
+    /// An update that changes nothing. It still reaches mutating and validating webhooks.
+    EmptyPatch,
     /// A server-side apply, which creates the object if it is not there.
     Apply {
         manager: &'a str,
@@ -49,7 +47,7 @@ pub enum Write<'a> {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Wait {
     Full,
     /// Long enough for the API server's own validation, but not for a webhook that hangs.
@@ -67,6 +65,8 @@ pub struct DryRun<'a> {
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub result: AttemptResult,
+    /// The API server passes on the warnings of webhooks.
+    pub warnings: Vec<String>,
     pub took: Duration,
 }
 
@@ -99,33 +99,35 @@ pub enum NotSent {
 }
 
 impl NotSent {
-    pub fn finding(&self) -> Finding {
-        let message = |because: &str| format!("No dry run was sent, because {because}.");
+    /// Follows the word "because".
+    pub fn reason(&self) -> String {
+        const MAY_STORE: &str = "which may ignore dryRun and store it";
         match self {
-            Self::AggregatedApi => Finding::unknown(
-                &UnknownReason::AggregatedApi,
-                message(
-                    "its kind belongs to an aggregated API, which may ignore dryRun and store it",
-                ),
+            Self::AggregatedApi => format!("its kind belongs to an aggregated API, {MAY_STORE}"),
+            Self::MaybeAggregatedApi => format!(
+                "this account cannot see whether its kind belongs to a CRD or to an aggregated API, \
+                 {MAY_STORE}"
             ),
-            Self::MaybeAggregatedApi => Finding::unknown(
-                &UnknownReason::ApiOwnerUnreadable,
-                message(
-                    "this account cannot see whether its kind belongs to a CRD or to an aggregated \
-                     API, which may ignore dryRun and store it",
-                ),
-            ),
-            Self::WebhookExcluded { webhook } => Finding::unknown(
-                &UnknownReason::WebhookExcluded,
-                message(&format!(
-                    "it could call webhook {webhook}, which --ignore or --handshake-only names"
-                )),
-            ),
-            Self::WebhookHasSideEffects { webhook } => Finding::with_advice(
-                Code::DryRunUnsupported,
-                message(&format!("it could call webhook {webhook}, which may have side effects")),
-            ),
+            Self::WebhookExcluded { webhook } => {
+                format!("it could call webhook {webhook}, which --ignore or --handshake-only names")
+            }
+            Self::WebhookHasSideEffects { webhook } => {
+                format!("it could call webhook {webhook}, which may have side effects")
+            }
         }
+    }
+
+    pub fn finding(&self) -> Finding {
+        let message = format!("No dry run was sent, because {}.", self.reason());
+        let reason = match self {
+            Self::AggregatedApi => UnknownReason::AggregatedApi,
+            Self::MaybeAggregatedApi => UnknownReason::ApiOwnerUnreadable,
+            Self::WebhookExcluded { .. } => UnknownReason::WebhookExcluded,
+            Self::WebhookHasSideEffects { .. } => {
+                return Finding::with_advice(Code::DryRunUnsupported, message);
+            }
+        };
+        Finding::unknown(&reason, message)
     }
 }
 
@@ -147,43 +149,52 @@ pub struct DryRunner<'a> {
     cluster: &'a Snapshot,
     /// The webhooks and configurations that the user does not want called.
     excluded: Vec<String>,
-    served_by: Answers<ApiResource, ServedBy>,
+    served_by: OnceMap<ApiResource, ServedBy>,
     /// A gateway can treat each method and each path in its own way.
-    query_arrives: Answers<(Method, String), bool>,
+    query_arrives: OnceMap<(Method, String), bool>,
 }
 
 impl<'a> DryRunner<'a> {
     pub fn new(client: &'a Client, cluster: &'a Snapshot, excluded: Vec<String>) -> Self {
-        let (served_by, query_arrives) = (Answers::new(), Answers::new());
+        let (served_by, query_arrives) = Default::default();
         Self { client, cluster, excluded, served_by, query_arrives }
     }
 
     pub async fn send(&self, dry_run: DryRun<'_>) -> Result<Attempt, DryRunError> {
         let started = Instant::now();
-        let result = match self.send_if_safe(dry_run).await {
+        let mut warnings = Vec::new();
+        let result = match self.send_if_safe(dry_run, &mut warnings).await {
             Err(DryRunError::Client(ClientError::Status(status))) => rejected(status)?,
             result => result?,
         };
-        let attempt = Attempt { result, took: started.elapsed() };
+        let attempt = Attempt { result, warnings, took: started.elapsed() };
         log(dry_run, &attempt);
         Ok(attempt)
     }
 
-    async fn send_if_safe(&self, dry_run: DryRun<'_>) -> Result<AttemptResult, DryRunError> {
+    async fn send_if_safe(
+        &self,
+        dry_run: DryRun<'_>,
+        warnings: &mut Vec<String>,
+    ) -> Result<AttemptResult, DryRunError> {
         let DryRun { write, path, object, wait } = dry_run;
         if let Some(reason) = self.danger_in(write, path).await? {
             return Ok(AttemptResult::NotSent(reason));
         }
         let key = (write.method(), path.of_collection.clone());
-        if !self.query_arrives.get(key, self.send_canary(write, path)).await? {
+        if !self.query_arrives.try_get(key, self.send_canary(write, path)).await? {
             return Err(DryRunError::QueryDropped);
         }
         let mut object = object.clone();
         if let Write::Create = write {
             json::set(&mut object, &["metadata", "resourceVersion"], "1");
         }
-        let body = object.to_string();
-        let answer = self.request(write, path, "All", &body);
+        let body = if let Write::EmptyPatch = write { "{}".into() } else { object.to_string() };
+        let answer = async {
+            let answer;
+            (answer, *warnings) = self.request(write, path, "All", &body).await;
+            answer
+        };
         Ok(match wait {
             Wait::Full => AttemptResult::Admitted(answer.await?),
             // We hang up, because the parameter `timeout` can end a request without any Status.
@@ -194,19 +205,23 @@ impl<'a> DryRunner<'a> {
         })
     }
 
-    async fn danger_in(
+    /// Why such a write would not be sent.
+    pub async fn danger_in(
         &self,
         write: Write<'_>,
         path: &ObjectPath,
     ) -> Result<Option<NotSent>, ClientError> {
         let resource = &path.resource;
-        Ok(match self.served_by.get(resource.clone(), self.client.served_by(resource)).await? {
-            ServedBy::AggregatedApi => Some(NotSent::AggregatedApi),
-            ServedBy::Unknown => Some(NotSent::MaybeAggregatedApi),
-            ServedBy::ApiServer => self.cluster.webhooks.iter().find_map(|webhook| {
-                self.reason_not_to_call(webhook).filter(|_| self.could_call(webhook, write, path))
-            }),
-        })
+        Ok(
+            match self.served_by.try_get(resource.clone(), self.client.served_by(resource)).await? {
+                ServedBy::AggregatedApi => Some(NotSent::AggregatedApi),
+                ServedBy::Unknown => Some(NotSent::MaybeAggregatedApi),
+                ServedBy::ApiServer => self.cluster.webhooks.iter().find_map(|webhook| {
+                    self.reason_not_to_call(webhook)
+                        .filter(|_| self.could_call(webhook, write, path))
+                }),
+            },
+        )
     }
 
     fn reason_not_to_call(&self, webhook: &Webhook) -> Option<NotSent> {
@@ -242,7 +257,7 @@ impl<'a> DryRunner<'a> {
     /// Whether the query reaches the API server, which then refuses `dryRun=Canary` before it reads
     /// the body. The body is broken, so nothing is stored if the query is lost.
     async fn send_canary(&self, write: Write<'_>, path: &ObjectPath) -> Result<bool, ClientError> {
-        match self.request(write, path, "Canary", "{").await {
+        match self.request(write, path, "Canary", "{").await.0 {
             Err(ClientError::Status(status)) if matches!(status.code, 400 | 422) => {
                 Ok(status.code == 422 && status.message.contains("dryRun"))
             }
@@ -258,11 +273,14 @@ impl<'a> DryRunner<'a> {
         path: &ObjectPath,
         dry_run: &str,
         body: &str,
-    ) -> Result<Value, ClientError> {
+    ) -> (Result<Value, ClientError>, Vec<String>) {
         let query = format!("dryRun={dry_run}&fieldValidation=Strict");
         let (path_and_query, media_type) = match write {
             Write::Create => (format!("{}?{query}", path.of_collection), JSON),
             Write::Replace => (format!("{}?{query}", path.of_object), JSON),
+            Write::EmptyPatch => {
+                (format!("{}?{query}", path.of_object), "application/merge-patch+json")
+            }
             Write::Apply { manager, force } => (
                 format!(
                     "{}?{query}&fieldManager={}&force={force}",
@@ -278,7 +296,7 @@ impl<'a> DryRunner<'a> {
             accept: JSON,
             body: Some((media_type, body)),
         };
-        self.client.send(&request).await
+        self.client.send_for_warnings(&request).await
     }
 }
 
@@ -287,7 +305,7 @@ impl Write<'_> {
         match self {
             Self::Create => Method::POST,
             Self::Replace => Method::PUT,
-            Self::Apply { .. } => Method::PATCH,
+            Self::EmptyPatch | Self::Apply { .. } => Method::PATCH,
         }
     }
 
@@ -295,7 +313,7 @@ impl Write<'_> {
     fn operations(self) -> &'static [Operation] {
         match self {
             Self::Create => &[Operation::Create],
-            Self::Replace => &[Operation::Update],
+            Self::Replace | Self::EmptyPatch => &[Operation::Update],
             Self::Apply { .. } => &[Operation::Create, Operation::Update],
         }
     }
@@ -319,26 +337,4 @@ fn log(dry_run: DryRun<'_>, attempt: &Attempt) {
     };
     let (method, path) = (dry_run.write.method(), &dry_run.path.of_object);
     tracing::debug!(%method, path, result = result(), took = ?attempt.took, "dry run");
-}
-
-/// Asks each question once, however many dry runs need its answer at the same time. An error is not
-/// remembered.
-struct Answers<Question, Answer>(Mutex<HashMap<Question, Arc<OnceCell<Answer>>>>);
-
-impl<Question: Eq + Hash, Answer: Copy> Answers<Question, Answer> {
-    fn new() -> Self {
-        Self(Mutex::default())
-    }
-
-    async fn get(
-        &self,
-        question: Question,
-        ask: impl Future<Output = Result<Answer, ClientError>>,
-    ) -> Result<Answer, ClientError> {
-        let answer = {
-            let mut answers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            answers.entry(question).or_default().clone()
-        };
-        answer.get_or_try_init(|| ask).await.copied()
-    }
 }

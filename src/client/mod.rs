@@ -24,6 +24,7 @@ mod dialer;
 mod discovery;
 mod dry_run;
 mod error;
+mod first_objects;
 mod impersonation;
 mod kubeconfig;
 mod path;
@@ -43,8 +44,11 @@ mod watch;
 pub use connect::connect;
 #[cfg(test)]
 pub use dry_run::NotSent;
-pub use dry_run::{AttemptResult, DryRun, DryRunError, DryRunner, Wait, Write};
+pub use dry_run::{
+    Attempt, AttemptResult, BRIEF_WAIT, DryRun, DryRunError, DryRunner, Wait, Write,
+};
 pub use error::ClientError;
+pub use first_objects::FirstObjects;
 pub use path::{BadName, ObjectPath};
 pub use pods::pod_proxy_path;
 pub use requests::{Client, LIST_DEADLINE};

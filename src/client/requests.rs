@@ -56,7 +56,6 @@ impl Client {
     /// A client whose requests share one connection of its own, so that they reach the same API server
     /// behind a TCP load balancer. That holds once its first request has ended, if the server speaks
     /// HTTP/2, and until the connection ends. It is not for pods or watches.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub fn on_one_connection(&self) -> Client {
         Client { kube: self.access.kube_client(true), ..self.clone() }
     }

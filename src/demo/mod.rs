@@ -149,14 +149,20 @@ fn service_state(product: &Product) -> ServiceState {
             name: https(),
             port: product.service_port,
             target: PortRef::Name(https()),
+            is_tcp: true,
         }],
         ..Service::default()
     };
     let replicas = product.replicas.iter().enumerate().map(|(number, address)| {
         let id = ObjectRef::new(product.name, format!("webhook-{number}"));
         let ports = vec![ContainerPort { name: https(), port: address.port() }];
-        let endpoint =
-            Endpoint { address: address.ip(), ready: true, pod: Some(id.clone()), node: None };
+        let endpoint = Endpoint {
+            address: address.ip(),
+            ready: true,
+            serves_while_terminating: false,
+            pod: Some(id.clone()),
+            node: None,
+        };
         let slice = EndpointSlice {
             service: "webhook".into(),
             ports: ports.clone(),

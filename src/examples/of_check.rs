@@ -8,26 +8,29 @@ use serde_json::{Value, json};
 use super::example::Example;
 use crate::{
     assess,
+    counters::{CallCounts, Latency},
     fixture::{self, NOW, allowed, dropped_ping, only_in, probe_with_ping, rules},
     gate::Filter,
     model::{
         Code::{self, *},
-        Finding, ListError, Origin, Problem, Provider, Report, ServiceState, Snapshot, Status, Via,
+        Fault, Finding, ListError, Origin, Problem, Provider, Report, ServiceState, Snapshot,
+        Status, Via,
     },
     output::{self, Layout, report::Detail},
     probe::{CallResult, Observation, Ping},
     resolve::Resolver,
     risks::{self, Churn},
-    source::cluster::call_counters::Counters,
+    test_write::{TestObject, TestWrites, TryResult},
     tls::{CertInfo, Verified},
-    verdict::{Evidence, RealCalls, ReplicaEvidence},
+    verdict::{CountedCalls, Evidence, ReplicaEvidence},
 };
 
 /// A cluster, and what is known of each of its backends.
 struct Scene {
     snapshot: Snapshot,
     probe: Observation,
-    counted: Option<Counters>,
+    counted: CountedCalls,
+    test_writes: Option<TestWrites>,
     churn: Option<Finding>,
 }
 
@@ -39,7 +42,13 @@ impl Scene {
             fields.as_object_mut().unwrap().entry(key).or_insert(value.clone());
         }
         let probe = after_handshake(probe_with_ping(allowed(), Ping::Reached));
-        Self { snapshot: fixture::installed(&fields, objects), probe, counted: None, churn: None }
+        Self {
+            snapshot: fixture::installed(&fields, objects),
+            probe,
+            counted: CountedCalls::default(),
+            test_writes: None,
+            churn: None,
+        }
     }
 
     fn wired(fields: Value) -> Self {
@@ -69,13 +78,10 @@ impl Scene {
             let replicas: Vec<_> = (plan.targets.iter())
                 .map(|target| ReplicaEvidence::of_one_probe(self.probe.clone(), &target.call))
                 .collect();
-            let real_calls =
-                self.counted.clone().map(|counted| RealCalls { counted, ambiguous: false });
             let evidence = Evidence {
-                plan,
-                replicas: replicas.iter().collect(),
-                failed_request: None,
-                real_calls,
+                test_writes: self.test_writes.as_ref(),
+                counted: self.counted.clone(),
+                ..Evidence::of_probes(plan, replicas.iter().collect())
             };
             Arc::new(assess::webhook(
                 &evidence,
@@ -126,7 +132,7 @@ pub fn example(code: Code, about: &str, report: &Report) -> Example {
 }
 
 pub fn examples() -> Vec<Example> {
-    let scenes = wiring().into_iter().chain(network_and_load()).chain(risks());
+    let scenes = wiring().into_iter().chain(network_and_load()).chain(test_writes()).chain(risks());
     scenes.map(|(code, about, scene)| example(code, about, &scene.report())).collect()
 }
 
@@ -180,8 +186,9 @@ fn wiring() -> Vec<(Code, &'static str, Scene)> {
         (
             ProbeInconclusive,
             "the endpoints may not be read",
-            Scene::wired(json!({}))
-                .with(state(|state| state.slices = Err(ListError("forbidden".into())))),
+            Scene::wired(json!({})).with(state(|state| {
+                state.slices = Err(ListError { message: "forbidden".into(), is_forbidden: true })
+            })),
         ),
     ]
 }
@@ -189,7 +196,7 @@ fn wiring() -> Vec<(Code, &'static str, Scene)> {
 fn network_and_load() -> Vec<(Code, &'static str, Scene)> {
     let wired = || Scene::wired(json!({}));
     let no_reply = Problem::fault(ConnectTimeout, "Connecting gets no reply within 5 s.");
-    let counting = |counted| wired().with(|scene| scene.counted = Some(counted));
+    let counting = |counted| wired().with(|scene| scene.counted = fixture::counted(counted));
     vec![
         (
             ConnectTimeout,
@@ -212,12 +219,64 @@ fn network_and_load() -> Vec<(Code, &'static str, Scene)> {
         (
             LatencyNearTimeout,
             "slow real calls",
-            counting(Counters { calls: 2.0, seconds: 17.0, ..Counters::default() }),
+            counting(CallCounts {
+                allowed: 2.0,
+                latency: Latency {
+                    seconds: 17.0,
+                    buckets: vec![(10.0, 2.0), (f64::INFINITY, 2.0)],
+                },
+                ..CallCounts::default()
+            }),
         ),
         (
             RealCallsFailing,
             "real calls fail, and the probe works",
-            counting(Counters { calls: 50.0, failed_closed: 5.0, ..Counters::default() }),
+            counting(CallCounts { allowed: 45.0, failed: 5.0, ..CallCounts::default() }),
+        ),
+    ]
+}
+
+fn test_writes() -> Vec<(Code, &'static str, Scene)> {
+    let tested = |fields: Value, probed: CallResult, result: TryResult| {
+        let probe = after_handshake(probe_with_ping(probed, Ping::Reached));
+        let writes = fixture::test_writes(TestObject::Stored, &[result]);
+        Scene::wired(fields).probed(probe).with(|scene| scene.test_writes = Some(writes))
+    };
+    let usual = || json!({});
+    let panic = "panic: runtime error: index out of range [recovered]";
+    let crash = || {
+        CallResult::ObjectRejected(Fault::new(
+            HandlerError,
+            format!("Its handler fails, and denies with: \"{panic}\"."),
+        ))
+    };
+    let no_policy =
+        TryResult::Denied { has_server_error_code: false, reason: "no policy is loaded".into() };
+    let condition =
+        json!({"matchConditions": fixture::condition("object.metadata.labels.team != 'a'")});
+    let no_key = TryResult::ConditionFailed { error: "no such key: labels".into() };
+    let proxy = fixture::failed_call(r#"Post "https://hook.a.svc:443/": Gateway Timeout"#);
+    vec![
+        (
+            HandlerError,
+            "a stored object crashes it too",
+            tested(usual(), crash(), TryResult::Crashed { reason: panic.into() }),
+        ),
+        (HandlerError, "a stored object is allowed", tested(usual(), crash(), TryResult::Allowed)),
+        (
+            DeniesEverything,
+            "its policy is gone",
+            tested(usual(), fixture::denied(403, "no policy is loaded"), no_policy),
+        ),
+        (
+            MatchConditionFailed,
+            "a stored object has no labels",
+            tested(condition, allowed(), no_key),
+        ),
+        (
+            HttpProxyInPath,
+            "NO_PROXY lacks .svc",
+            tested(usual(), allowed(), TryResult::CallFailed(proxy)),
         ),
     ]
 }

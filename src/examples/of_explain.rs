@@ -43,6 +43,52 @@ const OTHER_ERRORS: &[(Code, &str)] = &[
         r#"deployments.apps "web" is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b' denied request: too many replicas"#,
     ),
     (Denied, r#"pods "web" is forbidden: violates PodSecurity "restricted:latest": privileged"#),
+    (
+        HandlerError,
+        r#"admission webhook "check.example.com" denied the request: panic: assignment to entry in nil map [recovered]"#,
+    ),
+    (HandlerError, "http: panic serving 10.0.0.2:41234: runtime error: index out of range"),
+    (
+        DryRunUnsupported,
+        r#"admission webhook "check.example.com" denied the request: dry runs are not supported"#,
+    ),
+    (
+        ConversionFailed,
+        "conversion webhook for example.com/v1, Kind=Widget failed: unknown version v2",
+    ),
+    (
+        PolicyBroken,
+        r#"pods "web" is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b' denied request: failed to configure policy: no paramKind"#,
+    ),
+    (
+        PolicyBroken,
+        r#"pods "web" is forbidden: policy 'p' with binding 'b' denied request: expression 'object.a' resulted in error: no such key: a"#,
+    ),
+    (
+        ReleaseTooLarge,
+        "Error: INSTALLATION FAILED: create: failed to create: Request entity too large: limit is 3145728",
+    ),
+    (
+        ReleaseUnreadable,
+        "Error: UPGRADE FAILED: current release manifest contains removed kubernetes api(s) for this kubernetes version",
+    ),
+    (CrdMissing, "create not allowed while custom resource definition is terminating"),
+    (
+        CertUntrusted,
+        "http: TLS handshake error from 10.0.0.2:41234: remote error: tls: unknown certificate authority",
+    ),
+    (
+        ConnectionRefused,
+        r#"level=error msg="Sending HTTP/1.1 502 response to 127.0.0.1:40022: dial tcp 10.42.0.9:9443: connect: connection refused""#,
+    ),
+    (
+        ConnectTimeout,
+        r#"client.go:413] "error dialing backend" error="dial tcp 10.4.0.9:9443: i/o timeout" dialID=7"#,
+    ),
+    (
+        TunnelUnavailable,
+        r#"clientset.go:156] "cannot connect once" err="rpc error: code = Unavailable""#,
+    ),
     (DryRunUnsupported, r#"admission webhook "check.example.com" does not support dry run"#),
     (
         MatchConditionFailed,

@@ -48,7 +48,7 @@ pub async fn examples() -> Vec<Example> {
     let bad_patch = BASE64_STANDARD.encode(r#"[{"op": "remove", "path": "/data/absent"}]"#);
     let bad_patch = json!({"allowed": true, "patchType": "JSONPatch", "patch": bad_patch});
     let unchecked = json!({"allowed": true, "warnings": ["admitwatch: admitted unchecked"]});
-    let crash = json!({"allowed": false, "status": {"code": 500, "message": "panic: nil map"}});
+    let denial = |message| json!({"allowed": false, "status": {"code": 500, "message": message}});
     let ignoring = json!({"mutating": true, "failurePolicy": "Ignore"});
     let usual = || json!({});
 
@@ -60,7 +60,7 @@ pub async fn examples() -> Vec<Example> {
         (CertNotYetValid, "a wrong clock", allowing(&issue(HOST, 2, 90)), usual()),
         (CertNameMismatch, "another name", allowing(&issue("hook.b.svc", -1, 90)), usual()),
         (CertExpiring, "five days are left", allowing(&issue(HOST, -360, 5)), usual()),
-        (ClientCertRequired, "HTTP 401", with_status(StatusCode::UNAUTHORIZED), usual()),
+        (HttpError, "HTTP 401", with_status(StatusCode::UNAUTHORIZED), usual()),
         (PathNotFound, "HTTP 404", with_status(StatusCode::NOT_FOUND), usual()),
         (HttpError, "HTTP 503", with_status(StatusCode::SERVICE_UNAVAILABLE), usual()),
         (ProbeInconclusive, "HTTP 400", with_status(StatusCode::BAD_REQUEST), usual()),
@@ -68,7 +68,8 @@ pub async fn examples() -> Vec<Example> {
         (ResponseInvalid, "HTTP 200 without a review", with_status(StatusCode::OK), usual()),
         (ResponseInvalid, "a patch that does not apply", with_response(bad_patch), ignoring),
         (AdmittedUnchecked, "the sidecar admits", with_response(unchecked), usual()),
-        (Denied, "a denial with code 500", with_response(crash), usual()),
+        (Denied, "a denial with code 500", with_response(denial("too big")), usual()),
+        (HandlerError, "a panic", with_response(denial("panic: nil map")), usual()),
         (HandshakeOnly, "side effects", allowing(&valid), json!({"sideEffects": "Some"})),
     ];
     let mut examples = Vec::new();

@@ -33,7 +33,7 @@ pub async fn check_cluster(checker: &Checker, snapshot: &Snapshot, explanation: 
             reports.filter(|report| may_be_about(&cause, &report.webhook)).collect();
         let in_cluster = causes_in_cluster(&cause, &checked);
         if cause.basis == Basis::Text && in_cluster.is_empty() {
-            notes.extend(note_when_nothing_found(&cause, &checked));
+            notes.extend(note_when_nothing_found(&cause, &checked, snapshot));
         }
         // If the text names no webhook, a fault found in the cluster may be unrelated to it. So the
         // cause that the text states stays in the list, unless the fault has the same code.
@@ -72,10 +72,20 @@ fn codes_that_explain(cause: &Cause) -> Vec<Code> {
     if matches!(code, Code::RequestTimeout | Code::CallTimeout) {
         let hangs = Code::ALL.iter().copied().filter(|code| code.can_hang());
         hangs.chain([Code::TimeoutBudgetExceeded, Code::LatencyNearTimeout]).collect()
+    } else if code == Code::CertUntrusted {
+        // A webhook's own log says "bad certificate" for each of these.
+        vec![Code::CertUntrusted, Code::CertExpired, Code::CertNotYetValid, Code::CertNameMismatch]
     } else if code == Code::NoEndpoints {
         vec![Code::NoEndpoints, Code::EndpointsNotReady, Code::TargetPortUnresolved]
     } else if is_connection_failure
-        || matches!(code, Code::PathNotFound | Code::HttpError | Code::ResponseInvalid)
+        || matches!(
+            code,
+            Code::PathNotFound
+                | Code::HttpError
+                | Code::ResponseInvalid
+                | Code::HandlerError
+                | Code::MatchConditionFailed
+        )
     {
         vec![code]
     } else {
@@ -134,11 +144,33 @@ fn behind_sidecar(finding: &Finding) -> Finding {
     }
 }
 
-fn note_when_nothing_found(cause: &Cause, checked: &[&WebhookReport]) -> Option<String> {
-    let having = |status| checked.iter().filter(move |report| report.status == status);
-    let untested = text::list(having(Status::Unknown).map(|report| &report.id.name), 3);
-    if !untested.is_empty() {
-        return Some(format!("{untested} could not be tested; admitwatch check says why."));
+/// A webhook is cleared only if a call to it was seen to work.
+fn note_when_nothing_found(
+    cause: &Cause,
+    checked: &[&WebhookReport],
+    snapshot: &Snapshot,
+) -> Option<String> {
+    let names = |holds: fn(&WebhookReport) -> bool| {
+        let names = checked.iter().filter(|report| holds(report)).map(|report| &report.id.name);
+        Some(text::list(names, 3)).filter(|names| !names.is_empty())
+    };
+    if let Some(broken) = names(|report| report.status.is_broken()) {
+        return Some(format!(
+            "{broken} is broken in another way than this error shows; admitwatch check says how."
+        ));
+    }
+    if let Some(untested) = names(|report| !was_seen_to_work(report)) {
+        return Some(format!(
+            "{untested} is not ruled out, because the API server's own call to it could not be tested; \
+             admitwatch check -v says why."
+        ));
+    }
+    let in_cluster = snapshot.webhooks.iter().filter(|webhook| may_be_about(cause, webhook));
+    if in_cluster.count() > checked.len() {
+        return Some("A webhook that --ignore names is not ruled out.".into());
+    }
+    if !snapshot.unlisted.is_empty() && cause.webhook.is_none() {
+        return snapshot.unlisted.first().map(ToString::to_string);
     }
     if !identifies_webhook(cause) {
         let all = text::count(checked.len(), "webhook");
@@ -148,11 +180,16 @@ fn note_when_nothing_found(cause: &Cause, checked: &[&WebhookReport]) -> Option<
     let service = cause.service.as_ref().map(|service| format!("the webhook behind {service}"));
     let name = cause.webhook.clone().or(service).unwrap_or_else(|| "the conversion webhook".into());
     is_failed_call_to_known_webhook(cause).then(|| match checked {
-        [] => format!(
-            "This cluster does not have {name}: it is gone, or the error is another cluster's."
-        ),
+        [] => format!("This cluster does not have {name}: it is gone, or the error is another cluster's."),
         _ => format!(
-            "A probe of {name} works now: the fault has passed, or it happens only with some objects."
+            "The API server's call to {name} works now: the fault has passed, or it happens only with \
+             some objects."
         ),
     })
+}
+
+/// A probe alone does not count. It takes another route than the call that failed, with another object.
+fn was_seen_to_work(report: &WebhookReport) -> bool {
+    report.webhook.why_never_called().is_some()
+        || (report.status == Status::Healthy && report.confirmed_by.is_some())
 }

@@ -55,6 +55,13 @@ fn other_meanings(rejection: &Rejection, stated: &Cause) -> Vec<Cause> {
                 "A NetworkPolicy, a dead node or the pod network drops the packets.",
             ),
         ],
+        RejectionKind::FailedCall(call) if call.is_answer_of_tunnel() => &[
+            (
+                Code::ConnectionRefused,
+                "Likeliest if other webhooks work: the tunnel of k3s answers 502 when the pod's port is closed.",
+            ),
+            (Code::ConnectTimeout, "It answers 502 too if a NetworkPolicy keeps it from the pod."),
+        ],
         RejectionKind::NotFound => &[(
             Code::PathNotFound,
             "If the text was cut after \"failed calling webhook\", that webhook answered 404.",

@@ -55,7 +55,7 @@ fn quality(causes: &[Cause]) -> impl Ord + use<> {
     let named = || stated().filter(|cause| cause.webhook.is_some() || cause.converts.is_some());
     (
         // A reading that misses a denial finds the errors that the denial quotes instead.
-        named().filter(|cause| cause.code() == Code::Denied).count(),
+        named().filter(|cause| matches!(cause.code(), Code::Denied | Code::HandlerError)).count(),
         named().count(),
         named().map(precision).sum::<usize>(),
         named().filter(|cause| cause.service.is_some()).count(),
@@ -67,7 +67,7 @@ fn quality(causes: &[Cause]) -> impl Ord + use<> {
 /// that needs more of the error to be parsed ranks higher.
 fn precision(cause: &Cause) -> usize {
     const VAGUEST_FIRST: [&[Code]; 3] = [
-        &[Code::RealCallsFailing, Code::InvalidObject],
+        &[Code::RealCallsFailing, Code::InvalidObject, Code::ConversionFailed],
         &[
             Code::Denied,
             Code::HttpError,

@@ -98,7 +98,7 @@ fn a_failed_call_names_its_webhook_and_service_in_every_wrapping() {
     }
     for (cause, code) in [
         ("the server could not find the requested resource", PathNotFound),
-        ("the server has asked for the client to provide credentials", ClientCertRequired),
+        ("the server has asked for the client to provide credentials", HttpError),
         ("received invalid webhook response: webhook response was absent", ResponseInvalid),
         (
             "admitwatch: the webhook at https://a:1/b timed out: no answer within 2 s",

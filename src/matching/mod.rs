@@ -22,5 +22,5 @@ mod tests;
 
 pub use chain_time::{calls_in_series, longest_wait};
 pub use decide::decide;
-pub use decision::Match;
+pub use decision::{Decision, Match};
 pub use request::Request;

@@ -68,7 +68,7 @@ impl Request {
         self.resource.namespaced || self.is_for_namespace()
     }
 
-    pub(super) fn is_for_namespace(&self) -> bool {
+    pub fn is_for_namespace(&self) -> bool {
         self.resource.group.is_empty() && self.resource.plural == "namespaces"
     }
 

@@ -165,7 +165,7 @@ catalogue! {
         can_hang: false,
         remedy: DescribeService,
         title: "The API server cannot route to this type of Service",
-        meaning: "An API server dials either a Service's cluster IP or, with --enable-aggregator-routing, its endpoints. A headless Service works only in the second mode and an ExternalName Service only in the first. The mode cannot be read from the API, so check gives a warning and the status unknown.",
+        meaning: "An API server dials either a Service's cluster IP or, with --enable-aggregator-routing, its endpoints. A headless Service works only in the second mode and an ExternalName Service only in the first. In the first mode, internalTrafficPolicy: Local drops its packets too. The mode cannot be read from the API, so the status is unknown until the API server's own call shows.",
         advice: "Use an ordinary ClusterIP Service, or clientConfig.url for a server outside the cluster.",
     }
 
@@ -254,7 +254,7 @@ catalogue! {
         remedy: CheckTargetPort,
         title: "The TLS handshake fails",
         meaning: "The port accepts connections but completes no handshake: it speaks plain HTTP, offers nothing from TLS 1.2 on, is cut by a mesh sidecar, or stalls, as it does with a wrong MTU.",
-        advice: "Check that the target port is the server's TLS port, and that no sidecar intercepts it.",
+        advice: "Check that the target port is the server's TLS port, and that no mesh intercepts it. If the handshake stalls, check the MTU of the pod network.",
     }
 
     CaBundleInvalid {
@@ -318,8 +318,8 @@ catalogue! {
         link: Some(Link::Tls),
         can_hang: false,
         remedy: AdviceOnly,
-        title: "The backend wants credentials",
-        meaning: "The backend demands a client certificate, or answers 401 or 403. The API server has credentials only if its admission configuration supplies them, which cannot be read from the API, so the status is unknown.",
+        title: "The backend wants a client certificate",
+        meaning: "The backend asks for a client certificate in the TLS handshake, and refuses a call without one. The API server has one only if its admission configuration supplies it, so the status is unknown until the API server's own call shows.",
         advice: "If the API server has a client certificate for this webhook, give admitwatch one with --client-cert and --client-key. If it has none, turn off client authentication in the webhook.",
     }
 
@@ -378,6 +378,28 @@ catalogue! {
         advice: "Read the backend's log and CPU use, and check what it depends on. timeoutSeconds can rise to 30 at most.",
     }
 
+    HandlerError {
+        name: "handler-error",
+        severity: Error,
+        link: Some(Link::Answer),
+        can_hang: false,
+        remedy: ReadLogs,
+        title: "The webhook's handler crashes",
+        meaning: "The call works, and the webhook reports its own failure as a denial: a panic, an exception or a lost right. failurePolicy: Ignore does not apply to a denial. It is a warning for as long as only a made-up object has got that answer.",
+        advice: "Read the webhook's log for the stack trace. If it began with an upgrade, roll the webhook back.",
+    }
+
+    ConversionFailed {
+        name: "conversion-failed",
+        severity: Error,
+        link: Some(Link::Answer),
+        can_hang: false,
+        remedy: ReadLogs,
+        title: "The conversion webhook cannot convert stored objects",
+        meaning: "The converter answers, and says that it failed. Those objects cannot be read or written at the other version, which also stalls controllers and the deletion of their namespace.",
+        advice: "Read the converter's log. Usually its image is older or newer than the CRD, and does not know one of the versions.",
+    }
+
     AdmittedUnchecked {
         name: "admitted-unchecked",
         severity: Error,
@@ -416,10 +438,21 @@ catalogue! {
         severity: Error,
         link: Some(Link::Answer),
         can_hang: false,
-        remedy: AdviceOnly,
+        remedy: ReadLogs,
         title: "The API server's own calls are failing",
         meaning: "The API server's counters show calls to this webhook failing, or failing open, again and again. Real objects can fail where a probe's does not. A lone failure is a warning.",
-        advice: "Read the backend's log, and search the API server's for \"failed calling webhook\".",
+        advice: "Read the backend's log, and search the API server's for \"failed calling webhook\". If only large objects fail, check the MTU of the pod network.",
+    }
+
+    DeniesEverything {
+        name: "denies-everything",
+        severity: Warning,
+        link: None,
+        can_hang: false,
+        remedy: ReadLogs,
+        title: "The webhook denies every object with the same words",
+        meaning: "The probe's object and objects that are already stored are all refused alike. That is what a webhook does when its policy or its data failed to load, and also what a strict new policy does.",
+        advice: "If this is not meant, read the webhook's log, and check that its policies and its configuration are loaded.",
     }
 
     LatencyNearTimeout {
@@ -429,7 +462,7 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "Answers come close to the timeout",
-        meaning: "A probe, or a good share of real calls, takes 80% of timeoutSeconds or more. A little more load will make calls fail.",
+        meaning: "A probe, or a tenth of the real calls, takes 80% of timeoutSeconds or more. A little more load will make calls fail.",
         advice: "Find what the handler waits for, give it more CPU or replicas, or raise timeoutSeconds.",
     }
 
@@ -451,7 +484,7 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "The webhook must admit its own pods",
-        meaning: "It fails closed and intercepts the creation of its own pods. Once all of them are gone, none can be created.",
+        meaning: "It fails closed and intercepts the creation of its own pods, or of a Secret or ConfigMap without which they cannot start. Once all its pods are gone, none can come back.",
         advice: "Exempt the webhook's own namespace with namespaceSelector, or its pods with objectSelector.",
     }
 
@@ -473,7 +506,7 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "An outage of this webhook would stop the control plane",
-        meaning: "It intercepts leases, nodes, token or access reviews, or kube-system's pods, Secrets, ConfigMaps or RBAC, and fails closed. Or it fails open only after more than 3 s on leases, or 15 s on the rest.",
+        meaning: "It intercepts leases, nodes, servicecidrs, ipaddresses, token or access reviews, or kube-system's pods, Secrets, ConfigMaps or RBAC, and fails closed. Or it fails open only after more than 3 s on leases, or 15 s on the rest.",
         advice: "Narrow its rules, exempt kube-system and kube-node-lease with namespaceSelector, or fail open with a short timeout.",
     }
 
@@ -587,6 +620,17 @@ catalogue! {
         advice: "Change the object as the message asks, or ask the policy's owner.",
     }
 
+    PolicyBroken {
+        name: "policy-broken",
+        severity: Error,
+        link: None,
+        can_hang: false,
+        remedy: AdviceOnly,
+        title: "An admission policy cannot be evaluated",
+        meaning: "A validating or mutating admission policy refuses the write because its parameters are gone or its expression ends in an error. Nobody meant to refuse the object.",
+        advice: "Create the parameters again, or guard the expression with has(). If the policy is a leftover, delete its binding.",
+    }
+
     Forbidden {
         name: "forbidden",
         severity: Error,
@@ -616,8 +660,8 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "A webhook does not support dry runs",
-        meaning: "Its sideEffects is Some or Unknown, so the API server refuses every dry run that it would intercept. A real write may well succeed.",
-        advice: "Declare sideEffects: None or NoneOnDryRun in the webhook's configuration, if that is true of it.",
+        meaning: "Either its sideEffects is Some or Unknown, so that the API server refuses every dry run that it would intercept, or its handler denies dry runs. A real write may well succeed.",
+        advice: "Try the write without a dry run on a test cluster. If the webhook has no side effects, declare sideEffects: None and let it admit dry runs.",
     }
 
     InstallOrder {
@@ -642,10 +686,32 @@ catalogue! {
         advice: "Make sure that no Helm command is running for it, and that the webhooks are healthy. Then helm rollback to the last deployed revision.",
     }
 
+    ReleaseTooLarge {
+        name: "release-too-large",
+        severity: Error,
+        link: None,
+        can_hang: false,
+        remedy: AdviceOnly,
+        title: "Helm cannot store the release",
+        meaning: "Helm keeps each revision in a Secret, with all the chart's files, and a Secret may have 1 MiB. No webhook is involved.",
+        advice: "List what the chart does not need in its .helmignore, such as docs, tests and images, or move large CRDs to a chart of their own.",
+    }
+
+    ReleaseUnreadable {
+        name: "release-unreadable",
+        severity: Error,
+        link: None,
+        can_hang: false,
+        remedy: AdviceOnly,
+        title: "The stored release holds a kind that is no longer served",
+        meaning: "Helm reads the last revision before it upgrades. A removed API version or a deleted CRD in it blocks every upgrade, whatever the new chart has. No webhook is involved.",
+        advice: "For a removed API version, rewrite the stored release with the Helm plugin mapkubeapis. For a deleted CRD, install that CRD again.",
+    }
+
     MatchConditionFailed {
         name: "match-condition-failed",
         severity: Error,
-        link: None,
+        link: Some(Link::Configuration),
         can_hang: false,
         remedy: AdviceOnly,
         title: "A webhook's match condition cannot be evaluated",

@@ -29,6 +29,9 @@ pub struct Finding {
     /// Our own sidecar gave the HTTP error, and names this fault between it and its webhook.
     #[serde(skip)]
     pub behind_sidecar: Option<Code>,
+    /// Why admitwatch cannot tell, where that is what the finding says.
+    #[serde(skip)]
+    pub unknown_because: Option<UnknownReason>,
 }
 
 impl Finding {
@@ -44,6 +47,7 @@ impl Finding {
             location: None,
             blocks_despite_ignore: false,
             behind_sidecar: None,
+            unknown_because: None,
         }
     }
 
@@ -54,7 +58,8 @@ impl Finding {
 
     /// Says that admitwatch cannot tell, and what would let it.
     pub fn unknown(reason: &UnknownReason, message: impl Into<String>) -> Self {
-        Self::new(Code::ProbeInconclusive, message, reason.fix())
+        let unknown_because = Some(reason.clone());
+        Self { unknown_because, ..Self::new(Code::ProbeInconclusive, message, reason.fix()) }
     }
 
     pub fn is_unknown(&self) -> bool {

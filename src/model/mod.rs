@@ -33,16 +33,17 @@ pub use history::History;
 pub use lists::without_repeats;
 pub use names::{ApiResource, Location, ObjectName, ObjectRef, User, group_of};
 pub use objects::{
-    AllowedIngress, ContainerPort, Endpoint, EndpointSlice, MeshSidecar, Namespace, Namespaces,
-    NetworkPolicy, Pod, PortRef, Service, ServicePort, ServiceType, Sources, Workload,
+    AllowedIngress, ContainerPort, Endpoint, EndpointSlice, Mesh, Namespace, Namespaces,
+    NetworkPolicy, Pod, PodPeer, PodWarning, PortRef, Service, ServicePort, ServiceType, Sources,
+    Workload,
 };
-pub use problem::{Fault, Problem, Unknown, UnknownReason};
+pub use problem::{Clue, Fault, Problem, Unknown, UnknownReason};
 pub use report::{
-    ApiServerPath, BackendReport, Gate, LinkState, ProbeResult, Report, SCHEMA_VERSION, Timings,
-    Via, WebhookReport,
+    ApiServerPath, BackendReport, ConfirmedBy, Gate, LinkState, ProbeResult, RealCallsReport,
+    Report, SCHEMA_VERSION, Timings, Via, WebhookReport,
 };
 pub use selector::{Labels, Operator, Requirement, Selector};
-pub use snapshot::{ListError, Origin, Provider, ServiceState, Snapshot};
+pub use snapshot::{ListError, Origin, Provider, SchemaSample, ServiceState, Snapshot, Tunnel};
 pub use status::Status;
 pub use webhook::{
     Admission, AdmissionWebhook, Configuration, ConvertedResource, Destination, FailurePolicy,

@@ -19,6 +19,8 @@ pub struct Service {
     pub selector: Labels,
     /// Whether the primary IP family is IPv6, where the Service says.
     pub ipv6_first: Option<bool>,
+    /// `internalTrafficPolicy` is Local.
+    pub only_node_local: bool,
     pub location: Option<Location>,
 }
 
@@ -36,6 +38,7 @@ pub struct ServicePort {
     pub name: String,
     pub port: u16,
     pub target: PortRef,
+    pub is_tcp: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -61,6 +64,8 @@ impl EndpointSlice {
 pub struct Endpoint {
     pub address: IpAddr,
     pub ready: bool,
+    /// Its pod is being deleted, and still passes its readiness probe.
+    pub serves_while_terminating: bool,
     pub pod: Option<ObjectRef>,
     pub node: Option<String>,
 }
@@ -85,20 +90,37 @@ pub struct Pod {
     pub ports: Vec<ContainerPort>,
     pub host_network: bool,
     pub ready: bool,
+    pub ready_since: Option<Timestamp>,
+    pub has_readiness_probe: bool,
     /// For example a crash loop, an OOM kill or a lack of nodes.
     pub why_not_ready: Option<String>,
     /// Restarts of all its containers.
     pub restarts: u32,
-    pub mesh_sidecar: Option<MeshSidecar>,
+    pub mesh: Option<Mesh>,
+    /// The names of the Secrets that it mounts as volumes.
+    pub mounted_secrets: Vec<String>,
     pub location: Option<Location>,
 }
 
-/// The proxy container of a service mesh.
+/// How a service mesh intercepts a pod's traffic.
 #[derive(Clone, Debug, PartialEq)]
-pub struct MeshSidecar {
-    pub container: &'static str,
-    /// The inbound ports whose traffic does not go through it.
-    pub excluded_ports: Vec<u16>,
+pub enum Mesh {
+    Sidecar {
+        container: &'static str,
+        /// The inbound ports whose traffic does not go through it.
+        excluded_ports: Vec<u16>,
+    },
+    /// Istio's ambient mode, whose proxy runs on the node.
+    Ambient,
+}
+
+/// An Event of type Warning about a pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodWarning {
+    pub pod: String,
+    pub reason: String,
+    pub message: String,
+    pub last_seen: Option<Timestamp>,
 }
 
 /// The controller that makes a pod.
@@ -137,6 +159,14 @@ impl Pod {
         selector.iter().all(|(key, value)| self.labels.get(key) == Some(value))
     }
 
+    /// The mesh through whose proxy traffic to this port goes.
+    pub fn mesh_on(&self, port: u16) -> Option<&Mesh> {
+        self.mesh.as_ref().filter(|mesh| match mesh {
+            Mesh::Sidecar { excluded_ports, .. } => !excluded_ports.contains(&port),
+            Mesh::Ambient => true,
+        })
+    }
+
     /// The number that a Service's or a policy's port stands for on this pod.
     pub fn port(&self, port: &PortRef) -> Option<u16> {
         match port {
@@ -160,6 +190,15 @@ pub struct AllowedIngress {
     pub port: Option<PortRef>,
     pub end_port: Option<u16>,
     pub admits: Sources,
+    /// The pods that it admits by their labels.
+    pub from_pods: Vec<PodPeer>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodPeer {
+    /// `None` for the policy's own namespace.
+    pub namespaces: Option<Selector>,
+    pub pods: Selector,
 }
 
 /// Whom an ingress rule admits, ordered by how likely that is to include the API server.

@@ -58,11 +58,32 @@ pub struct Fault {
     pub blocks_despite_ignore: bool,
     /// Our own sidecar gave the HTTP error, and names this fault between it and its webhook.
     pub behind_sidecar: Option<Code>,
+    pub clue: Option<Clue>,
+}
+
+/// What was seen beside a fault, and narrows down its cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clue {
+    /// The API server's packets get no reply at all, as from a firewall.
+    PacketsDropped,
+    /// A small request is answered, and a large one is not.
+    LargePacketsLost,
+    /// The server answers through a port-forward, and its pod's address refuses connections.
+    AnswersOnLoopback,
+    /// The API server reaches the pod by its address, and not through the Service.
+    OnlyPodAddressWorks,
+    /// The handler reports its crash with a code below 500, as a deliberate denial has.
+    CrashHasClientErrorCode,
 }
 
 impl Fault {
     pub fn new(code: Code, detail: impl Into<String>) -> Self {
-        Self { code, detail: detail.into(), blocks_despite_ignore: false, behind_sidecar: None }
+        let detail = detail.into();
+        Self { code, detail, blocks_despite_ignore: false, behind_sidecar: None, clue: None }
+    }
+
+    pub fn with_clue(self, clue: impl Into<Option<Clue>>) -> Self {
+        Self { clue: clue.into(), ..self }
     }
 }
 
@@ -82,8 +103,10 @@ impl Unknown {
 /// Why admitwatch cannot tell. All of these are reported under the code `probe-inconclusive`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum UnknownReason {
-    /// The Service or its EndpointSlices could not be listed.
+    /// The account may not list the Service or its EndpointSlices.
     WiringUnreadable,
+    /// The API server was too busy to answer, or failed to. Asking again may work.
+    ApiServerUnavailable,
     /// The account may not use `pods/proxy` or `pods/portforward` in this namespace.
     MissingRight {
         subresource: &'static str,
@@ -102,6 +125,8 @@ pub enum UnknownReason {
     RouteFailed,
     /// The backend answers on one route and not on another, and either could be the one that counts.
     RoutesDisagree,
+    /// The API server's connection through `pods/proxy` is closed without an answer.
+    ConnectionCut,
     /// The API server can handle what the backend did, and admitwatch cannot.
     Unsupported,
     /// admitwatch itself ran short of CPU or of open files.
@@ -146,6 +171,7 @@ impl UnknownReason {
                 "Have get and create on {subresource} granted in namespace {namespace}, or run \
                  admitwatch in a pod with --via direct."
             )),
+            Self::ApiServerUnavailable => Fix::say("Check again, or pass --wait 1m."),
             Self::FirstProbePending => Fix::say("Ask again in a moment."),
             Self::ObjectRejected { webhook } => Fix::say(format!(
                 "Give the probe an object that the webhook accepts, with --probe-object \
@@ -156,7 +182,7 @@ impl UnknownReason {
             Self::NoRoute | Self::RouteFailed => {
                 try_a_write("Check again, from a pod with --via direct if this was a laptop.")
             }
-            Self::RoutesDisagree | Self::Unsupported => {
+            Self::RoutesDisagree | Self::ConnectionCut | Self::Unsupported => {
                 try_a_write("Only the API server's own call can tell.")
             }
             Self::OutOfResources => {

@@ -13,6 +13,7 @@ use super::{
     objects::Namespaces,
     snapshot::Origin,
     status::Status,
+    text,
     webhook::{FailurePolicy, Webhook, WebhookId},
 };
 
@@ -31,6 +32,9 @@ pub struct Report {
     /// Why this report no longer follows the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stale: Option<String>,
+    /// A fault of the API server hid a webhook that fails closed, and no other is known to block.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub could_not_check: Option<String>,
     /// What was not tested, and why.
     pub notes: Vec<String>,
     pub webhooks: Vec<Arc<WebhookReport>>,
@@ -72,6 +76,12 @@ pub struct WebhookReport {
     pub failure_policy: FailurePolicy,
     pub timeout_seconds: i64,
     pub status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirmed_by: Option<ConfirmedBy>,
+    /// The evidence for the status, in a sentence or two.
+    pub rests_on: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub real_calls: Option<RealCallsReport>,
     /// The Service and port, or the URL.
     pub destination: String,
     /// The requests that it intercepts: "CREATE, UPDATE of pods".
@@ -88,6 +98,9 @@ pub struct WebhookReport {
     pub links: Vec<(Link, LinkState)>,
     #[serde(skip)]
     pub webhook: Arc<Webhook>,
+    /// For the report's notes.
+    #[serde(skip)]
+    pub why_no_test_write: Option<String>,
     /// Empty outside `serve`.
     #[serde(skip)]
     pub history: History,
@@ -110,6 +123,44 @@ impl WebhookReport {
 
     pub fn serving_expires_at(&self) -> Option<Timestamp> {
         self.backends.iter().filter_map(|backend| backend.certificate_expires_at).min()
+    }
+}
+
+/// How the API server's own call to a webhook was seen, where that has decided the status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ConfirmedBy {
+    TestWrite,
+    Counters,
+}
+
+/// The calls that the API server has counted.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RealCallsReport {
+    pub calls: u64,
+    /// These include the calls that failed open.
+    pub failures: u64,
+    pub failed_open: u64,
+    pub over_seconds: u64,
+    #[serde(serialize_with = "seconds", skip_serializing_if = "Option::is_none")]
+    pub mean_seconds: Option<Duration>,
+    /// The bound of the API server's histogram within which 99% of the calls ended.
+    #[serde(serialize_with = "seconds", skip_serializing_if = "Option::is_none")]
+    pub p99_at_most_seconds: Option<Duration>,
+}
+
+impl RealCallsReport {
+    /// "120 in the last 3 h, of which 2 failed. They took 40 ms on average…"
+    pub fn described(&self, timeout: Duration) -> String {
+        let over = text::duration(Duration::from_secs(self.over_seconds));
+        let failed = if self.failures == 0 { "none".into() } else { self.failures.to_string() };
+        let counted = format!("{} in the last {over}, of which {failed} failed.", self.calls);
+        let Some(mean) = self.mean_seconds.map(text::duration) else { return counted };
+        let most = self.p99_at_most_seconds.map(text::duration);
+        let most = most.map(|most| format!(", and 99% took at most {most}")).unwrap_or_default();
+        let timeout = text::duration(timeout);
+        format!("{counted} They took {mean} on average{most}; the timeout is {timeout}.")
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::{
     command::KubeContext,
     names::{ApiResource, ObjectRef},
-    objects::{EndpointSlice, Namespaces, NetworkPolicy, Pod, Service},
+    objects::{EndpointSlice, Namespaces, NetworkPolicy, Pod, PodWarning, Service},
     webhook::{AdmissionWebhook, Webhook},
 };
 
@@ -21,9 +21,12 @@ pub struct Snapshot {
     pub namespaces: Option<Arc<Namespaces>>,
     /// The served kinds, a group's preferred version first. Files give only those of their CRDs.
     pub resources: Arc<Vec<ApiResource>>,
+    /// For the kinds of CRDs: the smallest object that each one's schema accepts.
+    pub schema_samples: Vec<Arc<SchemaSample>>,
     pub provider: Option<Provider>,
+    pub tunnel: Tunnel,
     /// Why the list of webhooks may be incomplete.
-    pub unlisted: Vec<String>,
+    pub unlisted: Vec<ListError>,
 }
 
 impl Snapshot {
@@ -58,10 +61,35 @@ pub enum Provider {
     Aks,
 }
 
+/// What carries the API server's calls into the cluster.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Tunnel {
+    /// The API server dials pods itself.
+    #[default]
+    None,
+    /// With its agents, from whose pods the calls then come.
+    Konnectivity(Vec<Arc<Pod>>),
+    /// That of k3s, which RKE2 has too.
+    K3s,
+    /// The pods of kube-system could not be listed.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SchemaSample {
+    pub resource: ApiResource,
+    /// The fields beside `metadata`, as JSON text, which takes a tenth of the memory of a tree.
+    pub content: String,
+}
+
 /// Why a list of objects could not be read.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct ListError(pub String);
+#[error("{message}")]
+pub struct ListError {
+    pub message: String,
+    /// The account lacks the right. Any other cause is a fault, which may hide a broken webhook.
+    pub is_forbidden: bool,
+}
 
 /// A Service that a webhook names, with its endpoints and pods.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,6 +101,8 @@ pub struct ServiceState {
     pub pods: Result<Vec<Arc<Pod>>, ListError>,
     /// If it selects none: some other pods of its namespace, one of which may have been meant.
     pub unselected_pods: Vec<Arc<Pod>>,
+    /// If none of its pods is ready: the Events of the first one, the latest first.
+    pub pod_warnings: Vec<Arc<PodWarning>>,
     /// If it is missing: the other namespaces that have a Service of its name.
     pub same_name_in: Vec<String>,
     /// The NetworkPolicies of its namespace that restrict ingress.
@@ -86,6 +116,7 @@ impl Default for ServiceState {
             slices: Ok(Vec::new()),
             pods: Ok(Vec::new()),
             unselected_pods: Vec::new(),
+            pod_warnings: Vec::new(),
             same_name_in: Vec::new(),
             policies: Vec::new(),
         }
@@ -96,6 +127,18 @@ impl ServiceState {
     /// The Service, if it exists and could be read.
     pub fn known_service(&self) -> Option<&Service> {
         self.service.as_ref().ok()?.as_deref()
+    }
+
+    /// What the kubelet or the scheduler says of each pod that is not ready.
+    pub fn why_pods_are_not_ready(&self) -> impl Iterator<Item = String> {
+        let of_status = self.known_pods().iter().filter_map(|pod| {
+            Some(format!("Pod {}: {}.", pod.id.name, pod.why_not_ready.as_ref()?))
+        });
+        let of_events = self.pod_warnings.iter().map(|event| {
+            let PodWarning { pod, reason, message, .. } = &**event;
+            format!("Pod {pod} has the event {reason}: {}.", message.trim_end_matches('.'))
+        });
+        of_status.take(5).chain(of_events.take(3))
     }
 
     /// The selected pods, as far as they are known.

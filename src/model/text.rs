@@ -31,6 +31,31 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+/// Masks each part of a URL's path that looks like a token. Some webhooks, such as Pepr's, use their
+/// path as their password.
+pub fn without_tokens(text: &str) -> String {
+    let mut parts = text.split('/');
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |masked, part| {
+        let end = part.find(|c: char| !c.is_ascii_alphanumeric() && !"-_=+".contains(c));
+        match part.split_at(end.unwrap_or(part.len())) {
+            (segment, rest) if is_token(segment) => format!("{masked}/REDACTED{rest}"),
+            _ => format!("{masked}/{part}"),
+        }
+    })
+}
+
+/// A path of words, such as `validate-apps-v1-deployment`, is long too, but no word of it is.
+fn is_token(segment: &str) -> bool {
+    let has = |text: &str, class: fn(&u8) -> bool| text.as_bytes().iter().any(class);
+    let is_hex = segment.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    let is_base64 = has(segment, u8::is_ascii_uppercase) && has(segment, u8::is_ascii_lowercase);
+    let is_random =
+        |word: &str| word.len() >= 24 && word.bytes().filter(u8::is_ascii_digit).count() > 3;
+    (segment.len() >= 24 && has(segment, u8::is_ascii_digit) && (is_hex || is_base64))
+        || segment.split(['-', '_']).any(is_random)
+}
+
 /// The innermost of an error's causes, which is the one that says what happened.
 pub fn root_cause(error: &dyn std::error::Error) -> String {
     match error.source() {
@@ -74,6 +99,21 @@ mod tests {
     fn escapes_and_line_breaks_become_text() {
         assert_eq!(excerpt("a\x1b[2J\nb\u{202e}", 80), r"a\u{1b}[2J b\u{202e}");
         assert_eq!(excerpt("ääää", 2), "ää…");
+    }
+
+    #[test]
+    fn a_token_in_a_path_is_masked_and_words_are_not() {
+        for token in [
+            "3f2a9c0de1b74455a1c2d3e4f5061728",
+            "0b9f1c2e-7a44-4d1e-9c55-2f6a8e0d1b37",
+            "Zm9v_YmFy-QmF6MTIzNDU2Nzg5",
+            "k7s2m9x4q1w8e5r3t6y0u2i4o7p",
+        ] {
+            let said = format!(r#"Post "https://a.b.svc:443/mutate/{token}?timeout=1s": EOF"#);
+            assert_eq!(without_tokens(&said), said.replace(token, "REDACTED"));
+        }
+        let words = "/validate-elbv2-k8s-aws-v1beta1-targetgroupbinding/v1/ämter/";
+        assert_eq!(without_tokens(words), words);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     names::{ApiResource, Location, ObjectName, ObjectRef},
     selector::Selector,
+    text,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -158,6 +159,17 @@ impl Webhook {
         self.failure_policy() == FailurePolicy::Fail
     }
 
+    /// Why nothing can make the API server call it, if that is so.
+    pub fn why_never_called(&self) -> Option<&'static str> {
+        match &self.role {
+            Role::Admission(admission) => {
+                admission.rules.is_empty().then_some("It has no rules, so nothing calls it.")
+            }
+            Role::Conversion(crd) => (crd.versions_in_use.len() < 2)
+                .then_some("Its CRD serves and stores only one version, so nothing calls it."),
+        }
+    }
+
     pub fn service(&self) -> Option<&ObjectRef> {
         match &self.destination {
             Destination::Service { service, .. } => Some(service),
@@ -197,8 +209,10 @@ pub enum Destination {
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Service { service, port, path } => write!(f, "Service {service}:{port}{path}"),
-            Self::Url(url) => f.write_str(url),
+            Self::Service { service, port, path } => {
+                write!(f, "Service {service}:{port}{}", text::without_tokens(path))
+            }
+            Self::Url(url) => f.write_str(&text::without_tokens(url)),
         }
     }
 }
@@ -234,6 +248,15 @@ fn lists(values: &[String], wanted: &str) -> bool {
 }
 
 impl Rule {
+    /// Whether it names this very version of the resource, and not only a subresource of it.
+    pub fn covers(&self, resource: &ApiResource, operation: Operation) -> bool {
+        self.covers_operation(operation)
+            && self.covers_resource(&resource.plural, "")
+            && self.covers_group(&resource.group)
+            && self.covers_version(&resource.version)
+            && self.covers_scope(resource.namespaced)
+    }
+
     pub fn covers_operation(&self, operation: Operation) -> bool {
         lists(&self.operations, operation.as_str())
     }
@@ -308,8 +331,8 @@ pub struct ConvertedResource {
     pub namespaced: bool,
     pub stored_version: String,
     pub served_versions: Vec<String>,
-    /// Served or not: objects can still be stored in any of them.
-    pub versions: Vec<String>,
+    /// The versions that are served, or in which objects may be stored. Nobody needs any other.
+    pub versions_in_use: Vec<String>,
 }
 
 impl ConvertedResource {

@@ -5,14 +5,13 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use tokio::{sync::mpsc, time::Instant};
 
-use super::webhook_state::WebhookState;
 use crate::{
     client::{Client, ClientError},
-    model::Kind,
-    source::cluster::call_counters::{self, Counters, Sample},
-    verdict::RealCalls,
+    counters::{self, CallCounts, Sample},
+    model::Webhook,
 };
 
 /// The metrics are megabytes, so a short --interval does not read them more often than this.
@@ -23,17 +22,15 @@ const REMEMBERED: Duration = Duration::from_secs(38);
 /// After a longer gap between two samples of a server, its new failures may be too old to count.
 const BASELINE_KEPT: Duration = Duration::from_secs(60);
 
-type Name = (Kind, String);
-
 pub struct Sampled {
     asked: Instant,
-    sample: Result<Sample, ClientError>,
+    pub sample: Result<Sample, ClientError>,
 }
 
 pub async fn sample(client: Client, interval: Duration, samples: mpsc::Sender<Sampled>) {
     loop {
         let asked = Instant::now();
-        let sample = call_counters::sample(&client).await;
+        let sample = counters::read(&client).await;
         let refused = sample.as_ref().is_err_and(ClientError::is_access_denied);
         if let Err(error) = &sample {
             tracing::debug!(%error, "the API server's metrics could not be read");
@@ -49,153 +46,116 @@ pub async fn sample(client: Client, interval: Duration, samples: mpsc::Sender<Sa
 
 #[derive(Default)]
 pub struct RecentCalls {
-    /// The last sample of each API server process.
-    baselines: HashMap<String, (Instant, HashMap<Name, Counters>)>,
+    /// The last sample of each API server, by the time at which its process started.
+    baselines: HashMap<Option<Timestamp>, (Instant, Sample)>,
     windows: VecDeque<Window>,
-    unread: Option<String>,
+    /// The sum of the windows, which most webhooks share.
+    total: Sample,
+    read_error: Option<ClientError>,
 }
 
 /// What one server counted between two samples.
-struct Window {
-    from: Instant,
+pub struct Window {
+    pub from: Instant,
     to: Instant,
-    added: HashMap<Name, Counters>,
+    pub counted: Sample,
 }
 
 impl RecentCalls {
-    pub fn add(&mut self, Sampled { asked, sample }: Sampled) {
+    /// Gives the window that this sample ends.
+    pub fn add(&mut self, Sampled { asked, sample }: Sampled) -> Option<&Window> {
         self.baselines.retain(|_, (at, _)| at.elapsed() <= BASELINE_KEPT);
-        self.windows.retain(|window| window.to.elapsed() <= REMEMBERED);
-        let (server, counters) = match sample {
-            Ok(Sample { server: Some(server), webhooks }) => (server, webhooks),
-            Ok(_) => return self.unread = Some("they do not say when the process started".into()),
-            Err(error) => return self.unread = Some(error.to_string()),
-        };
-        self.unread = None;
-        if let Some((from, before)) = self.baselines.get(&server) {
-            let added = counters.iter().map(|(name, now)| {
-                Some((name.clone(), now.since(before.get(name).unwrap_or(&Counters::default()))?))
-            });
-            match added.collect::<Option<HashMap<_, _>>>() {
-                Some(mut added) => {
-                    added.retain(|_, counters| {
-                        counters.calls > 0.0
-                            || counters.failed_open > 0.0
-                            || counters.failed_closed > 0.0
-                    });
-                    self.windows.push_back(Window { from: *from, to: asked, added });
+        self.read_error = sample.as_ref().err().cloned();
+        if let Ok(sample) = sample {
+            if let Some((from, before)) = self.baselines.get(&sample.server_started) {
+                match sample.since(before) {
+                    Some(counted) => {
+                        self.windows.push_back(Window { from: *from, to: asked, counted })
+                    }
+                    // Two servers have the same start time. Their samples have been mixed, and no
+                    // window can be trusted.
+                    None => self.windows.clear(),
                 }
-                // A counter went down, so two servers have the same start time. Their samples have
-                // been mixed, and no window can be trusted.
-                None => self.windows.clear(),
             }
+            self.baselines.insert(sample.server_started, (asked, sample));
         }
-        self.baselines.insert(server, (asked, counters));
+        self.forget_old_windows();
+        self.windows.back().filter(|window| window.to == asked)
+    }
+
+    pub fn forget_old_windows(&mut self) {
+        self.windows.retain(|window| window.to.elapsed() <= REMEMBERED);
+        self.total = self.sum_since(None);
+    }
+
+    fn sum_since(&self, since: Option<Instant>) -> Sample {
+        let windows = || self.windows.iter().filter(|window| Some(window.from) >= since);
+        let mut sum = Sample::default();
+        windows().for_each(|window| sum.add(&window.counted));
+        // The windows of several servers overlap.
+        sum.over = windows().map(|window| window.from.elapsed()).max().unwrap_or_default();
+        sum
     }
 
     pub fn note(&self) -> Option<String> {
-        self.unread.as_ref().map(|reason| {
+        self.read_error.as_ref().map(|error| {
             format!(
-                "Real calls are not watched, as the API server's /metrics cannot be used: {reason}"
+                "Real calls are not watched, as the API server's /metrics cannot be used: {error}"
             )
         })
     }
 
-    /// The recent calls of each entry that had any, by its index.
-    pub fn of(&self, entries: &[WebhookState]) -> HashMap<usize, RealCalls> {
-        if self.windows.iter().all(|window| window.added.is_empty()) {
-            return HashMap::new();
+    /// The recent calls of a webhook, leaving out the windows that began before `since`.
+    pub fn of(&self, webhook: &Webhook, since: Option<Instant>) -> Option<CallCounts> {
+        let of_all_windows = self.total.of(webhook)?;
+        match self.windows.iter().all(|window| Some(window.from) >= since) {
+            true => Some(of_all_windows),
+            false => self.sum_since(since).of(webhook),
         }
-        let mut by_name = HashMap::<Name, Vec<(usize, &WebhookState)>>::new();
-        for (index, entry) in entries.iter().enumerate() {
-            let id = &entry.plan.webhook.id;
-            by_name.entry((id.kind, id.name.clone())).or_default().push((index, entry));
-        }
-        let mut calls = HashMap::new();
-        for (name, sharing) in &by_name {
-            for &(index, entry) in sharing {
-                // A webhook of the same name with the other failure policy has a counter of its own.
-                let policy = entry.plan.webhook.failure_policy();
-                let same_counters: Vec<_> = sharing
-                    .iter()
-                    .filter(|(i, e)| *i != index && e.plan.webhook.failure_policy() == policy)
-                    .collect();
-                // The failures are those of the webhook that is known to be broken.
-                if !entry.is_broken() && same_counters.iter().any(|(_, other)| other.is_broken()) {
-                    continue;
-                }
-                let since = same_counters
-                    .iter()
-                    .map(|(_, other)| other.healthy_since)
-                    .fold(entry.healthy_since, Option::max);
-                calls.extend(self.counted(name, since).map(|counted| {
-                    (index, RealCalls { counted, ambiguous: !same_counters.is_empty() })
-                }));
-            }
-        }
-        calls
-    }
-
-    fn counted(&self, name: &Name, since: Option<Instant>) -> Option<Counters> {
-        let recent = self
-            .windows
-            .iter()
-            .filter(|window| Some(window.from) >= since && window.to.elapsed() <= REMEMBERED);
-        recent
-            .filter_map(|window| window.added.get(name).cloned())
-            .reduce(|sum, more| sum.plus(&more))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use serde_json::json;
 
-    fn name() -> Name {
-        (Kind::Validating, "a.example.com".into())
-    }
+    use super::*;
+    use crate::fixture;
 
     async fn failures_after(
-        recent_calls: &mut RecentCalls,
+        calls: &mut RecentCalls,
         since: Instant,
-        server: &str,
-        total: f64,
+        server: u32,
+        total: u32,
     ) -> f64 {
         tokio::time::advance(Duration::from_secs(10)).await;
-        let webhooks =
-            HashMap::from([(name(), Counters { failed_open: total, ..Counters::default() })]);
-        recent_calls.add(Sampled {
-            asked: Instant::now(),
-            sample: Ok(Sample { server: Some(server.into()), webhooks }),
-        });
-        recent_calls.counted(&name(), Some(since)).map_or(0.0, |counted| counted.failed_open)
+        let mut sample = Sample::default();
+        sample.add_line(format!("process_start_time_seconds {server}").as_bytes());
+        let series = r#"apiserver_admission_webhook_fail_open_count{name="a",type="validating"}"#;
+        sample.add_line(format!("{series} {total}").as_bytes());
+        calls.add(Sampled { asked: Instant::now(), sample: Ok(sample) });
+        let webhook = fixture::webhook("a", &json!({"failurePolicy": "Ignore"}));
+        calls.of(&webhook, Some(since)).map_or(0.0, |counted| counted.failed)
     }
 
     #[tokio::test(start_paused = true)]
     async fn servers_are_never_subtracted_from_each_other_and_failures_are_forgotten() {
-        let (mut recent_calls, start) = (RecentCalls::default(), Instant::now());
+        let (mut calls, start) = (RecentCalls::default(), Instant::now());
         let mut seen = Vec::new();
-        for (server, total) in [
-            ("a", 5.0),
-            ("b", 900.0),
-            ("a", 5.0),
-            ("b", 904.0),
-            ("restarted", 2.0),
-            ("b", 904.0),
-            ("a", 5.0),
-            ("a", 5.0),
-        ] {
-            seen.push(failures_after(&mut recent_calls, start, server, total).await);
+        for (server, total) in
+            [(1, 5), (2, 900), (1, 5), (2, 904), (3, 2), (2, 904), (1, 5), (1, 5)]
+        {
+            seen.push(failures_after(&mut calls, start, server, total).await);
         }
         assert_eq!(seen, [0.0, 0.0, 0.0, 4.0, 4.0, 4.0, 4.0, 0.0]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn failures_from_before_a_repair_do_not_count() {
-        let (mut recent_calls, start) = (RecentCalls::default(), Instant::now());
-        failures_after(&mut recent_calls, start, "a", 0.0).await;
+        let (mut calls, start) = (RecentCalls::default(), Instant::now());
+        failures_after(&mut calls, start, 1, 0).await;
         let repaired = Instant::now() + Duration::from_secs(5);
-        assert_eq!(failures_after(&mut recent_calls, repaired, "a", 7.0).await, 0.0);
-        assert_eq!(failures_after(&mut recent_calls, repaired, "a", 9.0).await, 2.0);
+        assert_eq!(failures_after(&mut calls, repaired, 1, 7).await, 0.0);
+        assert_eq!(failures_after(&mut calls, repaired, 1, 9).await, 2.0);
     }
 }

@@ -3,6 +3,7 @@
 //! ```text
 //! cluster::follow ──snapshots──▶ ┐
 //! schedule, one per backend ───▶ ├ MonitorState ──▶ Reports
+//! test_rounds ─────────────────▶ │
 //! call_counters ───────────────▶ ┘
 //! ```
 //!
@@ -12,7 +13,10 @@
 mod call_counters;
 mod run;
 mod schedule;
+mod seen_calls;
 mod state;
+mod test_rounds;
 mod webhook_state;
 
 pub use run::{Reports, spawn, spawn_without_api_server};
+pub use schedule::Intervals;

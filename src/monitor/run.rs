@@ -7,13 +7,19 @@ use tokio::{
     time::{Instant, MissedTickBehavior},
 };
 
-use super::{call_counters, schedule::Probed, state::MonitorState};
+use super::{
+    call_counters,
+    schedule::{Intervals, Probed},
+    state::MonitorState,
+    test_rounds::{self, RoundRequest, RoundResult},
+};
 use crate::{
     check::Checker,
     model::{Gate, Report, Snapshot},
     probe::{ProbeSettings, Prober},
     resolve::Resolver,
     source::cluster::{self, ClusterUpdate},
+    test_write::TestWriteMode,
 };
 
 /// `None` before the first report.
@@ -37,28 +43,34 @@ impl Drop for Publisher {
 const TICK: Duration = Duration::from_secs(1);
 /// Verdicts that change in a burst are published together.
 const DEBOUNCE: Duration = Duration::from_millis(20);
+/// However often the cluster changes, since each round reads the API server's metrics twice.
+const BETWEEN_TEST_ROUNDS: Duration = Duration::from_secs(1);
 const QUEUE: usize = 256;
 
 /// Monitors on a thread of its own, so that neither a burst of probes nor one of requests holds up the other.
-pub fn spawn(checker: Checker, interval: Duration) -> io::Result<Reports> {
+pub fn spawn(checker: Checker, intervals: Intervals) -> io::Result<Reports> {
     let (publisher, reports) = watch::channel(None);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let monitor = async move {
         let prober = checker.prober().await;
         let (updates, received) = mpsc::channel(1);
         let (samples, sampled) = mpsc::channel(1);
-        tokio::spawn(cluster::follow(checker.client.clone(), interval, updates));
-        tokio::spawn(call_counters::sample(checker.client.clone(), interval, samples));
+        tokio::spawn(cluster::follow(checker.client.clone(), intervals.probes, updates));
+        tokio::spawn(call_counters::sample(checker.client.clone(), intervals.probes, samples));
+        let (requests, requested) = mpsc::channel(1);
+        let (round_results, rounds) = mpsc::channel(1);
+        tokio::spawn(test_rounds::run(checker.clone(), requested, round_results));
         let state = |results| {
             MonitorState::new(
                 Resolver::new(checker.policy),
                 checker.settings.via,
                 prober,
-                interval,
+                intervals,
+                checker.test_write,
                 results,
             )
         };
-        run(state, received, sampled, Publisher(publisher)).await;
+        run(state, received, sampled, (requests, rounds), Publisher(publisher)).await;
     };
     std::thread::Builder::new().name("monitor".into()).spawn(move || runtime.block_on(monitor))?;
     Ok(reports)
@@ -85,11 +97,13 @@ pub fn spawn_without_api_server(
                 Resolver::default(),
                 settings.via,
                 Prober::new(settings, None),
-                interval,
+                Intervals::new(interval, None),
+                TestWriteMode::Never,
                 results,
             )
         };
-        run(state, received, mpsc::channel(1).1, Publisher(publisher)).await;
+        let no_rounds = (mpsc::channel(1).0, mpsc::channel(1).1);
+        run(state, received, mpsc::channel(1).1, no_rounds, Publisher(publisher)).await;
     });
     reports
 }
@@ -98,6 +112,7 @@ async fn run(
     state: impl FnOnce(mpsc::Sender<Probed>) -> MonitorState,
     mut updates: mpsc::Receiver<ClusterUpdate>,
     mut samples: mpsc::Receiver<call_counters::Sampled>,
+    (round_requests, mut rounds): (mpsc::Sender<RoundRequest>, mpsc::Receiver<RoundResult>),
     publisher: Publisher,
 ) {
     let (results, mut probed) = mpsc::channel(QUEUE);
@@ -105,20 +120,33 @@ async fn run(
     let mut tick = tokio::time::interval(TICK);
     tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut early_tick = Instant::now();
+    // `None` while a round of test writes is running.
+    let mut next_round = Some(Instant::now());
     while !publisher.0.is_closed() {
         let urgent = tokio::select! {
             Some(update) = updates.recv() => {
                 state.update(update);
                 true
             }
-            Some(sampled) = samples.recv() => {
+            Some(sampled) = samples.recv(), if state.has_snapshot() => {
                 state.count(sampled);
+                true
+            }
+            Some(round) = rounds.recv() => {
+                state.record_test_writes(round);
+                next_round = Some(Instant::now() + BETWEEN_TEST_ROUNDS);
                 true
             }
             Some(result) = probed.recv() => state.record(result),
             _ = tick.tick() => {
                 if let Some(report) = state.report() {
                     publisher.0.send_replace(Some(Arc::new(report)));
+                }
+                if next_round.is_some_and(|at| at <= Instant::now())
+                    && let Some(request) = state.next_test_round()
+                    && round_requests.try_send(request).is_ok()
+                {
+                    next_round = None;
                 }
                 false
             }

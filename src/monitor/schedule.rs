@@ -34,10 +34,23 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// handshakes between two.
 const MOST_SKIPPED_REVIEWS: u32 = 8;
 
+#[derive(Clone, Copy)]
+pub struct Intervals {
+    pub probes: Duration,
+    /// A review can cost the webhook a call to a cloud's API, or an Event.
+    pub reviews: Duration,
+}
+
+impl Intervals {
+    pub fn new(probes: Duration, reviews: Option<Duration>) -> Self {
+        Self { probes, reviews: reviews.unwrap_or(probes).max(probes) }
+    }
+}
+
 /// What the tasks of all backends share.
 pub struct SharedProber {
     pub prober: Prober,
-    pub interval: Duration,
+    pub intervals: Intervals,
     pub results: mpsc::Sender<Probed>,
 }
 
@@ -85,6 +98,7 @@ impl ScheduledBackend {
             signals: signals.clone(),
             evidence: ReplicaEvidence::default(),
             backoff: None,
+            reviewed_at: None,
         };
         let task = tokio::spawn(
             schedule.run().instrument(tracing::debug_span!("webhook", webhook = webhook.name)),
@@ -128,6 +142,7 @@ struct Schedule {
     signals: Arc<Signals>,
     evidence: ReplicaEvidence,
     backoff: Option<Backoff>,
+    reviewed_at: Option<Instant>,
 }
 
 /// How many probes send no review: in this pause as a whole, and still.
@@ -138,7 +153,7 @@ struct Backoff {
 
 impl Schedule {
     async fn run(mut self) {
-        let interval = self.shared.interval;
+        let interval = self.shared.intervals.probes;
         // All backends get their first probe at once, so the second ones are spread over the interval.
         let share = f64::from(RandomState::new().hash_one(self.id) as u16) / f64::from(u16::MAX);
         let mut due = Instant::now() + interval / 2 + interval.mul_f64(share);
@@ -149,7 +164,7 @@ impl Schedule {
             tokio::select! {
                 () = sleep_until(due) => due += interval,
                 () = self.signals.wake.notified() => {
-                    self.backoff = None;
+                    (self.backoff, self.reviewed_at) = (None, None);
                     sleep_until(due.min(ended + SHORTEST_PAUSE)).await;
                 }
             }
@@ -168,6 +183,7 @@ impl Schedule {
             tracing::debug!(backend = %target.address, "probing again, to confirm a new failure");
             self.send(ProbeNews::Unconfirmed(Box::new(probe))).await;
             sleep(CONFIRM_AFTER).await;
+            self.reviewed_at = None;
             probe = self.probe().await;
         }
         self.evidence.add(probe, &target.call);
@@ -178,7 +194,20 @@ impl Schedule {
         let _ = self.shared.results.send(Probed { backend: self.id, news }).await;
     }
 
+    /// A backend that fails gets a review with every probe, so that its recovery is seen soon.
+    fn is_review_due(&self) -> bool {
+        let Intervals { probes, reviews } = self.shared.intervals;
+        let is_failing =
+            self.evidence.verdict(&self.target.call).is_some_and(|v| v.failure().is_some());
+        reviews == probes
+            || is_failing
+            || self.reviewed_at.is_none_or(|at| at.elapsed() + probes / 2 >= reviews)
+    }
+
     async fn probe(&mut self) -> Observation {
+        if !self.is_review_due() {
+            return self.shared.prober.probe(&self.target, None).await;
+        }
         let is_acceptable = self.evidence.has_answered()
             || self.signals.object_is_acceptable.load(Ordering::Relaxed);
         if let Some(backoff) =
@@ -188,6 +217,7 @@ impl Schedule {
             return self.shared.prober.probe(&self.target, None).await;
         }
         let probe = self.shared.prober.probe(&self.target, self.target.review()).await;
+        self.reviewed_at = probe.details.review_sent.then(Instant::now);
         let length =
             self.backoff.take().map_or(0, |last| (last.length * 2).clamp(1, MOST_SKIPPED_REVIEWS));
         if let CallResult::ObjectRejected(_) = ProbeVerdict::of(&probe, &self.target.call).result {

@@ -7,20 +7,24 @@ use tokio::{runtime::Handle, sync::mpsc, time::Instant};
 
 use super::{
     call_counters::{RecentCalls, Sampled},
-    schedule::{ProbeNews, Probed, ScheduledBackend, SharedProber},
+    schedule::{Intervals, ProbeNews, Probed, ScheduledBackend, SharedProber},
+    seen_calls::SeenCalls,
+    test_rounds::{RoundRequest, RoundResult},
     webhook_state::WebhookState,
 };
 use crate::{
     assess,
     check::RestartGuard,
     client::ClientError,
+    counters::NameSharing,
     gate::Filter,
     model::{Finding, Report, Snapshot, Via, WebhookId, text},
     probe::Prober,
     resolve::{Resolver, Target},
     risks::{self, Churn},
     source::cluster::ClusterUpdate,
-    verdict::{Evidence, FailedRequests, ReplicaEvidence},
+    test_write::TestWriteMode,
+    verdict::{self, CountedCalls, Evidence, FailedRequests, ReplicaEvidence},
 };
 
 /// The API server has to be away for this many intervals before the report is stale.
@@ -42,7 +46,12 @@ pub struct MonitorState {
     guard: RestartGuard,
     failed_requests: FailedRequests,
     recent_calls: RecentCalls,
+    has_read_counters: bool,
+    test_write: TestWriteMode,
+    test_rounds_ended: u64,
     outage: Option<(Instant, ClientError)>,
+    /// No snapshot without an outage has arrived yet, so a broken webhook may never have been seen.
+    is_incomplete: bool,
     refreshed: Instant,
     ready: bool,
 }
@@ -52,13 +61,14 @@ impl MonitorState {
         resolver: Resolver,
         via: Via,
         prober: Prober,
-        interval: Duration,
+        intervals: Intervals,
+        test_write: TestWriteMode,
         results: mpsc::Sender<Probed>,
     ) -> Self {
         Self {
             resolver,
             via,
-            shared: Arc::new(SharedProber { prober, interval, results }),
+            shared: Arc::new(SharedProber { prober, intervals, results }),
             snapshot: None,
             entries: Vec::new(),
             owners: HashMap::new(),
@@ -68,7 +78,11 @@ impl MonitorState {
             guard: RestartGuard::default(),
             failed_requests: FailedRequests::default(),
             recent_calls: RecentCalls::default(),
+            has_read_counters: false,
+            test_write,
+            test_rounds_ended: 0,
             outage: None,
+            is_incomplete: true,
             refreshed: Instant::now(),
             ready: false,
         }
@@ -83,6 +97,7 @@ impl MonitorState {
                 self.churn.observe(&snapshot.webhooks, now);
                 // A snapshot from during an outage is not used. It would turn a broken webhook unknown,
                 // and so open the gate.
+                self.is_incomplete &= outage.is_some();
                 if outage.is_none() || self.snapshot.is_none() {
                     self.adopt(*snapshot);
                 }
@@ -115,11 +130,17 @@ impl MonitorState {
             // The counters go by name, and a deleted webhook of this name may have failed.
             if self.ready && entry.report.is_none() {
                 entry.healthy_since = Some(Instant::now());
+                entry.calls = SeenCalls::after_change();
             }
             let service_before =
                 self.snapshot.as_ref().and_then(|before| before.service_of(&plan.webhook));
             let changed = entry.plan.webhook != plan.webhook
                 || service_before != snapshot.service_of(&plan.webhook);
+            if entry.plan.webhook.destination != plan.webhook.destination {
+                entry.calls = SeenCalls::after_change();
+            } else if changed {
+                entry.calls.tested_at = None;
+            }
             let mut before = std::mem::take(&mut entry.backends);
             for target in &plan.targets {
                 let kept = before
@@ -204,8 +225,56 @@ impl MonitorState {
     }
 
     pub fn count(&mut self, sampled: Sampled) {
-        self.recent_calls.add(sampled);
+        let Some(snapshot) = &self.snapshot else { return };
+        let sharing = NameSharing::in_cluster(snapshot);
         self.entries.iter_mut().for_each(|entry| entry.dirty = true);
+        // The calls that worked may have gone to another webhook of the same name.
+        let entries =
+            self.entries.iter_mut().filter(|e| sharing.others(&e.plan.webhook).next().is_none());
+        match &sampled.sample {
+            Ok(sample) if !self.has_read_counters => {
+                entries
+                    .for_each(|entry| entry.calls.note_first_sample(&entry.plan.webhook, sample));
+                self.has_read_counters = true;
+                self.recent_calls.add(sampled);
+            }
+            _ => {
+                if let Some(window) = self.recent_calls.add(sampled) {
+                    entries.for_each(|entry| entry.calls.note_window(&entry.plan.webhook, window));
+                }
+            }
+        }
+    }
+
+    /// The sampler of the counters waits for this, because its first sample is needed for each webhook.
+    pub fn has_snapshot(&self) -> bool {
+        self.snapshot.is_some()
+    }
+
+    /// The webhooks that are due for a test write.
+    pub fn next_test_round(&self) -> Option<RoundRequest> {
+        let intervals = self.shared.intervals;
+        let due = |early| {
+            self.entries.iter().filter(move |entry| entry.is_test_write_due(intervals, early))
+        };
+        let may_start = self.test_write == TestWriteMode::Auto
+            && self.outage.is_none()
+            && (self.ready || self.entries.iter().all(WebhookState::is_settled));
+        due(Duration::ZERO).next().filter(|_| may_start)?;
+        let webhooks = due(intervals.probes / 2).map(|entry| {
+            (entry.plan.webhook.clone(), verdict::summary_of_probes(&entry.evidence_of_probes()))
+        });
+        Some(RoundRequest { snapshot: self.snapshot.clone()?, webhooks: webhooks.collect() })
+    }
+
+    pub fn record_test_writes(&mut self, mut round: RoundResult) {
+        for entry in &mut self.entries {
+            if let Some(writes) = round.test_writes.remove(&entry.plan.webhook.id) {
+                entry.calls.note_test_writes(writes, round.started);
+                entry.dirty = true;
+            }
+        }
+        self.test_rounds_ended += 1;
     }
 
     /// `None` until every backend of the first snapshot has been probed.
@@ -217,7 +286,12 @@ impl MonitorState {
         }
         let snapshot = self.snapshot.as_ref()?;
         if !self.ready {
-            if !self.entries.iter().all(WebhookState::is_settled) {
+            // A failure of the first round is confirmed by the second.
+            let awaits_test_writes = self.test_write == TestWriteMode::Auto
+                && self.test_rounds_ended < 2
+                && self.outage.is_none()
+                && self.entries.iter().any(|entry| entry.calls.tested_at.is_none());
+            if awaits_test_writes || !self.entries.iter().all(WebhookState::is_settled) {
                 return None;
             }
             self.ready = true;
@@ -227,12 +301,20 @@ impl MonitorState {
         if failed_requests != self.failed_requests || self.refreshed.elapsed() > REFRESH {
             self.entries.iter_mut().for_each(|entry| entry.dirty = true);
             (self.failed_requests, self.refreshed) = (failed_requests, Instant::now());
+            self.recent_calls.forget_old_windows();
         }
         let now = Timestamp::now();
-        let mut real_calls = self.recent_calls.of(&self.entries);
-        for (index, entry) in
-            self.entries.iter_mut().enumerate().filter(|(_, entry)| entry.needs_verdict())
-        {
+        let sharing = NameSharing::in_cluster(snapshot);
+        let tunnel_works = self.entries.iter().any(|entry| {
+            let test_writes = entry.calls.test_writes.as_ref();
+            let counted = self.counted_calls(entry, &sharing);
+            Evidence { test_writes, counted, ..entry.evidence_of_probes() }
+                .shows_that_tunnel_works()
+        });
+        for index in 0..self.entries.len() {
+            let Some(entry) = self.entries.get(index).filter(|entry| entry.needs_verdict()) else {
+                continue;
+            };
             let id = &entry.plan.webhook.id;
             let risks = self
                 .risks
@@ -242,13 +324,16 @@ impl MonitorState {
                 .cloned()
                 .chain(self.churn.finding(id, now));
             let evidence = Evidence {
-                plan: &entry.plan,
-                replicas: entry.backends.iter().map(|backend| &backend.evidence).collect(),
+                test_writes: entry.calls.test_writes.as_ref(),
                 failed_request: self.failed_requests.of(id),
-                real_calls: real_calls.remove(&index),
+                counted: self.counted_calls(entry, &sharing),
+                tunnel_works,
+                ..entry.evidence_of_probes()
             };
             let report = assess::webhook(&evidence, snapshot, risks.collect(), now);
-            entry.publish(report, now);
+            if let Some(entry) = self.entries.get_mut(index) {
+                entry.publish(report, now);
+            }
         }
         let webhooks = self.entries.iter().filter_map(|entry| entry.report.clone()).collect();
         Some(assess::report(
@@ -266,18 +351,37 @@ impl MonitorState {
         ))
     }
 
+    fn counted_calls(&self, entry: &WebhookState, sharing: &NameSharing) -> CountedCalls {
+        let webhook = &entry.plan.webhook;
+        let alike: Vec<_> = (sharing.others_that_fail_alike(webhook))
+            .map(|other| self.entries.iter().find(|entry| entry.plan.webhook.id == other.id))
+            .collect();
+        let others = || alike.iter().flatten();
+        // The failures are those of the webhook of the same name that is known to be broken.
+        let are_anothers = !entry.is_broken() && others().any(|other| other.is_broken());
+        let since =
+            others().map(|other| other.healthy_since).fold(entry.healthy_since, Option::max);
+        CountedCalls {
+            recent: self.recent_calls.of(webhook, since).filter(|_| !are_anothers),
+            since_start: None,
+            last_worked: entry.calls.last_worked(),
+            may_be_anothers: !alike.is_empty(),
+        }
+    }
+
     fn stale(&self) -> Option<String> {
         if self.entries.iter().flat_map(|entry| &entry.backends).any(ScheduledBackend::has_died) {
             return Some("The report is stale: a probe has crashed. The log says where.".into());
         }
         let (since, error) = self.outage.as_ref()?;
         let away = Duration::from_secs(since.elapsed().as_secs());
-        (since.elapsed() >= self.shared.interval * INTERVALS_TO_STALE).then(|| {
-            format!(
-                "The report is stale: the cluster could not be read for {} ({error}).",
-                text::duration(away)
-            )
-        })
+        (self.is_incomplete || since.elapsed() >= self.shared.intervals.probes * INTERVALS_TO_STALE)
+            .then(|| {
+                format!(
+                    "The report is stale: the cluster could not be read for {} ({error}).",
+                    text::duration(away)
+                )
+            })
     }
 }
 

@@ -1,14 +1,18 @@
 //! What the monitor keeps of one webhook: its backends, its history and its latest report.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::schedule::ScheduledBackend;
+use super::{
+    schedule::{Intervals, ScheduledBackend},
+    seen_calls::SeenCalls,
+};
 use crate::{
     model::{History, Status, WebhookReport, text},
     resolve::Plan,
+    verdict::Evidence,
 };
 
 const LONGEST_FIRST_PROBE: Duration = Duration::from_secs(90);
@@ -16,6 +20,7 @@ const LONGEST_FIRST_PROBE: Duration = Duration::from_secs(90);
 pub struct WebhookState {
     pub plan: Plan,
     pub backends: Vec<ScheduledBackend>,
+    pub calls: SeenCalls,
     pub history: History,
     pub report: Option<Arc<WebhookReport>>,
     /// Something has happened since `report` was made.
@@ -32,6 +37,7 @@ impl WebhookState {
         Self {
             plan,
             backends: Vec::new(),
+            calls: SeenCalls::default(),
             history: History::default(),
             report: None,
             dirty: true,
@@ -68,6 +74,29 @@ impl WebhookState {
             self.healthy_since = Some(Instant::now() + self.plan.webhook.timeout());
         }
         self.was_broken = broken;
+        if self.is_probed() {
+            let verdicts = self.backends.iter().filter_map(ScheduledBackend::verdict);
+            let of_probes =
+                verdicts.map(|v| (v.status(), v.failure().or(v.crash()).map(|fault| fault.code)));
+            let of_wiring =
+                self.plan.wiring_finding.iter().map(|f| (Status::Unknown, Some(f.code)));
+            let results: BTreeSet<_> = of_probes.chain(of_wiring).collect();
+            self.calls.note_probe_results(results.into_iter().collect());
+        }
+    }
+
+    pub fn evidence_of_probes(&self) -> Evidence<'_> {
+        Evidence::of_probes(
+            &self.plan,
+            self.backends.iter().map(|backend| &backend.evidence).collect(),
+        )
+    }
+
+    /// `early` lets it join a round that is about to start for other webhooks.
+    pub fn is_test_write_due(&self, intervals: Intervals, early: Duration) -> bool {
+        let fails = self.calls.test_writes.as_ref().is_some_and(|writes| writes.show_a_failure());
+        let period = if fails { intervals.probes } else { intervals.reviews };
+        self.is_probed() && self.calls.tested_at.is_none_or(|at| at.elapsed() + early >= period)
     }
 
     /// While new backends wait for their first probe, the last report stays unless a fault has shown.

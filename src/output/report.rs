@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 
 use super::layout::{BOLD, DIM, GREEN, Layout, QUIET_LISTED, RED, YELLOW};
 use crate::model::{
-    Finding, Gate, Link, LinkState, Origin, Report, Severity, Status, Step, WebhookReport,
+    ConfirmedBy, Finding, Gate, Link, LinkState, Origin, Report, Severity, Status, Step,
+    WebhookReport,
     text::{self, one_line},
+    without_repeats,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -100,6 +102,13 @@ fn block(group: &[&WebhookReport], detail: Detail, layout: Layout) -> String {
     if verbose || answer_is_at_fault || first.status == Status::Degraded {
         out += &layout.labelled("replicas", replicas(first).map(Step::Say));
     }
+    if first.status != Status::Healthy || verbose {
+        let basis = without_repeats(group.iter().map(|entry| Step::Say(entry.rests_on.clone())));
+        out += &layout.labelled("basis", basis.into_iter().take(3));
+    }
+    if let ([only], Some(calls)) = (group, &first.real_calls) {
+        out += &layout.labelled("calls", [Step::Say(calls.described(only.webhook.timeout()))]);
+    }
     out + "\n"
 }
 
@@ -139,7 +148,16 @@ fn quiet_line(entry: &WebhookReport) -> String {
         format!("{} · {}", text::count(entry.backends.len(), "replica"), text::duration(took))
     });
     let codes = entry.findings.iter().map(|finding| finding.code.as_str().to_owned());
-    let facts: Vec<_> = probed.into_iter().chain(codes).collect();
+    let basis = match entry.confirmed_by {
+        Some(ConfirmedBy::TestWrite) => Some("test write".into()),
+        Some(ConfirmedBy::Counters) => Some("real calls work".into()),
+        None => slowest.map(|_| "probe only".into()),
+    };
+    let real_latency = entry.real_calls.as_ref().and_then(|calls| {
+        let within = text::duration(calls.p99_at_most_seconds?);
+        Some(format!("99% of real calls within {within} of {} s", entry.timeout_seconds))
+    });
+    let facts: Vec<_> = probed.into_iter().chain(basis).chain(real_latency).chain(codes).collect();
     format!("{} {}  {DIM}{}{DIM:#}\n", mark(entry), one_line(&entry.id.name), facts.join(" · "))
 }
 
@@ -183,8 +201,13 @@ fn summary(report: &Report) -> String {
     let broken = report.webhooks.iter().any(|entry| entry.status.is_broken());
     let why_open =
         if broken && report.gate == Gate::Open { " What is broken fails open." } else { "" };
+    let why_closed = if report.could_not_check.is_some() {
+        " The cluster could not be read in full."
+    } else {
+        ""
+    };
     format!(
-        "{style}Gate {gate}.{style:#} {}{details}.{why_open}\n",
+        "{style}Gate {gate}.{style:#} {}{details}.{why_open}{why_closed}\n",
         text::count(report.webhooks.len(), "webhook")
     )
 }

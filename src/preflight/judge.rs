@@ -47,7 +47,8 @@ pub fn forecast(
             ObjectForecast::new(&write.object, chain.iter().map(call).collect(), findings)
         },
     );
-    let mut notes = [&plan.cluster.unlisted[..], &plan.health.notes].concat();
+    let unlisted = plan.cluster.unlisted.iter().map(ToString::to_string);
+    let mut notes: Vec<_> = unlisted.chain(plan.health.notes.clone()).collect();
     notes.sort();
     notes.dedup();
     Forecast::new(objects.collect(), notes, strictness)

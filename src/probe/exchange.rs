@@ -12,16 +12,17 @@ use super::{
 };
 use crate::{
     admission::{
-        answer::{self, Answer, BadAnswer},
-        review::Review,
+        answer::{self, Answer, AnswerKind, BadAnswer},
+        review::{PADDING_BYTES, Review},
     },
-    model::{Code, Fault, Problem, UnknownReason, text},
-    rejection::sidecar,
+    model::{Clue, Code, Fault, Problem, UnknownReason, text},
+    rejection::{denial, sidecar},
     resolve::Call,
 };
 
 /// The API server's limit, for redirects and for retries alike.
 const MAX_REPEATS: usize = 10;
+const SIZE_TEST_DEADLINE: Duration = Duration::from_secs(1);
 
 /// A way to make one request to a backend, on a connection of its own.
 pub trait Route {
@@ -37,6 +38,8 @@ pub trait Route {
 pub enum AskError {
     /// The server is up and failed on this review, so the review's object may be the cause.
     ObjectRejected(Fault),
+    /// The server wants credentials, which the API server may have.
+    Unauthorized(Fault),
     Failed(Problem),
 }
 
@@ -56,12 +59,24 @@ pub async fn ask(
             return read_answer(review, &uid, &response);
         }
         Ok(response) => match (http_fault(call, &response), response.status.as_u16()) {
+            // Rancher asks every caller for a certificate, and answers 401 to one that has none.
+            (fault, 401 | 403) if details.asked_for_client_certificate => {
+                return Err(AskError::Failed(
+                    Fault { code: Code::ClientCertRequired, ..fault }.into(),
+                ));
+            }
+            (fault, 401 | 403) => return Err(AskError::Unauthorized(fault)),
             (fault, 400 | 422 | 500) if fault.code == Code::HttpError => {
                 (fault, response.mentions(&uid))
             }
             (fault, _) => return Err(AskError::Failed(fault.into())),
         },
         Err(Problem::Fault(fault)) if fault.code == Code::ConnectionClosed => (fault, false),
+        Err(Problem::Fault(fault)) if fault.code == Code::ResponseTimeout && review.padded => {
+            let fault =
+                if loses_large_packets(route, call).await { large_packets_lost() } else { fault };
+            return Err(AskError::Failed(fault.into()));
+        }
         Err(problem) => return Err(AskError::Failed(problem)),
     };
     match handler_ran || is_serving(route, call).await {
@@ -74,7 +89,18 @@ pub async fn ask(
 impl From<Result<Answer, AskError>> for CallResult {
     fn from(asked: Result<Answer, AskError>) -> Self {
         match asked {
+            Ok(Answer { kind: AnswerKind::Denied { code, message }, .. })
+                if denial::is_crash(&message) =>
+            {
+                let detail = format!("Its handler fails, and denies with: \"{message}\".");
+                let fault =
+                    Fault { blocks_despite_ignore: true, ..Fault::new(Code::HandlerError, detail) };
+                Self::ObjectRejected(
+                    fault.with_clue((code < 500).then_some(Clue::CrashHasClientErrorCode)),
+                )
+            }
             Ok(answer) => Self::Answered(answer.kind),
+            Err(AskError::Unauthorized(fault)) => Self::MayAffectOnlyProbe(fault),
             Err(AskError::ObjectRejected(fault)) => Self::ObjectRejected(fault),
             Err(AskError::Failed(problem)) => Self::Failed(problem),
         }
@@ -87,6 +113,25 @@ async fn is_serving(route: &impl Route, call: &Call) -> bool {
     let request = HttpRequest::post(call.path_and_query(), "");
     let response = exchange(route, call, request, &mut ProbeDetails::default()).await;
     response.is_ok_and(|r| r.status != StatusCode::NOT_FOUND && !r.status.is_server_error())
+}
+
+/// Sends an empty POST and one of only spaces. Neither reaches a handler, so a server whose handler
+/// hangs answers both.
+async fn loses_large_packets(route: &impl Route, call: &Call) -> bool {
+    let post = async |bytes: usize| {
+        let request = HttpRequest::post(call.path_and_query(), " ".repeat(bytes));
+        route.send(&request, SIZE_TEST_DEADLINE, &mut ProbeDetails::default()).await
+    };
+    let (small, large) = tokio::join!(post(0), post(PADDING_BYTES));
+    small.is_ok() && large.is_err_and(|problem| problem.is(Code::ResponseTimeout))
+}
+
+fn large_packets_lost() -> Fault {
+    let detail = format!(
+        "It answers a small request at once, and none of {} KiB. So large packets are lost on the way.",
+        PADDING_BYTES / 1024
+    );
+    Fault::new(Code::ResponseTimeout, detail).with_clue(Clue::LargePacketsLost)
 }
 
 /// Follows redirects and Retry-After within the webhook's timeout.
@@ -133,7 +178,7 @@ fn redirected(
             UnknownReason::Unsupported,
             format!(
                 "It redirects to {}. The API server follows that, and admitwatch does not leave the webhook's origin.",
-                text::excerpt(location, 200)
+                text::excerpt(&text::without_tokens(location), 200)
             ),
         ));
     };
@@ -169,10 +214,10 @@ fn http_fault(call: &Call, response: &HttpResponse) -> Fault {
         404 => Code::PathNotFound,
         // Knative answers an unknown path with 400 and these words.
         400 if response.mentions("no controller registered") => Code::PathNotFound,
-        401 | 403 => Code::ClientCertRequired,
         _ => Code::HttpError,
     };
     let detail = format!("POST {} is answered with {}.", call.path, response.described());
+    let detail = text::without_tokens(&detail);
     let behind_sidecar =
         response.kubernetes_status().and_then(|status| sidecar::classify(&status.message));
     Fault { behind_sidecar, ..Fault::new(code, detail) }
@@ -191,6 +236,10 @@ fn read_answer(review: &Review, uid: &str, response: &HttpResponse) -> Result<An
             }
             Err(BadAnswer::ObjectRejected(reason)) => {
                 return Err(AskError::ObjectRejected(invalid(reason)));
+            }
+            Err(BadAnswer::NotConverted(message)) => {
+                let detail = format!("It could not convert the object: \"{message}\".");
+                return Err(AskError::ObjectRejected(Fault::new(Code::ConversionFailed, detail)));
             }
             Err(BadAnswer::Invalid(reason)) => invalid(reason).into(),
             Err(BadAnswer::FailsTheWrite(reason)) => {

@@ -28,6 +28,12 @@ impl HttpRequest {
         Self { method: Method::GET, path_and_query: path_and_query.into(), body: Bytes::new() }
     }
 
+    /// A request that only shows whether the server can be reached. Some servers pass `/` to their
+    /// handler, which logs an error. This path is either a health check or gets a silent 404.
+    pub fn ping() -> Self {
+        Self::get("/healthz/ping")
+    }
+
     pub fn post(path_and_query: String, body: impl Into<Bytes>) -> Self {
         Self { method: Method::POST, path_and_query, body: body.into() }
     }
@@ -71,11 +77,19 @@ impl HttpResponse {
         B: hyper::body::Body<Data = Bytes, Error: std::error::Error>,
     {
         let (head, frames) = response.into_parts();
+        let lengths = [header::CONTENT_LENGTH, header::TRANSFER_ENCODING];
+        let ends_with_connection = !lengths.iter().any(|name| head.headers.contains_key(name));
         let (mut frames, mut body, mut length) = (pin!(frames), Vec::new(), 0);
         while let Some(frame) = frames.frame().await {
-            let broken = |error| format!("The answer breaks off: {}.", text::root_cause(&error));
-            let frame =
-                frame.map_err(|error| Problem::fault(Code::ConnectionClosed, broken(error)))?;
+            let frame = match frame {
+                Ok(frame) => frame,
+                // Python's http.server ends an answer by closing, with no TLS close_notify. Go accepts that.
+                Err(_) if ends_with_connection && length > 0 => break,
+                Err(error) => {
+                    let detail = format!("The answer breaks off: {}.", text::root_cause(&error));
+                    return Err(Problem::fault(Code::ConnectionClosed, detail));
+                }
+            };
             let data = frame.into_data().unwrap_or_default();
             length += data.len();
             if length > BODY_READ {
@@ -136,7 +150,11 @@ impl HttpResponse {
     pub fn described(&self) -> String {
         let said = match self.kubernetes_status() {
             Some(status) => text::excerpt(&status.message, 400),
-            None => text::excerpt(&String::from_utf8_lossy(&self.body), 160),
+            // JSON is often indented, which would fill the excerpt with spaces.
+            None => {
+                let body = String::from_utf8_lossy(&self.body);
+                text::excerpt(&body.split_whitespace().take(200).collect::<Vec<_>>().join(" "), 400)
+            }
         };
         if said.is_empty() {
             self.status.to_string()

@@ -51,10 +51,13 @@ pub enum CallResult {
     Answered(AnswerKind),
     /// The server is up and failed on this review, so the made-up object may be the cause.
     ObjectRejected(Fault),
+    /// The probe failed in a way that the API server's own call may not, as when only the API server
+    /// has the credentials that the webhook wants.
+    MayAffectOnlyProbe(Fault),
     Failed(Problem),
 }
 
-/// The API server's own attempt to reach the backend, by a `GET /` through `pods/proxy`.
+/// The API server's own attempt to reach the backend, by a GET through `pods/proxy`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ping {
     /// The backend was reached. What it answered does not matter.
@@ -66,7 +69,7 @@ pub enum Ping {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PortForwardResult {
-    /// The certificate is valid. `answers` tells whether the server then answered a request.
+    /// The certificate is valid. `answers` is false if the server then left a request unanswered.
     Verified { answers: bool },
     /// A problem with the certificate or with TLS that a port-forward cannot have caused.
     Refused(Problem),
@@ -74,6 +77,8 @@ pub enum PortForwardResult {
     HandshakeFailed(Fault),
     /// The port-forward opened, and nothing came through it.
     Stalled,
+    /// The kubelet says that the port is closed inside the pod.
+    NothingListens,
     /// The port-forward does not work, or the account may not use it.
     Unavailable(Unknown),
 }
@@ -85,7 +90,10 @@ pub struct ProbeDetails {
     pub verified: Option<Arc<Verified>>,
     /// The certificate that was served and refused.
     pub refused_certificate: Option<Box<CertInfo>>,
+    pub asked_for_client_certificate: bool,
     pub review_sent: bool,
+    /// The API server answered a request to `pods/proxy` with 429, so that it had to be sent again.
+    pub waited_for_api_server: bool,
     /// The API server failed our request to this pod, because its call to some webhook failed.
     pub failed_request: Option<Box<FailedCall>>,
 }

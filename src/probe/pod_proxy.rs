@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use futures::FutureExt;
-use http::{HeaderName, header};
+use http::{HeaderName, StatusCode, header};
 use hyper_util::client::legacy::connect::capture_connection;
 use kube::core::Status;
 use tokio::time::{Instant, sleep, timeout};
@@ -25,6 +25,7 @@ use crate::{
 /// Time for the API server's own work on a request, and for jitter on the way to it.
 const SLACK: Duration = Duration::from_secs(1);
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(10);
+const BUSY_DEADLINE: Duration = Duration::from_secs(12);
 const HEARTBEAT_DEADLINE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy)]
@@ -62,11 +63,12 @@ impl<'a> PodProxy<'a> {
         other_route: impl Future<Output = ()>,
         details: &mut ProbeDetails,
     ) -> Ping {
-        let limit = async {
-            let after_other_route = other_route.then(|()| sleep(SLACK));
-            tokio::join!(sleep(connect_timeout + self.extra_time()), after_other_route);
+        let (other_route, least_time) = (other_route.shared(), connect_timeout + self.extra_time());
+        let limit = || {
+            let after_other_route = other_route.clone().then(|()| sleep(SLACK));
+            async move { tokio::join!(sleep(least_time), after_other_route).0 }
         };
-        let (ping, took) = match self.exchange(&HttpRequest::get("/"), limit, details).await {
+        let (ping, took) = match self.exchange(&HttpRequest::ping(), limit, details).await {
             Ok(Some((Ok(_), took))) => (Ping::Reached, took),
             Ok(Some((Err(problem), took))) if problem.is(Code::ConnectionClosed) => {
                 (Ping::Cut, took)
@@ -103,12 +105,38 @@ impl<'a> PodProxy<'a> {
         }
     }
 
-    /// `None` if `limit` ends first. It starts once the request is sent.
-    async fn exchange(
+    /// `None` if a `limit` ends first. If the API server is too busy to pass the request on, it is
+    /// sent again, with a new limit.
+    async fn exchange<Limit: Future<Output = ()>>(
+        &self,
+        request: &HttpRequest,
+        limit: impl Fn() -> Limit,
+        details: &mut ProbeDetails,
+    ) -> Result<Option<Exchanged>, Problem> {
+        let give_up = Instant::now() + BUSY_DEADLINE;
+        loop {
+            let Some((response, took)) = self.exchange_once(request, limit()).await? else {
+                return Ok(None);
+            };
+            let Some(busy) = response.as_ref().ok().filter(|response| is_api_server_busy(response))
+            else {
+                return Ok(Some((response.and_then(|r| self.of_backend(r, details)), took)));
+            };
+            let pause = busy.retry_after().unwrap_or_default().max(SLACK);
+            if pause > give_up.saturating_duration_since(Instant::now()) {
+                let detail = format!("The API server is too busy: {}.", busy.described());
+                return Err(Problem::unknown(UnknownReason::ApiServerUnavailable, detail));
+            }
+            details.waited_for_api_server = true;
+            sleep(pause).await;
+        }
+    }
+
+    /// `limit` starts once the request is sent.
+    async fn exchange_once(
         &self,
         request: &HttpRequest,
         limit: impl Future<Output = ()>,
-        details: &mut ProbeDetails,
     ) -> Result<Option<Exchanged>, Problem> {
         let port = self.target.address.port;
         let mut request = request.to_http(None)?;
@@ -137,10 +165,7 @@ impl<'a> PodProxy<'a> {
         };
         tokio::select! {
             biased;
-            response = whole_response => {
-                let took = started.elapsed();
-                Ok(Some((response.and_then(|response| self.of_backend(response, details)), took)))
-            }
+            response = whole_response => Ok(Some((response, started.elapsed()))),
             () = limit => self.require_api_server().await.map(|()| None),
         }
     }
@@ -180,7 +205,7 @@ impl Route for PodProxy<'_> {
         time_limit: Duration,
         details: &mut ProbeDetails,
     ) -> Result<HttpResponse, Problem> {
-        let limit = async { sleep(time_limit + self.overhead + SLACK).await };
+        let limit = || async { sleep(time_limit + self.overhead + SLACK).await };
         let timed_out = || Err(too_slow(&self.target.call).into());
         let exchanged = self.exchange(request, limit, details).await?;
         let (response, took) =
@@ -198,7 +223,15 @@ fn route_failed(detail: impl Into<String>) -> Unknown {
 }
 
 fn api_server_does_not_answer() -> Problem {
-    route_failed("The API server itself does not answer.").into()
+    Problem::unknown(UnknownReason::ApiServerUnavailable, "The API server itself does not answer.")
+}
+
+fn is_api_server_busy(response: &HttpResponse) -> bool {
+    let in_its_words =
+        || response.kubernetes_status().as_ref().and_then(Rejection::from_wording_of);
+    response.status == StatusCode::TOO_MANY_REQUESTS
+        && (is_error_without_status(response)
+            || in_its_words().is_some_and(|rejection| rejection.kind == RejectionKind::ServerError))
 }
 
 /// Some of the API server's filters answer in plain text. A gateway's own errors are told by their
@@ -235,8 +268,10 @@ pub fn api_server_problem(
             // No request was sent yet, so any timeout is one of connecting.
             let code =
                 code.filter(|code| *code != Code::CallTimeout).unwrap_or(Code::ConnectTimeout);
-            let detail =
-                format!("The API server's attempt ends in \"{}\".", text::excerpt(&cause, 300));
+            let detail = format!(
+                "The API server's attempt ends in \"{}\".",
+                text::excerpt(&text::without_tokens(&cause), 300)
+            );
             return Some(Problem::fault(code, detail));
         }
         RejectionKind::FailedCall(call) => {
@@ -244,7 +279,8 @@ pub fn api_server_problem(
             details.failed_request = Some(Box::new(call));
             unknown
         }
-        RejectionKind::Denied { by: Denier::Webhook(name), .. } => {
+        RejectionKind::Denied { by: Denier::Webhook(name), .. }
+        | RejectionKind::HandlerCrashed { webhook: name, .. } => {
             because_of_webhook(&name, "denies")
         }
         // A backend that is built like an API server forbids its own path in the same words, but

@@ -6,6 +6,7 @@ use std::time::Duration;
 use kube::api::Portforwarder;
 use rustls::ClientConfig;
 use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     message::HttpRequest,
@@ -30,9 +31,11 @@ impl Drop for PortForward {
     }
 }
 
+/// `ping_ended` is cancelled once the API server's own attempt to reach the pod has ended.
 pub async fn check_certificate(
     proxy: PodProxy<'_>,
     tls: &ClientConfig,
+    ping_ended: &CancellationToken,
     details: &mut ProbeDetails,
 ) -> PortForwardResult {
     let (call, port) = (&proxy.target.call, proxy.target.address.port);
@@ -55,7 +58,15 @@ pub async fn check_certificate(
     let stalled = details.timings.tls.take().is_some_and(|took| took >= left);
     let fault = match opened {
         Ok(session) => {
-            let (request, unused) = (HttpRequest::get("/"), &mut ProbeDetails::default());
+            // Only a request tells whether the server insists on a client certificate, or whether a
+            // ping is late because the server hangs. Otherwise it would only fill the server's log.
+            if !details.asked_for_client_certificate
+                && timeout(proxy.extra_time(), ping_ended.cancelled()).await.is_ok()
+            {
+                let _ = session.close().await;
+                return PortForwardResult::Verified { answers: true };
+            }
+            let (request, unused) = (HttpRequest::ping(), &mut ProbeDetails::default());
             return match session.send(&request, call, left.max(call.timeout), unused).await {
                 Err(problem) if problem.is(Code::ClientCertRequired) => {
                     PortForwardResult::Refused(problem)
@@ -69,6 +80,9 @@ pub async fn check_certificate(
         Err(problem) => return PortForwardResult::Refused(problem),
     };
     match timeout(ERROR_DEADLINE, kubelet_error).await {
+        Ok(Some(error)) if error.to_lowercase().contains("connection refused") => {
+            PortForwardResult::NothingListens
+        }
         Ok(Some(error)) => PortForwardResult::Unavailable(failed(&error)),
         _ if stalled => PortForwardResult::Stalled,
         _ => PortForwardResult::HandshakeFailed(fault),

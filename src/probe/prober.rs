@@ -9,6 +9,7 @@ use tokio::{
     sync::oneshot,
     time::{Instant, sleep_until},
 };
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
@@ -23,7 +24,7 @@ use super::{
 use crate::{
     admission::review::Review,
     client::Client,
-    model::{Problem, Timings, Unknown, UnknownReason, Via},
+    model::{Problem, Timings, Unknown, UnknownReason, Via, text},
     resolve::Target,
 };
 
@@ -68,7 +69,7 @@ impl Prober {
             .map(|((client, round_trip), pod)| PodProxy::new(client, target, pod, *round_trip));
         let span = tracing::debug_span!(
             "probe",
-            call = format!("{}{}", target.call.authority, target.call.path),
+            call = format!("{}{}", target.call.authority, text::without_tokens(&target.call.path)),
             backend = %target.address,
             pod = target.pod.as_ref().map(|pod| &pod.name),
         );
@@ -156,8 +157,14 @@ impl Prober {
         review: Option<&Review>,
     ) -> (Routes, ProbeDetails) {
         let (target, mut of_ping) = (proxy.target, ProbeDetails::default());
-        let ((call, details), ping, _) =
-            self.beside_ping(self.directly(target, review), proxy, &mut of_ping).await;
+        let ((call, details), ping, _) = self
+            .beside_ping(
+                self.directly(target, review),
+                proxy,
+                CancellationToken::new(),
+                &mut of_ping,
+            )
+            .await;
         let cannot_connect = matches!(&call, CallResult::Failed(Problem::Fault(fault)) if fault.code.is_failure_to_connect());
         if cannot_connect && !matches!(ping, Ping::Failed(_)) {
             // A NetworkPolicy can admit the control plane and not us. Then its route is the one to use.
@@ -174,9 +181,15 @@ impl Prober {
     ) -> (Routes, ProbeDetails) {
         let (mut details, mut of_ping) = (ProbeDetails::default(), ProbeDetails::default());
         let handshake_given_up = Instant::now() + HANDSHAKE_LIMIT;
+        let ping_ended = CancellationToken::new();
         let forward = async {
-            let result =
-                port_forward::check_certificate(proxy, &self.settings.tls, &mut details).await;
+            let result = port_forward::check_certificate(
+                proxy,
+                &self.settings.tls,
+                &ping_ended,
+                &mut details,
+            )
+            .await;
             // A frozen server and dropped packets look alike until the API server gives up its own
             // handshake. The ping lasts as long as this does, so waiting here lets it get that far.
             if result == PortForwardResult::Stalled {
@@ -186,7 +199,16 @@ impl Prober {
             tracing::debug!(route = "port-forward", ?result, "the route ended");
             result
         };
-        let (port_forward, ping, proxy) = self.beside_ping(forward, proxy, &mut of_ping).await;
+        let (mut port_forward, ping, proxy) =
+            self.beside_ping(forward, proxy, ping_ended.clone(), &mut of_ping).await;
+        // The port-forward has a shorter deadline, and may have ended before the API server had time.
+        if of_ping.waited_for_api_server
+            && matches!(port_forward, PortForwardResult::Unavailable(_))
+        {
+            let tls = &self.settings.tls;
+            port_forward =
+                port_forward::check_certificate(proxy, tls, &ping_ended, &mut details).await;
+        }
         details.failed_request = details.failed_request.or(of_ping.failed_request);
         // pods/proxy verifies no certificate, so a review must not go to a server that we have refused.
         let may_send = !matches!(ping, Ping::Failed(_))
@@ -207,16 +229,18 @@ impl Prober {
         &self,
         other_route: impl Future<Output = T>,
         mut proxy: PodProxy<'a>,
+        ping_ended: CancellationToken,
         details: &mut ProbeDetails,
     ) -> (T, Ping, PodProxy<'a>) {
         let namespace = &proxy.pod.namespace;
         if let Some(forbidden) = self.forbidden_namespaces.get(namespace) {
+            ping_ended.cancel();
             return (other_route.await, Ping::Failed(forbidden.into()), proxy);
         }
         let (running, ended) = oneshot::channel::<()>();
         let other_route = other_route.inspect(|_| drop(running));
         let ping = proxy.ping(self.connect_timeout(proxy.target), ended.map(drop), details);
-        let (other_result, ping) = tokio::join!(other_route, ping);
+        let (other_result, ping) = tokio::join!(other_route, ping.inspect(|_| ping_ended.cancel()));
         tracing::debug!(route = "pods/proxy", result = ?ping, "the API server's path was tested");
         if let Ping::Failed(Problem::Unknown(unknown)) = &ping
             && matches!(unknown.reason, UnknownReason::MissingRight { .. })
@@ -238,7 +262,9 @@ fn log_route(route: &str, result: &CallResult) {
         CallResult::HandshakeOnly => ("the handshake works", None),
         CallResult::Answered(_) => ("it answers", None),
         CallResult::ObjectRejected(fault) => ("it fails on the probe's object", Some(fault.code)),
-        CallResult::Failed(Problem::Fault(fault)) => ("it fails", Some(fault.code)),
+        CallResult::MayAffectOnlyProbe(fault) | CallResult::Failed(Problem::Fault(fault)) => {
+            ("it fails", Some(fault.code))
+        }
         CallResult::Failed(Problem::Unknown(_)) => ("it could not be tested", None),
     };
     tracing::debug!(route, result, code = code.map(|code| code.as_str()), "the route ended");

@@ -92,7 +92,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
         let name = ServerName::try_from(call.server_name.clone()).map_err(|_| {
             Problem::unknown(
                 UnknownReason::Unsupported,
-                format!("admitwatch cannot request for {} in TLS.", call.server_name),
+                format!("admitwatch cannot use {} as a server name in TLS.", call.server_name),
             )
         })?;
         let client_certificate = Arc::new(ClientCertificate {
@@ -112,6 +112,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
         let stream = handshake
             .map_err(|_| Problem::fault(Code::TlsHandshakeFailed, stalled))?
             .map_err(|error| client_certificate.explain_hang_up(handshake_problem(&error)))?;
+        details.asked_for_client_certificate = client_certificate.requested.load(Ordering::Relaxed);
         let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
         match call.trust.verify(chain, &call.server_name, Timestamp::now()) {
             Ok(verified) => details.verified = Some(Arc::new(verified)),

@@ -23,6 +23,7 @@ use super::{
     settings::{OnFailure, ProxySettings},
     upstream::Upstream,
 };
+use crate::model::text;
 use crate::server::{Listener, RequestBody};
 
 /// Connections allowed beyond `max_calls`, so that a call over that limit gets an error message
@@ -84,7 +85,8 @@ impl Proxy {
         let (head, body) = request.into_parts();
         let uri = head.uri.clone();
         let timeout = Timeout::of_query(uri.query());
-        let mut call = ProxiedCall::begin(self.paths.get(uri.path(), timeout.is_given()), timeout);
+        let path = self.paths.get(&text::without_tokens(uri.path()), timeout.is_given());
+        let mut call = ProxiedCall::begin(path, timeout);
         let body = match self.receive(&call, body).await {
             Ok(body) => body,
             Err(error) => {
@@ -144,7 +146,7 @@ impl Proxy {
         failure: &ProxyError,
         review: Option<&[u8]>,
     ) -> Response<Bytes> {
-        let target = format!("{}{}", self.forwarder.upstream.url, uri.path());
+        let target = format!("{}{}", self.forwarder.upstream.url, text::without_tokens(uri.path()));
         let fallback = Fallback { failure, target, failing_for: call.failing_for() };
         let (outcome, response) = fallback.answer(review);
         call.outcome = outcome;

@@ -2,7 +2,7 @@
 
 use super::{
     go_error::{self, Unwrapped},
-    grammar::Sentence,
+    grammar::{Opening, Sentence},
     sidecar,
     subject::{Subject, quote},
 };
@@ -59,6 +59,10 @@ impl FailedCall {
                 .or_else(|| classify_damaged(&own))
                 .unwrap_or(Code::RealCallsFailing),
         };
+        let is_converters_own = sentence.opening == Opening::FailedConversion
+            && sentence.part("invalid").is_none()
+            && is_converters_own_message(&extended, code);
+        let code = if is_converters_own { Code::ConversionFailed } else { code };
         let damaged_url = Unwrapped::parse(&own).error.strip_prefix("Post ");
         let callee = match (sentence.name(), sentence.part("group").zip(sentence.part("kind"))) {
             (Some(name), _) => Callee::Webhook(name),
@@ -81,6 +85,24 @@ impl FailedCall {
     /// Go's error, made safe to show.
     pub fn quoted_cause(&self, subject: Option<&Subject>) -> String {
         quote(Unwrapped::parse(&self.cause).error, subject)
+    }
+
+    /// Whether it is an HTTP 401, 403, 503 or 504, which a server gives before it looks at the object.
+    pub fn is_refusal_of_any_call(&self) -> bool {
+        let openings = [
+            "the server has asked for the client to provide credentials",
+            "the server is currently unable",
+            "the server was unable to return a response",
+            "Unauthorized",
+            "Forbidden",
+            "unknown",
+        ];
+        openings.iter().any(|words| Unwrapped::parse(&self.cause).error.starts_with(words))
+    }
+
+    /// The tunnel of k3s is connected, and gives this same answer whenever its own dial fails.
+    pub fn is_answer_of_tunnel(&self) -> bool {
+        Unwrapped::parse(&self.cause).error.starts_with("proxy error from")
     }
 
     pub(super) fn finding(&self, subject: Option<&Subject>) -> Finding {
@@ -121,6 +143,25 @@ impl FailedCall {
             self.code.meaning()
         }
     }
+}
+
+/// The API server passes on the message of a converter that reports a failure, with no words of its
+/// own. That message can read like an error in decoding the review.
+fn is_converters_own_message(cause: &str, code: Code) -> bool {
+    const ABOUT_THE_REVIEW: [&str; 8] = [
+        "Review",
+        "response.uid",
+        "response of",
+        "no response",
+        "version/kind",
+        "0-length",
+        "Object 'Kind'",
+        "malformed HTTP",
+    ];
+    matches!(code, Code::RealCallsFailing | Code::ResponseInvalid)
+        && !cause.is_empty()
+        && !cause.starts_with("Post ")
+        && !ABOUT_THE_REVIEW.iter().any(|words| cause.contains(words))
 }
 
 /// Looks past a part that was shortened to `...`, or a URL that a chat tool has rewritten.

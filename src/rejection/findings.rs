@@ -62,6 +62,38 @@ impl Rejection {
                 )),
             ),
             RejectionKind::Denied { by, reason } => denial(by, &quote(reason, subject)),
+            RejectionKind::HandlerCrashed { webhook, reason } => {
+                let message = format!(
+                    "Webhook {webhook} did not mean to refuse the object. Its handler failed: {}",
+                    sentence(&quote(reason, subject))
+                );
+                let name = Some(webhook.as_str()).filter(|name| !name.starts_with('-'));
+                let find_pods = Command::admitwatch(&["check"]).args(name.as_slice());
+                with_command(Code::HandlerError, message, find_pods)
+            }
+            RejectionKind::PolicyBroken { policy, reason } => {
+                let reason = sentence(&quote(reason, subject));
+                let bindings = match policy.starts_with("Validating") {
+                    true => "validatingadmissionpolicybindings",
+                    false => "mutatingadmissionpolicybindings",
+                };
+                let message = format!("The API server cannot evaluate {policy}: {reason}");
+                with_command(Code::PolicyBroken, message, kubectl(&["get", bindings]))
+            }
+            RejectionKind::CrdTerminating => Finding::new(
+                Code::CrdMissing,
+                "The CRD of this kind is being deleted, so it takes no new objects.",
+                Fix::say(
+                    "Wait until the CRD is gone, and install it again. If it is stuck, objects of its \
+                     kind still have finalizers.",
+                ),
+            )
+            .with_evidence([said]),
+            RejectionKind::ReleaseTooLarge => in_general(Code::ReleaseTooLarge),
+            RejectionKind::ReleaseUnreadable => {
+                in_general(Code::ReleaseUnreadable).with_evidence([said])
+            }
+            RejectionKind::Logged(line) => line.finding(&self.text),
             RejectionKind::DryRunUnsupported { .. } => {
                 in_general(Code::DryRunUnsupported).with_evidence([said])
             }
@@ -142,7 +174,7 @@ impl Rejection {
             | RejectionKind::RequestTimeout => self.kind.clone(),
             _ => RejectionKind::ServerError,
         };
-        Self { kind, text: self.text.clone() }.findings(Some(subject))
+        Self { kind, ..self.clone() }.findings(Some(subject))
     }
 }
 
@@ -167,6 +199,7 @@ fn sentence(words: &str) -> String {
 fn denial(by: &Denier, reason: &str) -> Finding {
     let who = match by {
         Denier::Webhook(name) => &format!("Webhook {name}"),
+        Denier::Policy(name) if name.starts_with("policy") => &format!("The admission {name}"),
         Denier::Policy(name) => name,
         Denier::BuiltIn => "The API server's own admission",
         Denier::Unnamed => "The API server, or a gateway in front of it,",

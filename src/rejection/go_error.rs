@@ -17,6 +17,11 @@ pub fn classify(cause: &str) -> Option<Code> {
         .or_else(|| status_phrase(error, url.is_some()))
 }
 
+/// The code for an error of `pods/proxy`. It names no URL, although the request got no response.
+pub fn classify_dial(cause: &str) -> Option<Code> {
+    status_phrase(cause.trim(), true).or_else(|| classify(cause))
+}
+
 /// An error without the layers of context around it.
 pub struct Unwrapped<'a> {
     /// Go names the URL only when the request got no response at all.
@@ -111,12 +116,14 @@ const FIRST_WORDS: &[(&str, Code)] = &[
     ("EOF", Code::ConnectionClosed),
     ("unexpected EOF", Code::ConnectionClosed),
     ("http: server closed idle connection", Code::ConnectionClosed),
+    ("use of closed network connection", Code::ConnectionClosed),
+    ("io: read/write on closed pipe", Code::ConnectionClosed),
+    ("connection reset by peer", Code::ConnectionClosed),
     ("http2:", Code::ConnectionClosed),
     ("stream error:", Code::ConnectionClosed),
     // client-go's words for an HTTP status.
     ("the server could not find the requested resource", Code::PathNotFound),
     ("404 page not found", Code::PathNotFound),
-    ("the server has asked for the client to provide credentials", Code::ClientCertRequired),
     ("the server ", Code::HttpError),
     ("an error on the server", Code::HttpError),
     ("admitwatch", Code::HttpError),
@@ -221,7 +228,7 @@ fn status_phrase(error: &str, after_url: bool) -> Option<Code> {
     };
     if !after_url {
         let refused = ["Unauthorized", "Forbidden"].into_iter().any(opens) || error == "unknown";
-        return refused.then_some(Code::ClientCertRequired);
+        return refused.then_some(Code::HttpError);
     }
     let standard = (400..600)
         .filter_map(|status| http::StatusCode::from_u16(status).ok()?.canonical_reason())
@@ -293,6 +300,6 @@ mod tests {
     #[test]
     fn a_status_phrase_is_a_proxys_only_after_a_url() {
         assert_eq!(classify(r#"Post "https://a.b.svc": Forbidden"#), Some(HttpProxyInPath));
-        assert_eq!(classify("failed to call webhook: Forbidden"), Some(ClientCertRequired));
+        assert_eq!(classify("failed to call webhook: Forbidden"), Some(HttpError));
     }
 }

@@ -33,6 +33,13 @@ pub enum Opening {
     NoApiServer,
     /// Go's error for a request to the API server itself.
     ApiRequest,
+    CrdTerminating,
+    ReleaseTooLarge,
+    ReleaseUnreadable,
+    LoggedHandshake,
+    LoggedPanic,
+    LoggedTunnelDial,
+    LoggedTunnelAgent,
 }
 
 /// Who can have written a text.
@@ -63,6 +70,11 @@ const OF_THE_API_SERVER: &[(Opening, &str)] = {
         (
             Denial,
             r"(?<policy>ValidatingAdmissionPolicy '?[^' ]+'?)(?: with binding \S+)? denied request",
+        ),
+        (Denial, r"(?<policy>policy '[^' ]+')(?: with binding \S+)? denied request"),
+        (
+            CrdTerminating,
+            r"(?:is forbidden: )?[a-z]+ not allowed while custom resource definition is terminating",
         ),
         (NoDryRun, r#"admission webhook "?(?<name>[^"]{1,260}?)"? does not support dry run"#),
         (BadPatch, r#"admission webhook "?(?<name>[^"]{1,260}?)"? attempted to modify the object"#),
@@ -104,6 +116,27 @@ const OF_CLIENTS_AND_LOGS: &[(Opening, &str)] = {
         (
             NotOwned,
             r#"(?:(?<kind>[A-Z][A-Za-z0-9]*) "(?<name>[^"]{1,260})" in namespace "[^"]{0,70}" exists and cannot be imported into the current release: )?invalid ownership metadata"#,
+        ),
+        (
+            ReleaseUnreadable,
+            r#"unable to build kubernetes objects (?:from current release manifest|for delete): \[?(?:resource mapping not found|(?:unable to recognize "*: )?no matches for kind)|current release manifest contains removed kubernetes api"#,
+        ),
+        (
+            ReleaseTooLarge,
+            r"(?:create: failed to create|update: failed to update): (?:Request entity too large|etcdserver: request is too large|rpc error: code = ResourceExhausted|the server responded with the status code 413)",
+        ),
+        (
+            LoggedHandshake,
+            r"TLS handshake error from \S+ (?:EOF|[a-z]+ tcp |remote error: |tls: )|[Rr]eceived fatal alert: |\[SSL: ",
+        ),
+        (LoggedPanic, r"http2?: panic serving \S+|Observed a panic"),
+        (
+            LoggedTunnelDial,
+            r#"Sending HTTP(?:/1\.1)? 502 response to \S+ |"error dialing backend",? .{0,60}?err(?:or)?="#,
+        ),
+        (
+            LoggedTunnelAgent,
+            r#""cannot connect once"|Failed to connect to proxy|Remotedialer proxy error"#,
         ),
         (Pending, r"another operation \(install/upgrade/rollback\) is in progress"),
         (
@@ -261,7 +294,9 @@ impl Opening {
             // kubectl prints a policy's denial as `The X "y" is invalid: : ValidatingAdmissionPolicy`.
             Self::Invalid => {
                 let reason = rest.trim_start_matches([':', ' ']);
-                !["ValidatingAdmissionPolicy", "admission "].iter().any(|s| reason.starts_with(s))
+                !["ValidatingAdmissionPolicy", "policy '", "admission "]
+                    .iter()
+                    .any(|s| reason.starts_with(s))
             }
             Self::FailedCall => rest
                 .trim_start_matches([':', ' '])

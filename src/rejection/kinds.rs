@@ -1,6 +1,6 @@
 //! The reasons for which a request can be refused, and how far it had come by then.
 
-use super::failed_call::FailedCall;
+use super::{failed_call::FailedCall, log_line::LogLine};
 use crate::model::Code;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -8,6 +8,8 @@ pub struct Rejection {
     pub kind: RejectionKind,
     /// The error's own words. They can quote the object, so only `findings` may show them.
     pub(super) text: String,
+    /// `None` for a pasted error.
+    pub http_code: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,11 +41,24 @@ pub enum RejectionKind {
         name: String,
     },
 
+    CrdTerminating,
+
     FailedCall(FailedCall),
     Denied {
         by: Denier,
         reason: String,
     },
+    /// A webhook reports its own crash as a denial.
+    HandlerCrashed {
+        webhook: String,
+        reason: String,
+    },
+    /// An admission policy could not be evaluated.
+    PolicyBroken {
+        policy: String,
+        reason: String,
+    },
+    /// The API server refuses to send the webhook a dry run, or the webhook denies dry runs.
     DryRunUnsupported {
         webhook: Option<String>,
     },
@@ -98,12 +113,17 @@ pub enum RejectionKind {
         object: Option<String>,
     },
     ReleasePending,
+    ReleaseTooLarge,
+    /// The stored release holds a kind that is not served.
+    ReleaseUnreadable,
+    /// A line from the log of a webhook or a tunnel.
+    Logged(LogLine),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Denier {
     Webhook(String),
-    /// A ValidatingAdmissionPolicy.
+    /// A validating or mutating admission policy.
     Policy(String),
     /// Pod Security, a quota or another admission plugin of the API server.
     BuiltIn,
@@ -163,6 +183,7 @@ impl Rejection {
             KindNotServed { .. }
             | AggregatedApiDown { .. }
             | ApiServerUnreachable
+            | ReleaseUnreadable
             | NotOwnedByRelease { .. } => Stage::Client,
             Unauthenticated | Forbidden { .. } => Stage::Access,
             Undecodable { .. } | UndecodableCaBundle | NotAppliable | FieldConflict { .. } => {
@@ -170,15 +191,19 @@ impl Rejection {
             }
             NamespaceMissing { .. }
             | NamespaceTerminating { .. }
+            | CrdTerminating
+            | PolicyBroken { .. }
             | Denied { by: Denier::Policy(_) | Denier::BuiltIn | Denier::Unnamed, .. } => {
                 Stage::BuiltInAdmission
             }
             FailedCall(_)
+            | HandlerCrashed { .. }
+            | Logged(_)
             | Denied { by: Denier::Webhook(_), .. }
             | DryRunUnsupported { .. }
             | BadPatch { .. }
             | ConditionFailed => Stage::Webhook,
-            Invalid { .. } => Stage::Validation,
+            Invalid { .. } | ReleaseTooLarge => Stage::Validation,
             AlreadyExists | VersionConflict => Stage::Storage,
             // A release is often left pending because an earlier write hung on a webhook.
             ReleasePending
@@ -196,7 +221,8 @@ impl Rejection {
     pub fn webhook(&self) -> Option<&str> {
         match &self.kind {
             RejectionKind::FailedCall(call) => call.callee.webhook(),
-            RejectionKind::Denied { by: Denier::Webhook(name), .. } => Some(name),
+            RejectionKind::Denied { by: Denier::Webhook(name), .. }
+            | RejectionKind::HandlerCrashed { webhook: name, .. } => Some(name),
             RejectionKind::DryRunUnsupported { webhook }
             | RejectionKind::BadPatch { webhook }
             | RejectionKind::FieldConflict { webhook, .. } => webhook.as_deref(),

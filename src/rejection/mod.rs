@@ -10,6 +10,7 @@
 //! here and nowhere else, and the rest of the program matches on a `RejectionKind`. That way a dry
 //! run, a probe through `pods/proxy` and a pasted error cannot disagree about the same words.
 
+pub mod denial;
 mod failed_call;
 mod findings;
 mod go_error;
@@ -17,6 +18,7 @@ mod grammar;
 mod immutable;
 mod immutable_diff;
 mod kinds;
+mod log_line;
 mod parse;
 mod redact;
 pub mod sidecar;

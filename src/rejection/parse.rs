@@ -3,6 +3,7 @@
 use kube::core::{Status, response::StatusCause};
 
 use super::{
+    denial,
     failed_call::FailedCall,
     go_error,
     grammar::{self, Author, Opening, Sentence},
@@ -10,6 +11,8 @@ use super::{
     kinds::{
         ConflictingField, Denier, FieldError, FieldFault, MissingObject, Rejection, RejectionKind,
     },
+    log_line::LogLine,
+    subject::quote,
 };
 use crate::model::Code;
 
@@ -43,7 +46,7 @@ pub fn find_all(text: &str, end_of_error: impl Fn(usize) -> usize) -> Vec<Found>
         let starts_midway =
             sentence.opening == Opening::Forbidden && sentence.part("rbac").is_none();
         let text = if starts_midway { sentence.rest } else { sentence.whole };
-        let rejection = Rejection { kind: kind_of(sentence)?, text: text.into() };
+        let rejection = Rejection { kind: kind_of(sentence)?, text: text.into(), http_code: None };
         Some(Found { rejection, maybe_quoted: sentence.maybe_quoted })
     });
     found.collect()
@@ -68,7 +71,7 @@ impl Rejection {
                 (504, _) => RejectionKind::RequestTimeout,
                 _ => RejectionKind::Unrecognised,
             };
-            Self { kind, text: status.message.clone() }
+            Self { kind, text: status.message.clone(), http_code: Some(status.code) }
         })
     }
 
@@ -77,7 +80,10 @@ impl Rejection {
     pub fn from_wording_of(status: &Status) -> Option<Self> {
         let message = status.message.as_str();
         let kind = if let Some(cause) = message.strip_prefix("error trying to reach service: ") {
-            RejectionKind::PodUnreachable { code: go_error::classify(cause), cause: cause.into() }
+            RejectionKind::PodUnreachable {
+                code: go_error::classify_dial(cause),
+                cause: cause.into(),
+            }
         } else if let Some(kind) = grammar::sentences(message, Author::ApiServer, |_| message.len())
             .iter()
             .find_map(kind_of)
@@ -97,7 +103,7 @@ impl Rejection {
         } else {
             return None;
         };
-        Some(Self { kind, text: message.into() })
+        Some(Self { kind, text: message.into(), http_code: Some(status.code) })
     }
 
     /// The object that the error says is missing, whichever stage needed it.
@@ -105,6 +111,32 @@ impl Rejection {
         MISSING_OBJECTS.into_iter().find_map(|(kind, before, after)| {
             Some(MissingObject { kind, name: self.text.split_once(before)?.1.split_once(after)?.0 })
         })
+    }
+
+    /// Whether the error is that of a match condition with this expression. It names no webhook.
+    pub fn is_from_condition(&self, expression: &str) -> bool {
+        self.kind == RejectionKind::ConditionFailed
+            && self.text.contains(&format!("expression '{expression}' resulted in error"))
+    }
+
+    /// Whether a patch may have failed only because the object had been patched before.
+    pub fn may_come_from_patching_twice(&self) -> bool {
+        ["remove operation", "error in remove", "move operation", "error in move", "test"]
+            .iter()
+            .any(|words| self.text.contains(words))
+    }
+
+    /// The names that validation found twice in a list, such as that of an injected container.
+    pub fn duplicate_names(&self) -> Vec<&str> {
+        let errors = self.invalid_fields().iter();
+        errors
+            .filter_map(|e| e.text.strip_prefix("Duplicate value: \"")?.split('"').next())
+            .collect()
+    }
+
+    /// The error's own words, made safe to show.
+    pub fn quoted(&self) -> String {
+        quote(&self.text, None)
     }
 
     pub fn is_over_quota(&self) -> bool {
@@ -153,10 +185,14 @@ fn kind_of(sentence: &Sentence) -> Option<RejectionKind> {
         Opening::FailedCall | Opening::FailedConversion | Opening::CallFragment => {
             RejectionKind::FailedCall(FailedCall::parse(sentence))
         }
-        Opening::Denial => RejectionKind::Denied {
-            by: sentence.name().map(Denier::Webhook).or(part("policy").map(Denier::Policy))?,
-            reason: sentence.rest.into(),
-        },
+        Opening::Denial => denied(sentence)?,
+        Opening::CrdTerminating => RejectionKind::CrdTerminating,
+        Opening::ReleaseTooLarge => RejectionKind::ReleaseTooLarge,
+        Opening::ReleaseUnreadable => RejectionKind::ReleaseUnreadable,
+        Opening::LoggedHandshake => RejectionKind::Logged(LogLine::of_handshake(sentence)?),
+        Opening::LoggedPanic => RejectionKind::Logged(LogLine::of_panic()),
+        Opening::LoggedTunnelDial => RejectionKind::Logged(LogLine::of_tunnel_dial(sentence)?),
+        Opening::LoggedTunnelAgent => RejectionKind::Logged(LogLine::of_tunnel_agent()),
         Opening::NoDryRun => RejectionKind::DryRunUnsupported { webhook: sentence.name() },
         Opening::BadPatch => RejectionKind::BadPatch { webhook: sentence.name() },
         Opening::Invalid => invalid(sentence)?,
@@ -200,8 +236,29 @@ fn kind_of(sentence: &Sentence) -> Option<RejectionKind> {
     })
 }
 
+fn denied(sentence: &Sentence) -> Option<RejectionKind> {
+    let reason = sentence.rest.to_owned();
+    Some(match (sentence.name(), sentence.part("policy").map(String::from)) {
+        (Some(webhook), _) if denial::is_crash(&reason) => {
+            RejectionKind::HandlerCrashed { webhook, reason }
+        }
+        (webhook @ Some(_), _) if denial::is_about_dry_runs(&reason) => {
+            RejectionKind::DryRunUnsupported { webhook }
+        }
+        (Some(webhook), _) => RejectionKind::Denied { by: Denier::Webhook(webhook), reason },
+        (None, Some(policy)) if denial::is_policy_failure(&reason) => {
+            RejectionKind::PolicyBroken { policy, reason }
+        }
+        (None, policy) => RejectionKind::Denied { by: Denier::Policy(policy?), reason },
+    })
+}
+
 fn invalid(sentence: &Sentence) -> Option<RejectionKind> {
     let (kind, reasons) = (sentence.part("kind"), Some(sentence.rest).filter(|r| !r.is_empty())?);
+    let is_release = sentence.name().is_some_and(|name| name.starts_with("sh.helm.release.v1."));
+    if is_release && reasons.contains("Too long") {
+        return Some(RejectionKind::ReleaseTooLarge);
+    }
     let mut error = field_error(None, reasons);
     // A Job's whole template is printed before the reason, so a paste often ends before it.
     let is_cut_off = kind == Some("Job") && reasons.starts_with("spec.template: Invalid value");

@@ -39,7 +39,8 @@ impl Subject<'_> {
 }
 
 pub(super) fn quote(words: &str, subject: Option<&Subject>) -> String {
-    subject.map_or_else(|| quote_pasted(words), |subject| subject.quote(words))
+    let quoted = subject.map_or_else(|| quote_pasted(words), |subject| subject.quote(words));
+    text::without_tokens(&quoted)
 }
 
 /// The start of `words`, without the other fields that follow an error in a JSON log.

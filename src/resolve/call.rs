@@ -65,7 +65,7 @@ impl Call {
             }
             Destination::Url(url) => split(url).ok_or_else(|| {
                 let fix = "Write clientConfig.url as https://HOST[:PORT]/PATH, with no user, query or fragment.";
-                Box::new(Finding::new(Code::InvalidObject, format!("{url} is not a usable HTTPS URL."), fix))
+                Box::new(Finding::new(Code::InvalidObject, format!("{} is not a usable HTTPS URL.", webhook.destination), fix))
             })?,
         };
         let call = Self {

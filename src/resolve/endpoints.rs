@@ -9,19 +9,25 @@ use super::{
     wiring::{Backend, Followed, unreadable},
 };
 use crate::model::{
-    Code, Command, EndpointSlice, Finding, Fix, Pod, PortRef, Selector, Service, ServicePort,
-    ServiceState, Severity, text,
+    Code, Command, Endpoint, EndpointSlice, Finding, Fix, Pod, PortRef, Selector, Service,
+    ServicePort, ServiceState, Severity, text,
 };
 
+/// The backends, and a caveat if they are all terminating.
 pub(super) fn ready(
     service: &Service,
     port: &ServicePort,
     state: &ServiceState,
-) -> Followed<Vec<Backend>> {
+) -> Followed<(Vec<Backend>, Option<Finding>)> {
     let slices = state.slices.as_ref();
     let slices = slices
         .map_err(|error| unreadable(&format!("the endpoints of Service {}", service.id), error))?;
-    let mut backends: Vec<_> = slices.iter().flat_map(|slice| ready_in(slice, port)).collect();
+    let all_that = |wanted| slices.iter().flat_map(move |slice| backends_in(slice, port, wanted));
+    let mut backends: Vec<_> = all_that(|endpoint| endpoint.ready).collect();
+    let caveat = backends.is_empty().then(|| only_terminating(service));
+    if backends.is_empty() {
+        backends.extend(all_that(|endpoint| endpoint.serves_while_terminating));
+    }
     let in_primary_family =
         |backend: &Backend| Some(backend.address.host.contains(':')) == service.ipv6_first;
     if backends.iter().any(in_primary_family) {
@@ -32,16 +38,28 @@ pub(super) fn ready(
     if backends.is_empty() {
         return Err(Box::new(why_none(service, port, state, slices)));
     }
-    Ok(backends)
+    Ok((backends, caveat))
 }
 
-fn ready_in<'a>(
+fn only_terminating(service: &Service) -> Finding {
+    let message = format!(
+        "Service {} has only terminating pods. kube-proxy sends calls to them until they are gone, \
+         but an API server with --enable-aggregator-routing does not.",
+        service.id
+    );
+    let pods = Command::kubectl(&["get", "pods", "-o", "wide"]).in_namespace(&service.id.namespace);
+    let fix = Fix::say("Make sure that a new pod becomes ready:").then_run(pods);
+    Finding::new(Code::EndpointsNotReady, message, fix).with_severity(Severity::Warning)
+}
+
+fn backends_in<'a>(
     slice: &'a EndpointSlice,
     port: &ServicePort,
+    wanted: fn(&Endpoint) -> bool,
 ) -> impl Iterator<Item = Backend> + use<'a> {
     let number =
         slice.ports.iter().find(|candidate| candidate.name == port.name).map(|found| found.port);
-    slice.endpoints.iter().filter(|endpoint| endpoint.ready).filter_map(move |endpoint| {
+    slice.endpoints.iter().filter(move |endpoint| wanted(endpoint)).filter_map(move |endpoint| {
         let address = Address { host: endpoint.address.to_string(), port: number? };
         Some(Backend { address, pod: endpoint.pod.clone(), node: endpoint.node.clone() })
     })
@@ -129,10 +147,8 @@ fn why_none(
                 kubectl(&["describe", "pods", "-l"]).arg(Selector::of(service.selector.clone())),
             )
             .then_run(log.args(before_restart));
-        let reasons = pods.iter().filter_map(|pod| {
-            Some(format!("Pod {}: {}.", pod.id.name, pod.why_not_ready.as_ref()?))
-        });
-        Finding::new(Code::EndpointsNotReady, message, fix).with_evidence(reasons.take(5))
+        Finding::new(Code::EndpointsNotReady, message, fix)
+            .with_evidence(state.why_pods_are_not_ready())
     } else if endpoints.peek().is_none() {
         let (message, advice) = match service.selector.is_empty() {
             true => (

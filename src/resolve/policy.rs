@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::model::Snapshot;
+use crate::model::{Snapshot, WebhookId};
 
 /// Each name is a webhook's or a configuration's.
 #[derive(Clone, Debug, Default)]
@@ -12,9 +12,17 @@ pub struct ProbePolicy {
     pub ignored: Vec<String>,
     pub handshake_only: Vec<String>,
     pub objects: BTreeMap<String, Value>,
+    /// A single check sends large reviews, to find a path that loses large packets. `serve` sends
+    /// thousands, and sees such losses in the API server's counters.
+    pub pads_reviews: bool,
 }
 
 impl ProbePolicy {
+    /// The object of `--probe-object`.
+    pub fn supplied_object(&self, webhook: &WebhookId) -> Option<&Value> {
+        self.objects.get(&webhook.name).or(self.objects.get(&webhook.configuration))
+    }
+
     /// The names of the webhooks that must get no review, from a probe or through a dry run.
     pub fn excluded_from_reviews(&self) -> Vec<String> {
         [&self.ignored[..], &self.handshake_only].concat()

@@ -6,11 +6,11 @@ use super::policy::ProbePolicy;
 use crate::{
     admission::{
         review::{AdmissionRequest, Question, Review, ReviewVersion},
-        sample,
+        sample::{self, is_kind_of, labels_for},
     },
     model::{
-        Admission, ApiResource, ConvertedResource, Labels, Namespace, Operation, Operator, Role,
-        Selector, Snapshot, Webhook,
+        Admission, ApiResource, ConvertedResource, Labels, Namespace, Operation, Role, Selector,
+        Snapshot, Webhook,
     },
 };
 
@@ -34,7 +34,7 @@ pub enum NoReview {
     ObjectNotCovered,
     #[error("its --probe-object is of another kind")]
     ObjectOfOtherKind,
-    #[error("the CRD has one version, so there is nothing to convert")]
+    #[error("the CRD uses only one version, so there is nothing to convert")]
     NothingToConvert,
 }
 
@@ -51,11 +51,9 @@ pub(super) fn choose(
     }
     let version =
         ReviewVersion::choose(&webhook.review_versions).ok_or(NoReview::UnknownReviewVersion)?;
-    let supplied =
-        policy.objects.get(&webhook.id.name).or(policy.objects.get(&webhook.id.configuration));
+    let supplied = policy.supplied_object(&webhook.id);
     let object = |resource: &ApiResource, namespace: &str, labels| {
-        let generated = sample::object(resource, namespace, labels);
-        supplied.map(|object| completed(object.clone(), &generated)).unwrap_or(generated)
+        sample::or_supplied(sample::object(resource, namespace, labels, snapshot), supplied)
     };
     let (resource, question, is_complete) = match &webhook.role {
         Role::Conversion(converts) => {
@@ -74,12 +72,14 @@ pub(super) fn choose(
         }
     };
     let realistic = supplied.is_some() || is_complete;
-    Ok(Review { kind: webhook.id.kind, version, resource, question, realistic })
-}
-
-fn is_kind_of(object: &Value, resource: &ApiResource) -> bool {
-    object.get("kind").is_some_and(|kind| *kind == resource.kind)
-        && object.get("apiVersion").is_some_and(|version| *version == resource.api_version())
+    Ok(Review {
+        kind: webhook.id.kind,
+        version,
+        resource,
+        question,
+        realistic,
+        padded: policy.pads_reviews,
+    })
 }
 
 /// The versions to convert from and to.
@@ -88,7 +88,11 @@ fn conversion(
     supplied: Option<&Value>,
 ) -> Result<(ApiResource, ApiResource), NoReview> {
     let versions = || {
-        converts.served_versions.iter().chain(&converts.versions).map(|v| converts.at_version(v))
+        converts
+            .served_versions
+            .iter()
+            .chain(&converts.versions_in_use)
+            .map(|v| converts.at_version(v))
     };
     let from = match supplied {
         Some(object) => {
@@ -105,26 +109,15 @@ fn covered_write(
     snapshot: &Snapshot,
     supplied: Option<&Value>,
 ) -> Result<(ApiResource, Operation), NoReview> {
-    let served = || snapshot.resources.iter();
     let covered = |resource: &ApiResource, operation| {
-        admission.rules.iter().any(|rule| {
-            rule.covers_operation(operation)
-                && rule.covers_resource(&resource.plural, "")
-                && rule.covers_group(&resource.group)
-                && rule.covers_version(&resource.version)
-                && rule.covers_scope(resource.namespaced)
-        })
+        admission.rules.iter().any(|rule| rule.covers(resource, operation))
     };
     // A handler for DELETE may clean up real things, so it is sent only the user's own --probe-object.
     let operations = [Operation::Create, Operation::Update]
         .into_iter()
         .chain(supplied.map(|_| Operation::Delete));
     for operation in operations {
-        let preferred = sample::PREFERRED.iter().flat_map(|(group, plural)| {
-            served().find(|resource| resource.plural == *plural && resource.group == *group)
-        });
-        let mut fitting = preferred
-            .chain(served())
+        let mut fitting = sample::served_kinds(snapshot)
             .filter(|r| supplied.is_none_or(|object| is_kind_of(object, r)));
         if let Some(resource) = fitting.find(|resource| covered(resource, operation)) {
             return Ok((resource.clone(), operation));
@@ -147,29 +140,4 @@ fn namespace(selector: &Selector, snapshot: &Snapshot) -> String {
         candidates.chain(others).find(fits)
     });
     found.unwrap_or("default").to_owned()
-}
-
-fn labels_for(selector: &Selector) -> Labels {
-    let mut labels = selector.match_labels.clone();
-    for requirement in &selector.match_expressions {
-        if matches!(requirement.operator, Operator::In | Operator::Exists) {
-            let value = requirement.values.first().map_or("true", String::as_str);
-            labels.entry(requirement.key.clone()).or_insert_with(|| value.to_owned());
-        }
-    }
-    labels
-}
-
-/// The API server names every object, and gives it a namespace, before a webhook sees it.
-fn completed(mut object: Value, generated: &Value) -> Value {
-    let metadata =
-        object.as_object_mut().map(|o| o.entry("metadata").or_insert(serde_json::json!({})));
-    if let Some(Value::Object(metadata)) = metadata {
-        for field in ["name", "namespace"] {
-            if let Some(value) = generated.pointer(&format!("/metadata/{field}")) {
-                metadata.entry(field).or_insert_with(|| value.clone());
-            }
-        }
-    }
-    object
 }

@@ -34,7 +34,7 @@ pub(super) fn follow(
     passed.push(Link::Service);
     if let ServiceType::ExternalName(host) = &service.kind {
         let address = Address { host: host.trim_end_matches('.').to_owned(), port };
-        return Ok((vec![Backend::external(address)], routing_caveat(service)));
+        return Ok((vec![Backend::external(address)], routing_caveat(service, port)));
     }
     let Some(service_port) = service.ports.iter().find(|candidate| candidate.port == port) else {
         return Err(Box::new(port_missing(webhook, service, port, snapshot.origin)));
@@ -42,30 +42,46 @@ pub(super) fn follow(
     passed.push(Link::Port);
     if snapshot.origin == Origin::Files {
         endpoints::check_templates(service, service_port, state)?;
-        return Ok((Vec::new(), routing_caveat(service)));
+        return Ok((Vec::new(), routing_caveat(service, port)));
     }
-    let backends = endpoints::ready(service, service_port, state)?;
+    let (backends, terminating) = endpoints::ready(service, service_port, state)?;
     passed.push(Link::Endpoints);
-    Ok((backends, routing_caveat(service)))
+    Ok((backends, routing_caveat(service, port).or(terminating)))
 }
 
-fn routing_caveat(service: &Service) -> Option<Finding> {
-    let (what, when, fix) = match &service.kind {
-        ServiceType::ClusterIp => return None,
+/// What works in only one of the API server's two ways to reach a Service.
+fn routing_caveat(service: &Service, port: u16) -> Option<Finding> {
+    let has_tcp_port = service.ports.iter().any(|own| own.port == port && own.is_tcp);
+    let (mut code, mut when) = (Code::ServiceTypeUnsupported, "with");
+    let (what, fix) = match &service.kind {
         ServiceType::Headless => {
-            ("headless", "with", "Create the Service again without clusterIP: None.")
+            ("is headless".into(), Fix::say("Create the Service again without clusterIP: None."))
         }
         ServiceType::ExternalName(_) => {
-            ("an ExternalName", "without", "Replace clientConfig.service with clientConfig.url.")
+            when = "without";
+            let fix = Fix::say("Replace clientConfig.service with clientConfig.url.");
+            ("is an ExternalName".into(), fix)
         }
+        ServiceType::ClusterIp if !has_tcp_port => {
+            code = Code::ServicePortMissing;
+            let fix = Fix::say(format!("Give port {port} of the Service the protocol TCP:"))
+                .then_run(Command::kubectl_on(&["edit"], &service.id.as_service()));
+            (format!("has port {port} only for another protocol than TCP"), fix)
+        }
+        ServiceType::ClusterIp if service.only_node_local => {
+            let patch = json!({"spec": {"internalTrafficPolicy": "Cluster"}});
+            let fix =
+                Fix::say("Set internalTrafficPolicy to Cluster:").then_run(service.patch(&patch));
+            ("has internalTrafficPolicy: Local, which reaches only pods on the caller's own node".into(), fix)
+        }
+        ServiceType::ClusterIp => return None,
     };
     let message = format!(
-        "Service {} is {what}, which works only if the API server runs {when} --enable-aggregator-routing. \
-         That cannot be read from the API.",
+        "Service {} {what}, so calls work only if the API server runs {when} --enable-aggregator-routing.",
         service.id
     );
     Some(
-        Finding::new(Code::ServiceTypeUnsupported, message, fix)
+        Finding::new(code, message, fix)
             .with_severity(Severity::Warning)
             .at(service.location.clone()),
     )

@@ -21,6 +21,10 @@ impl Backend {
 }
 
 pub fn unreadable(what: &str, error: &ListError) -> Box<Finding> {
-    let message = format!("Could not read {what}: {}", text::excerpt(&error.0, 400));
-    Box::new(Finding::unknown(&UnknownReason::WiringUnreadable, message))
+    let message = format!("Could not read {what}: {}", text::excerpt(&error.message, 400));
+    let reason = match error.is_forbidden {
+        true => UnknownReason::WiringUnreadable,
+        false => UnknownReason::ApiServerUnavailable,
+    };
+    Box::new(Finding::unknown(&reason, message))
 }

@@ -30,6 +30,7 @@ static CRITICAL_WRITES: LazyLock<Vec<CriticalWrite>> = LazyLock::new(|| {
     const SYSTEM: Option<&str> = Some("kube-system");
     const COORDINATION: &str = "coordination.k8s.io";
     const RBAC: &str = "rbac.authorization.k8s.io";
+    const NETWORKING: &str = "networking.k8s.io";
     const AGGREGATED: &str = "logins to kubelets and aggregated APIs";
     const BOOTSTRAP: &str = "the start of an upgraded API server";
     let manager = Some(users::component("kube-controller-manager"));
@@ -50,6 +51,8 @@ static CRITICAL_WRITES: LazyLock<Vec<CriticalWrite>> = LazyLock::new(|| {
         writes((RBAC, "RoleBinding"), SYSTEM, &Some(users::component("apiserver")), BOOTSTRAP),
         writes((RBAC, "ClusterRole"), None, &Some(users::component("apiserver")), BOOTSTRAP),
         writes((RBAC, "ClusterRoleBinding"), None, &Some(users::component("apiserver")), BOOTSTRAP),
+        writes((NETWORKING, "ServiceCIDR"), None, &Some(users::component("apiserver")), BOOTSTRAP),
+        writes((NETWORKING, "IPAddress"), None, &Some(users::component("apiserver")), BOOTSTRAP),
         writes(("authentication.k8s.io", "TokenReview"), None, &kubelet, AGGREGATED),
         writes(("authorization.k8s.io", "SubjectAccessReview"), None, &kubelet, AGGREGATED),
     ]
@@ -70,11 +73,13 @@ fn writes(
             (Some(("kubernetes.io/os", "linux")), &[(Create, ""), (Update, ""), (Update, "status")])
         }
         "Pod" => (Some(("k8s-app", "kube-dns")), &[(Create, ""), (Update, "")]),
-        "TokenReview" | "SubjectAccessReview" => (None, &[(Create, "")]),
+        "TokenReview" | "SubjectAccessReview" | "ServiceCIDR" | "IPAddress" => {
+            (None, &[(Create, "")])
+        }
         _ => (None, &[(Create, ""), (Update, "")]),
     };
     let labels: Labels = label.map(|(key, value)| (key.into(), value.into())).into_iter().collect();
-    let plural = format!("{}s", kind.to_lowercase());
+    let plural = kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" };
     let resource = ApiResource::new(group, "v1", &plural, kind, namespace.is_some());
     let write = |&(operation, subresource): &(Operation, &str)| CriticalWrite {
         request: Request {

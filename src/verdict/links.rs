@@ -1,6 +1,8 @@
 //! Which links of a call were seen to work, and which were seen to be broken.
 
 use super::{
+    api_server_calls::Proof,
+    conclusion::Verdict,
     evidence::Evidence,
     probe::{PathResult, ProbeVerdict},
 };
@@ -11,14 +13,20 @@ use crate::{
 
 /// A link works only if that was seen, for every replica. That a later link is broken proves nothing
 /// of an earlier one: through `pods/proxy`, a wrong answer arrives although no certificate was checked.
-pub fn states(
-    evidence: &Evidence<'_>,
-    replicas: &[Option<ProbeVerdict>],
-    broken_by_real_calls: Option<Link>,
-) -> Vec<(Link, LinkState)> {
-    let plan = evidence.plan;
-    let wiring_error = plan.wiring_finding.as_ref().filter(|finding| finding.is_error());
-    let failures = replicas.iter().flatten().filter_map(|replica| replica.failure()?.code.link());
+pub fn states(evidence: &Evidence<'_>, verdict: &Verdict) -> Vec<(Link, LinkState)> {
+    let (plan, replicas) = (evidence.plan, &verdict.replicas);
+    let wiring_error = plan.wiring_finding.as_ref();
+    let wiring_error = wiring_error.filter(|f| f.is_error() || verdict.confirms_wiring_warning);
+    let failures: Vec<_> = (replicas.iter().flatten().filter(|_| verdict.working.is_none()))
+        .filter_map(|replica| replica.failure()?.code.link())
+        .collect();
+    // The wiring or a probe names the link more exactly than an error of the API server does.
+    let broken_by_real_calls = (verdict.failing.as_ref())
+        .filter(|failing| {
+            failing.status.is_broken() && wiring_error.is_none() && failures.is_empty()
+        })
+        .and_then(|failing| failing.fault.code.link());
+    let call_works = verdict.working.as_ref().is_some_and(|working| working.proof > Proof::Weak);
     let broken: Vec<Link> = (wiring_error
         .map(|finding| finding.code.link().unwrap_or(Link::Configuration)))
     .into_iter()
@@ -37,9 +45,9 @@ pub fn states(
         Link::Configuration | Link::Service | Link::Port | Link::Endpoints => {
             plan.links_passed.contains(&link)
         }
-        Link::Network => for_every_replica(has_connected),
+        Link::Network => call_works || for_every_replica(has_connected),
         Link::Tls => for_every_replica(|probe, _| probe.details.verified.is_some()),
-        Link::Answer => for_every_replica(|_, verdict| verdict.is_answered()),
+        Link::Answer => call_works || for_every_replica(|_, verdict| verdict.is_answered()),
     };
     let state = |link| match link {
         _ if broken.contains(&link) => LinkState::Broken,

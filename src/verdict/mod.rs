@@ -3,24 +3,33 @@
 //! ```text
 //! Observation ──probe──▶ what one probe means
 //!                          │  with earlier probes of the same replica: `replica`
-//! Plan, real calls ────────┴──▶ Evidence ──verdict()──▶ Verdict
+//! Plan ────────────────────┤
+//! test writes, counters ───┴──▶ Evidence ──verdict()──▶ Verdict
 //! ```
 //!
-//! Probes only observe, and `assess` only puts a verdict into words. So `check` and `serve` cannot
-//! disagree about the same evidence. Everything here is a pure function, and its table of cases stands
-//! in docs/architecture.md.
+//! Probes and test writes only observe, and `assess` only puts a verdict into words. So `check` and
+//! `serve` cannot disagree about the same evidence. Everything here is a pure function, and its table
+//! of cases stands in docs/architecture.md.
 
+mod api_server_calls;
+mod conclusion;
+mod counted_calls;
 mod evidence;
+mod failed_requests;
 mod links;
 mod probe;
-mod real_calls;
 mod replica;
+mod test_writes;
 #[cfg(test)]
 mod tests;
 mod webhook;
 
+pub use api_server_calls::{FailingCalls, Proof};
+pub use conclusion::Verdict;
+pub use counted_calls::{CountedCalls, LastWorked};
 pub use evidence::Evidence;
+pub use failed_requests::FailedRequests;
 pub use probe::{PathResult, ProbeVerdict};
-pub use real_calls::{FailedRequests, RealCalls};
 pub use replica::ReplicaEvidence;
-pub use webhook::{DecidedBy, Verdict, verdict};
+pub use test_writes::TestWriteVerdict;
+pub use webhook::{summary_of_probes, verdict};

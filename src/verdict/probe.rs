@@ -1,7 +1,8 @@
 //! What one probe means, from what came back on its routes.
 
 use crate::{
-    model::{Code, Fault, Link, Problem, Severity, Status, Unknown, UnknownReason, text},
+    admission::answer::AnswerKind,
+    model::{Clue, Code, Fault, Link, Problem, Severity, Status, Unknown, UnknownReason, text},
     probe::{CallResult, Observation, Ping, PortForwardResult, Routes, too_slow},
     resolve::Call,
 };
@@ -44,6 +45,14 @@ impl ProbeVerdict {
             Routes::ThroughApiServer { port_forward, ping: Ping::Failed(ping), .. } => {
                 (port_forward_with_failed_ping(port_forward, ping, call), path_after(ping))
             }
+            Routes::ThroughApiServer { port_forward, ping: Ping::Cut, review: None } => {
+                let result = match port_forward {
+                    PortForwardResult::Refused(problem) => failed(problem.clone()),
+                    PortForwardResult::HandshakeFailed(fault) => failed(fault.clone()),
+                    _ => unknown(UnknownReason::ConnectionCut, format!("{CUT} {CAUSES_OF_CUT}")),
+                };
+                (result, PathResult::Untested(Some(CUT.into())))
+            }
             Routes::ThroughApiServer { port_forward, review, .. } => {
                 let review = review.clone().unwrap_or(CallResult::HandshakeOnly);
                 (port_forward_with_review(port_forward, review), PathResult::Works)
@@ -67,7 +76,9 @@ impl ProbeVerdict {
         match &self.result {
             CallResult::HandshakeOnly | CallResult::Answered(_) => Status::Healthy,
             _ if self.failure().is_some() => Status::Failing,
-            CallResult::ObjectRejected(_) | CallResult::Failed(_) => Status::Unknown,
+            CallResult::ObjectRejected(_)
+            | CallResult::MayAffectOnlyProbe(_)
+            | CallResult::Failed(_) => Status::Unknown,
         }
     }
 
@@ -79,9 +90,45 @@ impl ProbeVerdict {
     pub fn is_answered(&self) -> bool {
         matches!(self.result, CallResult::Answered(_))
     }
+
+    pub fn is_allowed(&self) -> bool {
+        matches!(self.result, CallResult::Answered(AnswerKind::Allowed | AnswerKind::Converted))
+    }
+
+    /// The code and the message with which the probe's object was denied.
+    pub fn denial(&self) -> Option<(i32, &str)> {
+        match &self.result {
+            CallResult::Answered(AnswerKind::Denied { code, message }) => Some((*code, message)),
+            _ => None,
+        }
+    }
+
+    /// The crash that the handler has reported for the probe's object.
+    pub fn crash(&self) -> Option<&Fault> {
+        match &self.result {
+            CallResult::ObjectRejected(fault) | CallResult::Failed(Problem::Fault(fault)) => {
+                Some(fault).filter(|fault| fault.code == Code::HandlerError)
+            }
+            _ => None,
+        }
+    }
+
+    /// The tunnel of k3s reports any dial that fails as an error of its own.
+    pub(super) fn given_that_tunnel_works(mut self) -> Self {
+        if let CallResult::Failed(Problem::Fault(fault)) = &mut self.result
+            && fault.code == Code::TunnelUnavailable
+        {
+            fault.code = Code::ControlPlaneUnreachable;
+            fault.detail += " The tunnel itself works, since it carries other calls.";
+        }
+        self
+    }
 }
 
 const CUT: &str = "The API server's connection through pods/proxy is cut without an answer.";
+
+const CAUSES_OF_CUT: &str =
+    "A broken tunnel or a mesh's strict mutual TLS does that, and so does a server that needs SNI.";
 
 /// A fault whose code is only a warning, such as a demand for a client certificate, may not affect the
 /// API server.
@@ -107,7 +154,7 @@ fn network_fault(ping: &Problem) -> Option<&Fault> {
 }
 
 fn path_after(failed_ping: &Problem) -> PathResult {
-    match network_fault(failed_ping) {
+    match network_fault(failed_ping).filter(|fault| fault.code != Code::HttpProxyInPath) {
         Some(_) => PathResult::Broken,
         None => PathResult::Untested(Some(failed_ping.detail().into())),
     }
@@ -130,6 +177,9 @@ fn direct_with_failed_ping(own: CallResult, ping: &Problem) -> (CallResult, Path
         Some(fault) if fault.code.is_failure_to_connect() => (own, PathResult::Broken),
         // A server that hangs on every request gives the API server no reply either.
         Some(_) => (own, PathResult::Untested(None)),
+        None if ping.code == Code::HttpProxyInPath => {
+            (ping_met_proxy(ping), PathResult::Untested(None))
+        }
         None => (unreachable_for_api_server(ping), PathResult::Broken),
     }
 }
@@ -137,13 +187,12 @@ fn direct_with_failed_ping(own: CallResult, ping: &Problem) -> (CallResult, Path
 fn direct_with_cut_ping(own: CallResult) -> CallResult {
     match own {
         CallResult::HandshakeOnly | CallResult::Answered(_) => unknown(
-            UnknownReason::RoutesDisagree,
-            format!(
-                "It answers admitwatch. {CUT} A broken tunnel or a mesh's strict mutual TLS does that, \
-                 and so does a server that needs SNI."
-            ),
+            UnknownReason::ConnectionCut,
+            format!("It answers admitwatch. {CUT} {CAUSES_OF_CUT}"),
         ),
-        CallResult::ObjectRejected(_) | CallResult::Failed(_) => own,
+        CallResult::ObjectRejected(_)
+        | CallResult::MayAffectOnlyProbe(_)
+        | CallResult::Failed(_) => own,
     }
 }
 
@@ -152,9 +201,26 @@ fn port_forward_with_failed_ping(
     ping: &Problem,
     call: &Call,
 ) -> CallResult {
-    use PortForwardResult::{HandshakeFailed, Refused, Verified};
+    use PortForwardResult::{HandshakeFailed, NothingListens, Refused, Verified};
     match (port_forward, network_fault(ping)) {
         (Refused(problem), _) => failed(problem.clone()),
+        (NothingListens, Some(_)) => failed(Fault::new(
+            Code::ConnectionRefused,
+            "The connection is refused, also inside the pod.",
+        )),
+        (_, Some(fault)) if fault.code == Code::HttpProxyInPath => ping_met_proxy(fault),
+        (Verified { .. }, Some(fault)) if fault.code == Code::ConnectionRefused => {
+            let detail = "It answers through a port-forward, which ends on the pod's loopback, but the \
+                          pod's own address refuses the API server.";
+            failed(Fault::new(fault.code, detail).with_clue(Clue::AnswersOnLoopback))
+        }
+        // The port-forward has come through the same tunnel.
+        (Verified { .. }, Some(fault)) if fault.code == Code::TunnelUnavailable => {
+            unreachable_for_api_server(&Fault {
+                code: Code::ControlPlaneUnreachable,
+                ..fault.clone()
+            })
+        }
         (Verified { answers: false }, _) if ping.is(Code::ConnectTimeout) => failed(too_slow(call)),
         (Verified { .. }, Some(fault)) => unreachable_for_api_server(fault),
         (Verified { .. }, None) if ping.is(Code::TlsHandshakeFailed) => unknown(
@@ -194,6 +260,10 @@ fn port_forward_with_review(port_forward: &PortForwardResult, review: CallResult
         PortForwardResult::Unavailable(unknown) => {
             (unknown.reason.clone(), unknown.detail.as_str())
         }
+        PortForwardResult::NothingListens => (
+            UnknownReason::RouteFailed,
+            "A port-forward cannot reach it, as it does not listen on loopback.",
+        ),
         PortForwardResult::Stalled => {
             (UnknownReason::RouteFailed, "No TLS handshake came about through a port-forward.")
         }
@@ -208,8 +278,20 @@ fn port_forward_with_review(port_forward: &PortForwardResult, review: CallResult
 fn unreachable_for_api_server(ping: &Fault) -> CallResult {
     let code =
         if ping.code.is_failure_to_connect() { Code::ControlPlaneUnreachable } else { ping.code };
-    failed(Fault::new(
-        code,
-        format!("It answers admitwatch, but not the API server. {}", ping.detail),
-    ))
+    let detail = format!("It answers admitwatch, but not the API server. {}", ping.detail);
+    failed(
+        Fault::new(code, detail)
+            .with_clue((ping.code == Code::ConnectTimeout).then_some(Clue::PacketsDropped)),
+    )
+}
+
+/// The API server compares NO_PROXY with the pod's address for `pods/proxy`, but with the Service's name
+/// for a real call.
+fn ping_met_proxy(ping: &Fault) -> CallResult {
+    let detail = format!(
+        "The API server sends requests for the pod's address to an HTTP proxy. Its real calls go there \
+         too unless NO_PROXY has .svc. {}",
+        ping.detail
+    );
+    CallResult::MayAffectOnlyProbe(Fault::new(ping.code, detail))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::probe::{PathResult, ProbeVerdict};
 use crate::{
-    model::{Link, Problem},
+    model::{Code, Fault, Link},
     probe::{CallResult, Observation},
     resolve::Call,
 };
@@ -20,6 +20,7 @@ pub struct ReplicaEvidence {
     last_path_test: Option<Arc<Observation>>,
     /// Whether any probe of this container got an answer.
     has_answered: bool,
+    has_allowed: bool,
 }
 
 impl ReplicaEvidence {
@@ -39,11 +40,17 @@ impl ReplicaEvidence {
             self.last_path_test = Some(observation.clone());
         }
         self.has_answered |= verdict.is_answered();
+        self.has_allowed |= verdict.is_allowed();
         self.latest = Some(observation);
     }
 
     pub fn latest(&self) -> Option<&Observation> {
         self.latest.as_deref()
+    }
+
+    /// The latest probe that sent a review, or else the latest of all.
+    pub fn latest_review(&self) -> Option<&Observation> {
+        self.last_review.as_deref().or(self.latest())
     }
 
     pub fn has_answered(&self) -> bool {
@@ -53,12 +60,20 @@ impl ReplicaEvidence {
     /// `None` until the first probe has ended.
     pub fn verdict(&self, call: &Call) -> Option<ProbeVerdict> {
         let mut verdict = ProbeVerdict::of(self.latest()?, call);
-        // A server that fails on the probe's object gets only handshakes for a while. They clear nothing.
+        // Between two reviews a server may get only handshakes, which say nothing new of its handler.
         if verdict.result == CallResult::HandshakeOnly
             && let Some(review) = &self.last_review
-            && let rejected @ CallResult::ObjectRejected(_) = ProbeVerdict::of(review, call).result
         {
-            verdict.result = rejected;
+            verdict.result = ProbeVerdict::of(review, call).result;
+        }
+        // kopf reports an exception as a denial with code 500. It is one if the same object was allowed.
+        if let Some((500.., message)) = verdict.denial().filter(|_| self.has_allowed) {
+            let detail = format!(
+                "It has allowed the probe's object, and now denies it with a server error: \"{message}\"."
+            );
+            let fault =
+                Fault { blocks_despite_ignore: true, ..Fault::new(Code::HandlerError, detail) };
+            return Some(ProbeVerdict { result: CallResult::ObjectRejected(fault), ..verdict });
         }
         if self.has_answered {
             verdict = object_is_acceptable(verdict);
@@ -76,7 +91,7 @@ impl ReplicaEvidence {
                 "{} That was earlier, at {:.0}; the path cannot be tested now.",
                 fault.detail, test.at
             );
-            verdict.result = CallResult::Failed(Problem::fault(fault.code, detail));
+            verdict.result = CallResult::Failed(Fault { detail, ..fault.clone() }.into());
         }
         Some(verdict)
     }

@@ -1,25 +1,23 @@
 use std::{collections::HashSet, time::Duration};
 
-use kube::core::Status as ApiStatus;
 use serde_json::json;
 
 use super::*;
 use crate::{
-    admission::answer::AnswerKind,
-    fixture::{self, allowed, direct_probe, dropped_ping, failed, probe, probe_with_ping},
+    counters::CallCounts,
+    fixture::{self, allowed, denied, direct_probe, dropped_ping, failed, probe, probe_with_ping},
     model::{
+        Clue,
         Code::{self, *},
         Fault, Link, LinkState, Snapshot,
         Status::{self, *},
         Unknown, UnknownReason,
     },
     probe::{CallResult, Observation, Ping, PortForwardResult, Routes},
-    rejection::{FailedCall, Rejection},
+    rejection::FailedCall,
     resolve::Resolver,
-    source::{
-        cluster::call_counters::Counters,
-        reduce::{Object, ObjectKind, reduce},
-    },
+    source::reduce::{Object, ObjectKind, reduce},
+    test_write::{TestObject, TestObject::*, TestWrites, TryResult},
 };
 
 /// The evidence of one row of the table.
@@ -30,7 +28,8 @@ struct Scene {
     /// `None` for correct wiring.
     snapshot: Option<Snapshot>,
     failed_request: Option<FailedCall>,
-    real_calls: Option<RealCalls>,
+    test_writes: Option<TestWrites>,
+    counted: CountedCalls,
 }
 
 impl Scene {
@@ -53,8 +52,30 @@ impl Scene {
         {
             probes.into_iter().for_each(|probe| evidence.add(probe, &target.call));
         }
-        let (failed_request, real_calls) = (self.failed_request.as_ref(), self.real_calls);
-        verdict(&Evidence { plan, replicas: replicas.iter().collect(), failed_request, real_calls })
+        verdict(&Evidence {
+            failed_request: self.failed_request.as_ref(),
+            test_writes: self.test_writes.as_ref(),
+            counted: self.counted,
+            ..Evidence::of_probes(plan, replicas.iter().collect())
+        })
+    }
+
+    fn tested(self, object: TestObject, results: &[TryResult]) -> Self {
+        Self { test_writes: Some(fixture::test_writes(object, results)), ..self }
+    }
+
+    /// A test write of a stored object has passed, and only these counts tell what the call did.
+    fn tested_with_counts(self, counts: CallCounts) -> Self {
+        let writes = fixture::test_writes(Stored, &[TryResult::Unconfirmed { why: String::new() }]);
+        Self { test_writes: Some(TestWrites { counted: Some(counts), ..writes }), ..self }
+    }
+
+    fn counting(self, counts: CallCounts) -> Self {
+        Self { counted: fixture::counted(counts), ..self }
+    }
+
+    fn last_worked(self, last_worked: LastWorked) -> Self {
+        Self { counted: CountedCalls { last_worked: Some(last_worked), ..self.counted }, ..self }
     }
 }
 
@@ -96,21 +117,33 @@ fn through_api_server(
 }
 
 fn after_failed_request(cause: &str) -> Scene {
-    let status = ApiStatus::failure(&format!(r#"failed calling webhook "a": {cause}"#), "");
-    Scene {
-        failed_request: Rejection::from_status(&status).failed_call().cloned(),
-        ..one(&[direct_probe(allowed())])
-    }
+    Scene { failed_request: Some(fixture::failed_call(cause)), ..works() }
 }
 
-fn counting(failed_closed: f64, ambiguous: bool) -> Scene {
-    let counted = Counters { calls: 50.0, failed_closed, ..Counters::default() };
-    Scene { real_calls: Some(RealCalls { counted, ambiguous }), ..one(&[direct_probe(allowed())]) }
+fn works() -> Scene {
+    one(&[direct_probe(allowed())])
+}
+
+fn probed(result: CallResult) -> Scene {
+    one(&[direct_probe(result)])
+}
+
+fn crashes() -> Scene {
+    probed(CallResult::ObjectRejected(Fault::new(HandlerError, "It panics.")))
+}
+
+fn call_failed(cause: &str) -> TryResult {
+    TryResult::CallFailed(fixture::failed_call(cause))
+}
+
+fn counts(allowed: f64, failed: f64) -> CallCounts {
+    CallCounts { allowed, failed, ..CallCounts::default() }
 }
 
 fn converter_without_service(versions: &[&str]) -> Scene {
     let webhook = json!({"clientConfig": {"service": {"namespace": "a", "name": "hook"}}});
-    let versions: Vec<_> = versions.iter().map(|name| json!({"name": name})).collect();
+    let versions: Vec<_> =
+        versions.iter().map(|name| json!({"name": name, "served": *name != "unserved"})).collect();
     let crd = json!({"metadata": {}, "spec": {"versions": versions, "conversion": {"strategy": "Webhook", "webhook": webhook}}});
     let Object::Webhooks { webhooks, .. } =
         reduce(ObjectKind::Crd, &crd.to_string(), None).unwrap()
@@ -121,9 +154,10 @@ fn converter_without_service(versions: &[&str]) -> Scene {
 }
 
 /// What is seen, its evidence, the status, and the link that is marked as broken.
-fn table() -> Vec<(&'static str, Scene, Status, Option<Link>)> {
+type Row = (&'static str, Scene, Status, Option<Link>);
+
+fn rows_of_probes() -> Vec<Row> {
     use PortForwardResult::{Refused, Unavailable, Verified};
-    let denied = CallResult::Answered(AnswerKind::Denied { code: 403, message: String::new() });
     let handshake = || direct_probe(CallResult::HandshakeOnly);
     let from_laptop = probe(Routes::Direct {
         call: failed(DnsFailed),
@@ -146,7 +180,12 @@ fn table() -> Vec<(&'static str, Scene, Status, Option<Link>)> {
             Some(Link::Service),
         ),
         ("A replica waits for its first probe", one(&[]), Status::Unknown, None),
-        ("Every replica allows or denies the review", two(allowed(), denied), Healthy, None),
+        (
+            "Every replica allows or denies the review",
+            two(allowed(), denied(403, "no")),
+            Healthy,
+            None,
+        ),
         ("Only a handshake may be sent, and it works", one(&[handshake()]), Healthy, None),
         (
             "One replica fails, and another works",
@@ -246,7 +285,255 @@ fn table() -> Vec<(&'static str, Scene, Status, Option<Link>)> {
             None,
         ),
         (
-            "Probes work, and the API server's call for a request of ours times out",
+            "Its server is up, and answers a probe with HTTP 401",
+            probed(CallResult::MayAffectOnlyProbe(Fault::new(HttpError, "It answers 401."))),
+            Status::Unknown,
+            None,
+        ),
+        ("Its handler reports a crash for the probe's object", crashes(), Status::Unknown, None),
+        (
+            "Small requests are answered, and large ones are lost",
+            probed(CallResult::Failed(
+                Fault::new(ResponseTimeout, "").with_clue(Clue::LargePacketsLost).into(),
+            )),
+            Degraded,
+            answer,
+        ),
+        (
+            "A conversion webhook is broken, and its CRD serves two versions",
+            converter_without_service(&["v1", "v2"]),
+            Failing,
+            Some(Link::Service),
+        ),
+        (
+            "The same with one version in use, so that nothing calls it",
+            converter_without_service(&["v1", "unserved"]),
+            Status::Unknown,
+            Some(Link::Service),
+        ),
+        (
+            "An admission webhook is broken, and has no rules",
+            Scene {
+                snapshot: Some(fixture::installed(&json!({"rules": []}), &[])),
+                ..Scene::default()
+            },
+            Status::Unknown,
+            Some(Link::Service),
+        ),
+    ]
+}
+
+fn rows_of_test_writes() -> Vec<Row> {
+    use TryResult::Allowed;
+    let (network, tls, answer) = (Some(Link::Network), Some(Link::Tls), Some(Link::Answer));
+    let crashed = || TryResult::Crashed { reason: "panic: nil map".into() };
+    let server_error =
+        |reason: &str| TryResult::Denied { has_server_error_code: true, reason: reason.into() };
+    let timeout = || call_failed("context deadline exceeded");
+    let no_route = || one(&[probe(Routes::None(no_right()))]);
+    let headless = || {
+        let objects = [
+            fixture::service(&json!({"clusterIP": "None"})),
+            fixture::slice("https", &["10.0.0.1"]),
+        ];
+        Scene { snapshot: Some(fixture::installed(&json!({}), &objects)), ..works() }
+    };
+    let firewalled = one(&[probe_with_ping(allowed(), dropped_ping())]);
+    let condition_failed = TryResult::ConditionFailed { error: String::new() };
+    vec![
+        (
+            "No probe is possible, and a test write works",
+            no_route().tested(MadeUp, &[Allowed]),
+            Healthy,
+            None,
+        ),
+        (
+            "No probe can connect, and it works",
+            two(failed(ConnectTimeout), failed(ConnectTimeout)).tested(MadeUp, &[Allowed]),
+            Healthy,
+            None,
+        ),
+        (
+            "`pods/proxy` cannot connect, and it works",
+            firewalled.tested(MadeUp, &[Allowed]),
+            Healthy,
+            None,
+        ),
+        (
+            "The handler crashes on the probe's object, and allows a stored one",
+            crashes().tested(Stored, &[Allowed]),
+            Healthy,
+            None,
+        ),
+        (
+            "A certificate has expired, and it works",
+            probed(failed(CertExpired)).tested(Stored, &[Allowed]),
+            Failing,
+            tls,
+        ),
+        (
+            "One of two replicas cannot be reached, and it works",
+            two(failed(ConnectTimeout), allowed()).tested(Stored, &[Allowed]),
+            Degraded,
+            network,
+        ),
+        (
+            "The Service is headless, and it works",
+            headless().tested(Stored, &[Allowed]),
+            Healthy,
+            None,
+        ),
+        (
+            "The Service is headless, and its call does not arrive",
+            headless().tested(MadeUp, &[timeout()]),
+            Failing,
+            Some(Link::Service),
+        ),
+        (
+            "Probes work, and its call meets an HTTP proxy",
+            works().tested(MadeUp, &[call_failed("proxyconnect tcp: EOF")]),
+            Failing,
+            network,
+        ),
+        (
+            "Probes work, and its call with a made-up object times out",
+            works().tested(MadeUp, &[timeout()]),
+            Failing,
+            network,
+        ),
+        (
+            "Probes work, and the handler crashes on stored objects",
+            works().tested(Stored, &[crashed(), crashed()]),
+            Degraded,
+            answer,
+        ),
+        (
+            "The handler crashes on the probe's object and on stored ones",
+            crashes().tested(Stored, &[crashed()]),
+            Failing,
+            answer,
+        ),
+        (
+            "The same, but another stored object is allowed",
+            crashes().tested(Stored, &[crashed(), Allowed]),
+            Degraded,
+            answer,
+        ),
+        (
+            "No probe is possible, and the handler crashes on a made-up object",
+            no_route().tested(MadeUp, &[crashed()]),
+            Status::Unknown,
+            None,
+        ),
+        (
+            "The probe's object and stored ones are denied with code 500 and the same words",
+            probed(denied(500, "no database")).tested(Stored, &[server_error("no database")]),
+            Failing,
+            answer,
+        ),
+        (
+            "The same with different words",
+            probed(denied(500, "no owner")).tested(Stored, &[server_error("too big")]),
+            Healthy,
+            None,
+        ),
+        (
+            "A match condition fails on a stored object",
+            works().tested(Stored, &[condition_failed]),
+            Degraded,
+            Some(Link::Configuration),
+        ),
+        (
+            "No probe is possible, it fails open, and the counters show that its call worked",
+            no_route().tested_with_counts(counts(1.0, 0.0)),
+            Healthy,
+            None,
+        ),
+        (
+            "The same, and they show that it failed",
+            no_route().tested_with_counts(counts(0.0, 1.0)),
+            Failing,
+            answer,
+        ),
+        (
+            "The same, and they show nothing",
+            no_route().tested_with_counts(counts(0.0, 0.0)),
+            Status::Unknown,
+            None,
+        ),
+    ]
+}
+
+fn rows_of_counters() -> Vec<Row> {
+    let (network, answer) = (Some(Link::Network), Some(Link::Answer));
+    let unreachable = || probed(failed(ConnectTimeout));
+    let worked = |minutes: u64| LastWorked::Seen {
+        ago: Duration::from_secs(60 * minutes),
+        proof: Proof::RouteAndHandler,
+    };
+    let mut shared = works().counting(counts(50.0, 3.0));
+    shared.counted.may_be_anothers = true;
+    let server_errors = || CallCounts { denied_with_server_error: 3.0, ..CallCounts::default() };
+    vec![
+        (
+            "Probes work, and one or two real calls fail in a minute",
+            works().counting(counts(50.0, 2.0)),
+            Healthy,
+            None,
+        ),
+        (
+            "Probes work, and three or more fail",
+            works().counting(counts(50.0, 3.0)),
+            Degraded,
+            answer,
+        ),
+        ("The same, and none works", works().counting(counts(0.0, 3.0)), Failing, answer),
+        ("The same, but another webhook shares those counters", shared, Status::Unknown, None),
+        (
+            "The same, but as many callers ran out of their own time",
+            works().counting(CallCounts { callers_timed_out: 3.0, ..counts(0.0, 3.0) }),
+            Healthy,
+            None,
+        ),
+        (
+            "The handler crashes on the probe's object, and real calls are denied with code 500",
+            crashes().counting(server_errors()),
+            Failing,
+            answer,
+        ),
+        (
+            "The probe's object is allowed, and real calls are denied with code 500",
+            works().counting(server_errors()),
+            Healthy,
+            None,
+        ),
+        (
+            "Both are denied with code 500, and the words show no crash",
+            probed(denied(500, "no")).counting(server_errors()),
+            Status::Unknown,
+            None,
+        ),
+        (
+            "No probe can connect, and a real call has worked within the last hour",
+            unreachable().last_worked(worked(59)),
+            Healthy,
+            None,
+        ),
+        ("The same, but longer ago", unreachable().last_worked(worked(61)), Status::Unknown, None),
+        (
+            "The same, at an unknown time, and none has failed since the API server started",
+            unreachable().last_worked(LastWorked::SinceStart),
+            Status::Unknown,
+            None,
+        ),
+        (
+            "A certificate has expired, and real calls work",
+            probed(failed(CertExpired)).counting(counts(50.0, 0.0)),
+            Failing,
+            Some(Link::Tls),
+        ),
+        (
+            "Probes work, and its call for a probe's request to `pods/proxy` times out",
             after_failed_request("context deadline exceeded"),
             Failing,
             network,
@@ -257,53 +544,28 @@ fn table() -> Vec<(&'static str, Scene, Status, Option<Link>)> {
             Degraded,
             answer,
         ),
-        (
-            "Probes work, and the API server counts one or two failures in a minute",
-            counting(2.0, false),
-            Healthy,
-            None,
-        ),
-        ("Probes work, and it counts three or more", counting(3.0, false), Degraded, answer),
-        (
-            "The same, but another webhook shares those counters",
-            counting(3.0, true),
-            Status::Unknown,
-            None,
-        ),
-        (
-            "A conversion webhook is broken, and its CRD has two versions",
-            converter_without_service(&["v1", "v2"]),
-            Failing,
-            Some(Link::Service),
-        ),
-        (
-            "The same with one version, so that nothing calls it",
-            converter_without_service(&["v1"]),
-            Status::Unknown,
-            Some(Link::Service),
-        ),
     ]
 }
 
 #[test]
-fn each_row_of_the_table_holds_and_stands_in_the_docs() {
-    let mut rows = String::new();
-    for (seen, scene, status, broken) in table() {
-        let verdict = scene.verdict();
-        let marked = verdict.links.iter().find(|(_, state)| *state == LinkState::Broken);
-        assert_eq!((verdict.status, marked.map(|(link, _)| *link)), (status, broken), "{seen}");
-        rows += &format!(
-            "| {seen} | {} | {} |\n",
-            status.as_str(),
-            broken.map_or("none", Link::as_str)
-        );
-    }
+fn each_row_of_the_tables_holds_and_stands_in_the_docs() {
     let docs =
         std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/architecture.md"));
-    assert!(
-        docs.unwrap().contains(&format!("--- |\n{rows}\n")),
-        "docs/architecture.md needs these rows:\n{rows}"
-    );
+    for table in [rows_of_probes(), rows_of_test_writes(), rows_of_counters()] {
+        let mut rows = String::new();
+        for (seen, scene, status, broken) in table {
+            let verdict = scene.verdict();
+            let marked = verdict.links.iter().find(|(_, state)| *state == LinkState::Broken);
+            assert_eq!((verdict.status, marked.map(|(link, _)| *link)), (status, broken), "{seen}");
+            rows += &format!(
+                "| {seen} | {} | {} |\n",
+                status.as_str(),
+                broken.map_or("none", Link::as_str)
+            );
+        }
+        let is_there = docs.as_ref().unwrap().contains(&format!("--- |\n{rows}\n"));
+        assert!(is_there, "docs/architecture.md needs these rows:\n{rows}");
+    }
 }
 
 #[test]

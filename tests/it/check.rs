@@ -168,3 +168,27 @@ fn flags_change_what_a_webhook_is_sent() {
         could_not_check(no_key, "client.crt");
     });
 }
+
+#[test]
+fn a_strangers_odd_object_hides_no_webhook() {
+    with_cluster(|cluster| {
+        // With five Services in a namespace, all of its EndpointSlices and Services are listed.
+        let in_shared =
+            |name| json!({"clientConfig": {"service": {"namespace": "default", "name": name}}});
+        let names = ["a", "b", "c", "d", "e"];
+        let _hooks =
+            side_by_side(names, |name| Hook::new(name).webhook(in_shared(name)).install(cluster));
+        let last_second = json!([{"manager": "a", "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": {"f:spec": {}}, "time": "9999-12-31T23:59:59Z"}]);
+        for name in names {
+            let metadata =
+                json!({"name": name, "namespace": "default", "managedFields": last_second});
+            cluster.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": [{"port": 443}]}}));
+        }
+        cluster.create(&json!({
+            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice",
+            "metadata": {"name": "odd", "namespace": "default"},
+            "addressType": "IPv4", "ports": [{"port": 80800}], "endpoints": [{"addresses": ["10.244.9.9"]}],
+        }));
+        Verdict::Failing("no-endpoints").expect(&cluster.check(&[]), "a");
+    });
+}

@@ -51,7 +51,15 @@ fn the_cluster_settles_what_the_text_leaves_open() {
 
         let error = refusal(cluster, "old");
         old.set_answer(Reply::allow);
-        assert!(explain(cluster, &error, &[])["notes"][0].as_str().unwrap().contains("works now"));
+        for (flags, words) in [
+            (&[][..], "works now"),
+            (&["--test-write=never"], "is not ruled out"),
+            (&["--handshake-only", "old"], "is not ruled out"),
+            (&["--ignore", "old"], "is not ruled out"),
+        ] {
+            let note = explain(cluster, &error, flags)["notes"][0].to_string();
+            assert!(note.contains(words), "{flags:?}: {note}");
+        }
 
         let error = refusal(cluster, "unready");
         cluster.delete(&unready.configuration);

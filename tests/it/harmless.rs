@@ -1,6 +1,6 @@
 //! A check changes nothing, and sends a webhook only what is safe for it.
 
-use std::{fs, thread, time::Duration};
+use std::{thread, time::Duration};
 
 use crate::harness::{Verdict::*, *};
 
@@ -89,26 +89,15 @@ fn assert_shaped_like_a_dry_run(cluster: &Cluster, request: &Value) {
 }
 
 #[test]
-fn it_only_reads_and_reads_no_more_while_idle() {
-    let options = || {
-        let rules =
-            json!([{"level": "Metadata", "users": ["system:serviceaccount:default:watcher"]}]);
-        let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules});
-        let policy = format!("--audit-policy-file={}", file("audit.json", policy.to_string()));
-        Options {
-            api_server_flags: vec![policy, "--audit-log-path=audit.log".into()],
-            ..Options::default()
-        }
-    };
-    if !can_start_cluster(&Options::default()) {
-        return;
-    }
-    isolated(|| {
-        let cluster = Cluster::start(options());
-        let hook = Hook::new("policy").install(&cluster);
+fn without_test_writes_it_only_reads_and_reads_no_more_while_idle() {
+    with_cluster_of(Options { audit_log: true, ..Options::default() }, |cluster| {
+        let hook = Hook::new("policy").install(cluster);
         let account = cluster.account("watcher", &[rights(&["*"], &["*"])]).kubeconfig;
         for via in ROUTES {
-            Healthy.expect(&cluster.check(&["--via", via, "--kubeconfig", &account]), "policy");
+            Healthy.expect(
+                &cluster.check(&["--via", via, "--test-write=never", "--kubeconfig", &account]),
+                "policy",
+            );
         }
         let _serve =
             cluster.serve(&["--via", "direct", "--interval", "1s", "--kubeconfig", &account]);
@@ -117,10 +106,10 @@ fn it_only_reads_and_reads_no_more_while_idle() {
             wait_until("it has probed again", || reviews(&hook).len() >= before + count);
         };
         rounds(2);
-        let at_start = requests().len();
+        let at_start = audited("RequestReceived").len();
         rounds(5);
 
-        let requests = requests();
+        let requests = audited("RequestReceived");
         assert!(at_start > 0);
         for (index, request) in requests.iter().enumerate() {
             let (verb, target) = (request["verb"].as_str().unwrap(), &request["objectRef"]);
@@ -141,12 +130,6 @@ fn it_only_reads_and_reads_no_more_while_idle() {
             assert!(index < at_start || !lists_much, "an idle serve lists: {request}");
         }
     });
-}
-
-fn requests() -> Vec<Value> {
-    let log = fs::read_to_string(scratch().join("audit.log")).unwrap();
-    let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    events.filter(|event| event["stage"] == "RequestReceived").collect()
 }
 
 #[test]

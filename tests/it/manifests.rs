@@ -4,8 +4,8 @@ use std::fs;
 
 use crate::harness::{http::Client, *};
 
-const COMPONENTS: [&str; 4] =
-    ["api-server-path", "network-policy", "prometheus-operator", "cert-manager"];
+const COMPONENTS: [&str; 5] =
+    ["api-server-path", "test-writes", "network-policy", "prometheus-operator", "cert-manager"];
 const ACCOUNT: &str = "--as=system:serviceaccount:admitwatch:admitwatch";
 
 fn apply(cluster: &Cluster, folder: &str) {
@@ -112,7 +112,11 @@ fn the_components_apply_alone_and_work_together() {
         let (_serve, plain) = start_as_pod(cluster);
         let report = plain.get("/report").json();
         assert_eq!(webhook(&report, "working")["apiServerPath"], "works", "{report:#}");
+        assert_eq!(webhook(&report, "working")["confirmedBy"], "test-write", "{report:#}");
         assert_eq!(report["notes"], json!([]));
+        let write = || cluster.kubectl(&["create", "configmap", "real", ACCOUNT]).run();
+        assert!(write().stderr.contains("may send only dry runs"), "{}", write());
+        cluster.kubectl(&["create", "configmap", "real"]).run().expect_status(0);
 
         let monitor = shipped(cluster, "servicemonitor");
         let name = monitor["spec"]["endpoints"][0]["tlsConfig"]["serverName"].as_str().unwrap();

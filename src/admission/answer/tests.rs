@@ -10,7 +10,7 @@ use crate::{
 
 fn config_map() -> (ApiResource, Value) {
     let resource = ApiResource::new("", "v1", "configmaps", "ConfigMap", true);
-    let object = sample::object(&resource, "default", Default::default());
+    let object = sample::object(&resource, "default", Default::default(), &Default::default());
     (resource, object)
 }
 
@@ -22,6 +22,7 @@ fn review(kind: Kind, version: ReviewVersion) -> Review {
         resource,
         question: Question::Admit(AdmissionRequest::of_probe(Operation::Create, object)),
         realistic: true,
+        padded: false,
     }
 }
 

@@ -1,19 +1,19 @@
 //! Builds a snapshot from the watches. Each stage returns the queries that the next one needs.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
 
 use super::{
+    platform::{provider, tunnel},
     query::{Query, WantedServices},
     watch::{Objects, Watches},
 };
 use crate::{
     client::ClientError,
-    model::{
-        ApiResource, Labels, ListError, Namespaces, ObjectRef, Provider, ServiceState, Snapshot,
-    },
+    model::{ApiResource, Labels, ListError, ObjectRef, ServiceState, Snapshot},
     source::reduce::{Object, ObjectKind},
 };
 
@@ -39,6 +39,7 @@ enum StatePart {
     Policies,
     SameName,
     UnselectedPods,
+    PodWarnings,
 }
 
 impl Assembly {
@@ -59,18 +60,22 @@ impl Assembly {
         // This is the report's order, since each watch keeps its objects sorted by name.
         for kind in [ObjectKind::Crd, ObjectKind::Mutating, ObjectKind::Validating] {
             let listed = read(watches, &Query::all(kind), |objects| {
-                for object in objects.values() {
-                    if let Object::Webhooks { webhooks, resources: served } = object {
+                for (id, object) in objects {
+                    if let Object::Webhooks { webhooks, resources: served, samples } = object {
                         self.snapshot.webhooks.extend(webhooks.iter().cloned());
+                        self.snapshot.schema_samples.extend(samples.iter().cloned());
                         resources.extend(served.iter().filter(|r| !known.contains(r)).cloned());
+                    } else if let Object::Unreadable(reason) = object {
+                        let name = format!("{} {}", kind.resource().kind, id.name);
+                        let message = format!("{name} was not checked: {reason}");
+                        self.snapshot.unlisted.push(ListError { message, is_forbidden: false });
                     }
                 }
             });
             match listed {
                 Err(error) if kind == ObjectKind::Crd => {
-                    self.snapshot
-                        .unlisted
-                        .push(format!("Conversion webhooks were not checked: {error}"));
+                    let message = format!("Conversion webhooks were not checked: {error}");
+                    self.snapshot.unlisted.push(ListError { message, ..list_error(&error) });
                 }
                 other => other?,
             }
@@ -89,6 +94,7 @@ impl Assembly {
             .collect();
         self.ask(StatePart::Service, Query::covering(ObjectKind::Service, &wanted));
         self.ask(StatePart::Slices, Query::covering(ObjectKind::Slice, &wanted));
+        self.asked.extend(Query::konnectivity_agents().map(Arc::new));
         Ok(self.queries())
     }
 
@@ -115,6 +121,12 @@ impl Assembly {
             selects && state.pods.as_ref().is_ok_and(Vec::is_empty)
         });
         self.ask(StatePart::UnselectedPods, search(empty, Query::unselected_pods));
+        let none_ready = self.snapshot.services.iter().filter_map(|(id, state)| {
+            let pods = state.known_pods();
+            let first = pods.first().filter(|_| pods.iter().all(|pod| !pod.ready))?;
+            Some((id.clone(), Arc::new(Query::warnings_of(&first.id))))
+        });
+        self.ask(StatePart::PodWarnings, none_ready.take(SEARCHES).collect());
         self.queries()
     }
 
@@ -131,6 +143,7 @@ impl Assembly {
                 StatePart::Policies,
                 StatePart::SameName,
                 StatePart::UnselectedPods,
+                StatePart::PodWarnings,
             ],
         );
         let namespaces = read(watches, &Query::all(ObjectKind::Namespace), |objects| {
@@ -142,6 +155,7 @@ impl Assembly {
         });
         self.snapshot.namespaces = namespaces.ok();
         self.snapshot.provider = provider(server_version, self.snapshot.namespaces.as_deref());
+        self.snapshot.tunnel = tunnel(server_version, watches);
         (self.snapshot, self.asked)
     }
 
@@ -172,7 +186,7 @@ impl Assembly {
                 }
             };
             if let Err(error) = read(watches, query, |objects| fill_each(Ok(objects))) {
-                fill_each(Err(ListError(error.to_string())));
+                fill_each(Err(list_error(&error)));
             }
         }
     }
@@ -197,12 +211,22 @@ fn fill(state: &mut ServiceState, id: &ObjectRef, part: StatePart, objects: List
     };
     match part {
         StatePart::Service => {
-            state.service = objects.map(|objects| match objects.get(id) {
-                Some(Object::Service(service)) => Some(service.clone()),
-                _ => None,
+            state.service = objects.and_then(|objects| match objects.get(id) {
+                Some(Object::Service(service)) => Ok(Some(service.clone())),
+                Some(Object::Unreadable(reason)) => Err(unreadable(reason)),
+                _ => Ok(None),
             });
         }
         StatePart::Slices => {
+            // Controllers name a slice after its Service.
+            let all = objects.iter().flat_map(|objects| id.in_same_namespace(objects));
+            let own_unreadable = all
+                .filter(|(slice, _)| slice.name.starts_with(&id.name))
+                .find_map(|(_, object)| match object {
+                    Object::Unreadable(reason) => Some(unreadable(reason)),
+                    _ => None,
+                });
+            let objects = own_unreadable.map_or(objects, Err);
             state.slices = in_namespace(id, objects, |object| match object {
                 Object::Slice(slice) if slice.service == id.name => Some(slice),
                 _ => None,
@@ -211,6 +235,14 @@ fn fill(state: &mut ServiceState, id: &ObjectRef, part: StatePart, objects: List
         StatePart::Pods => state.pods = pods(objects, selector.unwrap_or_default()),
         StatePart::UnselectedPods => {
             state.unselected_pods = pods(objects, Labels::new()).unwrap_or_default()
+        }
+        StatePart::PodWarnings => {
+            let warnings = in_namespace(id, objects, |object| match object {
+                Object::PodWarning(warning) => Some(warning),
+                _ => None,
+            });
+            state.pod_warnings = warnings.unwrap_or_default();
+            state.pod_warnings.sort_by_key(|warning| Reverse(warning.last_seen));
         }
         StatePart::Policies => {
             let policies = in_namespace(id, objects, |object| match object {
@@ -235,6 +267,14 @@ fn read<T>(
     watches.get(query).ok_or_else(not_listed)?.read(read_objects)
 }
 
+fn list_error(error: &ClientError) -> ListError {
+    ListError { message: error.to_string(), is_forbidden: error.is_access_denied() }
+}
+
+fn unreadable(reason: &str) -> ListError {
+    ListError { message: reason.into(), is_forbidden: false }
+}
+
 fn search<'a>(
     services: impl Iterator<Item = (&'a ObjectRef, &'a ServiceState)>,
     query: fn(&ObjectRef) -> Query,
@@ -245,15 +285,4 @@ fn search<'a>(
 fn is_dns_label(name: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     (1..=63).contains(&name.len()) && name.bytes().all(allowed) && name.trim_matches('-') == name
-}
-
-fn provider(version: &str, namespaces: Option<&Namespaces>) -> Option<Provider> {
-    let system = namespaces.and_then(|namespaces| namespaces.get("kube-system"));
-    if version.contains("-gke.") {
-        Some(Provider::Gke)
-    } else if version.contains("-eks-") {
-        Some(Provider::Eks)
-    } else {
-        system?.labels.contains_key("kubernetes.azure.com/managedby").then_some(Provider::Aks)
-    }
 }

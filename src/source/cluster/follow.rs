@@ -61,8 +61,8 @@ async fn first_failed_heartbeat(client: &Client, period: Duration) -> (Instant, 
     }
 }
 
-/// An account need not have the right to list CRDs. But once it has listed them, a failure to do so
-/// is an outage, since conversion webhooks would otherwise vanish from the report.
+/// An account need not have the right to list CRDs. Any other failure to list them is an outage, and
+/// so is losing that right, since conversion webhooks would otherwise be missing from the report.
 async fn send_snapshots(
     client: &Client,
     updates: &mpsc::Sender<ClusterUpdate>,
@@ -73,8 +73,9 @@ async fn send_snapshots(
         let revisions = take_revisions(&reader);
         let snapshot = Box::new(reader.snapshot().await?);
         *has_listed_crds |= snapshot.unlisted.is_empty();
+        let needs_crds = *has_listed_crds || snapshot.unlisted.iter().any(|e| !e.is_forbidden);
         let essential = reader.watches.iter().filter(|(query, _)| {
-            query.is_essential() || (*has_listed_crds && query.kind == ObjectKind::Crd)
+            query.is_essential() || (needs_crds && query.kind == ObjectKind::Crd)
         });
         let failures = essential.filter_map(|(_, watch)| watch.store.borrow().failure.clone());
         let outage = failures.min_by_key(|(since, _)| *since);

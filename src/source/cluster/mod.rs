@@ -3,12 +3,10 @@
 //! The webhooks name Services, and the Services select pods. So `assemble` reads in stages, and each
 //! stage gives the `Query` values of the next. That keeps the load on the API server in proportion
 //! to the number of webhooks, however large the cluster is. Each query is run by a `Watch`.
-//!
-//! `call_counters` reads the API server's metrics of its own calls to webhooks.
 
 mod assemble;
-pub mod call_counters;
 mod follow;
+mod platform;
 mod query;
 mod reader;
 mod watch;

@@ -59,6 +59,27 @@ impl Query {
         Self { namespace, keep: Keep::First(SEARCH_RESULTS), ..Self::all(ObjectKind::Pod) }
     }
 
+    /// The Events that say why a pod does not start. A volume that cannot be mounted shows nowhere else.
+    pub fn warnings_of(pod: &ObjectRef) -> Self {
+        let about = format!("involvedObject.kind=Pod,involvedObject.name={}", pod.name);
+        Self {
+            namespace: Some(pod.namespace.clone()),
+            fields: Some(format!("type=Warning,{about}")),
+            keep: Keep::First(SEARCH_RESULTS),
+            ..Self::all(ObjectKind::PodWarning)
+        }
+    }
+
+    /// AKS gives them the first of these labels, and GKE and the upstream manifests the second.
+    pub fn konnectivity_agents() -> [Self; 2] {
+        ["app", "k8s-app"].map(|key| Self {
+            namespace: Some("kube-system".into()),
+            labels: Some(format!("{key}=konnectivity-agent")),
+            keep: Keep::First(SEARCH_RESULTS),
+            ..Self::all(ObjectKind::Pod)
+        })
+    }
+
     /// For each wanted Service, the query that brings its objects of this kind.
     pub fn covering(kind: ObjectKind, wanted: &WantedServices) -> BTreeMap<ObjectRef, Arc<Self>> {
         let mut by_namespace = BTreeMap::<&str, WantedServices>::new();
@@ -121,7 +142,7 @@ impl Query {
                 wanted.contains_key(&ObjectRef::new(&id.namespace, &slice.service))
             }
             Object::Pod(pod) => in_namespace.any(|(_, selector)| pod.has_labels(selector)),
-            Object::Policy(_) => in_namespace.next().is_some(),
+            Object::Policy(_) | Object::Unreadable(_) => in_namespace.next().is_some(),
             _ => wanted.contains_key(id),
         }
     }

@@ -20,7 +20,7 @@ use crate::{
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
-/// A busy API server gets this many tries before the query counts as failed.
+/// A failing API server gets this many tries before the query counts as failed.
 const ATTEMPTS: u32 = 4;
 const REVISIONS_KEPT: usize = 64;
 
@@ -101,8 +101,11 @@ impl WatchTask {
             failures = if worked_for_a_while { 1 } else { failures + 1 };
             let pause = FIRST_PAUSE.saturating_mul(1 << (failures - 1).min(8)).min(LONGEST_PAUSE);
             tracing::debug!(%error, failures, ?pause, "the list or watch failed; listing again");
-            // An expired watch, a restart or a 429 is usually over by the next try. These are not.
-            let will_last = error.is_access_denied() || matches!(error, ClientError::NoAnswer(_));
+            // An expired watch or a restart is usually over by the next try. These are not, and the
+            // client has already waited for a 429 to pass.
+            let will_last = error.is_access_denied()
+                || matches!(&error, ClientError::Status(status) if status.code == 429)
+                || matches!(error, ClientError::NoAnswer(_));
             if will_last || failures >= ATTEMPTS {
                 self.update(|store| {
                     let since = store.failure.take().map_or_else(Instant::now, |(since, _)| since);
@@ -131,7 +134,7 @@ impl WatchTask {
                     self.insert(
                         listed.get_or_insert_default(),
                         item.id(),
-                        Some(self.reduce(&item)?),
+                        Some(self.reduce(&item)),
                     );
                 }
                 Event::InitDone => {
@@ -144,15 +147,18 @@ impl WatchTask {
                         return Ok(());
                     }
                 }
-                Event::Apply(item) => self.apply(item.id(), Some(self.reduce(&item)?)),
+                Event::Apply(item) => self.apply(item.id(), Some(self.reduce(&item))),
                 Event::Delete(item) => self.apply(item.id(), None),
             }
         }
     }
 
-    fn reduce(&self, item: &RawObject) -> Result<Object, ClientError> {
-        reduce(self.query.kind, item.json.get(), None)
-            .map_err(|error| ClientError::Unusable(format!("{}: {error}", item.id())))
+    /// One odd object, which any tenant may have written, must not hide all the others.
+    fn reduce(&self, item: &RawObject) -> Object {
+        reduce(self.query.kind, item.json.get(), None).unwrap_or_else(|error| {
+            tracing::debug!(name = item.id().name, "an object cannot be parsed");
+            Object::Unreadable(format!("admitwatch cannot parse it: {error}"))
+        })
     }
 
     /// `object` is `None` for a deletion.

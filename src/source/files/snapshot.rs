@@ -62,7 +62,7 @@ impl Collector {
             cause,
         };
         match reduced.map_err(invalid)? {
-            Object::Webhooks { webhooks, resources } => {
+            Object::Webhooks { webhooks, resources, .. } => {
                 let located =
                     webhooks.into_iter().map(|webhook| with_line_of_webhook(webhook, manifest));
                 self.webhooks.insert((kind, id.name), located.collect());
@@ -75,7 +75,7 @@ impl Collector {
                 pods.insert((manifest.kind().into(), id.name), pod);
             }
             Object::Policy(policy) => self.policies.extend(policy.map(|policy| (id, policy))),
-            Object::Slice(_) => {}
+            Object::Slice(_) | Object::PodWarning(_) | Object::Unreadable(_) => {}
         }
         Ok(())
     }

@@ -4,11 +4,13 @@ use std::{cmp::Reverse, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::{error::ReduceError, metadata::Metadata, object::Object};
+use crate::admission::schema;
 use crate::model::{
     Admission, Configuration, ConvertedResource, Destination, FailurePolicy, Kind, Location,
-    ManagedBy, MatchCondition, ObjectRef, Role, Rule, Selector, Webhook, WebhookId,
+    ManagedBy, MatchCondition, ObjectRef, Role, Rule, SchemaSample, Selector, Webhook, WebhookId,
 };
 
 const DEFAULT_PORT: u16 = 443;
@@ -56,18 +58,28 @@ struct ServiceReference {
 }
 
 #[derive(Deserialize)]
-pub(super) struct CrdObject {
+pub(super) struct CrdObject<'a> {
     metadata: Metadata,
-    spec: CrdSpec,
+    #[serde(borrow)]
+    spec: CrdSpec<'a>,
+    #[serde(default)]
+    status: CrdStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CrdStatus {
+    stored_versions: Option<Vec<String>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct CrdSpec {
+struct CrdSpec<'a> {
     group: String,
     scope: String,
     names: Names,
-    versions: Vec<Version>,
+    #[serde(borrow)]
+    versions: Vec<Version<'a>>,
     conversion: Conversion,
 }
 
@@ -80,10 +92,18 @@ struct Names {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Version {
+struct Version<'a> {
     name: String,
     served: bool,
     storage: bool,
+    #[serde(borrow)]
+    schema: Option<VersionSchema<'a>>,
+}
+
+#[derive(Deserialize)]
+struct VersionSchema<'a> {
+    #[serde(borrow, rename = "openAPIV3Schema")]
+    root: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -132,26 +152,33 @@ pub(super) fn admission(
     Ok(Object::Webhooks {
         webhooks: webhooks.collect::<Result<_, ReduceError>>()?,
         resources: Vec::new(),
+        samples: Vec::new(),
     })
 }
 
 pub(super) fn crd(
-    CrdObject { metadata, spec }: CrdObject,
+    CrdObject { metadata, spec, status }: CrdObject<'_>,
     location: Option<Location>,
 ) -> Result<Object, ReduceError> {
-    let names = |wanted: fn(&Version) -> bool| -> Vec<String> {
+    let stored = status.stored_versions.unwrap_or_default();
+    let names = |wanted: &dyn Fn(&Version) -> bool| -> Vec<String> {
         spec.versions.iter().filter(|v| wanted(v)).map(|v| v.name.clone()).collect()
     };
     let converts = ConvertedResource {
-        stored_version: names(|v| v.storage).pop().unwrap_or_default(),
-        served_versions: names(|v| v.served),
-        versions: names(|_| true),
+        stored_version: names(&|v| v.storage).pop().unwrap_or_default(),
+        served_versions: names(&|v| v.served),
+        versions_in_use: names(&|v| v.served || v.storage || stored.contains(&v.name)),
         group: spec.group,
         plural: spec.names.plural,
         kind: spec.names.kind,
         namespaced: spec.scope != "Cluster",
     };
     let resources = converts.served_versions.iter().map(|v| converts.at_version(v)).collect();
+    let samples = spec.versions.iter().filter(|v| v.served || v.storage).filter_map(|version| {
+        let content = schema::smallest_object(version.schema.as_ref()?.root?)?.to_string();
+        Some(Arc::new(SchemaSample { resource: converts.at_version(&version.name), content }))
+    });
+    let samples = samples.collect();
     let mut webhooks = Vec::new();
     if let (Some(entry), "Webhook") = (spec.conversion.webhook, spec.conversion.strategy.as_str()) {
         let name = metadata.name.clone();
@@ -168,7 +195,7 @@ pub(super) fn crd(
             role: Role::Conversion(converts),
         }));
     }
-    Ok(Object::Webhooks { webhooks, resources })
+    Ok(Object::Webhooks { webhooks, resources, samples })
 }
 
 impl ClientConfig {

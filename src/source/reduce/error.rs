@@ -1,6 +1,6 @@
 //! Why an object is not valid for its kind.
 
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReduceError {
@@ -13,7 +13,7 @@ pub enum ReduceError {
     Destination(String),
 }
 
-pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T, ReduceError> {
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, ReduceError> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(
         |error| {
             // serde_json adds a line and a column of this JSON text, which the user has never seen.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::model::{Labels, ObjectRef};
 
@@ -14,7 +14,9 @@ pub struct Metadata {
     pub namespace: String,
     pub labels: Labels,
     pub annotations: BTreeMap<String, String>,
+    #[serde(deserialize_with = "time")]
     pub creation_timestamp: Option<Timestamp>,
+    #[serde(deserialize_with = "time")]
     pub deletion_timestamp: Option<Timestamp>,
     pub owner_references: Vec<OwnerReference>,
     pub managed_fields: Vec<ManagedFields>,
@@ -38,5 +40,11 @@ pub struct OwnerReference {
 #[serde(default)]
 pub struct ManagedFields {
     pub manager: String,
+    #[serde(deserialize_with = "time")]
     pub time: Option<Timestamp>,
+}
+
+/// Clients choose some of an object's times, and the API server accepts some that are out of our range.
+pub fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.and_then(|text| text.parse().ok()))
 }

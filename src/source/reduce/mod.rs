@@ -1,6 +1,6 @@
 //! Takes a Kubernetes object as JSON, and gives an `Object` with only the fields that we read.
 //!
-//! Other fields are skipped while parsing, so a CRD's schema is never built in memory. The API
+//! Other fields are skipped while parsing, so a CRD's schema is never built as a whole. The API
 //! server's defaults are filled in, because a manifest from a file does not have them yet.
 
 mod configuration;
@@ -35,6 +35,7 @@ pub fn reduce(
         ObjectKind::Slice => Object::Slice(Arc::new(network::slice(parse(json)?))),
         ObjectKind::Pod => Object::Pod(Arc::new(pod::pod(parse(json)?, location))),
         ObjectKind::Workload => Object::Pod(Arc::new(pod::template(parse(json)?, location))),
+        ObjectKind::PodWarning => Object::PodWarning(Arc::new(pod::warning(parse(json)?))),
         ObjectKind::Policy => Object::Policy(network::policy(parse(json)?).map(Arc::new)),
     })
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::metadata::Metadata;
 use crate::model::{
     AllowedIngress, ContainerPort, Endpoint, EndpointSlice, Labels, Location, NetworkPolicy,
-    ObjectRef, PortRef, Selector, Service, ServicePort, ServiceType, Sources,
+    ObjectRef, PodPeer, PortRef, Selector, Service, ServicePort, ServiceType, Sources,
 };
 
 #[derive(Deserialize)]
@@ -22,16 +22,18 @@ pub(super) struct ServiceSpec {
     #[serde(rename = "clusterIP")]
     cluster_ip: String,
     external_name: String,
+    internal_traffic_policy: String,
     ip_families: Vec<String>,
-    ports: Vec<Port>,
+    ports: Vec<Port<u16>>,
     selector: Labels,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Port {
+struct Port<Number> {
     name: String,
-    port: Option<u16>,
+    port: Option<Number>,
+    protocol: Option<String>,
     target_port: Option<PortRef>,
 }
 
@@ -45,6 +47,7 @@ pub(super) fn service(object: WithSpec<ServiceSpec>, location: Option<Location>)
             name: entry.name,
             port,
             target: target.unwrap_or(PortRef::Number(port)),
+            is_tcp: entry.protocol.is_none_or(|protocol| matches!(&*protocol, "" | "TCP")),
         })
     });
     Service {
@@ -57,6 +60,7 @@ pub(super) fn service(object: WithSpec<ServiceSpec>, location: Option<Location>)
         ports: ports.collect(),
         selector: spec.selector,
         ipv6_first: spec.ip_families.first().map(|family| family == "IPv6"),
+        only_node_local: spec.internal_traffic_policy == "Local",
         location,
     }
 }
@@ -64,7 +68,8 @@ pub(super) fn service(object: WithSpec<ServiceSpec>, location: Option<Location>)
 #[derive(Deserialize)]
 pub(super) struct SliceObject {
     metadata: Metadata,
-    ports: Option<Vec<Port>>,
+    /// Unlike a Service's, these can be any number, which the API server stores.
+    ports: Option<Vec<Port<i64>>>,
     endpoints: Option<Vec<EndpointEntry>>,
 }
 
@@ -80,6 +85,8 @@ struct EndpointEntry {
 #[derive(Default, Deserialize)]
 struct Conditions {
     ready: Option<bool>,
+    serving: Option<bool>,
+    terminating: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,6 +105,8 @@ pub(super) fn slice(object: SliceObject) -> EndpointSlice {
         Some(Endpoint {
             address: entry.addresses.first()?.parse().ok()?,
             ready: entry.conditions.ready.unwrap_or(true),
+            serves_while_terminating: entry.conditions.serving.unwrap_or(true)
+                && entry.conditions.terminating.unwrap_or(false),
             pod: pod.map(|pod| {
                 ObjectRef::new(
                     pod.namespace.unwrap_or_else(|| metadata.namespace.clone()),
@@ -109,7 +118,9 @@ pub(super) fn slice(object: SliceObject) -> EndpointSlice {
     });
     EndpointSlice {
         endpoints: endpoints.collect(),
-        ports: ports.filter_map(|p| Some(ContainerPort { port: p.port?, name: p.name })).collect(),
+        ports: ports
+            .filter_map(|p| Some(ContainerPort { port: p.port?.try_into().ok()?, name: p.name }))
+            .collect(),
         service: metadata.labels.remove(EndpointSlice::SERVICE_LABEL).unwrap_or_default(),
     }
 }
@@ -141,6 +152,8 @@ struct PolicyPort {
 #[serde(rename_all = "camelCase")]
 struct Peer {
     ip_block: Option<IgnoredAny>,
+    namespace_selector: Option<Selector>,
+    pod_selector: Option<Selector>,
 }
 
 pub(super) fn policy(WithSpec { metadata, spec }: WithSpec<PolicySpec>) -> Option<NetworkPolicy> {
@@ -153,11 +166,23 @@ pub(super) fn policy(WithSpec { metadata, spec }: WithSpec<PolicySpec>) -> Optio
             .iter()
             .map(|peer| if peer.ip_block.is_some() { Sources::Addresses } else { Sources::Pods });
         let admits = kinds.max().unwrap_or(Sources::Anyone);
+        let of_pods = rule.from.into_iter().filter(|peer| peer.ip_block.is_none());
+        let from_pods: Vec<_> = of_pods
+            .map(|peer| PodPeer {
+                namespaces: peer.namespace_selector,
+                pods: peer.pod_selector.unwrap_or_default(),
+            })
+            .collect();
         if rule.ports.is_empty() {
             rule.ports.push(PolicyPort::default());
         }
         let tcp = rule.ports.into_iter().filter(|p| p.protocol.as_ref().is_none_or(|p| p == "TCP"));
-        tcp.map(move |p| AllowedIngress { port: p.port, end_port: p.end_port, admits })
+        tcp.map(move |p| AllowedIngress {
+            port: p.port,
+            end_port: p.end_port,
+            admits,
+            from_pods: from_pods.clone(),
+        })
     });
     Some(NetworkPolicy {
         name: metadata.name,

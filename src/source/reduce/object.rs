@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::model::{
-    ApiResource, EndpointSlice, Namespace, NetworkPolicy, Pod, Service, Webhook, group_of,
+    ApiResource, EndpointSlice, Namespace, NetworkPolicy, Pod, PodWarning, SchemaSample, Service,
+    Webhook, group_of,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,6 +19,8 @@ pub enum ObjectKind {
     /// Anything with a pod template at `spec.template` that keeps pods running.
     Workload,
     Policy,
+    /// An Event about a pod.
+    PodWarning,
 }
 
 impl ObjectKind {
@@ -55,6 +58,7 @@ impl ObjectKind {
             Self::Service => ("", "services", "Service"),
             Self::Slice => ("discovery.k8s.io", "endpointslices", "EndpointSlice"),
             Self::Pod | Self::Workload => ("", "pods", "Pod"),
+            Self::PodWarning => ("", "events", "Event"),
             Self::Policy => ("networking.k8s.io", "networkpolicies", "NetworkPolicy"),
         };
         let cluster_scoped = [Self::Mutating, Self::Validating, Self::Crd, Self::Namespace];
@@ -68,6 +72,7 @@ pub enum Object {
     Webhooks {
         webhooks: Vec<Arc<Webhook>>,
         resources: Vec<ApiResource>,
+        samples: Vec<Arc<SchemaSample>>,
     },
     Namespace(Arc<Namespace>),
     Service(Arc<Service>),
@@ -75,4 +80,7 @@ pub enum Object {
     Pod(Arc<Pod>),
     /// `None` for a policy that does not restrict ingress.
     Policy(Option<Arc<NetworkPolicy>>),
+    PodWarning(Arc<PodWarning>),
+    /// The API server has stored it, and we cannot parse it. This says why.
+    Unreadable(String),
 }

@@ -1,9 +1,10 @@
-//! Pods, and the pod templates of workloads.
+//! Pods, their Events, and the pod templates of workloads.
 
-use serde::Deserialize;
+use jiff::Timestamp;
+use serde::{Deserialize, de::IgnoredAny};
 
-use super::metadata::Metadata;
-use crate::model::{ContainerPort, Location, MeshSidecar, Pod, Workload, text};
+use super::metadata::{Metadata, time};
+use crate::model::{ContainerPort, Location, Mesh, Pod, PodWarning, Workload, text};
 
 /// A mesh's proxy container, and the annotation that lists the inbound ports which bypass it.
 const MESHES: [(&str, &str); 4] = [
@@ -12,6 +13,9 @@ const MESHES: [(&str, &str); 4] = [
     ("kuma-sidecar", "traffic.kuma.io/exclude-inbound-ports"),
     ("consul-dataplane", "consul.hashicorp.com/transparent-proxy-exclude-inbound-ports"),
 ];
+
+/// Istio's node agent puts this annotation on each pod that it intercepts.
+const AMBIENT: &str = "ambient.istio.io/redirection";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -28,6 +32,28 @@ struct Spec {
     host_network: bool,
     containers: Vec<Container>,
     init_containers: Vec<Container>,
+    volumes: Vec<Volume>,
+}
+
+/// A volume, or one source of a projected volume.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Volume {
+    secret: Option<SecretSource>,
+    projected: Option<Projected>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SecretSource {
+    #[serde(alias = "secretName")]
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Projected {
+    sources: Option<Vec<Volume>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,6 +62,7 @@ struct Container {
     name: String,
     ports: Vec<Port>,
     restart_policy: String,
+    readiness_probe: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -59,8 +86,10 @@ struct Status {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Condition {
+    #[serde(deserialize_with = "time")]
+    last_transition_time: Option<Timestamp>,
     r#type: String,
     status: String,
     reason: String,
@@ -87,6 +116,7 @@ struct State {
 #[serde(default, rename_all = "camelCase")]
 struct StateDetails {
     reason: String,
+    message: String,
     exit_code: i32,
 }
 
@@ -129,8 +159,17 @@ pub(super) fn pod(
     let ports = long_running.iter().flat_map(|container| &container.ports);
     let mesh = MESHES.iter().find(|(proxy, _)| long_running.iter().any(|c| c.name == *proxy));
     let terminating = metadata.deletion_timestamp.is_some();
-    let ready =
-        !terminating && status.conditions.iter().any(|c| c.r#type == "Ready" && c.status == "True");
+    let passes_probes =
+        status.conditions.iter().find(|c| c.r#type == "Ready" && c.status == "True");
+    let ready = !terminating && passes_probes.is_some();
+    let sidecar = mesh.map(|&(container, annotation)| {
+        let listed = metadata.annotations.get(annotation).map_or("", String::as_str);
+        let excluded_ports = listed.split(',').filter_map(|p| p.trim().parse().ok()).collect();
+        Mesh::Sidecar { container, excluded_ports }
+    });
+    let is_ambient = metadata.annotations.get(AMBIENT).is_some_and(|value| value == "enabled");
+    let projected = spec.volumes.iter().filter_map(|v| v.projected.as_ref()?.sources.as_ref());
+    let secrets = spec.volumes.iter().chain(projected.flatten()).filter_map(|v| v.secret.as_ref());
     Pod {
         id: metadata.id(),
         workload: workload(&metadata),
@@ -138,11 +177,11 @@ pub(super) fn pod(
         ports: ports
             .map(|p| ContainerPort { name: p.name.clone(), port: p.container_port })
             .collect(),
-        mesh_sidecar: mesh.map(|&(container, annotation)| {
-            let listed = metadata.annotations.get(annotation).map_or("", String::as_str);
-            let excluded_ports = listed.split(',').filter_map(|p| p.trim().parse().ok()).collect();
-            MeshSidecar { container, excluded_ports }
-        }),
+        mesh: sidecar.or(is_ambient.then_some(Mesh::Ambient)),
+        mounted_secrets: secrets.map(|secret| secret.name.clone()).collect(),
+        has_readiness_probe: long_running.iter().any(|c| c.readiness_probe.is_some()),
+        ready_since: passes_probes
+            .and_then(|ready| ready.last_transition_time.or(metadata.creation_timestamp)),
         node: spec.node_name,
         address: status.pod_ip.parse().ok(),
         host_network: spec.host_network,
@@ -155,6 +194,25 @@ pub(super) fn pod(
             .fold(0, |sum, c| sum.saturating_add(c.restart_count)),
         labels: metadata.labels,
         location,
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct EventObject {
+    involved_object: Metadata,
+    reason: String,
+    message: String,
+    #[serde(deserialize_with = "time")]
+    last_timestamp: Option<Timestamp>,
+}
+
+pub(super) fn warning(event: EventObject) -> PodWarning {
+    PodWarning {
+        pod: event.involved_object.name,
+        reason: text::excerpt(&event.reason, 100),
+        message: text::excerpt(&event.message, 400),
+        last_seen: event.last_timestamp,
     }
 }
 
@@ -191,8 +249,13 @@ fn why_not_ready(status: &Status) -> String {
 }
 
 fn container_state(container: &ContainerStatus) -> Option<String> {
-    let waiting =
-        container.state.waiting.as_ref().map(|details| format!("is in {}", details.reason));
+    let waiting = container.state.waiting.as_ref().map(|details| {
+        // For a crash loop, the message says only how long the back-off is.
+        match details.message.is_empty() || details.reason == "CrashLoopBackOff" {
+            true => format!("is in {}", details.reason),
+            false => format!("is in {} ({})", details.reason, text::excerpt(&details.message, 300)),
+        }
+    });
     let ended = container.state.terminated.as_ref().or(container.last_state.terminated.as_ref());
     let ended = ended.map(|details| {
         let restarts = text::count(container.restart_count as usize, "restart");
@@ -243,8 +306,8 @@ mod tests {
             "spec": {"initContainers": [{"name": "istio-proxy", "restartPolicy": "Always"}]}}));
         assert_eq!(pod.workload, Some(Workload::new("apps/v1", "Deployment", "hook")));
         assert_eq!(
-            pod.mesh_sidecar,
-            Some(MeshSidecar { container: "istio-proxy", excluded_ports: vec![80, 9443] })
+            pod.mesh,
+            Some(Mesh::Sidecar { container: "istio-proxy", excluded_ports: vec![80, 9443] })
         );
     }
 }

@@ -79,3 +79,54 @@ fn dry_runs_and_port_forwards_are_repeated() {
         assert!(tries("/portforward") > 1);
     });
 }
+
+#[test]
+fn a_probe_through_a_busy_api_server_is_repeated() {
+    with_cluster(|cluster| {
+        let _hook = Hook::new("dead").pods([Pod::default().not_listening()]).install(cluster);
+        let (_server, kubeconfig, _) =
+            busy_gateway(cluster, 429, |call| for_seconds(5, call.path().contains("/proxy/")));
+        let report = cluster.check(&["--test-write=never", "--kubeconfig", &kubeconfig]);
+        Verdict::Failing("connection-refused").expect(&report, "dead");
+    });
+}
+
+#[test]
+fn a_lasting_fault_that_hides_a_fail_closed_webhook_is_exit_2() {
+    with_cluster(|cluster| {
+        let _closed = Hook::new("closed").replicas(0).install(cluster);
+        let _open = Hook::new("open").replicas(0).fail_open().install(cluster);
+        let check = |kubeconfig: &str, name| {
+            cluster.admitwatch(&[
+                "check",
+                "--test-write=never",
+                "-o",
+                "json",
+                "--kubeconfig",
+                kubeconfig,
+                name,
+            ])
+        };
+        let (_server, kubeconfig, _) = busy_gateway(cluster, 429, |call| {
+            for_seconds(3600, call.path().ends_with("/endpointslices"))
+        });
+        let [closed, open] = ["closed", "open"].map(|name| check(&kubeconfig, name).spawn());
+        let serve = cluster.serve(&["--kubeconfig", &kubeconfig]);
+        assert_eq!(serve.get("/gate").status, 503);
+        let run = closed.wait().expect_status(2);
+        assert!(
+            run.json()["gate"] == "closed" && run.stderr.contains("closed.example.com"),
+            "{run}"
+        );
+        open.wait().expect_status(0);
+
+        let (_server, kubeconfig, _) = busy_gateway(cluster, 429, |call| {
+            for_seconds(3600, call.path().ends_with("/customresourcedefinitions"))
+        });
+        let [closed, open] = ["closed", "open"].map(|name| check(&kubeconfig, name).spawn());
+        closed.wait().expect_status(1);
+        assert!(
+            open.wait().expect_status(2).stderr.contains("Conversion webhooks were not checked")
+        );
+    });
+}

@@ -58,16 +58,6 @@ fn expect_of_both(
     assert!(as_expected && !run.to_string().contains(SECRET), "{about}: {run}");
 }
 
-/// Passes a request on as the administrator, as `kubectl proxy` does.
-fn pass_on(api: &http::Client, call: &Call, target: &str) -> Reply {
-    let kept = ["accept", "content-type"].into_iter();
-    let kept = kept.filter_map(|name| Some((name, call.headers.get(name)?)));
-    let api = kept.fold(api.clone(), |api, (name, value)| api.header(name, value));
-    let response = api.send(&call.method, target, &call.body).unwrap();
-    let media_type = response.headers.get("content-type").unwrap_or("text/plain");
-    Reply::text(response.status, response.body.clone()).header("Content-Type", media_type)
-}
-
 /// A gateway to the API server that takes `prefix` off each target.
 fn gateway(cluster: &Cluster, transport: impl Into<Transport>, prefix: &'static str) -> Server {
     let (server, api) = (Server::start((Ipv4Addr::LOCALHOST, 0), transport), cluster.api.clone());

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use serde_json::json;
 
 use super::{
-    API_SERVER_IP, Cert, NODE_IP, Process, Program, file,
+    API_SERVER_IP, Cert, NODE_IP, Process, Program, audit, file,
     http::Client,
     isolated, kubelet,
     network::{ControlPlaneNetwork, NODE_IPV6, SERVICES},
@@ -27,6 +27,9 @@ pub struct Options {
     /// Services may be IPv6 as well as IPv4.
     pub dual_stack: bool,
     pub api_server_flags: Vec<String>,
+    pub api_server_environment: Vec<(&'static str, String)>,
+    /// Records the requests of every `Cluster::account`, for `audited`.
+    pub audit_log: bool,
     /// Controllers to run beside those for endpoints, such as "deployment" and "replicaset".
     pub controllers: Vec<&'static str>,
 }
@@ -142,6 +145,9 @@ impl Cluster {
             format!("--service-cluster-ip-range={}", SERVICES[..families].join(",")),
             format!("--enable-aggregator-routing={}", !self.options.cluster_ip_routing),
         ]);
+        let environment = self.options.api_server_environment.iter();
+        let program = environment.fold(program, |program, (name, value)| program.env(name, value));
+        let program = program.args(self.options.audit_log.then(audit::flags).into_iter().flatten());
         let mut process =
             program.args(&self.options.api_server_flags).current_dir(scratch()).spawn();
         wait_until("the API server is ready", || {

@@ -155,6 +155,18 @@ impl Hook {
         staged
     }
 
+    /// Like `install`, but first stores these objects in the namespace that the webhook matches.
+    #[must_use]
+    pub fn install_after<'a>(self, cluster: &'a Cluster, stored: &[Value]) -> Staged<'a> {
+        cluster.create_namespace(&self.name);
+        for object in stored {
+            let mut object = object.clone();
+            merge(&mut object, json!({"metadata": {"namespace": self.name}}));
+            cluster.create(&object);
+        }
+        self.install(cluster)
+    }
+
     /// Installs everything but the configuration, which the test finds in `Staged::configuration`.
     #[must_use]
     pub fn install_backend(mut self, cluster: &Cluster) -> Staged<'_> {
@@ -204,6 +216,11 @@ impl Staged<'_> {
     /// Creates a ConfigMap that the webhook matches.
     pub fn write(&self) -> Written {
         self.cluster.write_in(&self.name)
+    }
+
+    /// The reviews that the API server itself has sent.
+    pub fn real_reviews(&self) -> Vec<Value> {
+        self.calls().iter().filter(|call| call.is_real()).map(Call::request).collect()
     }
 
     pub fn set_answer(&self, answer: impl Fn(&Call) -> Reply + Clone + Send + Sync + 'static) {

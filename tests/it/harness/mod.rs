@@ -36,9 +36,11 @@
 
 mod access;
 mod api;
+mod audit;
 mod browser;
 mod certs;
 mod cluster;
+mod gateway;
 mod hook;
 pub mod http;
 mod isolation;
@@ -57,6 +59,7 @@ mod wait;
 pub use serde_json::{Value, json};
 
 pub use self::{
-    access::*, api::*, browser::*, certs::*, cluster::*, hook::*, isolation::*, network::*, pod::*,
-    product::*, program::*, relay::*, reply::*, report::*, requirements::*, server::*, wait::*,
+    access::*, api::*, audit::*, browser::*, certs::*, cluster::*, gateway::*, hook::*,
+    isolation::*, network::*, pod::*, product::*, program::*, relay::*, reply::*, report::*,
+    requirements::*, server::*, wait::*,
 };

@@ -67,6 +67,18 @@ pub fn drop_packets(from: Sender, to: IpAddr) {
     sh(&format!("nft add rule inet firewall drops {sender} {family} daddr {to} counter drop"));
 }
 
+/// Refuses the API server's connections to a pod's address, as a closed port does.
+pub fn refuse_api_server(to: IpAddr) {
+    sh(&format!(
+        "nft add rule inet firewall drops iifname node ip daddr {to} ip protocol tcp reject with tcp reset"
+    ));
+}
+
+/// Loses full packets to a pod's address, as a path with too small an MTU does.
+pub fn drop_large_packets(to: IpAddr) {
+    sh(&format!("nft add rule inet firewall drops ip daddr {to} meta length gt 3000 counter drop"));
+}
+
 /// Blocks the test and admitwatch from reaching any pod, as if they ran outside the cluster.
 pub fn become_laptop() {
     for (family, range) in ["ip", "ip6"].into_iter().zip(PODS) {

@@ -27,6 +27,9 @@ fn how_to_get(program: &str) -> String {
             return "install micromamba and run scripts/test, or put it in KUBEBUILDER_ASSETS"
                 .into();
         }
+        "opa" | "kopf" => {
+            return "install micromamba and run scripts/test, or put it on the PATH".into();
+        }
         "ip" => "iproute2",
         "nft" => "nftables",
         "unshare" | "nsenter" | "prlimit" => "util-linux",

@@ -1,25 +1,6 @@
 //! The guards that keep a dry run from being stored, or from reaching a webhook that must not get it.
 
-use std::net::Ipv4Addr;
-
 use super::*;
-
-/// A gateway that passes each request on to the API server, with its path and query rewritten.
-fn gateway(cluster: &Cluster, rewrite: fn(&Call) -> String) -> (Server, String) {
-    let (server, api) =
-        (Server::start((Ipv4Addr::LOCALHOST, 0), Transport::Plain), cluster.api.clone());
-    server.set_answer(move |call| {
-        let passed_on = ["Accept", "Content-Type"]
-            .into_iter()
-            .filter_map(|name| Some((name, call.headers.get(&name.to_lowercase())?)));
-        let api = passed_on.fold(api.clone(), |api, (name, value)| api.header(name, value));
-        let response = api.send(&call.method, &rewrite(call), &call.body).unwrap();
-        Reply::text(response.status, response.body).header("Content-Type", "application/json")
-    });
-    let address = json!({"server": format!("http://{}", server.address)});
-    let kubeconfig = cluster.kubeconfig_with("gateway", address, json!({}));
-    (server, kubeconfig)
-}
 
 fn config_maps(cluster: &Cluster) -> Value {
     cluster.api.get("/api/v1/namespaces/default/configmaps").json()["items"].clone()
@@ -28,7 +9,7 @@ fn config_maps(cluster: &Cluster) -> Value {
 #[test]
 fn nothing_is_stored_behind_a_gateway_that_drops_the_query() {
     with_cluster(|cluster| {
-        let (server, kubeconfig) = gateway(cluster, |call| match call.method.as_str() {
+        let (server, kubeconfig) = rewriting_gateway(cluster, |call| match call.method.as_str() {
             "GET" => call.target.clone(),
             _ => call.path().into(),
         });
@@ -49,7 +30,8 @@ fn nothing_is_stored_behind_a_gateway_that_drops_the_query() {
 #[test]
 fn a_new_object_is_not_stored_even_if_only_its_own_request_loses_the_query() {
     with_cluster(|cluster| {
-        let (server, kubeconfig) = gateway(cluster, |call| call.target.replace("dryRun=All&", ""));
+        let (server, kubeconfig) =
+            rewriting_gateway(cluster, |call| call.target.replace("dryRun=All&", ""));
         let run =
             preflight(cluster, &documents(&[config_map("new")]), &["--kubeconfig", &kubeconfig]);
         assert!(server.calls().iter().any(|call| call.target.contains("dryRun=All")), "{run}");
@@ -63,7 +45,7 @@ fn a_new_object_is_not_stored_even_if_only_its_own_request_loses_the_query() {
 #[test]
 fn nothing_is_stored_if_a_gateway_drops_the_query_in_one_namespace_only() {
     with_cluster(|cluster| {
-        let (_server, kubeconfig) = gateway(cluster, |call| {
+        let (_server, kubeconfig) = rewriting_gateway(cluster, |call| {
             let is_lossy = call.method != "GET" && call.path().contains("/namespaces/default/");
             if is_lossy { call.path().into() } else { call.target.clone() }
         });

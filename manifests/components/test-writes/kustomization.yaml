@@ -1,0 +1,15 @@
+# Lets admitwatch have the API server call each webhook itself, by a server-side dry run.
+# RBAC has no right to dry runs alone, so these are real write rights: read docs/security.md first.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - only-dry-runs.yaml
+  - rbac.yaml
+patches:
+  - target:
+      kind: Deployment
+      name: admitwatch
+    patch: |
+      - op: add
+        path: /spec/template/spec/containers/0/args/-
+        value: --test-write=auto

@@ -1,0 +1,101 @@
+//! The findings from the API server's own calls, and what those calls change in the other findings.
+
+use super::{case::Case, fixes};
+use crate::{
+    model::{Code, Fault, Finding, Link, Severity, Status},
+    test_write::TryResult,
+    verdict::{FailingCalls, PathResult, Proof, TestWriteVerdict},
+};
+
+/// `findings` are those of the wiring and the probes.
+pub fn amend(case: &Case, findings: &mut Vec<Finding>) {
+    if let Some(working) = &case.verdict.working {
+        findings.iter_mut().for_each(|finding| play_down(case, finding, working.proof));
+    }
+    if let Some(failing) = &case.verdict.failing {
+        add_failure(case, failing, findings);
+    }
+    if let Some(writes) = case.evidence.test_writes.filter(|_| !case.verdict.status.is_broken()) {
+        let tested = TestWriteVerdict { writes, replicas: &case.probes() };
+        findings.extend(of_made_up_object(case, &tested));
+        findings.extend(denies_everything(case, &tested));
+    }
+}
+
+fn play_down(case: &Case, finding: &mut Finding, proof: Proof) {
+    if finding.severity == Severity::Info && !finding.is_unknown() {
+        return;
+    }
+    let new_connections_fail = finding.code.breaks(Link::Network)
+        && case.verdict.replicas.iter().flatten().any(|replica| replica.path == PathResult::Broken);
+    let (severity, reason) = if proof == Proof::Weak {
+        (
+            Severity::Warning,
+            "The API server has reached it before, so this may affect only the probe.",
+        )
+    } else if new_connections_fail {
+        (
+            Severity::Warning,
+            "The API server's own calls work, but perhaps only on connections that are already open.",
+        )
+    } else if finding.code == Code::EndpointsNotReady {
+        (Severity::Warning, "The API server's own calls still work.")
+    } else {
+        (Severity::Info, "The API server's own calls work, so this does not affect them.")
+    };
+    finding.severity = finding.severity.max(severity);
+    finding.blocks_despite_ignore = false;
+    finding.evidence.push(reason.into());
+}
+
+/// If the cause is known already, what the API server saw is added to that as evidence.
+fn add_failure(case: &Case, failing: &FailingCalls, findings: &mut Vec<Finding>) {
+    if failing.status.is_broken() {
+        // The status is no longer in doubt.
+        findings.retain(|finding| !finding.is_unknown());
+    }
+    if let Some(warning) = findings.first_mut().filter(|_| case.verdict.confirms_wiring_warning) {
+        warning.severity = Severity::Error;
+    }
+    let mut finding = finding_of(case, &failing.fault, failing.said.as_ref());
+    if failing.status > Status::Degraded {
+        (finding.severity, finding.blocks_despite_ignore) = (Severity::Warning, false);
+    }
+    match findings.iter_mut().find(|known| known.is_error()) {
+        Some(known) => {
+            known.blocks_despite_ignore |= finding.blocks_despite_ignore;
+            known.evidence.push(finding.message);
+            known.evidence.extend(finding.evidence);
+        }
+        None => findings.push(finding),
+    }
+}
+
+fn finding_of(case: &Case, fault: &Fault, said: Option<&String>) -> Finding {
+    let finding = Finding {
+        blocks_despite_ignore: fault.blocks_despite_ignore,
+        behind_sidecar: fault.behind_sidecar,
+        severity: Severity::Error,
+        ..Finding::new(fault.code, &fault.detail, fixes::of_webhook(case, fault))
+    };
+    finding.with_evidence(said.map(|words| format!("The error was: \"{words}\".")))
+}
+
+fn of_made_up_object(case: &Case, tested: &TestWriteVerdict) -> Option<Finding> {
+    let (fault, said) = tested.failure_on_made_up_object()?;
+    let detail =
+        format!("{} No stored object could be tried, so real ones may work.", fault.detail);
+    let fault = Fault { detail, blocks_despite_ignore: false, ..fault };
+    Some(finding_of(case, &fault, said.as_ref()).with_severity(Severity::Warning))
+}
+
+fn denies_everything(case: &Case, tested: &TestWriteVerdict) -> Option<Finding> {
+    let tried = tested.denial_with_same_words()?;
+    let TryResult::Denied { reason, .. } = &tried.result else { return None };
+    let detail = format!(
+        "It denies the probe's object and a test write ({}) with the same words.",
+        tried.request
+    );
+    let fault = Fault::new(Code::DeniesEverything, detail);
+    Some(finding_of(case, &fault, Some(reason)).with_severity(Severity::Warning))
+}

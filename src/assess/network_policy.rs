@@ -1,0 +1,117 @@
+//! Whether the NetworkPolicies of a pod let the API server's calls in.
+
+use super::case::{Case, Replica};
+use crate::model::{
+    AllowedIngress, Command, Fix, Namespace, ObjectName, Pod, PodPeer, Snapshot, Sources, Tunnel,
+    text,
+};
+
+pub struct PolicyEffect<'a> {
+    pod: &'a Pod,
+    port: u16,
+    policies: Vec<&'a str>,
+    gap: Gap,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Gap {
+    PortNotOpened,
+    OnlyPods,
+    NotKonnectivityAgents,
+    /// These may well be the control plane's addresses.
+    OnlySomeAddresses,
+}
+
+/// `None` if no policy stands in the way.
+pub fn effect<'a>(case: &Case<'a>, replica: &Replica<'a>) -> Option<PolicyEffect<'a>> {
+    let (pod, port) = (replica.pod.filter(|pod| !pod.host_network)?, replica.target.address.port);
+    let policies = case.snapshot.service_of(case.webhook)?.policies.iter();
+    let selecting: Vec<_> = policies.filter(|policy| policy.pods.matches(&pod.labels)).collect();
+    selecting.first()?;
+    let rules = || selecting.iter().flat_map(|p| &p.openings).filter(|rule| opens(rule, pod, port));
+    let agents = match &case.snapshot.tunnel {
+        Tunnel::Konnectivity(agents) => agents.iter().filter(|agent| !agent.host_network).collect(),
+        Tunnel::None | Tunnel::K3s | Tunnel::Unknown => Vec::new(),
+    };
+    let is_admitted = |agent: &Pod| {
+        rules()
+            .flat_map(|rule| &rule.from_pods)
+            .any(|peer| selects(peer, agent, pod, case.snapshot))
+    };
+    let gap = match rules().map(|rule| rule.admits).max() {
+        None => Gap::PortNotOpened,
+        Some(Sources::Anyone) => return None,
+        Some(_) if !agents.is_empty() && agents.iter().all(|agent| is_admitted(agent)) => {
+            return None;
+        }
+        // Many network plugins never match a pod by its address.
+        Some(_) if !agents.is_empty() => Gap::NotKonnectivityAgents,
+        Some(Sources::Pods) => Gap::OnlyPods,
+        Some(Sources::Addresses) => Gap::OnlySomeAddresses,
+    };
+    Some(PolicyEffect { pod, port, policies: selecting.iter().map(|p| &*p.name).collect(), gap })
+}
+
+fn opens(rule: &AllowedIngress, pod: &Pod, port: u16) -> bool {
+    rule.port.as_ref().is_none_or(|first| {
+        pod.port(first)
+            .is_some_and(|first| (first..=rule.end_port.unwrap_or(first)).contains(&port))
+    })
+}
+
+fn selects(peer: &PodPeer, caller: &Pod, callee: &Pod, snapshot: &Snapshot) -> bool {
+    let name = &caller.id.namespace;
+    let in_namespace = peer.namespaces.as_ref().map_or(*name == callee.id.namespace, |selector| {
+        match snapshot.namespaces.as_ref().and_then(|all| all.get(name)) {
+            Some(namespace) => selector.matches(&namespace.labels),
+            None => selector.matches(&Namespace::bare_labels(name)),
+        }
+    });
+    in_namespace && peer.pods.matches(&caller.labels)
+}
+
+impl PolicyEffect<'_> {
+    pub fn shuts_out_api_server(&self) -> bool {
+        self.gap != Gap::OnlySomeAddresses
+    }
+
+    pub fn described(&self) -> String {
+        let port = self.port;
+        let effect = match self.gap {
+            Gap::PortNotOpened => format!("selects the pod and does not open port {port}"),
+            Gap::OnlyPods => {
+                format!("opens port {port} only to pods, and the API server is usually not one")
+            }
+            Gap::NotKonnectivityAgents => format!(
+                "does not open port {port} to the konnectivity agents in kube-system, from which the API \
+                 server's calls come"
+            ),
+            Gap::OnlySomeAddresses => format!(
+                "opens port {port} only to some addresses. If they are the control plane's and not \
+                 admitwatch's, only the probe is shut out"
+            ),
+        };
+        format!("NetworkPolicy {} {effect}.", text::list(&self.policies, 4))
+    }
+
+    pub fn fix(&self) -> Fix {
+        let name = self.policies.first().copied().unwrap_or_default();
+        let from = match self.gap {
+            Gap::NotKonnectivityAgents => "from the konnectivity-agent pods of kube-system",
+            Gap::PortNotOpened | Gap::OnlyPods | Gap::OnlySomeAddresses => {
+                "from the control plane, or from anywhere"
+            }
+        };
+        let policy = ObjectName::new(
+            "networking.k8s.io",
+            "NetworkPolicy",
+            Some(&self.pod.id.namespace),
+            name,
+        );
+        Fix::say(format!(
+            "Add an ingress rule to NetworkPolicy {name} that allows TCP port {} {from}:",
+            self.port
+        ))
+        .then_run(Command::kubectl_on(&["edit"], &policy))
+    }
+}

@@ -1,0 +1,92 @@
+//! What the monitor remembers of the API server's own calls to one webhook.
+//!
+//! A call that works outweighs only what the probes showed at that time. So all of this is forgotten
+//! when they show something else.
+
+use tokio::time::Instant;
+
+use super::call_counters::Window;
+use crate::{
+    counters::Sample,
+    model::{Code, Status, Webhook},
+    test_write::TestWrites,
+    verdict::LastWorked,
+};
+
+/// The different results of the wiring and the probes. New pods that fare like the old ones do not
+/// change it, so a rollout does not bring an alarm back.
+pub type ProbeResults = Vec<(Status, Option<Code>)>;
+
+#[derive(Default)]
+pub struct SeenCalls {
+    /// With the time since which they are the same. `None` until the first probes have ended.
+    probe_results: Option<(Instant, ProbeResults)>,
+    have_probes_changed: bool,
+    last_worked: Option<(Instant, LastWorked)>,
+    pub test_writes: Option<TestWrites>,
+    /// `None` if test writes should be sent as soon as possible.
+    pub tested_at: Option<Instant>,
+    is_confirming_failure: bool,
+}
+
+impl SeenCalls {
+    pub fn note_probe_results(&mut self, results: ProbeResults) {
+        match &self.probe_results {
+            None => self.probe_results = Some((Instant::now(), results)),
+            Some((_, known)) if *known == results => {}
+            Some(_) => {
+                *self =
+                    Self { probe_results: Some((Instant::now(), results)), ..Self::after_change() }
+            }
+        }
+    }
+
+    pub fn after_change() -> Self {
+        Self { have_probes_changed: true, ..Self::default() }
+    }
+
+    fn probes_are_unchanged_since(&self, time: Instant) -> bool {
+        !self.have_probes_changed
+            || self.probe_results.as_ref().is_some_and(|(since, _)| *since <= time)
+    }
+
+    /// `sample` is the first that the monitor has read, and counts from the start of the API server.
+    pub fn note_first_sample(&mut self, webhook: &Webhook, sample: &Sample) {
+        let worked = sample.of(webhook).as_ref().and_then(LastWorked::since_start);
+        self.last_worked =
+            worked.filter(|_| !self.have_probes_changed).map(|w| (Instant::now(), w));
+    }
+
+    pub fn note_window(&mut self, webhook: &Webhook, window: &Window) {
+        let Some(counts) = window.counted.of(webhook) else { return };
+        match LastWorked::in_recent(&counts) {
+            Some(worked) if self.probes_are_unchanged_since(window.from) => {
+                self.last_worked = Some((Instant::now(), worked));
+            }
+            None if counts.of_real_writes(webhook.failure_policy()).failed > 0.0 => {
+                self.last_worked = None
+            }
+            _ => {}
+        }
+    }
+
+    /// A new failure counts only if the next round has it too, as for a probe.
+    pub fn note_test_writes(&mut self, writes: Option<TestWrites>, started: Instant) {
+        let fails =
+            |writes: &Option<TestWrites>| writes.as_ref().is_some_and(TestWrites::show_a_failure);
+        self.is_confirming_failure =
+            fails(&writes) && !fails(&self.test_writes) && !self.is_confirming_failure;
+        if self.probes_are_unchanged_since(started) && !self.is_confirming_failure {
+            (self.test_writes, self.tested_at) = (writes, Some(started));
+        } else {
+            self.tested_at = None;
+        }
+    }
+
+    pub fn last_worked(&self) -> Option<LastWorked> {
+        self.last_worked.map(|(at, worked)| match worked {
+            LastWorked::Seen { proof, .. } => LastWorked::Seen { ago: at.elapsed(), proof },
+            LastWorked::SinceStart => worked,
+        })
+    }
+}

@@ -1,0 +1,41 @@
+//! Sends the test writes of `serve`, one round at a time.
+
+use std::{collections::HashMap, sync::Arc};
+
+use tokio::{sync::mpsc, time::Instant};
+
+use crate::{
+    check::Checker,
+    model::{Snapshot, Webhook, WebhookId},
+    test_write::{self, ProbeSummary, TestWrites},
+};
+
+pub struct RoundRequest {
+    pub snapshot: Snapshot,
+    pub webhooks: Vec<(Arc<Webhook>, ProbeSummary)>,
+}
+
+pub struct RoundResult {
+    pub started: Instant,
+    /// `None` for a webhook whose status the probes had already settled.
+    pub test_writes: HashMap<WebhookId, Option<TestWrites>>,
+}
+
+pub async fn run(
+    checker: Checker,
+    mut requests: mpsc::Receiver<RoundRequest>,
+    results: mpsc::Sender<RoundResult>,
+) {
+    while let Some(RoundRequest { snapshot, webhooks }) = requests.recv().await {
+        let (started, client) = (Instant::now(), checker.client.on_one_connection());
+        let mut test_writes: HashMap<_, _> =
+            webhooks.iter().map(|(w, _)| (w.id.clone(), None)).collect();
+        let before = test_write::read_counters(&client).await.ok();
+        let round =
+            test_write::round(&client, &snapshot, &checker.policy, webhooks, before.as_ref()).await;
+        test_writes.extend(round.test_writes.into_iter().map(|(id, writes)| (id, Some(writes))));
+        if results.send(RoundResult { started, test_writes }).await.is_err() {
+            return;
+        }
+    }
+}

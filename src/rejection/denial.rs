@@ -1,0 +1,151 @@
+//! What the words of a denial tell: whether anybody meant to refuse the object.
+//!
+//! Webhook frameworks turn a crash into an ordinary denial. Its HTTP code does not tell, because kopf
+//! denies with 500 on purpose, and istiod reports its own failures with no code at all.
+
+/// How a denial starts when a framework or a library has written it.
+const CRASH_OPENINGS: [&str; 7] = [
+    "panic:",
+    "runtime error:",
+    "Internal error occurred:",
+    "Internal Server Error",
+    "internal server error",
+    "failed to run injection template",
+    "Traceback (most recent call last)",
+];
+
+/// Words that no author of a policy writes, wherever they stand.
+const CRASH_WORDS: [&str; 10] = [
+    "panic: runtime error",
+    "invalid memory address or nil pointer dereference",
+    "assignment to entry in nil map",
+    "Traceback (most recent call last)",
+    "NullPointerException",
+    "NullReferenceException",
+    "object has no attribute '",
+    "object is not subscriptable",
+    "Cannot read properties of ",
+    "panicked at ",
+];
+
+/// The exceptions of Python and JavaScript that come from a bug or an outage. A handler may raise
+/// others, such as ValueError, in order to deny.
+const EXCEPTIONS: [&str; 11] = [
+    "AttributeError",
+    "ConnectionError",
+    "ConnectionRefusedError",
+    "IndexError",
+    "KeyError",
+    "NameError",
+    "ReferenceError",
+    "TimeoutError",
+    "TypeError",
+    "UnboundLocalError",
+    "ZeroDivisionError",
+];
+
+const POLICY_FAILURES: [&str; 8] = [
+    "failed to configure binding",
+    "failed to configure policy",
+    "compilation error",
+    "compilation failed",
+    "validation failed due to running out of cost budget",
+    "error applying patch",
+    "failed to apply",
+    "JSON Patch: ",
+];
+
+/// Whether a webhook's denial reports the failure of its own handler.
+pub fn is_crash(reason: &str) -> bool {
+    let reason = reason.trim_start();
+    // Some webhooks try a dry run of their own and pass on its error. That is another webhook's fault.
+    if reason.contains("failed calling webhook") {
+        return false;
+    }
+    let starts_with_exception = EXCEPTIONS
+        .iter()
+        .any(|name| reason.strip_prefix(name).is_some_and(|rest| rest.starts_with([':', '('])));
+    // The API server's refusal of the webhook's own ServiceAccount, passed on as it is.
+    let lost_a_right = reason
+        .split_once("is forbidden: User \"system:serviceaccount:")
+        .is_some_and(|(_, rest)| {
+            ["cannot get ", "cannot list ", "cannot watch "].iter().any(|v| rest.contains(v))
+        });
+    CRASH_OPENINGS.iter().any(|words| reason.starts_with(words))
+        || CRASH_WORDS.iter().any(|words| reason.contains(words))
+        || starts_with_exception
+        || lost_a_right
+}
+
+/// Whether a webhook denies the request only because it is a dry run.
+pub fn is_about_dry_runs(reason: &str) -> bool {
+    let reason = reason.to_lowercase().replace("dry-run", "dryrun").replace("dry run", "dryrun");
+    let refusals =
+        ["denied", "rejected", "not allowed", "not supported", "unsupported", "not permitted"];
+    let says = |refusal: &str| {
+        let before =
+            ["in", "in a", "for", "during", "with"].map(|word| format!("{refusal} {word} dryrun"));
+        let after = ["", " is", "s are", " requests are", " mode is"]
+            .map(|words| format!("dryrun{words} {refusal}"));
+        before.iter().chain(&after).any(|phrase| reason.contains(phrase))
+    };
+    refusals.into_iter().any(says) || reason.contains("not support dryrun")
+}
+
+/// Whether an admission policy's denial says that the policy could not be evaluated.
+pub(super) fn is_policy_failure(reason: &str) -> bool {
+    let reason = reason.trim_start_matches('[');
+    POLICY_FAILURES.iter().any(|words| reason.starts_with(words))
+        || (reason.starts_with("expression ") && reason.contains(" resulted in error"))
+}
+
+/// Whether two denials say the same, apart from the `names` of their objects.
+pub fn have_same_words(first: &str, second: &str, names: &[&str]) -> bool {
+    /// A probe keeps only the start of a long message.
+    const WORDS_COMPARED: usize = 25;
+    let words = |reason: &str| -> Vec<String> {
+        let all = reason.split(|c: char| !c.is_alphanumeric() && !"-.".contains(c));
+        let own =
+            all.map(|word| word.trim_matches('.')).filter(|w| !w.is_empty() && !names.contains(w));
+        own.take(WORDS_COMPARED).map(Into::into).collect()
+    };
+    words(first) == words(second)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crash_is_told_from_a_denial_that_sounds_like_one() {
+        for (reason, expected) in [
+            ("panic: index out of range [0] with length 0 [recovered]", true),
+            ("Internal error occurred: failed to lookup namespace \"shop\"", true),
+            ("KeyError('size')", true),
+            ("'NoneType' object has no attribute 'get'", true),
+            (
+                r#"no pools: pools is forbidden: User "system:serviceaccount:a:b" cannot list resource"#,
+                true,
+            ),
+            ("ValidationError: the size must be 5 at most", false),
+            ("the label mode must not be panic: use restart", false),
+            (r#"User "ada" cannot get resource "secrets", and so may not grant it"#, false),
+        ] {
+            assert_eq!(is_crash(reason), expected, "{reason}");
+        }
+    }
+
+    #[test]
+    fn only_a_refusal_of_dry_runs_is_about_them() {
+        assert!(is_about_dry_runs("DELETE denied in dry-run"));
+        assert!(is_about_dry_runs("Dry runs are not supported"));
+        assert!(!is_about_dry_runs("the annotation \"dry run\" is not allowed"));
+    }
+
+    #[test]
+    fn names_do_not_make_a_difference() {
+        let same = |first, second| have_same_words(first, second, &["a", "probe"]);
+        assert!(same("ConfigMap shop/a has no owner.", "ConfigMap shop/probe has no owner"));
+        assert!(!same("a has no owner", "probe has no team"));
+    }
+}

@@ -1,0 +1,38 @@
+//! Tells which provider runs the cluster, and what carries the API server's calls into it.
+
+use super::{query::Query, watch::Watches};
+use crate::{
+    model::{Namespaces, Provider, Tunnel},
+    source::reduce::Object,
+};
+
+pub fn provider(version: &str, namespaces: Option<&Namespaces>) -> Option<Provider> {
+    let system = namespaces.and_then(|namespaces| namespaces.get("kube-system"));
+    if version.contains("-gke.") {
+        Some(Provider::Gke)
+    } else if version.contains("-eks-") {
+        Some(Provider::Eks)
+    } else {
+        system?.labels.contains_key("kubernetes.azure.com/managedby").then_some(Provider::Aks)
+    }
+}
+
+pub fn tunnel(version: &str, watches: &Watches) -> Tunnel {
+    if version.contains("+k3s") || version.contains("+rke2") {
+        return Tunnel::K3s;
+    }
+    let mut agents = Vec::new();
+    for query in Query::konnectivity_agents() {
+        let Some(Ok(objects)) = watches.get(&query).map(|watch| watch.read(Clone::clone)) else {
+            return Tunnel::Unknown;
+        };
+        for object in objects.into_values() {
+            if let Object::Pod(pod) = object
+                && !agents.contains(&pod)
+            {
+                agents.push(pod);
+            }
+        }
+    }
+    if agents.is_empty() { Tunnel::None } else { Tunnel::Konnectivity(agents) }
+}

@@ -1,0 +1,157 @@
+//! What the result of one write shows of one webhook.
+//!
+//! A write calls all the webhooks that match it, and returns at most one error. So a webhook has
+//! worked only if it surely matched, the write got past it, and a failure would have stopped the write.
+
+use super::record::TryResult;
+use crate::{
+    admission::answer::is_proxy_warning,
+    client::{Attempt, AttemptResult},
+    matching::{self, Decision, Request},
+    model::{AdmissionWebhook, Kind, Snapshot, text},
+    rejection::{Denier, Rejection, RejectionKind, Stage},
+};
+
+/// One webhook's place in one write.
+pub struct Attribution<'a> {
+    pub webhook: AdmissionWebhook<'a>,
+    pub request: &'a Request,
+    /// All the webhooks that the write may call, in their order.
+    pub chain: &'a [AdmissionWebhook<'a>],
+    pub snapshot: &'a Snapshot,
+}
+
+impl Attribution<'_> {
+    /// The error is why the write was never sent, or stopped before admission.
+    pub fn of(&self, attempt: &Attempt) -> Result<TryResult, NotTried> {
+        if let Some(warning) = attempt.warnings.iter().find(|warning| is_proxy_warning(warning)) {
+            let warning = text::excerpt(&text::without_tokens(warning), 400);
+            return Ok(TryResult::AdmittedBySidecar { warning, is_own: self.chain.len() == 1 });
+        }
+        Ok(match &attempt.result {
+            AttemptResult::NotSent(reason) => return Err(NotTried(reason.reason())),
+            AttemptResult::NotAwaited => unconfirmed("no answer came quickly"),
+            AttemptResult::Admitted(_) => self.passed(),
+            AttemptResult::Rejected(rejection) if rejection.stage() == Stage::Access => {
+                let verb = if self.request.old_object.is_some() { "patch" } else { "create" };
+                let plural = &self.request.resource.plural;
+                return Err(NotTried(format!("this account may not {verb} {plural}")));
+            }
+            AttemptResult::Rejected(rejection) => self.of_rejection(rejection),
+        })
+    }
+
+    fn of_rejection(&self, rejection: &Rejection) -> TryResult {
+        let is_mutating = self.webhook.id.kind == Kind::Mutating;
+        match &rejection.kind {
+            _ if rejection.webhook() == Some(&self.webhook.id.name) => self.of_own_name(rejection),
+            RejectionKind::ConditionFailed if self.has_failed_condition(rejection) => {
+                TryResult::ConditionFailed { error: rejection.quoted() }
+            }
+            RejectionKind::BadPatch { .. }
+                if is_mutating
+                    && self.mutating().count() == 1
+                    && !rejection.may_come_from_patching_twice() =>
+            {
+                TryResult::BadPatch { error: rejection.quoted() }
+            }
+            // The name is checked, and quotas are, after every webhook has been called.
+            RejectionKind::AlreadyExists | RejectionKind::VersionConflict => self.passed(),
+            RejectionKind::Denied { by: Denier::BuiltIn, .. } if rejection.is_over_quota() => {
+                self.passed()
+            }
+            RejectionKind::Invalid { .. } if is_mutating => self.passed(),
+            _ if rejection.webhook().is_some_and(|other| self.is_called_before(other)) => {
+                self.passed()
+            }
+            // The next write would wait for the same failure.
+            RejectionKind::FailedCall(_) | RejectionKind::RequestTimeout => {
+                unconfirmed(match rejection.webhook() {
+                    Some(other) => format!("the call to webhook {other} failed the write"),
+                    None => "the write timed out, or its conversion failed".into(),
+                })
+            }
+            _ => TryResult::NotReached {
+                why: match (rejection.webhook(), rejection.stage()) {
+                    (Some(other), _) => format!("webhook {other} refused the write"),
+                    (None, Stage::Decoding | Stage::Validation) => {
+                        "the API server found the object invalid".into()
+                    }
+                    (None, _) => {
+                        "the API server refused the write before it called the webhook".into()
+                    }
+                },
+            },
+        }
+    }
+
+    fn of_own_name(&self, rejection: &Rejection) -> TryResult {
+        // An error names no configuration. Only a failed call also names the Service.
+        let called = rejection.failed_call().and_then(|call| call.service.as_ref());
+        let mut named = self.chain.iter().filter(|other| {
+            other.id.name == self.webhook.id.name
+                && called.is_none_or(|id| other.service() == Some(id))
+        });
+        if !named.all(|other| other.id == self.webhook.id) {
+            return unconfirmed("another webhook of the same name may have refused the write");
+        }
+        match &rejection.kind {
+            RejectionKind::FailedCall(call) => TryResult::CallFailed(call.clone()),
+            RejectionKind::HandlerCrashed { reason, .. } => {
+                TryResult::Crashed { reason: text::excerpt(reason, 400) }
+            }
+            RejectionKind::Denied { reason, .. } => TryResult::Denied {
+                has_server_error_code: rejection.http_code >= Some(500),
+                reason: text::excerpt(reason, 400),
+            },
+            RejectionKind::DryRunUnsupported { .. } => TryResult::DeniesDryRuns,
+            _ => TryResult::BadPatch { error: rejection.quoted() },
+        }
+    }
+
+    /// The write got past the point at which this webhook is called.
+    fn passed(&self) -> TryResult {
+        let admission = self.webhook.admission;
+        let looks_at_object = !admission.object_selector.is_empty()
+            || !admission.match_conditions.is_empty()
+            || (!admission.namespace_selector.is_empty() && self.request.is_for_namespace());
+        let may_be_changed =
+            self.mutating().next().is_some_and(|first| first.id != self.webhook.id);
+        if !self.webhook.fails_closed() {
+            unconfirmed("it fails open, so a write passes whether or not the call works")
+        } else if matching::decide(self.webhook, self.request, self.snapshot) != Decision::Call
+            || (looks_at_object && may_be_changed)
+        {
+            unconfirmed("its selectors or match conditions may have excluded the write")
+        } else {
+            TryResult::Allowed
+        }
+    }
+
+    fn has_failed_condition(&self, rejection: &Rejection) -> bool {
+        let conditions = &self.webhook.admission.match_conditions;
+        self.webhook.fails_closed()
+            && conditions.iter().any(|condition| rejection.is_from_condition(&condition.expression))
+    }
+
+    /// Mutating webhooks are called one after another, and before all validating ones.
+    fn is_called_before(&self, name: &str) -> bool {
+        let position =
+            |wanted: &dyn Fn(&AdmissionWebhook) -> bool| self.chain.iter().position(wanted);
+        self.webhook.id.kind == Kind::Mutating
+            && position(&|other| other.id == self.webhook.id)
+                < position(&|other| other.id.name == name)
+    }
+
+    fn mutating(&self) -> impl Iterator<Item = &AdmissionWebhook<'_>> {
+        self.chain.iter().filter(|webhook| webhook.id.kind == Kind::Mutating)
+    }
+}
+
+/// Why a write did not count as a try. It follows the word "because".
+#[derive(Clone)]
+pub struct NotTried(pub String);
+
+fn unconfirmed(why: impl Into<String>) -> TryResult {
+    TryResult::Unconfirmed { why: why.into() }
+}

@@ -1,0 +1,191 @@
+//! Chooses the kinds, the namespaces and the objects whose writes match a webhook.
+
+use serde_json::Value;
+
+use super::{copy, record::TestObject};
+use crate::{
+    admission::sample,
+    client::{ObjectPath, Write},
+    matching::{self, Decision, Request},
+    model::{
+        AdmissionWebhook, ApiResource, Namespace, Operation, Snapshot, json::text_at,
+        without_repeats,
+    },
+};
+
+/// A rule for all resources covers hundreds of kinds, and each costs a list.
+const KINDS_TRIED: usize = 4;
+pub const NAMESPACES_TRIED: usize = 3;
+const STORED_OBJECTS_TRIED: usize = 2;
+
+/// A DELETE is never sent, because the API server can ignore its `dryRun`.
+const OPERATIONS: [Operation; 2] = [Operation::Create, Operation::Update];
+
+/// A write that may match the webhook.
+pub struct Candidate {
+    pub request: Request,
+    pub path: ObjectPath,
+    pub object: TestObject,
+}
+
+impl Candidate {
+    fn new(
+        resource: &ApiResource,
+        operation: Operation,
+        value: Value,
+        object: TestObject,
+    ) -> Option<Self> {
+        let namespace =
+            resource.namespaced.then(|| text_at(&value, "/metadata/namespace").to_owned());
+        let name = text_at(&value, "/metadata/name").to_owned();
+        let path = ObjectPath::new(resource, namespace.as_deref(), &name).ok()?;
+        let request = Request {
+            namespace,
+            name,
+            old_object: (operation == Operation::Update).then(|| value.clone()),
+            object: Some(value),
+            dry_run: true,
+            ..Request::new(resource.clone(), operation)
+        };
+        Some(Self { request, path, object })
+    }
+
+    pub fn write(&self) -> Write<'static> {
+        write_for(self.request.operation)
+    }
+
+    pub fn described(&self) -> String {
+        let Request { resource: ApiResource { kind, .. }, namespace, name, operation, .. } =
+            &self.request;
+        let full_name = namespace.as_ref().map_or(name.clone(), |ns| format!("{ns}/{name}"));
+        match (self.object, operation) {
+            (TestObject::MadeUp, _) => format!("CREATE of the made-up {kind} {full_name}"),
+            (TestObject::Stored, Operation::Create) => {
+                format!("CREATE of a copy of {kind} {full_name}")
+            }
+            (TestObject::Stored, _) => format!("UPDATE of {kind} {full_name} with no change"),
+        }
+    }
+}
+
+pub fn write_for(operation: Operation) -> Write<'static> {
+    if operation == Operation::Create { Write::Create } else { Write::EmptyPatch }
+}
+
+pub struct Chooser<'a> {
+    pub webhook: AdmissionWebhook<'a>,
+    pub snapshot: &'a Snapshot,
+}
+
+impl<'a> Chooser<'a> {
+    pub fn operations(&self, resource: &ApiResource) -> impl Iterator<Item = Operation> {
+        let rules = &self.webhook.admission.rules;
+        OPERATIONS.into_iter().filter(|op| rules.iter().any(|rule| rule.covers(resource, *op)))
+    }
+
+    pub fn kinds(&self) -> Vec<&'a ApiResource> {
+        let mut kinds: Vec<&ApiResource> = Vec::new();
+        for resource in sample::served_kinds(self.snapshot) {
+            let is_new =
+                !kinds.iter().any(|k| k.group == resource.group && k.plural == resource.plural);
+            if is_new && is_stored_kind(resource) && self.operations(resource).next().is_some() {
+                kinds.push(resource);
+            }
+            if kinds.len() == KINDS_TRIED {
+                break;
+            }
+        }
+        kinds
+    }
+
+    /// The namespaces that its selector accepts, the best first. If there are more than
+    /// `NAMESPACES_TRIED`, one more is returned.
+    pub fn namespaces(&self, own: &str) -> Vec<String> {
+        let selector = &self.webhook.admission.namespace_selector;
+        let named = sample::labels_for(selector).remove(Namespace::NAME_LABEL);
+        // The account is likeliest to have rights in the namespace of its own context.
+        let preferred = named.as_deref().into_iter().chain([own, "default"]);
+        let Some(all) = &self.snapshot.namespaces else {
+            return without_repeats(preferred.map(String::from));
+        };
+        let of_system = |name: &&str| name.starts_with("kube-");
+        let names = || all.keys().map(String::as_str);
+        let others = names().filter(|name| !of_system(name)).chain(names().filter(of_system));
+        let fitting = preferred.chain(others).filter(|name| {
+            all.get(*name)
+                .is_some_and(|ns| ns.terminating_since.is_none() && selector.matches(&ns.labels))
+        });
+        let mut namespaces = without_repeats(fitting.take(NAMESPACES_TRIED + 4).map(String::from));
+        namespaces.truncate(NAMESPACES_TRIED + 1);
+        namespaces
+    }
+
+    /// The writes of the best of these stored objects.
+    pub fn of_stored(&self, resource: &ApiResource, stored: &[Value]) -> Vec<Candidate> {
+        let usable = || stored.iter().filter(|object| self.is_usable(object));
+        let each_operation = self.operations(resource).flat_map(|operation| {
+            let all = usable().filter_map(|object| {
+                let value =
+                    if operation == Operation::Create { copy::of(object) } else { object.clone() };
+                let candidate = Candidate::new(resource, operation, value, TestObject::Stored)?;
+                Some((self.decide(&candidate), candidate))
+            });
+            let mut matching: Vec<_> = all.filter(|(decision, _)| decision.may_call()).collect();
+            matching.sort_by_key(|(decision, _)| match decision {
+                Decision::Call => 0,
+                Decision::Unknown => 1,
+                Decision::Error(_) | Decision::Skip(_) => 2,
+            });
+            // One object for which a match condition seems to fail goes first, to find out if it does.
+            if matches!(matching.last(), Some((Decision::Error(_), _))) {
+                matching.rotate_right(1);
+            }
+            matching.into_iter().take(STORED_OBJECTS_TRIED).map(|(_, candidate)| candidate)
+        });
+        each_operation.collect()
+    }
+
+    /// `supplied` is the object of `--probe-object`.
+    pub fn made_up(
+        &self,
+        resource: &ApiResource,
+        namespace: &str,
+        supplied: Option<&Value>,
+    ) -> Option<Candidate> {
+        let admission = self.webhook.admission;
+        let mut labels = sample::labels_for(&admission.object_selector);
+        if resource.group.is_empty() && resource.plural == "namespaces" {
+            labels.extend(sample::labels_for(&admission.namespace_selector));
+        }
+        let object = sample::object(resource, namespace, labels, self.snapshot);
+        let object =
+            sample::or_supplied(object, supplied.filter(|o| sample::is_kind_of(o, resource)));
+        Candidate::new(resource, Operation::Create, object, TestObject::MadeUp)
+            .filter(|candidate| self.decide(candidate).may_call())
+    }
+
+    fn decide(&self, candidate: &Candidate) -> Decision<'a> {
+        matching::decide(self.webhook, &candidate.request, self.snapshot)
+    }
+
+    fn is_usable(&self, object: &Value) -> bool {
+        let namespace = self
+            .snapshot
+            .namespaces
+            .as_ref()
+            .and_then(|all| all.get(text_at(object, "/metadata/namespace")));
+        // Helm can store a release in a ConfigMap, and its values hold passwords.
+        text_at(object, "/metadata/labels/owner") != "helm"
+            && object.pointer("/metadata/deletionTimestamp").is_none()
+            && namespace.is_none_or(|namespace| namespace.terminating_since.is_none())
+    }
+}
+
+/// Creating a review or a Binding makes the API server act, and stores no object.
+fn is_stored_kind(resource: &ApiResource) -> bool {
+    !matches!(
+        (resource.group.as_str(), resource.plural.as_str()),
+        ("authentication.k8s.io" | "authorization.k8s.io" | "admissionregistration.k8s.io", _)
+            | ("", "bindings" | "componentstatuses")
+    )
+}

@@ -1,0 +1,123 @@
+//! What goes into the test of one webhook, and what comes out of it.
+
+use crate::{
+    counters::CallCounts,
+    model::{Code, Link},
+    rejection::FailedCall,
+};
+
+/// What the probes have shown, as far as it matters for a test write.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ProbeSummary {
+    /// They have found a fault that no test write can clear, such as an expired certificate.
+    pub is_final: bool,
+    /// The API server's call will probably hang, so it is not worth a long wait.
+    pub expects_hang: bool,
+    pub fails_on_made_up_object: bool,
+    pub denies_made_up_object: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TestWrites {
+    pub tries: Vec<Try>,
+    /// Why no other write could be tried. It follows the word "because".
+    pub obstacle: Option<String>,
+    /// What the API server counted for this webhook, and for no other, while they were sent.
+    pub counted: Option<CallCounts>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Try {
+    /// Such as "CREATE of a copy of ConfigMap shop/settings".
+    pub request: String,
+    pub object: TestObject,
+    pub namespace: String,
+    pub name: String,
+    pub result: TryResult,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TestObject {
+    Stored,
+    MadeUp,
+}
+
+/// Texts from the API server or a webhook are already safe to show.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TryResult {
+    /// The webhook has allowed the write, or converted the object.
+    Allowed,
+    Denied {
+        has_server_error_code: bool,
+        reason: String,
+    },
+    DeniesDryRuns,
+    Crashed {
+        reason: String,
+    },
+    CallFailed(FailedCall),
+    ConditionFailed {
+        error: String,
+    },
+    BadPatch {
+        error: String,
+    },
+    /// A sidecar has admitted the write unchecked. If other webhooks matched too, it may be theirs.
+    AdmittedBySidecar {
+        warning: String,
+        is_own: bool,
+    },
+    /// Only the counters can tell whether the call worked. `why` follows the word "because".
+    Unconfirmed {
+        why: String,
+    },
+    /// The write was refused first, and another object may get further.
+    NotReached {
+        why: String,
+    },
+}
+
+impl TestWrites {
+    /// The first obstacle is kept, since it is about the kind and the object that fit best.
+    pub(super) fn note_obstacle(&mut self, reason: impl Into<String>) {
+        self.obstacle.get_or_insert_with(|| reason.into());
+    }
+
+    /// The tries that may have reached the webhook.
+    pub fn reaching(&self) -> impl Iterator<Item = &Try> {
+        self.tries.iter().filter(|tried| !matches!(tried.result, TryResult::NotReached { .. }))
+    }
+
+    pub fn show_a_failure(&self) -> bool {
+        self.tries.iter().any(|tried| tried.result.is_failure())
+            || self.counted.as_ref().is_some_and(|counted| counted.failed > 0.0)
+    }
+}
+
+impl TryResult {
+    pub fn is_answer(&self) -> bool {
+        matches!(self, Self::Allowed | Self::Denied { .. } | Self::DeniesDryRuns)
+    }
+
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::CallFailed(_)) || self.may_depend_on_object()
+    }
+
+    pub fn is_timeout(&self) -> bool {
+        matches!(self, Self::CallFailed(call) if call.code.can_hang() && call.code.breaks(Link::Answer))
+    }
+
+    /// Whether it is a failure that another object might not cause.
+    pub fn may_depend_on_object(&self) -> bool {
+        match self {
+            Self::Crashed { .. } | Self::ConditionFailed { .. } | Self::BadPatch { .. } => true,
+            Self::CallFailed(call) => {
+                let codes = [Code::HttpError, Code::ConnectionClosed, Code::ConversionFailed];
+                codes.contains(&call.code)
+                    && !call.reported_by_sidecar
+                    && !call.is_refusal_of_any_call()
+            }
+            _ => false,
+        }
+    }
+}

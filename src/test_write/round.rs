@@ -1,0 +1,96 @@
+//! Tests many webhooks side by side, between two readings of the API server's counters.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use tracing::Instrument;
+
+use super::{
+    conversion,
+    record::{ProbeSummary, TestWrites},
+    tester::Tester,
+};
+use crate::{
+    client::{Client, ClientError},
+    counters::{self, NameSharing, Sample},
+    model::{AdmissionWebhook, Role, Snapshot, Webhook, WebhookId},
+    resolve::ProbePolicy,
+};
+
+/// The counters only add to a check, so a slow download must not hold it up for long.
+const METRICS_DEADLINE: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum TestWriteMode {
+    /// Where the account may, and it is safe
+    Auto,
+    /// Send no dry run, and read no stored object for one
+    Never,
+}
+
+pub struct Round {
+    pub test_writes: HashMap<WebhookId, TestWrites>,
+    /// What the API server has counted since `before`.
+    pub counted: Option<Sample>,
+}
+
+pub async fn read_counters(client: &Client) -> Result<Sample, ClientError> {
+    let sample = tokio::time::timeout(METRICS_DEADLINE, counters::read(client)).await;
+    sample.unwrap_or(Err(ClientError::NoAnswer(METRICS_DEADLINE)))
+}
+
+/// Each API server counts for itself. So `client` should keep to one connection, and `before` should
+/// have been read with it.
+pub async fn round(
+    client: &Client,
+    snapshot: &Snapshot,
+    policy: &ProbePolicy,
+    webhooks: Vec<(Arc<Webhook>, ProbeSummary)>,
+    before: Option<&Sample>,
+) -> Round {
+    let probed = webhooks.iter().map(|(webhook, probed)| (webhook.id.clone(), *probed)).collect();
+    let tester = Tester::new(client, snapshot, policy, &probed);
+    let mut tests = Vec::new();
+    for (webhook, probed) in webhooks.iter().filter(|(_, probed)| !probed.is_final) {
+        let tester = &tester;
+        let test = async move {
+            let record = match (why_not(webhook, policy), &webhook.role) {
+                (Some(reason), _) => {
+                    TestWrites { obstacle: Some(reason.into()), ..TestWrites::default() }
+                }
+                (None, Role::Conversion(crd)) => conversion::test(client, crd, *probed).await,
+                (None, Role::Admission(admission)) => {
+                    tester.test(AdmissionWebhook { webhook, admission }, *probed).await
+                }
+            };
+            (&**webhook, record)
+        };
+        tests.push(test.instrument(tracing::debug_span!("webhook", webhook = webhook.id.name)));
+    }
+    let records = join_all(tests).await;
+
+    let counted = match before {
+        Some(before) => read_counters(client).await.ok().and_then(|after| after.since(before)),
+        None => None,
+    };
+    let sharing = NameSharing::in_cluster(snapshot);
+    let with_counts = records.into_iter().map(|(webhook, record)| {
+        let are_its_own = !record.tries.is_empty() && sharing.others(webhook).next().is_none();
+        let counted =
+            counted.as_ref().filter(|_| are_its_own).and_then(|sample| sample.of(webhook));
+        (webhook.id.clone(), TestWrites { counted, ..record })
+    });
+    Round { test_writes: with_counts.collect(), counted }
+}
+
+fn why_not(webhook: &Webhook, policy: &ProbePolicy) -> Option<&'static str> {
+    if webhook.why_never_called().is_some() {
+        Some("nothing calls it")
+    } else if webhook.id.is_among(&policy.handshake_only) {
+        Some("--handshake-only names it")
+    } else if webhook.as_admission().is_some_and(|webhook| !webhook.admission.supports_dry_run) {
+        Some("it does not declare itself free of side effects")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,231 @@
+//! Sends an admission webhook as few test writes as it takes to see what its calls do.
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use super::{
+    attribute::{Attribution, NotTried},
+    choose::{self, Candidate, Chooser, NAMESPACES_TRIED},
+    copy,
+    record::{ProbeSummary, TestObject, TestWrites, Try, TryResult},
+};
+use crate::{
+    client::{Attempt, Client, DryRun, DryRunError, DryRunner, FirstObjects, ObjectPath, Wait},
+    matching::{self, Request},
+    model::{AdmissionWebhook, ApiResource, Operation, Snapshot, WebhookId},
+    once_map::OnceMap,
+    resolve::ProbePolicy,
+};
+
+const MAX_CONCURRENT_REQUESTS: usize = 32;
+const MAX_TRIES: usize = 5;
+
+/// A kind, in one namespace or in all.
+type Collection = (ApiResource, Option<String>);
+
+pub struct Tester<'a> {
+    client: &'a Client,
+    snapshot: &'a Snapshot,
+    policy: &'a ProbePolicy,
+    probed: &'a HashMap<WebhookId, ProbeSummary>,
+    runner: DryRunner<'a>,
+    permits: Semaphore,
+    // Webhooks with the same rules choose the same object. They share the list and the write.
+    lists: OnceMap<(Collection, String), Arc<FirstObjects>>,
+    chains: OnceMap<(Collection, Operation), Arc<[AdmissionWebhook<'a>]>>,
+    attempts: OnceMap<(Operation, String, Wait), Result<Arc<Attempt>, NotTried>>,
+}
+
+impl<'a> Tester<'a> {
+    pub fn new(
+        client: &'a Client,
+        snapshot: &'a Snapshot,
+        policy: &'a ProbePolicy,
+        probed: &'a HashMap<WebhookId, ProbeSummary>,
+    ) -> Self {
+        let runner = DryRunner::new(client, snapshot, policy.excluded_from_reviews());
+        let (lists, chains, attempts) = Default::default();
+        let permits = Semaphore::new(MAX_CONCURRENT_REQUESTS);
+        Self { client, snapshot, policy, probed, runner, permits, lists, chains, attempts }
+    }
+
+    pub async fn test(&self, webhook: AdmissionWebhook<'a>, probed: ProbeSummary) -> TestWrites {
+        let chooser = Chooser { webhook, snapshot: self.snapshot };
+        let (kinds, mut record) = (chooser.kinds(), TestWrites::default());
+        let namespaces = chooser.namespaces(self.client.default_namespace());
+        for resource in &kinds {
+            for candidate in self.stored_candidates(&chooser, resource, &namespaces).await {
+                let is_new = !record.reaching().any(|tried| tried.name == candidate.request.name);
+                if is_new && needs_another_stored_object(&record, probed) {
+                    self.try_write(webhook, &candidate, &mut record).await;
+                }
+            }
+            if record.reaching().next().is_some() {
+                break;
+            }
+        }
+        // After a timeout, a made-up object tells a route that hangs from a handler that is slow.
+        let reached = record.reaching().count();
+        if record.reaching().all(|tried| tried.result.is_timeout()) {
+            let supplied = self.policy.supplied_object(&webhook.id);
+            for resource in &kinds {
+                let in_namespaces =
+                    namespaces.iter().map(String::as_str).filter(|_| resource.namespaced);
+                let mut scopes = in_namespaces.chain((!resource.namespaced).then_some(""));
+                if let Some(candidate) =
+                    scopes.find_map(|ns| chooser.made_up(resource, ns, supplied))
+                    && record.reaching().count() == reached
+                    && record.tries.len() < MAX_TRIES
+                {
+                    self.try_write(webhook, &candidate, &mut record).await;
+                }
+            }
+        }
+        record.note_obstacle(match kinds.is_empty() {
+            true => "its rules cover no CREATE or UPDATE of a stored kind",
+            false => "no object was found that its rules, selectors and match conditions accept",
+        });
+        record
+    }
+
+    async fn stored_candidates(
+        &self,
+        chooser: &Chooser<'a>,
+        resource: &ApiResource,
+        namespaces: &[String],
+    ) -> Vec<Candidate> {
+        let everywhere =
+            (!resource.namespaced || namespaces.len() > NAMESPACES_TRIED).then_some(None);
+        let one_by_one = namespaces.iter().take(NAMESPACES_TRIED).filter(|_| resource.namespaced);
+        let scopes: Vec<_> = everywhere.into_iter().chain(one_by_one.cloned().map(Some)).collect();
+        for namespace in scopes {
+            let Some(first) = self.list(chooser, resource, namespace.clone()).await else {
+                continue;
+            };
+            let candidates = chooser.of_stored(resource, &first.objects);
+            if !candidates.is_empty() || (namespace.is_none() && !first.has_more) {
+                return candidates;
+            }
+        }
+        Vec::new()
+    }
+
+    /// `None` if the list fails. A made-up object is then tried, which gives the reason if it fails too.
+    async fn list(
+        &self,
+        chooser: &Chooser<'a>,
+        resource: &ApiResource,
+        namespace: Option<String>,
+    ) -> Option<Arc<FirstObjects>> {
+        let path = ObjectPath::new(resource, namespace.as_deref(), "").ok()?;
+        // A list can hang on an aggregated API, or call a converter that a flag excludes.
+        let write = choose::write_for(chooser.operations(resource).next()?);
+        self.runner.danger_in(write, &path).await.ok().filter(Option::is_none)?;
+        let labels = chooser.webhook.admission.object_selector.to_string();
+        let list = async {
+            let _permit = self.permits.acquire().await;
+            self.client.first_objects(&path, &labels).await.map(Arc::new)
+        };
+        self.lists.try_get(((resource.clone(), namespace), labels.clone()), list).await.ok()
+    }
+
+    async fn try_write(
+        &self,
+        webhook: AdmissionWebhook<'a>,
+        candidate: &Candidate,
+        record: &mut TestWrites,
+    ) {
+        let request = &candidate.request;
+        let chain = self.chain(request).await;
+        let in_chain = |holds: fn(&ProbeSummary) -> bool| {
+            chain.iter().find(|other| self.probed.get(&other.id).is_some_and(holds))
+        };
+        // The failure would count in the API server's metrics, where it may set off an alert.
+        if candidate.object == TestObject::MadeUp
+            && let Some(picky) = in_chain(|probed| probed.fails_on_made_up_object)
+        {
+            let name = &picky.id.name;
+            let who = if picky.id == webhook.id { "it".into() } else { format!("webhook {name}") };
+            return record.note_obstacle(format!(
+                "no stored object could be used, and {who} fails on a made-up one"
+            ));
+        }
+        let has_waited = record.tries.iter().any(|tried| tried.result.is_timeout());
+        let may_hang = has_waited || in_chain(|probed| probed.expects_hang).is_some();
+        let wait = if may_hang { Wait::Brief } else { Wait::Full };
+        let object = request.object.as_ref().unwrap_or(&Value::Null);
+        let key = (request.operation, object.to_string(), wait);
+        let attribution = Attribution { webhook, request, chain: &chain, snapshot: self.snapshot };
+        let attempt = self.attempts.get(key, Box::pin(self.send(candidate, object, wait))).await;
+        match attempt.and_then(|attempt| attribution.of(&attempt)) {
+            Err(NotTried(reason)) => record.note_obstacle(reason),
+            Ok(result) => record.tries.push(Try {
+                request: candidate.described(),
+                object: candidate.object,
+                namespace: request.namespace.clone().unwrap_or_default(),
+                name: request.name.clone(),
+                result,
+            }),
+        }
+    }
+
+    /// The object is left out of the question, because a mutating webhook can change what matches.
+    async fn chain(&self, request: &Request) -> Arc<[AdmissionWebhook<'a>]> {
+        let Request { resource, namespace, operation, .. } = request;
+        let find = async {
+            let any_object = Request {
+                namespace: namespace.clone(),
+                dry_run: true,
+                ..Request::new(resource.clone(), *operation)
+            };
+            let all = self.snapshot.admission_webhooks();
+            all.filter(|webhook| matching::decide(*webhook, &any_object, self.snapshot).may_call())
+                .collect()
+        };
+        self.chains.get(((resource.clone(), namespace.clone()), *operation), find).await
+    }
+
+    async fn send(
+        &self,
+        candidate: &Candidate,
+        object: &Value,
+        wait: Wait,
+    ) -> Result<Arc<Attempt>, NotTried> {
+        let _permit = self.permits.acquire().await;
+        let dry_run = DryRun { write: candidate.write(), path: &candidate.path, object, wait };
+        let mut attempt = self.runner.send(dry_run).await;
+        // Many injectors add their container to a copy that already has it.
+        let rejection = attempt.as_ref().ok().and_then(|attempt| attempt.result.rejection());
+        let injected_twice = rejection.map(|r| r.duplicate_names()).unwrap_or_default();
+        if !injected_twice.is_empty() && candidate.request.operation == Operation::Create {
+            let object = &copy::without_injected(object, &injected_twice);
+            attempt = self.runner.send(DryRun { object, ..dry_run }).await;
+        }
+        attempt.map(Arc::new).map_err(|error| {
+            NotTried(match error {
+            DryRunError::Client(error) => error.to_string(),
+            DryRunError::QueryDropped => {
+                "the dryRun parameter does not reach the API server, which would store the object. \
+                 A gateway in front of it probably drops the query of a URL"
+                    .into()
+            }
+        })
+        })
+    }
+}
+
+/// A second object tells a handler that fails on everything from one that fails on the first.
+fn needs_another_stored_object(record: &TestWrites, probed: ProbeSummary) -> bool {
+    match record.reaching().collect::<Vec<_>>().as_slice() {
+        [] => record.tries.len() < MAX_TRIES - 1,
+        [only] => match &only.result {
+            TryResult::Denied { has_server_error_code, .. } => {
+                *has_server_error_code || probed.denies_made_up_object
+            }
+            other => other.may_depend_on_object(),
+        },
+        _ => false,
+    }
+}

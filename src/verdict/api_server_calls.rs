@@ -1,0 +1,76 @@
+//! What the API server's own calls to a webhook show, however they were seen.
+
+use super::probe::{PathResult, ProbeVerdict};
+use crate::{
+    model::{Clue, Code, ConfirmedBy, Fault, Link, Status},
+    rejection::FailedCall,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WorkingCalls {
+    pub seen_by: ConfirmedBy,
+    pub proof: Proof,
+}
+
+/// How much a call that worked proves. Ordered weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Proof {
+    /// The call was long ago, or the handler failed on a made-up object. It only casts doubt on a probe.
+    Weak,
+    /// The counters show only denials, and a handler that crashes can look the same.
+    Route,
+    RouteAndHandler,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailingCalls {
+    /// `None` if it was a probe's request to `pods/proxy` that failed.
+    pub seen_by: Option<ConfirmedBy>,
+    /// Its code is `RealCallsFailing` if the cause is not known.
+    pub fault: Fault,
+    /// The words of the API server or the webhook. They can quote a stored object, so they are kept out
+    /// of the fault's detail, which is logged.
+    pub said: Option<String>,
+    /// `Unknown` if the failures may not be this webhook's, or may not be failures.
+    pub status: Status,
+}
+
+/// The fault behind a failed call, where the probes of the replicas tell more than the error does.
+pub(super) fn fault_of_call(call: &FailedCall, detail: String, replicas: &[ProbeVerdict]) -> Fault {
+    let answers_us = replicas.iter().any(|replica| replica.status() == Status::Healthy);
+    let pods_are_reached = answers_us && replicas.iter().all(|r| r.path == PathResult::Works);
+    let is_dropped = matches!(call.code, Code::CallTimeout | Code::ConnectTimeout);
+    if call.reported_by_sidecar {
+        Fault { behind_sidecar: Some(call.code), ..Fault::new(Code::HttpError, detail) }
+    } else if answers_us && (is_dropped || call.code == Code::ConnectionRefused) {
+        let clue = match (pods_are_reached, is_dropped) {
+            (true, _) => Some(Clue::OnlyPodAddressWorks),
+            (false, is_dropped) => is_dropped.then_some(Clue::PacketsDropped),
+        };
+        Fault::new(Code::ControlPlaneUnreachable, detail).with_clue(clue)
+    } else {
+        Fault::new(call.code, detail)
+    }
+}
+
+/// A handler that answers a probe's review may fail only on some requests.
+pub(super) fn status_after(fault: &Fault, replicas: &[ProbeVerdict]) -> Status {
+    let depends_on_request =
+        fault.code.breaks(Link::Answer) || fault.code == Code::MatchConditionFailed;
+    let some_work = depends_on_request && replicas.iter().any(ProbeVerdict::is_allowed);
+    if some_work { Status::Degraded } else { Status::Failing }
+}
+
+pub(super) fn of_failed_request(call: &FailedCall, replicas: &[ProbeVerdict]) -> FailingCalls {
+    let detail =
+        "The API server failed a request of ours, because its call to this webhook failed.";
+    let fault = fault_of_call(call, detail.into(), replicas);
+    // That request was a CONNECT, which a probe never sends.
+    let answers_us = replicas.iter().any(|replica| replica.status() == Status::Healthy);
+    let status = if answers_us && fault.code.breaks(Link::Answer) {
+        Status::Degraded
+    } else {
+        Status::Failing
+    };
+    FailingCalls { seen_by: None, fault, said: Some(call.quoted_cause(None)), status }
+}
