@@ -65,8 +65,9 @@ pub fn decide(report: &Report, filter: &Filter) -> GateDecision {
         .resource
         .as_deref()
         .map(|resource| ResourceFilter::parse(resource, &report.resources));
-    // The same goes for a mistyped resource or a short name. A resource that is not served is accepted
-    // only if its group has a dot, because it can then be that of a CRD which the release brings.
+    // A mistyped resource or a short name must not open the gate either. A resource that the
+    // cluster does not serve is accepted only if its group has a dot, because the release may then
+    // install its CRD.
     if let Some(ResourceFilter { name, .. }) = resource
         .as_ref()
         .filter(|r| r.served.is_empty() && !r.group.is_some_and(|g| g.contains('.')))
@@ -143,11 +144,11 @@ impl<'a> ResourceFilter<'a> {
         let (name, group) =
             main.split_once('.').map_or((main, None), |(name, group)| (name, Some(group)));
         let served = served.iter().filter(|resource| {
-            let versioned = |group: &str| {
+            let is_version_and_group = |group: &str| {
                 group.split_once('.').unwrap_or((group, "")) == (&resource.version, &resource.group)
             };
             (resource.plural.eq_ignore_ascii_case(name) || resource.kind.eq_ignore_ascii_case(name))
-                && group.is_none_or(|group| group == resource.group || versioned(group))
+                && group.is_none_or(|group| group == resource.group || is_version_and_group(group))
         });
         Self { served: served.collect(), name, group, subresource }
     }

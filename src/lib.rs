@@ -1,4 +1,4 @@
-//! Finds the broken link behind a failing Kubernetes admission webhook, and names its fix.
+//! Finds out why a Kubernetes admission webhook fails, and says how to fix it.
 //!
 //! The command line is the interface; this library exists for the `admitwatch` binary alone.
 //! docs/architecture.md says what each module is for.

@@ -23,7 +23,7 @@ impl<Key: Eq + Hash, Value: Clone> OnceMap<Key, Value> {
         value
     }
 
-    /// An error is not remembered.
+    /// Like `get`, but an error is not stored, so the next caller computes the value again.
     pub async fn try_get<Error>(
         &self,
         key: Key,

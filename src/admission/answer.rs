@@ -44,7 +44,8 @@ pub enum BadAnswer {
     Protobuf,
 }
 
-// Go leaves absent and null fields at their zero values, and refuses those of another type.
+// Every field is optional but has a type, because Go accepts an absent or null field and refuses
+// one of the wrong type.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Envelope {
@@ -106,7 +107,7 @@ pub fn read(
             text::excerpt(echoed, 60)
         ));
     }
-    // With v1beta1 they may be left out, but a wrong one fails the decoding.
+    // With v1beta1, apiVersion and kind may be left out, but a wrong value fails the decoding.
     if got
         .iter()
         .zip([api_version, kind])
@@ -148,7 +149,8 @@ fn typed<T: serde::de::DeserializeOwned>(value: Value) -> Result<T, BadAnswer> {
     serde_json::from_value(value).or_else(|error| invalid(text::excerpt(&error.to_string(), 200)))
 }
 
-/// As far as Go's `mime.ParseMediaType` cares: `TOKEN[/TOKEN]`, then `; NAME=VALUE` pairs.
+/// Whether Go's `mime.ParseMediaType` would accept the header: `TOKEN[/TOKEN]`, then `; NAME=VALUE`
+/// pairs.
 fn is_media_type(header: &str) -> bool {
     let is_token = |word: &str| {
         !word.is_empty()

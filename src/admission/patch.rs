@@ -10,9 +10,11 @@ use crate::model::{Labels, text};
 const COPIES_TRIED: usize = 8;
 
 pub enum PatchError {
-    /// The call has failed, and failurePolicy decides.
+    /// The API server treats this as a failed call, so failurePolicy decides whether the write goes
+    /// ahead.
     Malformed(String),
-    /// It would fail on any object, and the write with it, whatever the policy.
+    /// The patch would fail on any object. The API server then refuses the write, whatever the
+    /// failurePolicy.
     Unusable(String),
     DoesNotApply(String),
 }

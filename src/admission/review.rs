@@ -16,7 +16,8 @@ pub struct Review {
     pub padded: bool,
 }
 
-/// More than fits into one packet, even a jumbo frame. Where the MTU is wrong, only full packets are lost.
+/// The padding is larger than any packet, even a jumbo frame, because a wrong MTU drops only
+/// full-size packets.
 pub const PADDING_BYTES: usize = 16 * 1024;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +44,7 @@ impl AdmissionRequest {
             Operation::Update => (Some(object.clone()), Some(object)),
             Operation::Delete => (None, Some(object)),
         };
-        // The name is easy to find in a webhook's log, and has no rights anywhere.
+        // The user name is easy to find in a webhook's log, and has no permissions anywhere.
         Self { operation, object, old_object, user: User::new("admitwatch:probe", &[]) }
     }
 }
@@ -55,7 +56,7 @@ pub enum ReviewVersion {
 }
 
 impl ReviewVersion {
-    /// The API server takes the first that it knows.
+    /// Chooses as the API server does: the first version in the list that it supports.
     pub fn choose(offered: &[String]) -> Option<Self> {
         offered.iter().find_map(|version| match version.as_str() {
             "v1" => Some(Self::V1),
@@ -94,7 +95,8 @@ impl Review {
             }),
         };
         let mut body = review.to_string();
-        // Inside the braces, so that a server which decodes a stream has to wait for all of it.
+        // The padding goes inside the braces, so that a server which decodes a stream has to wait
+        // for all of it.
         body.insert_str(1, &" ".repeat(if self.padded { PADDING_BYTES } else { 0 }));
         body.into_bytes()
     }

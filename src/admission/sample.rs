@@ -18,11 +18,11 @@ const PREFERRED: [(&str, &str); 7] = [
 ];
 
 /// Whether the API server would pass the sample on as it is, with no defaults added.
-pub fn is_complete(resource: &ApiResource) -> bool {
+pub fn gets_no_defaults(resource: &ApiResource) -> bool {
     resource.group.is_empty() && matches!(resource.kind.as_str(), "ConfigMap" | "Secret")
 }
 
-/// The served kinds, those to prefer first. A kind can come twice.
+/// The kinds that the cluster serves, starting with those in `PREFERRED`. A kind can appear twice.
 pub fn served_kinds(snapshot: &Snapshot) -> impl Iterator<Item = &ApiResource> {
     let preferred = PREFERRED.iter().filter_map(|(group, plural)| {
         snapshot.resources.iter().find(|served| served.plural == *plural && served.group == *group)
@@ -55,9 +55,9 @@ pub fn object(
     if resource.namespaced {
         metadata["namespace"] = namespace.into();
     }
-    let of_schema = snapshot.schema_samples.iter().find(|sample| sample.resource == *resource);
-    let of_schema = of_schema.and_then(|sample| serde_json::from_str(&sample.content).ok());
-    let mut object = of_schema.filter(Value::is_object).unwrap_or_else(|| content(resource));
+    let from_schema = snapshot.schema_samples.iter().find(|sample| sample.resource == *resource);
+    let from_schema = from_schema.and_then(|sample| serde_json::from_str(&sample.content).ok());
+    let mut object = from_schema.filter(Value::is_object).unwrap_or_else(|| content(resource));
     object["apiVersion"] = resource.api_version().into();
     object["kind"] = resource.kind.as_str().into();
     object["metadata"] = metadata;
@@ -111,7 +111,8 @@ fn content(resource: &ApiResource) -> Value {
         ("batch", "CronJob") => {
             json!({"spec": {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": {"template": template("Never")}}}})
         }
-        // An ingress controller tests its whole configuration for each Ingress of its own class.
+        // The class is made up, because an ingress controller tests its whole configuration for
+        // each Ingress of its own class, which is expensive.
         ("networking.k8s.io", "Ingress") => json!({"spec": {
             "ingressClassName": PROBE_NAME,
             "defaultBackend": {"service": {"name": PROBE_NAME, "port": {"number": 80}}},

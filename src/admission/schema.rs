@@ -11,7 +11,8 @@ use serde_json::{Map, Value, json, value::RawValue};
 
 use super::sample::PROBE_NAME;
 
-/// Real objects of this kind are a few levels deep, with a few dozen values.
+/// These limits keep a huge schema from producing a huge object. Real samples are a few levels
+/// deep, with a few dozen values.
 const MAX_DEPTH: usize = 16;
 const MAX_VALUES: usize = 2000;
 const MAX_LENGTH: usize = 256;
@@ -64,7 +65,8 @@ struct Alternative {
     required: Vec<String>,
 }
 
-/// The fields beside `metadata`. `None` if the schema does not parse.
+/// The fields of the smallest valid object, other than `metadata`. `None` if the schema does not
+/// parse.
 pub fn smallest_object(root: &RawValue) -> Option<Value> {
     let mut schema = parse(root)?;
     // Many schemas do not require `spec`, and hardly any handler expects it to be missing.
@@ -119,7 +121,7 @@ impl Maker {
             // Searching the text is much cheaper than parsing every optional field.
             let may_have_default = || nested.is_some_and(|text| text.get().contains("\"default\""));
             if fields.contains_key(name)
-                || self.is_full(depth)
+                || self.has_reached_limit(depth)
                 || !(is_wanted || may_have_default())
             {
                 continue;
@@ -134,14 +136,15 @@ impl Maker {
 
     /// A required list gets an item even if it may be empty, since handlers often read the first.
     fn array(&mut self, schema: &Schema<'_>, depth: usize) -> Value {
-        let of_items = schema.items.and_then(parse).unwrap_or_default();
+        let item_schema = schema.items.and_then(parse).unwrap_or_default();
         let length = schema.min_items.max(1).min(schema.max_items.unwrap_or(usize::MAX));
-        let items = (0..length)
-            .map_while(|_| (!self.is_full(depth)).then(|| self.value(&of_items, depth + 1)));
+        let items = (0..length).map_while(|_| {
+            (!self.has_reached_limit(depth)).then(|| self.value(&item_schema, depth + 1))
+        });
         items.collect()
     }
 
-    fn is_full(&self, depth: usize) -> bool {
+    fn has_reached_limit(&self, depth: usize) -> bool {
         depth >= MAX_DEPTH || self.values_left == 0
     }
 }
@@ -152,7 +155,7 @@ fn number(schema: &Schema<'_>) -> i64 {
 }
 
 fn text(schema: &Schema<'_>) -> String {
-    let of_format = match schema.format.as_str() {
+    let example_for_format = match schema.format.as_str() {
         "date-time" => "2030-01-01T00:00:00Z",
         "date" => "2030-01-01",
         "duration" => "1s",
@@ -165,8 +168,8 @@ fn text(schema: &Schema<'_>) -> String {
         "uuid" => "00000000-0000-4000-8000-000000000000",
         _ => "",
     };
-    if !of_format.is_empty() {
-        return of_format.into();
+    if !example_for_format.is_empty() {
+        return example_for_format.into();
     }
     let fitted = |text: &str| {
         let padded = format!("{text:a<width$}", width = schema.min_length.min(MAX_LENGTH));

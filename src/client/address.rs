@@ -6,7 +6,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderValue, Uri, uri::Authority};
 use percent_encoding::percent_decode_str;
 
-/// It has no `Debug`, and its `Display` is only the host and the port, because of the password.
+/// The URL can hold a password. So this type has no `Debug`, and its `Display` shows only the host
+/// and the port.
 #[derive(Clone)]
 pub(super) struct HttpAddress {
     /// In lower case.

@@ -6,15 +6,15 @@ use http::{HeaderValue, Method, Response, StatusCode, header::RETRY_AFTER};
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use tokio::time::Instant;
 
-/// No repetition starts later than this after the first try.
+/// No retry starts later than this after the first try.
 pub(super) const PATIENCE: Duration = Duration::from_secs(12);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_OWN_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
 
 /// The pauses between the tries of one request.
 pub(super) struct Pauses {
     started: Instant,
-    /// The next pause, if the server names none.
+    /// The next pause, if the response has no `Retry-After` header.
     own: Duration,
 }
 
@@ -23,17 +23,18 @@ impl Pauses {
         Self { started: Instant::now(), own: FIRST_PAUSE }
     }
 
-    /// `None` if the response is final.
+    /// How long to wait before retrying. `None` if the request should not be retried.
     pub fn after<B>(&mut self, method: &Method, response: &Response<B>) -> Option<Duration> {
         let asked = response.headers().get(RETRY_AFTER).and_then(delay);
         let pause = match response.status() {
             StatusCode::TOO_MANY_REQUESTS => asked.unwrap_or(self.own),
-            // Any other 503 is a result, such as that an aggregated API is down.
+            // A 503 is retried only for a GET with `Retry-After`. Any other is a real answer, for
+            // example that an aggregated API is down.
             StatusCode::SERVICE_UNAVAILABLE if method == Method::GET => asked?,
             _ => return None,
         };
         let pause = if pause.is_zero() { self.own } else { pause };
-        self.own = (2 * self.own).min(LONGEST_OWN_PAUSE);
+        self.own = (2 * self.own).min(LONGEST_BACKOFF);
         (pause <= PATIENCE.saturating_sub(self.started.elapsed())).then_some(pause)
     }
 }

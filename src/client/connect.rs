@@ -46,7 +46,8 @@ fn route(cluster: &Cluster, in_pod: bool) -> Result<ServerRoute, ClientError> {
     let server = server.ok_or_else(|| {
         Unconfigured("the server of the kubeconfig's cluster is not an https or http URL".into())
     })?;
-    // A proxy that was injected into a pod is for the way out, and rarely knows the cluster's Services.
+    // Proxy variables are ignored in a pod. There they are meant for traffic that leaves the
+    // cluster, and that proxy can rarely reach the cluster's Services.
     let variable = |name: &str| env::var(name).ok().filter(|_| !in_pod);
     let proxy = proxy_for(&server, cluster.proxy_url.as_deref(), variable)?;
     let has_tls = server.has_tls() || proxy.as_ref().is_some_and(HttpAddress::has_tls);
@@ -98,7 +99,8 @@ fn credential_source(
             config: for_plugin.map(|entry| entry.extension.clone()),
         });
     }
-    // A login in the server's URL is for a gateway. It counts if nothing else needs the header.
+    // A user and password in the server's URL are meant for a gateway. They are used only if no
+    // other credential needs the `Authorization` header.
     if let Some(login) = server.login.clone()
         && user.username.is_none()
         && user.exec.is_none()

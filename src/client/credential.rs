@@ -13,7 +13,7 @@ use super::error::ClientError;
 pub(super) struct Credential {
     pub authorization: Option<HeaderValue>,
     pub identity: Option<Arc<CertifiedKey>>,
-    /// When to ask its source again. Without it, only a 401 is a reason to.
+    /// When to fetch the credential again. If this is `None`, it is fetched again only after a 401.
     pub due: Option<Timestamp>,
 }
 

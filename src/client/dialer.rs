@@ -35,7 +35,7 @@ use crate::{
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(8);
 
-/// Where the API server is, and how to recognise it.
+/// How to reach the API server, and how to verify its certificate.
 pub(super) struct ServerRoute {
     pub server: HttpAddress,
     pub proxy: Option<HttpAddress>,
@@ -46,7 +46,8 @@ pub(super) struct ServerRoute {
 }
 
 impl ServerRoute {
-    /// The proxy, if it gets each request and not a tunnel. As in Go, that is so for plain HTTP.
+    /// The proxy, if it forwards each request instead of opening a tunnel. As in Go, an HTTP proxy
+    /// does that when the server has no TLS.
     fn forwarding_proxy(&self) -> Option<&HttpAddress> {
         self.proxy.as_ref().filter(|proxy| !self.server.has_tls() && !is_socks(proxy))
     }
@@ -147,7 +148,8 @@ impl Dialer {
             config.alpn_protocols.insert(0, b"h2".into());
         }
         let name = match &self.route.server_name {
-            // The verifier has this name already, and an address only keeps it out of SNI.
+            // The verifier already has this name, so it is needed here only for SNI. If rustls
+            // cannot parse it, an IP address stands in, for which no SNI is sent.
             Some(name) => {
                 ServerName::try_from(name.clone()).unwrap_or_else(|_| Ipv4Addr::UNSPECIFIED.into())
             }
@@ -157,7 +159,8 @@ impl Dialer {
     }
 }
 
-/// rustls puts "other error" before the words of our verifier.
+/// The cause of a failed connection, without the prefix "other error" that rustls adds to our
+/// verifier's messages.
 fn cause(error: &(dyn Error + 'static)) -> String {
     match error.downcast_ref().and_then(io::Error::get_ref).and_then(|inner| inner.downcast_ref()) {
         Some(rustls::Error::Other(refusal)) => refusal.to_string(),
@@ -175,7 +178,8 @@ async fn tcp(address: &HttpAddress) -> Result<Stream, BoxError> {
     Ok(Box::new(connector.oneshot(with_port(address)?).await?.into_inner()))
 }
 
-/// hyper's tunnels want to dial the proxy themselves, and would hide why that failed.
+/// A connector that returns a stream which is already open. hyper's tunnels would otherwise dial
+/// the proxy themselves, and hide why that failed.
 fn already_open(
     stream: Stream,
 ) -> impl Service<

@@ -43,7 +43,7 @@ pub(super) enum ServedBy {
     /// A built-in kind, or that of a CRD.
     ApiServer,
     AggregatedApi,
-    /// The account may read neither the APIService nor the CRD.
+    /// The account is not allowed to read the APIService or the CRD.
     Unknown,
 }
 
@@ -114,8 +114,8 @@ impl Client {
         Ok(if versions.flatten().any(serves_it) { ServedBy::ApiServer } else { ServedBy::Unknown })
     }
 
-    /// `None` if the object is missing or may not be read. It asks by a list, because `list` is the
-    /// right that admitwatch needs for everything else.
+    /// `None` if the object is missing or the account is not allowed to read it. This uses `list`
+    /// instead of `get`, so that admitwatch needs no further verb in its RBAC role.
     async fn find(&self, collection: &str, name: &str) -> Result<Option<Value>, ClientError> {
         let query = format!("{collection}?fieldSelector=metadata.name%3D{}", encoded(name));
         let has_name = |item: &Value| item.pointer("/metadata/name").is_some_and(|own| own == name);

@@ -50,7 +50,7 @@ pub enum Write<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Wait {
     Full,
-    /// Long enough for the API server's own validation, but not for a webhook that hangs.
+    /// Wait long enough for the API server's own validation, but not for a webhook that hangs.
     Brief,
 }
 
@@ -72,7 +72,7 @@ pub struct Attempt {
 
 #[derive(Clone, Debug)]
 pub enum AttemptResult {
-    /// With the object as it would be stored.
+    /// The write would succeed. The value is the object as it would be stored.
     Admitted(Value),
     Rejected(Box<Rejection>),
     NotSent(NotSent),
@@ -99,7 +99,7 @@ pub enum NotSent {
 }
 
 impl NotSent {
-    /// Follows the word "because".
+    /// The reason as a clause, to be printed after the word "because".
     pub fn reason(&self) -> String {
         const MAY_STORE: &str = "which may ignore dryRun and store it";
         match self {
@@ -131,7 +131,7 @@ impl NotSent {
     }
 }
 
-/// After one of these, no other dry run would get any further.
+/// An error that would fail every other dry run too, so the caller should stop.
 #[derive(Debug, thiserror::Error)]
 pub enum DryRunError {
     #[error(transparent)]
@@ -150,7 +150,8 @@ pub struct DryRunner<'a> {
     /// The webhooks and configurations that the user does not want called.
     excluded: Vec<String>,
     served_by: OnceMap<ApiResource, ServedBy>,
-    /// A gateway can treat each method and each path in its own way.
+    /// Whether `dryRun` reaches the API server. It is tested for each method and path, because a
+    /// gateway can treat them differently.
     query_arrives: OnceMap<(Method, String), bool>,
 }
 
@@ -205,7 +206,7 @@ impl<'a> DryRunner<'a> {
         })
     }
 
-    /// Why such a write would not be sent.
+    /// Why a dry run of this write would not be safe. `None` if it is safe.
     pub async fn danger_in(
         &self,
         write: Write<'_>,
@@ -235,8 +236,8 @@ impl<'a> DryRunner<'a> {
         }
     }
 
-    /// The object is left out of the question, because an earlier mutating webhook can change it into
-    /// one that matches.
+    /// Whether the write could call this webhook. The object's content is ignored, because an
+    /// earlier mutating webhook can change it into one that matches.
     fn could_call(&self, webhook: &Webhook, write: Write<'_>, path: &ObjectPath) -> bool {
         let resource = &path.resource;
         if let Role::Conversion(crd) = &webhook.role {
@@ -309,7 +310,7 @@ impl Write<'_> {
         }
     }
 
-    /// What webhooks can see it as.
+    /// The operations that this write can have in an AdmissionReview.
     fn operations(self) -> &'static [Operation] {
         match self {
             Self::Create => &[Operation::Create],

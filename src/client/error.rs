@@ -24,7 +24,7 @@ pub enum ClientError {
 }
 
 impl ClientError {
-    /// Whether authentication or authorization said no, which asking again will not change.
+    /// Whether authentication or authorization failed, which a retry will not change.
     pub fn is_access_denied(&self) -> bool {
         matches!(self, Self::Status(status) if matches!(status.code, 401 | 403))
     }
@@ -46,7 +46,8 @@ fn described(status: &Status) -> String {
     }
 }
 
-/// kube's own texts can hold a part of an object. Those errors get our words instead.
+/// kube's parse errors can quote part of an object, such as a Secret, so their messages are
+/// replaced.
 impl From<kube::Error> for ClientError {
     fn from(error: kube::Error) -> Self {
         match error {

@@ -14,7 +14,8 @@ use secrecy::ExposeSecret;
 
 use crate::{model::text, tls};
 
-/// The entries that one context names. In them no text is empty, and paths start from our folder.
+/// The cluster, user and namespace of one context. Empty strings have become `None`, and relative
+/// paths have been resolved against the kubeconfig's folder.
 pub(super) struct ContextEntries {
     /// `None` in a pod.
     pub name: Option<String>,
@@ -26,7 +27,8 @@ pub(super) struct ContextEntries {
 /// `file` and `context` are the values of the flags.
 pub(super) fn find(file: Option<&Path>, context: Option<&str>) -> Result<ContextEntries, String> {
     let mut files = file.map_or_else(listed_files, |file| vec![file.into()]);
-    // In a pipeline's pod, a mistyped path must not lead to the cluster that the pipeline runs in.
+    // If the user chose a kubeconfig or a context, never fall back to the pod's own cluster.
+    // Otherwise a mistyped path in a CI job would check the cluster that the job runs in.
     let chosen = !files.is_empty() || context.is_some();
     if files.is_empty() {
         files.extend(env::home_dir().map(|home| home.join(".kube").join("config")));
@@ -38,9 +40,9 @@ pub(super) fn find(file: Option<&Path>, context: Option<&str>) -> Result<Context
         Ok(merged) => merged.contexts.is_empty(),
         Err(_) => files.iter().all(|file| fs::File::open(file).is_err()),
     };
-    match (!chosen && names_no_cluster).then(of_pod).flatten() {
+    match (!chosen && names_no_cluster).then(in_cluster_entries).flatten() {
         Some(entries) => Ok(entries),
-        None => of_context(merged?, context),
+        None => context_entries(merged?, context),
     }
 }
 
@@ -52,7 +54,7 @@ fn listed_files() -> Vec<PathBuf> {
     if present.is_empty() { missing } else { present }
 }
 
-fn of_pod() -> Option<ContextEntries> {
+fn in_cluster_entries() -> Option<ContextEntries> {
     let config = Config::incluster().ok()?;
     let cluster = Cluster {
         server: Some(config.cluster_url.to_string()),
@@ -63,7 +65,7 @@ fn of_pod() -> Option<ContextEntries> {
     Some(ContextEntries { name: None, cluster, user: config.auth_info, namespace })
 }
 
-fn of_context(file: Kubeconfig, name: Option<&str>) -> Result<ContextEntries, String> {
+fn context_entries(file: Kubeconfig, name: Option<&str>) -> Result<ContextEntries, String> {
     let name = name.filter(|name| !name.is_empty()).map(String::from).or(file.current_context);
     let name = name.ok_or("the kubeconfig has no current context")?;
     let missing =
@@ -81,7 +83,8 @@ fn of_context(file: Kubeconfig, name: Option<&str>) -> Result<ContextEntries, St
     Ok(ContextEntries { name: Some(name), cluster, user, namespace })
 }
 
-/// kube's own reader panics on UTF-16 that is cut short, and takes an empty path for the folder.
+/// kube's own reader is not used, because it panics on truncated UTF-16 and resolves an empty path
+/// to the kubeconfig's folder.
 fn read(file: &Path) -> Result<Kubeconfig, String> {
     let bytes = fs::read(file)
         .map_err(|cause| format!("cannot read the kubeconfig {}: {cause}", file.display()))?;
@@ -111,7 +114,7 @@ fn read(file: &Path) -> Result<Kubeconfig, String> {
     Ok(config)
 }
 
-/// To Go, an empty text and a missing one are the same.
+/// Turns empty strings into `None`, because kubectl treats an empty field as a missing one.
 fn drop_empty<const N: usize>(fields: [&mut Option<String>; N]) {
     for field in fields {
         field.take_if(|text| text.is_empty());

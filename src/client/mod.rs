@@ -3,12 +3,13 @@
 //! `connect` takes a kubeconfig, or a pod's service account, and gives a `Client`. Its methods read
 //! objects, watch lists, reach pods and review tokens. They fail with a `ClientError`.
 //!
-//! Two promises rest on there being one client. kube's own errors can quote credentials, so they are
-//! redacted here and never leave this folder. And no method sends an object to be stored: the only
-//! code that can send a write is `DryRunner`, which first makes sure that it stays a dry run.
+//! Having only one client guarantees two things. kube's own errors can quote credentials, so they
+//! are redacted here and never leave this folder. And no method sends an object to be stored: the
+//! only code that can send a write is `DryRunner`, which first makes sure that it stays a dry run.
 //!
-//! kube builds requests and reads their answers. The way to the API server is ours, because kube's
-//! differs from kubectl's in proxies, certificates and plugins. docs/access.md has the rules.
+//! kube builds requests and reads their answers. The connection to the API server is our own code,
+//! because kube handles proxies, certificates and plugins differently from kubectl. docs/access.md
+//! has the rules.
 //!
 //! ```text
 //! kubeconfig ──▶ connect ──▶ Client ──▶ kube ──▶ transport ──▶ dialer   (address, proxy_rules)

@@ -31,7 +31,8 @@ fn segment(name: &str) -> Result<String, BadName> {
     }
 }
 
-/// Where an object is kept. It cannot lead to a subresource, or to another object than the named one.
+/// The URL path of one object. Names are validated, so it cannot point to a subresource or to a
+/// different object.
 #[derive(Clone, Debug)]
 pub struct ObjectPath {
     pub(super) resource: ApiResource,

@@ -47,7 +47,8 @@ struct Printed {
 
 impl Plugin {
     /// An interactive plugin writes to our standard error, so that it can ask the user to log in.
-    /// Where that is a pipeline's log and not a terminal, nobody can answer and anybody can read it.
+    /// That is allowed only on a terminal: in a CI log, nobody could answer and anybody could read
+    /// the output.
     pub fn new(config: ExecConfig) -> Self {
         let has_user = io::stdin().is_terminal() && io::stderr().is_terminal();
         let is_interactive =
@@ -130,9 +131,9 @@ fn credential_in(output: &[u8]) -> Option<Credential> {
         (None, None) if authorization.is_some() => None,
         _ => return None,
     };
-    // A plugin need not say when its certificate ends.
-    let certificate_ends = identity.as_ref().and_then(|pair| tls::expiry(pair.cert.first()?));
-    let due = status.expiration_timestamp.into_iter().chain(certificate_ends).min();
+    // A plugin need not report an expiry time, so the certificate's own expiry counts too.
+    let certificate_expiry = identity.as_ref().and_then(|pair| tls::expiry(pair.cert.first()?));
+    let due = status.expiration_timestamp.into_iter().chain(certificate_expiry).min();
     Some(Credential { authorization, identity, due })
 }
 

@@ -8,7 +8,7 @@ use kube::{Api, api::Portforwarder, client::Body};
 use super::{error::ClientError, path::encoded, requests::Client, transport::Repeat};
 use crate::model::ObjectRef;
 
-/// What stands before a backend's own path in a request through `pods/proxy`.
+/// The prefix that comes before the backend's own path in a request through `pods/proxy`.
 pub fn pod_proxy_path(pod: &ObjectRef, port: u16) -> String {
     let (namespace, name) = (encoded(&pod.namespace), encoded(&pod.name));
     format!("/api/v1/namespaces/{namespace}/pods/https:{name}:{port}/proxy")

@@ -38,7 +38,7 @@ fn is_exempt(server: &HttpAddress, no_proxy: &str) -> bool {
         || no_proxy.split(',').any(|entry| covers(entry.trim(), &host, server.port))
 }
 
-/// An entry that makes no sense covers nothing.
+/// Whether one entry of `NO_PROXY` matches this host and port. A malformed entry matches nothing.
 fn covers(entry: &str, host: &str, port: u16) -> bool {
     if entry == "*" {
         return true;

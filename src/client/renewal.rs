@@ -1,4 +1,4 @@
-//! Keeps one credential for all requests, and fetches the next when it is due or refused.
+//! Keeps one credential for all requests, and fetches a new one when it expires or is refused.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::{credential::Credential, error::ClientError, user::CredentialSource};
 
 /// Without this, a plugin that fails at once would run for every request.
-const FAILURE_STANDS_FOR: Duration = Duration::from_secs(1);
+const RETRY_FAILED_FETCH_AFTER: Duration = Duration::from_secs(1);
 
 type Fetched = Result<Arc<Credential>, (Instant, ClientError)>;
 type Fetch = Shared<BoxFuture<'static, Fetched>>;
@@ -36,27 +36,29 @@ impl Renewal {
             .await
     }
 
-    /// Requests that were refused together get the same successor.
+    /// The credential to use after `refused` got a 401. Requests that were refused together share
+    /// one renewal.
     pub async fn after(&self, refused: &Arc<Credential>) -> Result<Arc<Credential>, ClientError> {
         self.renewed_if(|credential| Arc::ptr_eq(credential, refused)).await
     }
 
-    /// `Some` while requests wait for a credential, and so not for the API server.
-    pub fn holdup(&self) -> Option<ClientError> {
+    /// The error for a request that timed out while it was waiting for a credential, so that the
+    /// API server is not blamed. `None` if no credential is being fetched.
+    pub fn error_if_still_fetching(&self) -> Option<ClientError> {
         self.latest().peek().is_none().then(|| self.source.still_fetching()).flatten()
     }
 
     async fn renewed_if(
         &self,
-        is_spent: impl FnOnce(&Arc<Credential>) -> bool,
+        needs_renewal: impl FnOnce(&Arc<Credential>) -> bool,
     ) -> Result<Arc<Credential>, ClientError> {
         let awaited = {
             let mut latest = self.latest();
             match latest.peek() {
-                Some(Ok(credential)) if is_spent(credential) => {
+                Some(Ok(credential)) if needs_renewal(credential) => {
                     *latest = fetch(self.source.clone(), Some(credential.clone()));
                 }
-                Some(Err((failed, _))) if failed.elapsed() > FAILURE_STANDS_FOR => {
+                Some(Err((failed, _))) if failed.elapsed() > RETRY_FAILED_FETCH_AFTER => {
                     *latest = fetch(self.source.clone(), None);
                 }
                 _ => {}

@@ -60,8 +60,8 @@ impl Client {
         Client { kube: self.access.kube_client(true), ..self.clone() }
     }
 
-    /// Every account may ask this and it costs next to nothing, so it serves as a heartbeat. A busy
-    /// API server is not waited for, since its refusal is an answer too.
+    /// Every account can read the version, and it is cheap, so it serves as a heartbeat. A busy API
+    /// server is not retried, since even a refusal shows that it is up.
     pub async fn server_version(&self, deadline: Duration) -> Result<String, ClientError> {
         self.version(Repeat::ForCredential, deadline).await
     }
@@ -152,7 +152,12 @@ impl Client {
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, ClientError> {
         let answer = tokio::time::timeout(deadline, request).await;
-        let late = |_| self.access.credentials.holdup().unwrap_or(ClientError::NoAnswer(deadline));
+        let late = |_| {
+            self.access
+                .credentials
+                .error_if_still_fetching()
+                .unwrap_or(ClientError::NoAnswer(deadline))
+        };
         Ok(answer.map_err(late)??)
     }
 }
@@ -178,7 +183,8 @@ fn json_or_error(code: StatusCode, body: &[u8]) -> kube::Result<Value> {
     if !code.is_client_error() && !code.is_server_error() {
         return serde_json::from_slice(body).map_err(kube::Error::SerdeError);
     }
-    // A gateway's error is no Status, even if it is JSON.
+    // An error from a gateway is not a Kubernetes Status, even if it is JSON, so it is wrapped in
+    // one.
     let status = serde_json::from_slice(body).ok().filter(|status: &Status| status.code != 0);
     let status = status.unwrap_or_else(|| {
         Status::failure(String::from_utf8_lossy(body).trim(), "").with_code(code.as_u16())

@@ -32,11 +32,13 @@ use super::{
 /// As an extension of a request, this says when it is sent again. The default is `WhileBusy`.
 #[derive(Clone, Copy)]
 pub(super) enum Repeat {
-    /// The answer may be a backend's, so neither a 429 nor a 401 says anything about us.
+    /// Never retry. The answer may come from a backend, so a 429 or a 401 may not be the API
+    /// server's.
     Never,
-    /// Only with a new credential, so that any answer of the API server ends it quickly.
+    /// Retry only after a 401, with a new credential. Any other answer is returned at once.
     ForCredential,
-    /// While the API server is busy, too. The deadline is for the head of each try's response.
+    /// Also retry while the API server is busy. Each try must get its response headers within the
+    /// deadline.
     WhileBusy(Option<Duration>),
 }
 

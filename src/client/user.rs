@@ -26,16 +26,17 @@ use super::{
 };
 use crate::{model::text, tls};
 
-/// The kubelet replaces a pod's token long before the old one ends.
+/// This is often enough, because the kubelet replaces a pod's token long before the old one
+/// expires.
 const REREAD_FILES_AFTER: Duration = Duration::from_secs(30);
-/// kube renews an ID token when it has 10 s left.
+/// kube renews an ID token when it has 10 s left, so it must be asked more often than that.
 const ASK_OIDC_AFTER: Duration = Duration::from_secs(5);
 const OIDC_DEADLINE: Duration = Duration::from_secs(20);
 
 pub(super) enum CredentialSource {
     /// The kubeconfig itself, and the files that it names.
     Stored(AuthInfo),
-    /// The same, with a token that kube renews at an OIDC provider.
+    /// Like `Stored`, with a token that kube renews at an OIDC provider.
     Oidc(AuthInfo, AuthLayer),
     Plugin(Box<Plugin>),
 }
@@ -57,7 +58,8 @@ impl CredentialSource {
 
     pub async fn fetch(&self, previous: Option<&Credential>) -> Result<Credential, ClientError> {
         let after = |time| Timestamp::now().checked_add(time).ok();
-        // Files can be half replaced, or removed once they have been read.
+        // If the files cannot be read, keep the previous credential. They may be in the middle of a
+        // rotation, or have been removed after the first read.
         let stored = |user| stored(user).or_else(|error| previous.cloned().ok_or(error));
         match self {
             Self::Stored(user) => {
@@ -131,7 +133,8 @@ fn oidc_layer(provider: AuthProviderConfig) -> Result<AuthLayer, ClientError> {
     config.auth_layer().ok().flatten().ok_or_else(oidc_failed)
 }
 
-/// kube gives its token only to a request, so this passes one through its layer and no further.
+/// kube has no getter for the token and only adds it to requests. So this passes a dummy request
+/// through kube's layer, without sending it, and takes the header.
 fn id_token(layer: &AuthLayer) -> BoxFuture<'static, Option<HeaderValue>> {
     let take_header = service_fn(|mut request: Request<Body>| {
         ready(Ok::<_, Infallible>(Response::new(request.headers_mut().remove(AUTHORIZATION))))
@@ -141,7 +144,8 @@ fn id_token(layer: &AuthLayer) -> BoxFuture<'static, Option<HeaderValue>> {
     answer.map(|answer| answer.ok()?.ok()?.into_body()).boxed()
 }
 
-/// kube's own error can quote the provider's answer.
+/// kube's own error is not shown, because it can quote the provider's answer, which may hold a
+/// token.
 fn oidc_failed() -> ClientError {
     ClientError::NoCredentials("the OIDC token could not be renewed; log in again".into())
 }

@@ -15,7 +15,8 @@ use serde_json::value::RawValue;
 use super::{error::ClientError, requests::Client};
 use crate::model::{ApiResource, ObjectRef};
 
-/// A watch is authorized when it starts, so this is how long a lost right can go unnoticed.
+/// A watch is authorized only when it starts, so this is how long a revoked permission can go
+/// unnoticed.
 const WATCH_SECONDS: u32 = 60;
 
 pub struct ListOptions {

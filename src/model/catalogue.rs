@@ -1,7 +1,7 @@
-//! Every code, with all that depends on the code alone.
+//! All finding codes, with their severity, texts and remedy.
 //!
-//! A new code is one entry here. `explain CODE` and docs/findings.md show the entry's texts, and the
-//! rest of the program reads its other columns.
+//! To add a code, add one entry here. `explain CODE` and docs/findings.md show the entry's texts,
+//! and the rest of the program reads its other fields.
 
 use serde::{Serialize, Serializer};
 
@@ -24,7 +24,8 @@ impl Severity {
     }
 }
 
-/// One of the things that must work for a call to a webhook, in the order in which a call needs them.
+/// One step of the API server's call to a webhook, from reading the configuration to getting the
+/// answer. The steps are in the order of the call, and each works only if the earlier ones do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Link {
     Configuration,
@@ -60,21 +61,29 @@ impl Link {
     }
 }
 
-/// Which commands go with a failed call. `check` fills them in with the replica that it probed, and
-/// `explain` with the Service that the error names.
+/// Which commands to suggest for a failed call. `check` fills them in with the replica that it
+/// probed, and `explain` with the Service that the error names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remedy {
     /// No command helps, or the code that finds the fault writes its own fix.
     AdviceOnly,
+    /// Look for a Service of the same name in other namespaces.
     FindService,
     DescribeService,
     ListPods,
+    /// Compare the Service's targetPort with the port on which the server listens.
     CheckTargetPort,
+    /// Allow traffic to the pod's port in NetworkPolicies and firewalls.
     OpenPodPort,
+    /// Allow the control plane through the firewall to the pod's port.
     OpenFirewall,
+    /// Make the caBundle and the served certificate match again.
     TrustCertificate,
+    /// Replace a certificate that has expired.
     RenewCertificate,
+    /// Issue the certificate for the name that the API server expects.
     ReissueCertificate,
+    /// Check that the running image is the version that the configuration was written for.
     CompareImage,
     ReadLogs,
 }
@@ -105,7 +114,8 @@ macro_rules! catalogue {
                 match self { $(Self::$variant => Severity::$severity),* }
             }
 
-            /// The link that an error with this code breaks. `None` if it is not about a failed call.
+            /// The step of the call that fails with this code. `None` if the code is not about a
+            /// failed call.
             pub fn link(self) -> Option<Link> {
                 match self { $(Self::$variant => $link),* }
             }
@@ -127,7 +137,7 @@ macro_rules! catalogue {
                 match self { $(Self::$variant => $meaning),* }
             }
 
-            /// What to do, in words that need no object's name.
+            /// General advice, which names no particular object.
             pub fn advice(self) -> &'static str {
                 match self { $(Self::$variant => $advice),* }
             }
@@ -165,7 +175,7 @@ catalogue! {
         can_hang: false,
         remedy: DescribeService,
         title: "The API server cannot route to this type of Service",
-        meaning: "An API server dials either a Service's cluster IP or, with --enable-aggregator-routing, its endpoints. A headless Service works only in the second mode and an ExternalName Service only in the first. In the first mode, internalTrafficPolicy: Local drops its packets too. The mode cannot be read from the API, so the status is unknown until the API server's own call shows.",
+        meaning: "An API server dials either a Service's cluster IP or, with --enable-aggregator-routing, its endpoints. A headless Service works only in the second mode and an ExternalName Service only in the first. In the first mode, a Service with internalTrafficPolicy: Local also drops the API server's packets. The mode cannot be read from the API, so the status is unknown until a call by the API server itself is seen to work or fail.",
         advice: "Use an ordinary ClusterIP Service, or clientConfig.url for a server outside the cluster.",
     }
 
@@ -242,7 +252,7 @@ catalogue! {
         can_hang: true,
         remedy: OpenFirewall,
         title: "The backend works, but the API server cannot reach it",
-        meaning: "The backend answers admitwatch, directly or through a port-forward, and does not answer the API server. Private clusters often admit their control plane to ports 443 and 10250 only.",
+        meaning: "The backend answers admitwatch, directly or through a port-forward, and does not answer the API server. In private clusters, the firewall often lets the control plane reach only ports 443 and 10250.",
         advice: "Allow the control plane to reach the pod's port on the nodes, move the webhook to port 10250, or run it with hostNetwork.",
     }
 
@@ -253,7 +263,7 @@ catalogue! {
         can_hang: true,
         remedy: CheckTargetPort,
         title: "The TLS handshake fails",
-        meaning: "The port accepts connections but completes no handshake: it speaks plain HTTP, offers nothing from TLS 1.2 on, is cut by a mesh sidecar, or stalls, as it does with a wrong MTU.",
+        meaning: "The port accepts connections but completes no handshake: it speaks plain HTTP, supports only TLS versions before 1.2, or is intercepted by a mesh sidecar. A wrong MTU can also make the handshake stall.",
         advice: "Check that the target port is the server's TLS port, and that no mesh intercepts it. If the handshake stalls, check the MTU of the pod network.",
     }
 
@@ -276,7 +286,7 @@ catalogue! {
         remedy: TrustCertificate,
         title: "The certificate is not signed by the caBundle's CA",
         meaning: "The served certificate does not chain to the caBundle, or to the system's roots when that is empty. The CA was regenerated and a pod still serves the old certificate, the bundle was never injected, or an intermediate is missing.",
-        advice: "If the caBundle is the newer, restart the webhook's pods. Otherwise put the issuing CA into the caBundle.",
+        advice: "If the caBundle is newer than the served certificate, restart the webhook's pods. Otherwise put the issuing CA into the caBundle.",
     }
 
     CertExpired {
@@ -286,7 +296,7 @@ catalogue! {
         can_hang: false,
         remedy: RenewCertificate,
         title: "A certificate has expired",
-        meaning: "The serving certificate, an intermediate or the CA in the caBundle is past its end. Kept connections go on working, so calls fail only once the API server dials again.",
+        meaning: "The serving certificate, an intermediate or the CA in the caBundle has expired. Connections that are already open keep working, so calls fail only once the API server opens a new one.",
         advice: "Renew the certificate, and restart the pods if they do not reload it.",
     }
 
@@ -297,7 +307,7 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "A certificate is not valid yet",
-        meaning: "A certificate starts in the future, which points to a wrong clock on the machine that issued it or on the one that checks it.",
+        meaning: "A certificate's validity starts in the future, which points to a wrong clock on the machine that issued it or on the one that checks it.",
         advice: "Correct the clocks, then issue the certificate again.",
     }
 
@@ -319,7 +329,7 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "The backend wants a client certificate",
-        meaning: "The backend asks for a client certificate in the TLS handshake, and refuses a call without one. The API server has one only if its admission configuration supplies it, so the status is unknown until the API server's own call shows.",
+        meaning: "The backend asks for a client certificate in the TLS handshake, and refuses a call without one. The API server has one only if its admission configuration supplies it, so the status is unknown until a call by the API server itself is seen to work or fail.",
         advice: "If the API server has a client certificate for this webhook, give admitwatch one with --client-cert and --client-key. If it has none, turn off client authentication in the webhook.",
     }
 
@@ -375,7 +385,7 @@ catalogue! {
         remedy: ReadLogs,
         title: "The backend answers too late, or never",
         meaning: "The backend accepts the call and does not finish its answer within timeoutSeconds. It is overloaded, throttled or waiting for something else.",
-        advice: "Read the backend's log and CPU use, and check what it depends on. timeoutSeconds can rise to 30 at most.",
+        advice: "Read the backend's log and CPU use, and check what it depends on. You can raise timeoutSeconds, but only up to 30.",
     }
 
     HandlerError {
@@ -385,7 +395,7 @@ catalogue! {
         can_hang: false,
         remedy: ReadLogs,
         title: "The webhook's handler crashes",
-        meaning: "The call works, and the webhook reports its own failure as a denial: a panic, an exception or a lost right. failurePolicy: Ignore does not apply to a denial. It is a warning for as long as only a made-up object has got that answer.",
+        meaning: "The call works, and the webhook reports its own failure as a denial: a panic, an exception or a missing RBAC permission. failurePolicy: Ignore does not apply to a denial. This is only a warning if the crash was seen only with the probe's made-up object.",
         advice: "Read the webhook's log for the stack trace. If it began with an upgrade, roll the webhook back.",
     }
 
@@ -418,8 +428,8 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "admitwatch could not tell",
-        meaning: "A step could not be run, or its result proves nothing. For example, a right is missing, the webhook rejects the probe's made-up object, or a dry run would not be safe. The status is unknown, and the finding says why.",
-        advice: "Grant the right that the finding names, or supply an object that the webhook accepts with --probe-object.",
+        meaning: "A step could not be run, or its result proves nothing. For example, a permission is missing, the webhook rejects the probe's made-up object, or a dry run would not be safe. The status is unknown, and the finding says why.",
+        advice: "Grant the permission that the finding names, or supply an object that the webhook accepts with --probe-object.",
     }
 
     HandshakeOnly {
@@ -429,7 +439,7 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "Only the TLS handshake was tested",
-        meaning: "No review was sent, because none is safe: the webhook has side effects, only DELETE, CONNECT or subresource rules, or no served kind, or it was limited to handshakes. Its path and handler are untested.",
+        meaning: "No review was sent, because none is safe: the webhook has side effects, its rules cover only DELETE, CONNECT, subresources or kinds that the cluster does not serve, or it was limited to handshakes. Its path and handler are untested.",
         advice: "Nothing, if that is intended. --probe-object supplies an object for a full probe.",
     }
 
@@ -440,8 +450,8 @@ catalogue! {
         can_hang: false,
         remedy: ReadLogs,
         title: "The API server's own calls are failing",
-        meaning: "The API server's counters show calls to this webhook failing, or failing open, again and again. Real objects can fail where a probe's does not. A lone failure is a warning.",
-        advice: "Read the backend's log, and search the API server's for \"failed calling webhook\". If only large objects fail, check the MTU of the pod network.",
+        meaning: "The API server's counters show calls to this webhook failing, or failing open, again and again. Real objects can fail even though the probe's object passes. A single failure is only a warning.",
+        advice: "Read the backend's log, and search the API server's log for \"failed calling webhook\". If only large objects fail, check the MTU of the pod network.",
     }
 
     DeniesEverything {
@@ -450,9 +460,9 @@ catalogue! {
         link: None,
         can_hang: false,
         remedy: ReadLogs,
-        title: "The webhook denies every object with the same words",
-        meaning: "The probe's object and objects that are already stored are all refused alike. That is what a webhook does when its policy or its data failed to load, and also what a strict new policy does.",
-        advice: "If this is not meant, read the webhook's log, and check that its policies and its configuration are loaded.",
+        title: "The webhook denies every object with the same message",
+        meaning: "The probe's object and objects that are already stored are all denied with the same message. That is what a webhook does when its policy or its data failed to load, and also what a strict new policy does.",
+        advice: "If this is not intended, read the webhook's log, and check that its policies and its configuration are loaded.",
     }
 
     LatencyNearTimeout {
@@ -506,7 +516,7 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "An outage of this webhook would stop the control plane",
-        meaning: "It intercepts leases, nodes, servicecidrs, ipaddresses, token or access reviews, or kube-system's pods, Secrets, ConfigMaps or RBAC, and fails closed. Or it fails open only after more than 3 s on leases, or 15 s on the rest.",
+        meaning: "It intercepts leases, nodes, servicecidrs, ipaddresses, token or access reviews, or kube-system's pods, Secrets, ConfigMaps or RBAC, and fails closed. A webhook that fails open is reported too if its timeout is over 3 s for leases, or over 15 s for the other resources.",
         advice: "Narrow its rules, exempt kube-system and kube-node-lease with namespaceSelector, or fail open with a short timeout.",
     }
 
@@ -538,7 +548,7 @@ catalogue! {
         link: None,
         can_hang: false,
         remedy: AdviceOnly,
-        title: "One pod or node carries a fail-closed webhook",
+        title: "A fail-closed webhook depends on a single pod or node",
         meaning: "The webhook fails closed on core resources and has one replica, or all its replicas on one node. A restart or a drain blocks those writes.",
         advice: "Run two replicas on different nodes, with a PodDisruptionBudget.",
     }
@@ -561,7 +571,7 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "Manifests were read, and nothing was called",
-        meaning: "With -f only the wiring and the risks can be checked, so a correctly wired webhook has the status unknown.",
+        meaning: "With -f, admitwatch can only check that the configuration, the Service and the pods match, and look for risky settings. So a webhook whose manifests are correct has the status unknown.",
         advice: "Run admitwatch check against the cluster once it is installed.",
     }
 
@@ -573,7 +583,7 @@ catalogue! {
         remedy: AdviceOnly,
         title: "A field cannot be changed",
         meaning: "The update changes a field that is fixed at creation, such as a Deployment's selector, a Service's clusterIP, a claim's spec or a Job's template. No webhook is involved.",
-        advice: "Keep the old value, or delete the object and create it again, minding what goes with it.",
+        advice: "Keep the old value, or delete the object and create it again. Check first what else would be deleted with it.",
     }
 
     CrdMissing {
@@ -615,7 +625,7 @@ catalogue! {
         link: None,
         can_hang: false,
         remedy: AdviceOnly,
-        title: "A webhook or policy said no, on purpose",
+        title: "A webhook or policy denied the request on purpose",
         meaning: "The call worked, and the answer was a denial. Nothing is broken.",
         advice: "Change the object as the message asks, or ask the policy's owner.",
     }
@@ -627,7 +637,7 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "An admission policy cannot be evaluated",
-        meaning: "A validating or mutating admission policy refuses the write because its parameters are gone or its expression ends in an error. Nobody meant to refuse the object.",
+        meaning: "A validating or mutating admission policy refuses the write because its parameters are gone or its expression ends in an error. This is a failure of the policy, and not a deliberate denial.",
         advice: "Create the parameters again, or guard the expression with has(). If the policy is a leftover, delete its binding.",
     }
 
@@ -637,7 +647,7 @@ catalogue! {
         link: None,
         can_hang: false,
         remedy: AdviceOnly,
-        title: "The account lacks a right",
+        title: "The account lacks a permission",
         meaning: "Authorization refused the request before any webhook was called.",
         advice: "Grant the verb on the resource that the message names, or use an account that has it.",
     }
@@ -670,7 +680,7 @@ catalogue! {
         link: None,
         can_hang: false,
         remedy: AdviceOnly,
-        title: "The result depends on the order of the release",
+        title: "The result depends on the order in which objects are installed",
         meaning: "The input holds a CRD together with its objects, or a webhook together with objects that it intercepts, which may be sent before its pods are ready. Or a Helm hook needs an object that Helm creates after it.",
         advice: "Put CRDs in the chart's crds/ folder, and install a webhook in a release before the objects that it intercepts.",
     }
@@ -715,8 +725,8 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "A webhook's match condition cannot be evaluated",
-        meaning: "A CEL expression in a fail-closed webhook's matchConditions ends in an error, often for a field that the object lacks. The webhook was not called, and nobody meant to refuse the object.",
-        advice: "Find the expression in the webhook configurations, and guard the field with has() or the key with in.",
+        meaning: "A CEL expression in a fail-closed webhook's matchConditions ends in an error, often for a field that the object lacks. The webhook was not called, so this is not a deliberate denial.",
+        advice: "Find the expression in the webhook configurations, and test first that the field exists, with has(), or that the map has the key, with the in operator.",
     }
 
     InternalError {
@@ -738,7 +748,7 @@ catalogue! {
         remedy: AdviceOnly,
         title: "A call to the webhook timed out",
         meaning: "The API server gave up on the call. The text cannot say whether packets were dropped on the way or the handler was slow.",
-        advice: "Run admitwatch check, which tests the network and the handler apart.",
+        advice: "Run admitwatch check, which tests the network and the handler separately.",
     }
 
     RequestTimeout {
@@ -771,7 +781,7 @@ catalogue! {
         remedy: AdviceOnly,
         title: "The API server's tunnel into the cluster is down",
         meaning: "The API server reaches pods through konnectivity or the tunnel of k3s or RKE2, and no agent is connected. The named webhook is not at fault; kubectl logs and exec fail too.",
-        advice: "Check the konnectivity agents in kube-system, or the agent on each node, and their way to the control plane.",
+        advice: "Check the konnectivity agents in kube-system, or the agent on each node, and their connection to the control plane.",
     }
 
     HttpProxyInPath {

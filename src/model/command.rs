@@ -123,12 +123,12 @@ impl Command {
 
 impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const OF_KUBECTL: [&str; 3] = ["--context", "--as", "--as-group"];
-        const OF_HELM: [&str; 3] = ["--kube-context", "--kube-as-user", "--kube-as-group"];
+        const KUBECTL_FLAGS: [&str; 3] = ["--context", "--as", "--as-group"];
+        const HELM_FLAGS: [&str; 3] = ["--kube-context", "--kube-as-user", "--kube-as-group"];
         let (program, cluster_flags) = match self.program {
-            Program::Kubectl => ("kubectl", Some(OF_KUBECTL)),
-            Program::Helm => ("helm", Some(OF_HELM)),
-            Program::Admitwatch => ("admitwatch", Some(OF_KUBECTL)),
+            Program::Kubectl => ("kubectl", Some(KUBECTL_FLAGS)),
+            Program::Helm => ("helm", Some(HELM_FLAGS)),
+            Program::Admitwatch => ("admitwatch", Some(KUBECTL_FLAGS)),
             Program::Cloud(program) => (program, None),
         };
         let option = |f: &mut fmt::Formatter<'_>, flag: &str, value: &Option<String>| {
@@ -166,7 +166,7 @@ impl Serialize for Command {
     }
 }
 
-/// One word of a POSIX shell command, whatever `word` holds.
+/// Quotes `word` so that a POSIX shell reads it as one argument, whatever it contains.
 fn quoted(word: &str) -> String {
     let word = text::one_line(word);
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@".contains(c);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// Far beyond any use, and small enough to add to a clock.
+/// Nobody needs more than a week, and the limit keeps a deadline from overflowing.
 const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Debug, PartialEq, thiserror::Error)]

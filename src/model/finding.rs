@@ -26,10 +26,11 @@ pub struct Finding {
     /// The API server refuses the write even under `failurePolicy: Ignore`.
     #[serde(skip)]
     pub blocks_despite_ignore: bool,
-    /// Our own sidecar gave the HTTP error, and names this fault between it and its webhook.
+    /// Set if the HTTP error came from the `admitwatch proxy` sidecar. It is the code of the
+    /// failure that the sidecar reports for its own call to the webhook.
     #[serde(skip)]
     pub behind_sidecar: Option<Code>,
-    /// Why admitwatch cannot tell, where that is what the finding says.
+    /// For a `probe-inconclusive` finding, the reason why admitwatch cannot tell.
     #[serde(skip)]
     pub unknown_because: Option<UnknownReason>,
 }
@@ -56,7 +57,7 @@ impl Finding {
         Self::new(code, message, code.advice())
     }
 
-    /// Says that admitwatch cannot tell, and what would let it.
+    /// A finding that says that admitwatch cannot tell. Its fix says how to get an answer.
     pub fn unknown(reason: &UnknownReason, message: impl Into<String>) -> Self {
         let unknown_because = Some(reason.clone());
         Self { unknown_because, ..Self::new(Code::ProbeInconclusive, message, reason.fix()) }

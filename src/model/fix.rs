@@ -24,8 +24,8 @@ impl Fix {
         Self::default().then_say(words)
     }
 
-    /// Line breaks are taken out. In JSON an indented line is a command, and text from a cluster
-    /// must not be able to start one.
+    /// Adds a sentence, with its line breaks removed. In the JSON form an indented line is a
+    /// command, so a line break would let text from a cluster pose as one.
     pub fn then_say(mut self, words: impl AsRef<str>) -> Self {
         self.0.push(Step::Say(text::one_line(words.as_ref())));
         self

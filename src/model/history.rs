@@ -8,11 +8,12 @@ use super::status::Status;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
-    /// Oldest first; the last is the current status.
+    /// The recent changes of status, oldest first. The last one is the current status.
     pub changes: VecDeque<(Timestamp, Status)>,
     /// The Unix time and the duration of recent probes, both in seconds, oldest first.
     pub latencies: VecDeque<(i64, f32)>,
-    /// How many probes fell into each of `BUCKETS`, not cumulative. The last counts the slower ones.
+    /// How many probes fell into each of `BUCKETS`, not cumulative. The extra entry at the end
+    /// counts the probes that were slower than every bucket.
     pub buckets: [u64; Self::BUCKETS.len() + 1],
     pub total_seconds: f64,
 }

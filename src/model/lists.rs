@@ -1,6 +1,6 @@
 //! A helper for short lists.
 
-/// Keeps the first of equal items, and their order.
+/// Removes duplicates. The first of each stays, and the order does not change.
 pub fn without_repeats<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut kept = Vec::new();
     for item in items {

@@ -45,8 +45,8 @@ impl fmt::Display for ObjectRef {
     }
 }
 
-/// All that a command needs to reach exactly one object. Several API groups can have a kind of the
-/// same name, so the group is part of it.
+/// Identifies exactly one object in a command. Several API groups can have a kind of the same name,
+/// so the group is included.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ObjectName {
     pub group: String,

@@ -17,7 +17,7 @@ pub struct Service {
     pub kind: ServiceType,
     pub ports: Vec<ServicePort>,
     pub selector: Labels,
-    /// Whether the primary IP family is IPv6, where the Service says.
+    /// Whether the primary IP family is IPv6. `None` if the Service does not say.
     pub ipv6_first: Option<bool>,
     /// `internalTrafficPolicy` is Local.
     pub only_node_local: bool,
@@ -51,7 +51,7 @@ pub enum PortRef {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct EndpointSlice {
     pub service: String,
-    /// Each has the name of a Service's port, and the number on which the pods serve it.
+    /// Each entry has the name of a port of the Service, and the port number on the pods.
     pub ports: Vec<ContainerPort>,
     pub endpoints: Vec<Endpoint>,
 }
@@ -76,13 +76,13 @@ pub struct ContainerPort {
     pub port: u16,
 }
 
-/// A pod, or in files a workload's pod template under the workload's name.
+/// A pod. When manifests are checked, this is a workload's pod template, under the workload's name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub id: ObjectRef,
     pub labels: Labels,
     pub workload: Option<Workload>,
-    /// For a template: how many pods it asks for, where it says.
+    /// The workload's `replicas`, if this is a pod template and the manifest sets them.
     pub replicas: Option<u32>,
     pub node: Option<String>,
     /// The first of its addresses.
@@ -107,7 +107,7 @@ pub struct Pod {
 pub enum Mesh {
     Sidecar {
         container: &'static str,
-        /// The inbound ports whose traffic does not go through it.
+        /// The inbound ports whose traffic bypasses the sidecar.
         excluded_ports: Vec<u16>,
     },
     /// Istio's ambient mode, whose proxy runs on the node.
@@ -159,7 +159,7 @@ impl Pod {
         selector.iter().all(|(key, value)| self.labels.get(key) == Some(value))
     }
 
-    /// The mesh through whose proxy traffic to this port goes.
+    /// The service mesh that intercepts traffic to this port, if any.
     pub fn mesh_on(&self, port: u16) -> Option<&Mesh> {
         self.mesh.as_ref().filter(|mesh| match mesh {
             Mesh::Sidecar { excluded_ports, .. } => !excluded_ports.contains(&port),
@@ -167,7 +167,8 @@ impl Pod {
         })
     }
 
-    /// The number that a Service's or a policy's port stands for on this pod.
+    /// Resolves a port name or number from a Service or a NetworkPolicy to a port number of this
+    /// pod.
     pub fn port(&self, port: &PortRef) -> Option<u16> {
         match port {
             PortRef::Number(number) => Some(*number),
@@ -180,6 +181,7 @@ impl Pod {
 pub struct NetworkPolicy {
     pub name: String,
     pub pods: Selector,
+    /// The ports that its ingress rules allow, and from where.
     pub openings: Vec<AllowedIngress>,
 }
 
@@ -190,7 +192,7 @@ pub struct AllowedIngress {
     pub port: Option<PortRef>,
     pub end_port: Option<u16>,
     pub admits: Sources,
-    /// The pods that it admits by their labels.
+    /// The pods that the rule allows by their labels.
     pub from_pods: Vec<PodPeer>,
 }
 
@@ -201,7 +203,8 @@ pub struct PodPeer {
     pub pods: Selector,
 }
 
-/// Whom an ingress rule admits, ordered by how likely that is to include the API server.
+/// The sources that an ingress rule allows. The later a variant, the likelier it is to include the
+/// API server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sources {
     Pods,
@@ -255,7 +258,7 @@ impl Ports<'_> {
         self.0.iter().any(|&(_, port)| port == number)
     }
 
-    /// The one that looks most like a webhook server's.
+    /// The port that most likely belongs to a webhook server, judging by its name.
     pub fn likeliest(&self) -> Option<u16> {
         let named = |hint: &str| self.0.iter().find(|(name, _)| name.contains(hint));
         let hinted = ["hook", "admission", "https"].into_iter().find_map(named);

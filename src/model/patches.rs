@@ -27,7 +27,7 @@ impl Webhook {
     fn patch_parts(&self, mut fields: Value) -> (Command, Value) {
         let command = Command::kubectl_on(&["patch"], &self.id.declaring_object());
         match self.role {
-            // The entry is addressed by its name, so a reordered list does no harm.
+            // The patch finds the webhook by its name, so it still works if the list is reordered.
             Role::Admission(_) => {
                 if let Some(entry) = fields.as_object_mut() {
                     entry.insert("name".into(), self.id.name.as_str().into());
@@ -68,7 +68,9 @@ impl Service {
     /// Suggests sending the Service's `port` to another port of its pods.
     pub fn target_port_fix(&self, port: u16, target_port: u16) -> Fix {
         let patch = json!({"spec": {"ports": [{"port": port, "targetPort": target_port}]}});
-        Fix::say(format!("If the webhook server listens on {target_port}, target that:"))
-            .then_run(self.patch(&patch))
+        Fix::say(format!(
+            "If the webhook server listens on {target_port}, make that the targetPort:"
+        ))
+        .then_run(self.patch(&patch))
     }
 }

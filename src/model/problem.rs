@@ -52,16 +52,18 @@ impl From<Unknown> for Problem {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
     pub code: Code,
-    /// A sentence that does not name the backend, so that replicas which fail alike share a finding.
+    /// What went wrong. The sentence does not name the backend, so that replicas which fail in the
+    /// same way share one finding.
     pub detail: String,
     /// The API server refuses the write even under `failurePolicy: Ignore`.
     pub blocks_despite_ignore: bool,
-    /// Our own sidecar gave the HTTP error, and names this fault between it and its webhook.
+    /// Set if the HTTP error came from the `admitwatch proxy` sidecar. It is the code of the
+    /// failure that the sidecar reports for its own call to the webhook.
     pub behind_sidecar: Option<Code>,
     pub clue: Option<Clue>,
 }
 
-/// What was seen beside a fault, and narrows down its cause.
+/// An additional observation that narrows down the cause of a fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clue {
     /// The API server's packets get no reply at all, as from a firewall.
@@ -72,7 +74,8 @@ pub enum Clue {
     AnswersOnLoopback,
     /// The API server reaches the pod by its address, and not through the Service.
     OnlyPodAddressWorks,
-    /// The handler reports its crash with a code below 500, as a deliberate denial has.
+    /// The handler reports its crash with a status code below 500, so it looks like a deliberate
+    /// denial.
     CrashHasClientErrorCode,
 }
 
@@ -103,11 +106,11 @@ impl Unknown {
 /// Why admitwatch cannot tell. All of these are reported under the code `probe-inconclusive`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum UnknownReason {
-    /// The account may not list the Service or its EndpointSlices.
+    /// The account is not allowed to list the Service or its EndpointSlices.
     WiringUnreadable,
     /// The API server was too busy to answer, or failed to. Asking again may work.
     ApiServerUnavailable,
-    /// The account may not use `pods/proxy` or `pods/portforward` in this namespace.
+    /// The account is not allowed to use `pods/proxy` or `pods/portforward` in this namespace.
     MissingRight {
         subresource: &'static str,
         namespace: String,
@@ -117,17 +120,21 @@ pub enum UnknownReason {
     ObjectRejected {
         webhook: String,
     },
-    /// The API server calls this webhook on itself, and passes the call on to an aggregated API.
+    /// The webhook's Service is the API server itself, which passes the call on to an aggregated
+    /// API.
     ServedByApiServer,
-    /// From where admitwatch runs, there is no way to the backend that is like the API server's.
+    /// From where it runs, admitwatch cannot reach the backend by a route that would show whether
+    /// the API server can.
     NoRoute,
-    /// The way through the API server failed before it reached the backend.
+    /// The request through the API server failed before it reached the backend.
     RouteFailed,
-    /// The backend answers on one route and not on another, and either could be the one that counts.
+    /// The backend answers on one route and not on another, and it is not known which result
+    /// applies to the API server's own calls.
     RoutesDisagree,
     /// The API server's connection through `pods/proxy` is closed without an answer.
     ConnectionCut,
-    /// The API server can handle what the backend did, and admitwatch cannot.
+    /// The backend uses something that the API server supports and admitwatch does not, such as
+    /// protobuf.
     Unsupported,
     /// admitwatch itself ran short of CPU or of open files.
     OutOfResources,
@@ -142,13 +149,16 @@ pub enum UnknownReason {
     RequestFailed,
     /// The kind belongs to an aggregated API, which may ignore `dryRun` and store the object.
     AggregatedApi,
-    /// The account may not read whether the kind belongs to a CRD or to an aggregated API.
+    /// The account is not allowed to read whether the kind belongs to a CRD or to an aggregated
+    /// API.
     ApiOwnerUnreadable,
     /// A dry run would call a webhook that `--ignore` or `--handshake-only` names.
     WebhookExcluded,
-    /// A server-side apply fails, and the account may not try what a client-side apply would do.
+    /// A server-side apply fails where a client-side apply might succeed, and the account lacks the
+    /// `update` permission that is needed to find out.
     ApplyMethodMatters,
-    /// A controller will create the pod under its own account, and ours may not create pods.
+    /// A controller will create the pod under its own account. Our account is not allowed to create
+    /// pods, so we cannot try it.
     MayNotCreatePods,
     /// The pod was tried under the default ServiceAccount, and refused because of that account.
     DefaultAccountRefused,
@@ -168,7 +178,7 @@ impl UnknownReason {
                  namespace.",
             ),
             Self::MissingRight { subresource, namespace } => Fix::say(format!(
-                "Have get and create on {subresource} granted in namespace {namespace}, or run \
+                "Ask for permission to get and create {subresource} in namespace {namespace}, or run \
                  admitwatch in a pod with --via direct."
             )),
             Self::ApiServerUnavailable => Fix::say("Check again, or pass --wait 1m."),
@@ -179,18 +189,18 @@ impl UnknownReason {
             )),
             Self::ServedByApiServer => Fix::say("Check the aggregated API behind its path:")
                 .then_run(Command::kubectl(&["get", "apiservices"])),
-            Self::NoRoute | Self::RouteFailed => {
-                try_a_write("Check again, from a pod with --via direct if this was a laptop.")
-            }
-            Self::RoutesDisagree | Self::ConnectionCut | Self::Unsupported => {
-                try_a_write("Only the API server's own call can tell.")
-            }
+            Self::NoRoute | Self::RouteFailed => try_a_write(
+                "Check again. If admitwatch ran outside the cluster, run it in a pod with --via direct.",
+            ),
+            Self::RoutesDisagree | Self::ConnectionCut | Self::Unsupported => try_a_write(
+                "Only a call by the API server itself can show whether the webhook works.",
+            ),
             Self::OutOfResources => {
                 Fix::say("Give admitwatch more CPU or open files, and check again.")
             }
-            Self::NeedsObjectOfRelease => {
-                Fix::say("Create that first, to have this object tried in full.")
-            }
+            Self::NeedsObjectOfRelease => Fix::say(
+                "Create the missing object first, so that preflight can test this one fully.",
+            ),
             Self::NeedsCrdOfRelease => Fix::say("Run preflight again once the CRD is installed."),
             Self::CrdChanges => Fix::say(
                 "Apply the CRD first. Helm never upgrades the CRDs in a chart's crds/ folder.",
@@ -203,11 +213,11 @@ impl UnknownReason {
                 Fix::say("Use an account that may list apiservices or customresourcedefinitions.")
             }
             Self::WebhookExcluded => {
-                Fix::say("Leave that flag out, if the webhook may be sent a dry run.")
+                Fix::say("If it is safe to send the webhook a dry run, leave that flag out.")
             }
             Self::ApplyMethodMatters => Fix::say(
-                "A server-side apply refuses this, and a client-side one may not. Grant update on \
-                 the object, so that preflight can tell.",
+                "A server-side apply refuses this, but a client-side apply might accept it. Grant \
+                 update on the object, so that preflight can tell.",
             ),
             Self::MayNotCreatePods => {
                 Fix::say("Use an account that may create pods in this namespace.")

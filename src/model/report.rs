@@ -29,10 +29,11 @@ pub struct Report {
     /// `None` for files, where nothing is called.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub via: Option<Via>,
-    /// Why this report no longer follows the cluster.
+    /// Why this report is out of date, if admitwatch can no longer read changes from the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stale: Option<String>,
-    /// A fault of the API server hid a webhook that fails closed, and no other is known to block.
+    /// Why the check has no result. It is set when an API server error kept a fail-closed webhook
+    /// from being checked, and no other webhook is known to block writes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub could_not_check: Option<String>,
     /// What was not tested, and why.
@@ -43,7 +44,8 @@ pub struct Report {
     /// Some webhooks could not be listed, so a strict gate stays closed.
     #[serde(skip)]
     pub incomplete: bool,
-    /// How many tasks the monitor had, which should follow the number of backends.
+    /// The number of live tokio tasks in `serve`. It is exported as a metric so that a leak shows:
+    /// it should grow only with the number of backends.
     #[serde(skip)]
     pub tasks: usize,
     #[serde(skip)]
@@ -87,18 +89,19 @@ pub struct WebhookReport {
     /// The requests that it intercepts: "CREATE, UPDATE of pods".
     pub intercepts: String,
     pub api_server_path: ApiServerPath,
-    /// Worst first.
+    /// The most severe finding comes first.
     pub findings: Vec<Finding>,
     pub backends: Vec<BackendReport>,
     /// When the CA that signed the backends' certificates expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca_expires_at: Option<Timestamp>,
-    /// From the configuration to the answer. A URL has no Service, port or endpoints.
+    /// The state of each step of the call, in order. A webhook with a URL has no steps for the
+    /// Service, the port or the endpoints.
     #[serde(skip)]
     pub links: Vec<(Link, LinkState)>,
     #[serde(skip)]
     pub webhook: Arc<Webhook>,
-    /// For the report's notes.
+    /// Why no test write was sent for this webhook, for the report's notes.
     #[serde(skip)]
     pub why_no_test_write: Option<String>,
     /// Empty outside `serve`.
@@ -115,7 +118,7 @@ impl WebhookReport {
         self.backends.iter().any(|backend| backend.result == ProbeResult::Pending)
     }
 
-    /// Whether its faults refuse writes, and do not merely let them pass unchecked.
+    /// Whether writes are refused while this webhook fails, instead of passing unchecked.
     pub fn fails_closed(&self) -> bool {
         self.webhook.fails_closed()
             || self.findings.iter().any(|finding| finding.blocks_despite_ignore)
@@ -126,7 +129,7 @@ impl WebhookReport {
     }
 }
 
-/// How the API server's own call to a webhook was seen, where that has decided the status.
+/// How admitwatch saw the API server itself call the webhook, if that evidence decided the status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ConfirmedBy {
@@ -145,7 +148,8 @@ pub struct RealCallsReport {
     pub over_seconds: u64,
     #[serde(serialize_with = "seconds", skip_serializing_if = "Option::is_none")]
     pub mean_seconds: Option<Duration>,
-    /// The bound of the API server's histogram within which 99% of the calls ended.
+    /// 99% of the calls took at most this long. It is a bucket boundary of the API server's
+    /// histogram.
     #[serde(serialize_with = "seconds", skip_serializing_if = "Option::is_none")]
     pub p99_at_most_seconds: Option<Duration>,
 }
@@ -175,7 +179,7 @@ pub enum ApiServerPath {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LinkState {
-    /// It was seen to work. That a later link is broken does not count.
+    /// The step was seen to work. A failure at a later step is not taken as proof of that.
     Works,
     Broken,
     Untested,
@@ -204,7 +208,7 @@ pub struct BackendReport {
     pub seconds: Timings,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_expires_at: Option<Timestamp>,
-    /// For the report's notes.
+    /// Why the API server's network path to this backend was not tested, for the report's notes.
     #[serde(skip)]
     pub why_path_is_untested: Option<String>,
 }

@@ -44,7 +44,7 @@ impl Selector {
             && self.match_expressions.iter().all(|r| r.accepts(labels.get(&r.key)))
     }
 
-    /// The labels that it looks at.
+    /// The label keys that the selector tests.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         let others = self.match_expressions.iter().map(|r| &r.key);
         self.match_labels.keys().chain(others).map(String::as_str)

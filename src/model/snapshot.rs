@@ -17,15 +17,18 @@ pub struct Snapshot {
     pub webhooks: Vec<Arc<Webhook>>,
     /// An entry for every Service that a webhook names, whether or not it exists.
     pub services: BTreeMap<ObjectRef, ServiceState>,
-    /// `None` where they could not be read. Files hold only some of a cluster's namespaces.
+    /// `None` if the namespaces could not be listed. Manifests hold only some of a cluster's
+    /// namespaces.
     pub namespaces: Option<Arc<Namespaces>>,
-    /// The served kinds, a group's preferred version first. Files give only those of their CRDs.
+    /// The kinds that the cluster serves, with each group's preferred version first. For manifests,
+    /// these are only the kinds that their CRDs define.
     pub resources: Arc<Vec<ApiResource>>,
-    /// For the kinds of CRDs: the smallest object that each one's schema accepts.
+    /// For each kind that a CRD defines, the smallest object that its schema accepts.
     pub schema_samples: Vec<Arc<SchemaSample>>,
     pub provider: Option<Provider>,
     pub tunnel: Tunnel,
-    /// Why the list of webhooks may be incomplete.
+    /// The errors that may have left webhooks out of `webhooks`: CRDs that could not be listed, and
+    /// configurations or CRDs that could not be parsed.
     pub unlisted: Vec<ListError>,
 }
 
@@ -61,15 +64,15 @@ pub enum Provider {
     Aks,
 }
 
-/// What carries the API server's calls into the cluster.
+/// The tunnel through which the API server reaches pods, if it uses one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Tunnel {
     /// The API server dials pods itself.
     #[default]
     None,
-    /// With its agents, from whose pods the calls then come.
+    /// Konnectivity, with its agent pods. The API server's calls reach a webhook from these pods.
     Konnectivity(Vec<Arc<Pod>>),
-    /// That of k3s, which RKE2 has too.
+    /// The built-in tunnel of k3s and RKE2.
     K3s,
     /// The pods of kube-system could not be listed.
     Unknown,
@@ -78,7 +81,8 @@ pub enum Tunnel {
 #[derive(Clone, Debug, PartialEq)]
 pub struct SchemaSample {
     pub resource: ApiResource,
-    /// The fields beside `metadata`, as JSON text, which takes a tenth of the memory of a tree.
+    /// The object's fields other than `metadata`. They are kept as JSON text, which takes a tenth
+    /// of the memory of parsed JSON.
     pub content: String,
 }
 
@@ -87,7 +91,8 @@ pub struct SchemaSample {
 #[error("{message}")]
 pub struct ListError {
     pub message: String,
-    /// The account lacks the right. Any other cause is a fault, which may hide a broken webhook.
+    /// The account lacks the permission to list them. Any other cause is a real failure, which may
+    /// hide a broken webhook.
     pub is_forbidden: bool,
 }
 
@@ -99,11 +104,12 @@ pub struct ServiceState {
     pub slices: Result<Vec<Arc<EndpointSlice>>, ListError>,
     /// The pods that the Service selects.
     pub pods: Result<Vec<Arc<Pod>>, ListError>,
-    /// If it selects none: some other pods of its namespace, one of which may have been meant.
+    /// If the Service selects no pods, some other pods of its namespace. The selector may have been
+    /// meant for one of them.
     pub unselected_pods: Vec<Arc<Pod>>,
-    /// If none of its pods is ready: the Events of the first one, the latest first.
+    /// If no selected pod is ready, the Warning events of the first pod, newest first.
     pub pod_warnings: Vec<Arc<PodWarning>>,
-    /// If it is missing: the other namespaces that have a Service of its name.
+    /// If the Service does not exist, the other namespaces that have a Service of the same name.
     pub same_name_in: Vec<String>,
     /// The NetworkPolicies of its namespace that restrict ingress.
     pub policies: Vec<Arc<NetworkPolicy>>,
@@ -131,14 +137,14 @@ impl ServiceState {
 
     /// What the kubelet or the scheduler says of each pod that is not ready.
     pub fn why_pods_are_not_ready(&self) -> impl Iterator<Item = String> {
-        let of_status = self.known_pods().iter().filter_map(|pod| {
+        let from_status = self.known_pods().iter().filter_map(|pod| {
             Some(format!("Pod {}: {}.", pod.id.name, pod.why_not_ready.as_ref()?))
         });
-        let of_events = self.pod_warnings.iter().map(|event| {
+        let from_events = self.pod_warnings.iter().map(|event| {
             let PodWarning { pod, reason, message, .. } = &**event;
             format!("Pod {pod} has the event {reason}: {}.", message.trim_end_matches('.'))
         });
-        of_status.take(5).chain(of_events.take(3))
+        from_status.take(5).chain(from_events.take(3))
     }
 
     /// The selected pods, as far as they are known.

@@ -17,7 +17,7 @@ pub fn one_line(text: &str) -> String {
     excerpt(text, usize::MAX)
 }
 
-/// Spells out control characters and the marks that reorder text. Line feeds stay.
+/// Escapes control characters and the Unicode marks that reorder text. Line feeds are kept.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
@@ -45,7 +45,8 @@ pub fn without_tokens(text: &str) -> String {
     })
 }
 
-/// A path of words, such as `validate-apps-v1-deployment`, is long too, but no word of it is.
+/// Whether a path segment looks like a token. Length alone does not tell, because an ordinary path
+/// such as `validate-apps-v1-deployment` is long too.
 fn is_token(segment: &str) -> bool {
     let has = |text: &str, class: fn(&u8) -> bool| text.as_bytes().iter().any(class);
     let is_hex = segment.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');

@@ -14,7 +14,7 @@ use super::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
-    // In alphabetical order, which is the report's.
+    // The report sorts webhooks by this order, which is alphabetical.
     Conversion,
     Mutating,
     Validating,
@@ -63,13 +63,14 @@ impl WebhookId {
     }
 }
 
-/// Something that the API server calls. What is dialled is the same for every role.
+/// A mutating, validating or conversion webhook. The API server connects to all three in the same
+/// way.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Webhook {
     pub id: WebhookId,
     pub configuration: Arc<Configuration>,
     pub destination: Destination,
-    /// PEM. It is empty where the system's roots are to be used.
+    /// The decoded caBundle, in PEM format. If it is empty, the system's root CAs are used.
     pub ca_bundle: Result<Arc<[u8]>, base64::DecodeError>,
     pub review_versions: Vec<String>,
     pub role: Role,
@@ -88,7 +89,8 @@ pub struct Admission {
     /// The index in its configuration's list of webhooks.
     pub position: usize,
     pub failure_policy: FailurePolicy,
-    /// As written: files can hold values that the API server would refuse.
+    /// This is not limited to 1 to 30, because a manifest can hold a value that the API server
+    /// would refuse.
     pub timeout_seconds: i64,
     /// `sideEffects` is None or NoneOnDryRun.
     pub supports_dry_run: bool,
@@ -118,7 +120,8 @@ impl Deref for AdmissionWebhook<'_> {
 }
 
 impl Webhook {
-    /// The most that a configuration may ask for, and what every conversion gets.
+    /// The longest timeout that a configuration can set. Conversion webhooks always get this
+    /// timeout.
     pub const MAX_TIMEOUT_SECONDS: i64 = 30;
 
     pub fn as_admission(&self) -> Option<AdmissionWebhook<'_>> {
@@ -159,7 +162,7 @@ impl Webhook {
         self.failure_policy() == FailurePolicy::Fail
     }
 
-    /// Why nothing can make the API server call it, if that is so.
+    /// Why the API server never calls this webhook. `None` if it can be called.
     pub fn why_never_called(&self) -> Option<&'static str> {
         match &self.role {
             Role::Admission(admission) => {
@@ -248,7 +251,8 @@ fn lists(values: &[String], wanted: &str) -> bool {
 }
 
 impl Rule {
-    /// Whether it names this very version of the resource, and not only a subresource of it.
+    /// Whether the rule matches this operation on exactly this version of the resource. A rule for
+    /// only a subresource does not match.
     pub fn covers(&self, resource: &ApiResource, operation: Operation) -> bool {
         self.covers_operation(operation)
             && self.covers_resource(&resource.plural, "")
@@ -331,7 +335,8 @@ pub struct ConvertedResource {
     pub namespaced: bool,
     pub stored_version: String,
     pub served_versions: Vec<String>,
-    /// The versions that are served, or in which objects may be stored. Nobody needs any other.
+    /// The versions that are served, or in which objects may be stored. No other version is ever
+    /// converted.
     pub versions_in_use: Vec<String>,
 }
 

@@ -1,9 +1,9 @@
-//! What the words of a denial tell: whether anybody meant to refuse the object.
+//! Tells from a denial's message whether it is deliberate, or reports a failure.
 //!
 //! Webhook frameworks turn a crash into an ordinary denial. Its HTTP code does not tell, because kopf
 //! denies with 500 on purpose, and istiod reports its own failures with no code at all.
 
-/// How a denial starts when a framework or a library has written it.
+/// A denial that starts with one of these was written by a framework or a library after a crash.
 const CRASH_OPENINGS: [&str; 7] = [
     "panic:",
     "runtime error:",
@@ -14,7 +14,7 @@ const CRASH_OPENINGS: [&str; 7] = [
     "Traceback (most recent call last)",
 ];
 
-/// Words that no author of a policy writes, wherever they stand.
+/// No deliberate denial contains these phrases, so they indicate a crash anywhere in the message.
 const CRASH_WORDS: [&str; 10] = [
     "panic: runtime error",
     "invalid memory address or nil pointer dereference",
@@ -58,15 +58,17 @@ const POLICY_FAILURES: [&str; 8] = [
 /// Whether a webhook's denial reports the failure of its own handler.
 pub fn is_crash(reason: &str) -> bool {
     let reason = reason.trim_start();
-    // Some webhooks try a dry run of their own and pass on its error. That is another webhook's fault.
+    // Some webhooks send a dry run of their own and pass on its error. Then another webhook has
+    // failed, and this one has not crashed.
     if reason.contains("failed calling webhook") {
         return false;
     }
     let starts_with_exception = EXCEPTIONS
         .iter()
         .any(|name| reason.strip_prefix(name).is_some_and(|rest| rest.starts_with([':', '('])));
-    // The API server's refusal of the webhook's own ServiceAccount, passed on as it is.
-    let lost_a_right = reason
+    // The webhook passes on an RBAC error that the API server gave to the webhook's own
+    // ServiceAccount.
+    let lacks_permission = reason
         .split_once("is forbidden: User \"system:serviceaccount:")
         .is_some_and(|(_, rest)| {
             ["cannot get ", "cannot list ", "cannot watch "].iter().any(|v| rest.contains(v))
@@ -74,7 +76,7 @@ pub fn is_crash(reason: &str) -> bool {
     CRASH_OPENINGS.iter().any(|words| reason.starts_with(words))
         || CRASH_WORDS.iter().any(|words| reason.contains(words))
         || starts_with_exception
-        || lost_a_right
+        || lacks_permission
 }
 
 /// Whether a webhook denies the request only because it is a dry run.
@@ -101,7 +103,7 @@ pub(super) fn is_policy_failure(reason: &str) -> bool {
 
 /// Whether two denials say the same, apart from the `names` of their objects.
 pub fn have_same_words(first: &str, second: &str, names: &[&str]) -> bool {
-    /// A probe keeps only the start of a long message.
+    /// Only the first words are compared, because a probe keeps only the start of a long message.
     const WORDS_COMPARED: usize = 25;
     let words = |reason: &str| -> Vec<String> {
         let all = reason.split(|c: char| !c.is_alphanumeric() && !"-.".contains(c));

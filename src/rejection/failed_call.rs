@@ -8,13 +8,14 @@ use super::{
 };
 use crate::model::{Code, Command, Finding, Fix, ObjectRef, Remedy, Severity, text};
 
-/// Enough for any URL and cause. In a paste, the text after that belongs to other errors.
+/// This is long enough for any URL and cause. In pasted text, anything further belongs to other
+/// errors.
 const LONGEST_CAUSE: usize = 1500;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FailedCall {
     pub callee: Callee,
-    /// `RealCallsFailing` if the cause is not known here.
+    /// `RealCallsFailing` if admitwatch does not recognise the cause.
     pub code: Code,
     /// The Service in the URL that was called.
     pub service: Option<ObjectRef>,
@@ -100,7 +101,8 @@ impl FailedCall {
         openings.iter().any(|words| Unwrapped::parse(&self.cause).error.starts_with(words))
     }
 
-    /// The tunnel of k3s is connected, and gives this same answer whenever its own dial fails.
+    /// Whether the error comes from the k3s tunnel. The tunnel is then connected, and gives this
+    /// same error whatever kept it from reaching the pod.
     pub fn is_answer_of_tunnel(&self) -> bool {
         Unwrapped::parse(&self.cause).error.starts_with("proxy error from")
     }
@@ -124,29 +126,32 @@ impl FailedCall {
         // A name that starts with a dash would be taken for a flag.
         let name = self.callee.webhook().filter(|name| !name.starts_with('-'));
         let fix = Fix::say(advice)
-            .then_run(self.service.as_ref().and_then(|service| first_look(self.code, service)))
+            .then_run(
+                self.service.as_ref().and_then(|service| diagnostic_command(self.code, service)),
+            )
             .then_run(Command::admitwatch(&["check"]).args(name.as_slice()));
         let cause = Some(self.quoted_cause(subject)).filter(|cause| !cause.is_empty());
         // The call did fail, so this is an error even where a probe's finding is only a warning.
         Finding::new(self.code, message, fix).with_severity(Severity::Error).with_evidence(cause)
     }
 
-    /// The catalogue describes what `check` has seen. For two codes, an error's text tells less.
+    /// The catalogue's text assumes that `check` has found the exact cause. For two codes the error
+    /// message does not show that much, so they get a more cautious text.
     fn meaning(&self) -> &'static str {
         if self.code == Code::RealCallsFailing {
-            "The text does not show a cause that is known here."
+            "admitwatch does not recognise the cause in this error."
         } else if self.code == Code::NoEndpoints {
-            "Its Service has no ready endpoint. The text is ambiguous about why: most often the pods \
-             are starting, crashing or not ready; else there are none, the selector misses them, or \
-             targetPort names a port that they lack."
+            "Its Service has no ready endpoint. The text is ambiguous about why: most often the \
+             pods are starting, crashing or not ready; otherwise there are no pods, the selector \
+             does not match them, or targetPort names a port that they lack."
         } else {
             self.code.meaning()
         }
     }
 }
 
-/// The API server passes on the message of a converter that reports a failure, with no words of its
-/// own. That message can read like an error in decoding the review.
+/// Whether `cause` is the conversion webhook's own failure message. The API server passes that on
+/// without a prefix, so it can be mistaken for an error in decoding the review.
 fn is_converters_own_message(cause: &str, code: Code) -> bool {
     const ABOUT_THE_REVIEW: [&str; 8] = [
         "Review",
@@ -164,7 +169,8 @@ fn is_converters_own_message(cause: &str, code: Code) -> bool {
         && !ABOUT_THE_REVIEW.iter().any(|words| cause.contains(words))
 }
 
-/// Looks past a part that was shortened to `...`, or a URL that a chat tool has rewritten.
+/// Classifies an error that was altered before it was pasted, by skipping a part that was shortened
+/// to `...` or a URL that a chat tool has rewritten.
 fn classify_damaged(said: &str) -> Option<Code> {
     let gaps = ["... ", "… ", ": ", "> "]
         .into_iter()
@@ -183,8 +189,8 @@ fn service_of(url: &str) -> Option<ObjectRef> {
     (labels.next()? == "svc").then(|| ObjectRef::new(namespace, name))
 }
 
-/// A command that shows more, where all that is known is the Service.
-fn first_look(code: Code, service: &ObjectRef) -> Option<Command> {
+/// The command with which to start investigating, when only the Service is known.
+fn diagnostic_command(code: Code, service: &ObjectRef) -> Option<Command> {
     Some(match code.remedy() {
         Remedy::FindService => Command::kubectl(&["get", "services", "-A", "--field-selector"])
             .arg(format!("metadata.name={}", service.name)),

@@ -13,7 +13,7 @@ impl Rejection {
         let said = quote(&self.text, subject);
         let finding = match &self.kind {
             RejectionKind::Invalid { kind, name, fields } => {
-                return of_fields(kind.as_deref(), name.as_deref(), fields, subject);
+                return findings_for_field_errors(kind.as_deref(), name.as_deref(), fields, subject);
             }
             RejectionKind::FailedCall(call) => call.finding(subject),
             RejectionKind::Unauthenticated => Finding::new(
@@ -24,7 +24,7 @@ impl Rejection {
             ),
             RejectionKind::Forbidden { .. } => with_command(
                 Code::Forbidden,
-                format!("The account lacks a right: {}", sentence(&said)),
+                format!("The account lacks a permission: {}", sentence(&said)),
                 kubectl(&["auth", "can-i", "--list"]),
             ),
             RejectionKind::Undecodable { .. } | RejectionKind::NotAppliable => {
@@ -38,7 +38,7 @@ impl Rejection {
                 "The API server refuses the configuration, because a caBundle is not base64.",
             ),
             RejectionKind::FieldConflict { .. } => {
-                in_general(Code::FieldConflict).with_evidence([said])
+                generic_finding(Code::FieldConflict).with_evidence([said])
             }
             RejectionKind::NamespaceMissing { name } => Finding::new(
                 Code::NamespaceMissing,
@@ -89,13 +89,13 @@ impl Rejection {
                 ),
             )
             .with_evidence([said]),
-            RejectionKind::ReleaseTooLarge => in_general(Code::ReleaseTooLarge),
+            RejectionKind::ReleaseTooLarge => generic_finding(Code::ReleaseTooLarge),
             RejectionKind::ReleaseUnreadable => {
-                in_general(Code::ReleaseUnreadable).with_evidence([said])
+                generic_finding(Code::ReleaseUnreadable).with_evidence([said])
             }
             RejectionKind::Logged(line) => line.finding(&self.text),
             RejectionKind::DryRunUnsupported { .. } => {
-                in_general(Code::DryRunUnsupported).with_evidence([said])
+                generic_finding(Code::DryRunUnsupported).with_evidence([said])
             }
             RejectionKind::BadPatch { .. } => bad_patch(&said),
             RejectionKind::ConditionFailed => {
@@ -106,9 +106,10 @@ impl Rejection {
             }
             RejectionKind::RequestTimeout => Finding::new(
                 Code::RequestTimeout,
-                "The request ran out of time as a whole. The text is ambiguous, and names no webhook. \
-                 Likeliest is one with a long timeout that hangs, then several slow ones in series, \
-                 even if they fail open, then a slow etcd.",
+                "The request ran out of time as a whole. The text is ambiguous, and names no \
+                 webhook. The likeliest cause is a webhook with a long timeout that hangs. Next \
+                 come several slow webhooks in series, even if they fail open, and then a slow \
+                 etcd.",
                 Fix::say("Find the webhook that hangs:").then_run(Command::admitwatch(&["check"])),
             ),
             RejectionKind::Internal => Finding::with_advice(Code::InternalError, said),
@@ -131,8 +132,8 @@ impl Rejection {
             }
             RejectionKind::NotFound => with_command(
                 Code::CrdMissing,
-                "The text is ambiguous: these are the words for any 404. As no webhook is named, a \
-                 kind's CRD is probably missing.",
+                "The text is ambiguous: Kubernetes prints this same message for every 404. As no \
+                 webhook is named, a kind's CRD is probably missing.",
                 kubectl(&["api-resources"]),
             ),
             RejectionKind::Unavailable { names_core_resource } => unavailable(*names_core_resource),
@@ -164,8 +165,9 @@ impl Rejection {
         vec![finding]
     }
 
-    /// For a request that only read. Unless it lacked a right or waited for a conversion webhook, its
-    /// failure says nothing of the write that follows.
+    /// The findings for a read that failed. Only a missing permission, a failed conversion webhook
+    /// or a timeout says something about the write that follows, so any other error is
+    /// inconclusive.
     pub fn findings_of_read(&self, subject: &Subject) -> Vec<Finding> {
         let kind = match &self.kind {
             RejectionKind::Denied { .. } => RejectionKind::Forbidden { resource: None },
@@ -182,8 +184,8 @@ fn kubectl(words: &[&str]) -> Command {
     Command::kubectl(words)
 }
 
-/// A finding of which the error tells no more than its code.
-fn in_general(code: Code) -> Finding {
+/// A finding with the catalogue's meaning and advice, for an error that has no details to add.
+fn generic_finding(code: Code) -> Finding {
     Finding::with_advice(code, code.meaning())
 }
 
@@ -229,7 +231,7 @@ fn unavailable(names_core_resource: bool) -> Finding {
         Code::AggregatedApiUnavailable
     };
     let message = format!(
-        "The text is ambiguous: these are the words for any 503. Likeliest: {}.",
+        "The text is ambiguous: Kubernetes prints this same message for every 503. The likeliest cause: {}.",
         code.title()
     );
     Finding::with_advice(code, message)
@@ -248,7 +250,7 @@ fn aggregated_api_down(api_version: Option<&str>) -> Finding {
     )
 }
 
-fn of_fields(
+fn findings_for_field_errors(
     kind: Option<&str>,
     name: Option<&str>,
     fields: &[FieldError],
@@ -256,7 +258,8 @@ fn of_fields(
 ) -> Vec<Finding> {
     let kind = subject.map(Subject::kind).or(kind).unwrap_or("the object");
     let object = name.map_or(kind.to_owned(), |name| format!("{kind} {name}"));
-    // A new object has no value that could be kept.
+    // On a create, report an immutable-field error as an invalid field, since "keep the old value"
+    // does not apply.
     let is_update = subject.is_none_or(|subject| subject.stored.is_some());
     let (immutable, invalid): (Vec<_>, Vec<_>) =
         fields.iter().partition(|error| is_update && error.fault == FieldFault::Immutable);
@@ -296,7 +299,8 @@ fn invalid_field(object: &str, error: &FieldError, subject: Option<&Subject>) ->
     };
     let said = sentence(&quote(&error.text, subject));
     let reason = error.field.as_ref().map_or(said.clone(), |field| format!("{field}: {said}"));
-    // With a subject, the finding stands under that object's name.
+    // With a subject, the finding is printed under the object's name, so the message need not
+    // repeat it.
     match subject {
         Some(_) => Finding::with_advice(code, reason),
         None => {

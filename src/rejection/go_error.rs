@@ -17,7 +17,8 @@ pub fn classify(cause: &str) -> Option<Code> {
         .or_else(|| status_phrase(error, url.is_some()))
 }
 
-/// The code for an error of `pods/proxy`. It names no URL, although the request got no response.
+/// The code for an error of `pods/proxy`. Such an error names no URL, but it is classified as if it
+/// did, because the request got no response.
 pub fn classify_dial(cause: &str) -> Option<Code> {
     status_phrase(cause.trim(), true).or_else(|| classify(cause))
 }
@@ -73,7 +74,7 @@ const FIRST_WORDS: &[(&str, Code)] = &[
     ("cannot route to service with ClusterIP", Code::ServiceTypeUnsupported),
     ("unable to load root certificates", Code::CaBundleInvalid),
     ("unable to parse bytes as PEM block", Code::CaBundleInvalid),
-    // What stands between the API server and the pod.
+    // Errors from a network, a proxy or a tunnel between the API server and the pod.
     ("Address is not allowed", Code::PodNetworkUnroutable),
     ("address is not allowed", Code::PodNetworkUnroutable),
     ("proxyconnect", Code::HttpProxyInPath),
@@ -128,7 +129,7 @@ const FIRST_WORDS: &[(&str, Code)] = &[
     ("an error on the server", Code::HttpError),
     ("admitwatch", Code::HttpError),
     ("stopped after 10 redirects", Code::HttpError),
-    // The body, with and without the wrapper that Kubernetes 1.22 added.
+    // Errors about the response body, with and without the prefix that Kubernetes 1.22 added.
     ("received invalid webhook response", Code::ResponseInvalid),
     ("received undecodable patch", Code::ResponseInvalid),
     ("webhook response was absent", Code::ResponseInvalid),
@@ -157,7 +158,8 @@ const FIRST_WORDS: &[(&str, Code)] = &[
 fn certificate(error: &str) -> Option<Code> {
     let reason = error.strip_prefix("x509:")?.trim_start();
     if let Some(dates) = reason.strip_prefix("certificate has expired or is not yet valid") {
-        // ": current time T is before T2"; Go before 1.14 did not say which end it was.
+        // Go adds ": current time T is before T2" if the certificate is not valid yet. Go before
+        // 1.14 added nothing, and that is taken to mean expired.
         let early = dates.split_whitespace().take(8).any(|word| word == "before");
         return Some(if early { Code::CertNotYetValid } else { Code::CertExpired });
     }

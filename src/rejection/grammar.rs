@@ -1,7 +1,8 @@
 //! Finds where each error starts and ends in a text, by the words with which it opens.
 //!
-//! A text is read from left to right, and each opening takes the text that belongs to it. So an error
-//! that a denial or an invalid value only quotes is never read as an error of its own.
+//! An "opening" is the phrase with which a known error starts. A text is read from left to right,
+//! and each opening takes the text that belongs to it. So an error that a denial or an invalid
+//! value only quotes is never read as an error of its own.
 
 use std::sync::LazyLock;
 
@@ -46,13 +47,13 @@ pub enum Opening {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Author {
     ApiServer,
-    /// Also kubectl, Helm or another tool, or a log.
+    /// The API server, kubectl, Helm, another tool or a log.
     Anyone,
 }
 
 /// Where two patterns match at the same place, the earlier one counts. Quotes are optional, because
 /// a shell removes them.
-const OF_THE_API_SERVER: &[(Opening, &str)] = {
+const API_SERVER_OPENINGS: &[(Opening, &str)] = {
     use Opening::*;
     &[
         (
@@ -105,7 +106,7 @@ const OF_THE_API_SERVER: &[(Opening, &str)] = {
     ]
 };
 
-const OF_CLIENTS_AND_LOGS: &[(Opening, &str)] = {
+const CLIENT_AND_LOG_OPENINGS: &[(Opening, &str)] = {
     use Opening::*;
     &[
         (FailedCall, r"Failed calling webhook, failing (?<mode>open|closed) (?<name>\S+):"),
@@ -197,9 +198,9 @@ const BAD_PATCH: &str = concat!(
 
 type Patterns = LazyLock<Vec<(Opening, Regex)>>;
 
-// Compiled apart, because `serve` runs for months and never needs the second table.
-static API_SERVER_PATTERNS: Patterns = LazyLock::new(|| compile(OF_THE_API_SERVER));
-static CLIENT_PATTERNS: Patterns = LazyLock::new(|| compile(OF_CLIENTS_AND_LOGS));
+// The tables are compiled separately to save memory in `serve`, which never needs the second one.
+static API_SERVER_PATTERNS: Patterns = LazyLock::new(|| compile(API_SERVER_OPENINGS));
+static CLIENT_PATTERNS: Patterns = LazyLock::new(|| compile(CLIENT_AND_LOG_OPENINGS));
 
 fn compile(table: &[(Opening, &str)]) -> Vec<(Opening, Regex)> {
     table
@@ -287,7 +288,8 @@ impl Opening {
         matches!(self, Self::FailedCall | Self::FailedConversion | Self::Denial | Self::NoDryRun)
     }
 
-    /// Free text may quote any other error.
+    /// Whether the opening is followed by text that a webhook or a user wrote. Such text can quote
+    /// any other error, so an opening inside it does not start a new one.
     fn is_followed_by_free_text(self, rest: &str) -> bool {
         match self {
             Self::Denial => true,
@@ -313,7 +315,7 @@ mod tests {
 
     #[test]
     fn every_pattern_compiles() {
-        assert_eq!(API_SERVER_PATTERNS.len(), OF_THE_API_SERVER.len());
-        assert_eq!(CLIENT_PATTERNS.len(), OF_CLIENTS_AND_LOGS.len());
+        assert_eq!(API_SERVER_PATTERNS.len(), API_SERVER_OPENINGS.len());
+        assert_eq!(CLIENT_PATTERNS.len(), CLIENT_AND_LOG_OPENINGS.len());
     }
 }

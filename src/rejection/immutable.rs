@@ -22,7 +22,7 @@ const WORDINGS: &[&str] = &[
     "updates to reclaimPolicy are forbidden",
 ];
 
-/// Where `message`, a validation error, says that a field cannot be changed.
+/// The offset at which a validation error says that a field cannot be changed, if it says so.
 pub fn find(message: &str) -> Option<usize> {
     let places = WORDINGS.iter().flat_map(|wording| message.match_indices(wording).take(16));
     places.map(|(at, _)| at).filter(|at| !message.get(..*at).is_some_and(ends_in_a_value)).min()
@@ -50,12 +50,12 @@ pub fn fix(kind: &str, field: &str, object: Option<&ObjectName>) -> Fix {
     let keep = "Keep the old value, which deletes nothing.";
     match if is_custom { "" } else { kind } {
         "StatefulSet" if !field.starts_with("spec.selector") => Fix::say(format!(
-            "{keep} Or delete only the StatefulSet, with --cascade=orphan, and release again: its \
+            "{keep} Or delete only the StatefulSet, with --cascade=orphan, and deploy again: its \
              pods keep running and are adopted, and existing claims stay as they are."
         ))
         .then_run(delete.map(|command| command.arg("--cascade=orphan"))),
         "Deployment" | "DaemonSet" | "ReplicaSet" | "StatefulSet" => Fix::say(format!(
-            "{keep} Or delete the {kind} and release again, which deletes its pods, so it is down \
+            "{keep} Or delete the {kind} and deploy again, which deletes its pods, so it is down \
              meanwhile. With --cascade=orphan the old pods go on serving, and you delete them once \
              the new ones are ready."
         ))
@@ -68,9 +68,9 @@ pub fn fix(kind: &str, field: &str, object: Option<&ObjectName>) -> Fix {
         )
         .then_run(delete),
         "PersistentVolumeClaim" => Fix::say(
-            "Keep the old value: a claim can only grow. Do not use helm --force. Deleting the claim \
-             deletes its volume and the data on it, unless the volume's reclaim policy is Retain. To \
-             move, create a claim under a new name and copy the data.",
+            "Keep the old value: a claim can only grow. Do not use helm --force. Deleting the \
+             claim deletes its volume and the data on it, unless the volume's reclaim policy is \
+             Retain. To change anything else, create a claim under a new name and copy the data.",
         )
         .then_run(object.map(|claim| Command::kubectl_on(&["get"], claim).args(&["-o", "wide"]))),
         "PersistentVolume" | "CustomResourceDefinition" | "Namespace" => Fix::say(format!(
@@ -78,16 +78,16 @@ pub fn fix(kind: &str, field: &str, object: Option<&ObjectName>) -> Fix {
              first, or create a second one under a new name."
         )),
         "Job" => Fix::say(
-            "Delete the Job and release again, which deletes its pods and their logs and runs it \
+            "Delete the Job and deploy again, which deletes its pods and their logs and runs it \
              again. To avoid this in future, put the revision in its name or make it a Helm hook.",
         )
         .then_run(delete),
         "RoleBinding" | "ClusterRoleBinding" => Fix::say(format!(
-            "{keep} Or delete the binding and release again; its subjects lack its rights meanwhile."
+            "{keep} Or delete the binding and deploy again; its subjects lose its permissions meanwhile."
         ))
         .then_run(delete),
         "StorageClass" => Fix::say(format!(
-            "{keep} Or delete the class and release again, which leaves existing volumes as they are."
+            "{keep} Or delete the class and deploy again, which leaves existing volumes as they are."
         ))
         .then_run(delete),
         _ => Fix::say(format!(

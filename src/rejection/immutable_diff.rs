@@ -5,10 +5,11 @@ use serde_json::Value;
 use super::subject::Subject;
 use crate::model::text;
 
-const SHOWN: usize = 5;
+const MAX_CHANGES_SHOWN: usize = 5;
 
-/// The API server names only `spec` for these kinds, although some of it may change.
-const MUTABLE: [(&str, &[&str]); 2] = [
+/// The fields of `spec` that can be changed. For these kinds the API server's error names all of
+/// `spec`, so a change to one of these fields must not be shown as the cause.
+const MUTABLE_SPEC_FIELDS: [(&str, &[&str]); 2] = [
     (
         "StatefulSet",
         &[
@@ -32,7 +33,7 @@ pub fn describe(subject: &Subject, field: &str) -> String {
     let changes = if subject.is_secret() { Vec::new() } else { changes(subject, field) };
     match changes.is_empty() {
         true => format!("{field} cannot be changed."),
-        false => format!("{field} cannot be changed: {}.", text::list(changes, SHOWN)),
+        false => format!("{field} cannot be changed: {}.", text::list(changes, MAX_CHANGES_SHOWN)),
     }
 }
 
@@ -40,7 +41,8 @@ fn changes(subject: &Subject, field: &str) -> Vec<String> {
     let old = subject.stored.and_then(|stored| at(stored, field));
     let mut all = Vec::new();
     compare(field.to_owned(), old, at(subject.object, field), &mut all);
-    let mutable = MUTABLE.iter().filter(|(kind, _)| field == "spec" && *kind == subject.kind());
+    let mutable =
+        MUTABLE_SPEC_FIELDS.iter().filter(|(kind, _)| field == "spec" && *kind == subject.kind());
     let mutable: Vec<_> = mutable.flat_map(|(_, paths)| *paths).collect();
     all.retain(|change| !mutable.iter().any(|path| change.path.starts_with(*path)));
     // The stored object has defaults that no manifest has. So fields that are only missing from the

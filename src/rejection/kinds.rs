@@ -6,7 +6,8 @@ use crate::model::Code;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rejection {
     pub kind: RejectionKind,
-    /// The error's own words. They can quote the object, so only `findings` may show them.
+    /// The original error message. It can quote a Secret's values, so only `findings`, which
+    /// redacts them, may show it.
     pub(super) text: String,
     /// `None` for a pasted error.
     pub http_code: Option<u16>,
@@ -26,7 +27,8 @@ pub enum RejectionKind {
     },
     /// A webhook configuration's `caBundle` is not base64.
     UndecodableCaBundle,
-    /// A server-side apply has checks of its own, such as for a repeated key in a list.
+    /// The object fails a check that only server-side apply makes, such as for a duplicate key in a
+    /// list.
     NotAppliable,
     /// A server-side apply would change fields that another manager has set.
     FieldConflict {
@@ -81,26 +83,28 @@ pub enum RejectionKind {
     VersionConflict,
 
     RequestTimeout,
-    /// `pods/proxy` could not reach the pod. `code` is `None` if the cause is not known here.
+    /// `pods/proxy` could not reach the pod. `code` is `None` if admitwatch does not recognise the
+    /// cause.
     PodUnreachable {
         code: Option<Code>,
         cause: String,
     },
     /// An internal error that names no webhook.
     Internal,
-    /// Another error in the API server's own words, such as that it is too busy.
+    /// Any other error that the API server itself wrote, such as "Too many requests".
     ServerError,
-    /// A Status whose words are not known here.
+    /// A Status whose message admitwatch does not recognise.
     Unrecognised,
 
-    // Only a client prints the rest, so they are found only in pasted text.
+    // The API server never returns the errors below. Clients print them, so they occur only in
+    // pasted text.
     KindNotServed {
         kind: Option<String>,
         api_version: Option<String>,
     },
-    /// client-go's words for any 404.
+    /// The message that client-go prints for every 404.
     NotFound,
-    /// client-go's words for any 503.
+    /// The message that client-go prints for every 503.
     Unavailable {
         names_core_resource: bool,
     },
@@ -127,7 +131,8 @@ pub enum Denier {
     Policy(String),
     /// Pod Security, a quota or another admission plugin of the API server.
     BuiltIn,
-    /// The words do not say. It may be a gateway in front of the API server.
+    /// The message does not say who denied the request. It may be a gateway in front of the API
+    /// server.
     Unnamed,
 }
 

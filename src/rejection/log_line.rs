@@ -60,7 +60,7 @@ impl LogLine {
 
     pub(super) fn finding(self, line: &str) -> Finding {
         let fix = Fix::say(self.code.advice())
-            .then_say("The line names no webhook. This finds it:")
+            .then_say("The log line names no webhook. This command finds the webhook:")
             .then_run(Command::admitwatch(&["check"]));
         let finding = Finding::new(self.code, self.meaning, fix).with_severity(Severity::Error);
         finding.with_evidence([quote(line, None)])

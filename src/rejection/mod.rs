@@ -6,9 +6,9 @@
 //! pasted text ── find_all ──────────────┘
 //! ```
 //!
-//! Kubernetes tells most causes only in a message, so somebody has to read its wording. It is read
-//! here and nowhere else, and the rest of the program matches on a `RejectionKind`. That way a dry
-//! run, a probe through `pods/proxy` and a pasted error cannot disagree about the same words.
+//! Kubernetes gives most causes only in the text of a message, so that text has to be parsed. It is
+//! parsed here and nowhere else, and the rest of the program matches on a `RejectionKind`. That way
+//! the same message means the same in a dry run, a probe through `pods/proxy` and a pasted error.
 
 pub mod denial;
 mod failed_call;

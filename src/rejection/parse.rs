@@ -16,7 +16,7 @@ use super::{
 };
 use crate::model::Code;
 
-/// How the errors start that the API server gives whatever the request was.
+/// The prefixes of API server errors that say nothing about the object in the request.
 const SERVER_ERRORS: [&str; 5] =
     ["pods \"", "address not allowed", "Timeout: ", "Too many requests", "etcdserver: "];
 
@@ -33,7 +33,7 @@ const MISSING_OBJECTS: [(&str, &str, &str); 6] = [
 /// One error in a longer text.
 pub struct Found {
     pub rejection: Rejection,
-    /// The denial before it may only be quoting it.
+    /// This error may only be a quotation inside the denial that comes before it.
     pub maybe_quoted: bool,
 }
 
@@ -53,7 +53,8 @@ pub fn find_all(text: &str, end_of_error: impl Fn(usize) -> usize) -> Vec<Found>
 }
 
 impl Rejection {
-    /// The words count before the HTTP code, because a webhook can give its denial any code.
+    /// The message takes precedence over the HTTP code, because a webhook can give its denial any
+    /// code.
     pub fn from_status(status: &Status) -> Self {
         Self::from_wording_of(status).unwrap_or_else(|| {
             let kind = match (status.code, status.reason.as_str()) {
@@ -75,8 +76,9 @@ impl Rejection {
         })
     }
 
-    /// `None` unless the message is in the API server's words. Through `pods/proxy`, nothing else
-    /// tells its Status from one that the backend sent.
+    /// `None` unless the message is one that the API server writes. In a response through
+    /// `pods/proxy`, only the wording distinguishes the API server's Status from one that the
+    /// backend sent.
     pub fn from_wording_of(status: &Status) -> Option<Self> {
         let message = status.message.as_str();
         let kind = if let Some(cause) = message.strip_prefix("error trying to reach service: ") {
@@ -113,7 +115,8 @@ impl Rejection {
         })
     }
 
-    /// Whether the error is that of a match condition with this expression. It names no webhook.
+    /// Whether the error comes from a match condition with this expression. Such an error names no
+    /// webhook, so the expression is the only way to find it.
     pub fn is_from_condition(&self, expression: &str) -> bool {
         self.kind == RejectionKind::ConditionFailed
             && self.text.contains(&format!("expression '{expression}' resulted in error"))
@@ -134,7 +137,7 @@ impl Rejection {
             .collect()
     }
 
-    /// The error's own words, made safe to show.
+    /// The original error message, made safe to show.
     pub fn quoted(&self) -> String {
         quote(&self.text, None)
     }
@@ -143,8 +146,8 @@ impl Rejection {
         matches!(&self.kind, RejectionKind::Denied { reason, .. } if reason.contains("exceeded quota"))
     }
 
-    /// Whether a denial speaks of the ServiceAccount `default`. It goes by whole words, so that the
-    /// name of a pod or a container is not taken for them.
+    /// Whether a denial mentions the ServiceAccount `default`. Only whole words are compared, so
+    /// that a pod or a container with `default` in its name does not match.
     pub fn denies_default_account(&self) -> bool {
         let RejectionKind::Denied { reason, .. } = &self.kind else { return false };
         let reason = reason.to_lowercase().replace("service account", "serviceaccount");
@@ -178,7 +181,8 @@ fn with_details(mut kind: RejectionKind, status: &Status) -> RejectionKind {
     kind
 }
 
-/// `None` where the sentence only leads up to the next one.
+/// `None` if the sentence is no error by itself, for example because it only introduces the next
+/// one.
 fn kind_of(sentence: &Sentence) -> Option<RejectionKind> {
     let part = |name| sentence.part(name).map(String::from);
     Some(match sentence.opening {
@@ -271,12 +275,12 @@ fn invalid(sentence: &Sentence) -> Option<RejectionKind> {
 }
 
 fn field_error(field: Option<&str>, text: &str) -> FieldError {
-    let of_ca_bundle = field.is_some_and(|field| field.ends_with(".caBundle"));
+    let is_ca_bundle = field.is_some_and(|field| field.ends_with(".caBundle"));
     let fault = if immutable::find(text).is_some() {
         FieldFault::Immutable
     } else if text.contains("the timeout value must be between 1 and 30") {
         FieldFault::TimeoutOutOfRange
-    } else if of_ca_bundle || text.contains("caBundle: Invalid value") {
+    } else if is_ca_bundle || text.contains("caBundle: Invalid value") {
         FieldFault::BadCaBundle
     } else {
         FieldFault::Other
@@ -304,12 +308,12 @@ fn undecodable(sentence: &Sentence) -> RejectionKind {
 
 /// Authorization, match conditions and the built-in admission plugins all say "is forbidden".
 fn forbidden(sentence: &Sentence) -> Option<RejectionKind> {
-    const OF_AUTHORIZATION: [&str; 4] =
+    const AUTHORIZATION_PREFIXES: [&str; 4] =
         ["User ", "user ", "attempt to grant extra", "cannot set blockOwnerDeletion"];
     let reason = if sentence.part("rbac").is_some() { sentence.whole } else { sentence.rest };
     if let Some(rest) = reason.strip_prefix("unable to create new content in namespace ") {
         Some(RejectionKind::NamespaceTerminating { name: rest.split(' ').next()?.into() })
-    } else if OF_AUTHORIZATION.iter().any(|words| reason.starts_with(words)) {
+    } else if AUTHORIZATION_PREFIXES.iter().any(|words| reason.starts_with(words)) {
         let resource = reason.split_once(" resource \"").and_then(|(_, rest)| rest.split_once('"'));
         Some(RejectionKind::Forbidden { resource: resource.map(|(name, _)| name.into()) })
     } else if reason.trim_start_matches('[').starts_with("expression ") {

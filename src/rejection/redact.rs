@@ -8,7 +8,7 @@ use serde_json::Value;
 const MARK: &str = "[redacted]";
 /// A shorter value is taken out only where it is a word of its own. A value such as "e" would
 /// otherwise destroy the whole message.
-const SHORT: usize = 6;
+const MIN_SUBSTRING_LENGTH: usize = 6;
 
 /// `words` without the values of `secrets`: whole or by line, plain, escaped or in base64.
 pub fn redact<'a>(words: &str, secrets: impl Iterator<Item = &'a Value>) -> String {
@@ -38,7 +38,8 @@ fn forms(value: &str) -> Vec<String> {
     let decoded =
         BASE64_STANDARD.decode(value).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     for line in [value].into_iter().chain(decoded.as_deref()).flat_map(str::lines).map(str::trim) {
-        // The parser trims these from the ends of a message, and so from a value that stands there.
+        // The parser trims colons and spaces from the ends of a message. A value at the end loses
+        // them too, and must still be recognised.
         let line = line.trim_matches([':', ' ']);
         forms.extend([line.to_owned(), line.replace('\\', r"\\").replace('"', "\\\"")]);
     }
@@ -51,7 +52,7 @@ fn without(words: &str, form: &str) -> String {
         let (before, after) = (words.split_at(start).0, words.split_at(start + form.len()).1);
         let inside_a_word =
             before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric);
-        if form.len() >= SHORT || !inside_a_word {
+        if form.len() >= MIN_SUBSTRING_LENGTH || !inside_a_word {
             kept.extend([before.split_at(from).1, MARK]);
             from = start + form.len();
         }

@@ -15,7 +15,7 @@ const FAILURES: [(&str, Code); 6] = [
     ("broke off the call", Code::ConnectionClosed),
 ];
 
-pub const ADVICE: &str = "The way to the pod works. Read the log and the restart count of the \
+pub const ADVICE: &str = "The pod itself is reachable. Read the log and the restart count of the \
                           webhook's own container, and compare its address with the sidecar's --upstream.";
 
 /// The fault between the sidecar and its webhook, if the sidecar wrote `error`.

@@ -5,11 +5,11 @@ use serde_json::Value;
 use super::redact::redact;
 use crate::model::{ObjectName, group_of, json::text_at, text};
 
-/// With it, a finding can show old and new values, name the object in a command, and leave out the
-/// values of a Secret.
+/// The rejected object. When it is known, a finding can show old and new values, name the object in
+/// a command, and leave out the values of a Secret.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
-    /// As it was sent.
+    /// The object as it was sent.
     pub object: &'a Value,
     /// The object of the same name in the cluster.
     pub stored: Option<&'a Value>,

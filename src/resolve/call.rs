@@ -98,7 +98,8 @@ fn split(url: &str) -> Option<(Address, String, String)> {
     ))
 }
 
-/// As Go's `path.Join` leaves it: no trailing slash, and no empty or dotted segments.
+/// Normalises the path as Go's `path.Join` does: no trailing slash, and no empty, `.` or `..`
+/// segments.
 fn clean(path: &str) -> String {
     let mut segments = Vec::new();
     for segment in path.split('/') {

@@ -1,4 +1,4 @@
-//! The last links of the wiring: targetPort, pods, and the endpoints that the API server picks from.
+//! Follows a Service's targetPort to its pods, and to the endpoints that the API server picks from.
 
 use std::sync::Arc;
 
@@ -22,11 +22,12 @@ pub(super) fn ready(
     let slices = state.slices.as_ref();
     let slices = slices
         .map_err(|error| unreadable(&format!("the endpoints of Service {}", service.id), error))?;
-    let all_that = |wanted| slices.iter().flat_map(move |slice| backends_in(slice, port, wanted));
-    let mut backends: Vec<_> = all_that(|endpoint| endpoint.ready).collect();
+    let backends_where =
+        |wanted| slices.iter().flat_map(move |slice| backends_in(slice, port, wanted));
+    let mut backends: Vec<_> = backends_where(|endpoint| endpoint.ready).collect();
     let caveat = backends.is_empty().then(|| only_terminating(service));
     if backends.is_empty() {
-        backends.extend(all_that(|endpoint| endpoint.serves_while_terminating));
+        backends.extend(backends_where(|endpoint| endpoint.serves_while_terminating));
     }
     let in_primary_family =
         |backend: &Backend| Some(backend.address.host.contains(':')) == service.ipv6_first;
@@ -36,7 +37,7 @@ pub(super) fn ready(
     backends.sort_by(|a, b| (&a.pod, &a.address).cmp(&(&b.pod, &b.address)));
     backends.dedup_by(|a, b| a.address == b.address);
     if backends.is_empty() {
-        return Err(Box::new(why_none(service, port, state, slices)));
+        return Err(Box::new(why_no_backends(service, port, state, slices)));
     }
     Ok((backends, caveat))
 }
@@ -65,8 +66,9 @@ fn backends_in<'a>(
     })
 }
 
-/// The workload may be installed by something else than these files. So a selector that matches no
-/// pod template is an error only if the files have other workloads in that namespace.
+/// Checks a Service against the pod templates in the manifests. The workload may be installed
+/// separately, so a selector that matches no template is an error only if the manifests have other
+/// workloads in that namespace.
 pub(super) fn check_templates(
     service: &Service,
     port: &ServicePort,
@@ -80,13 +82,13 @@ pub(super) fn check_templates(
             if state.unselected_pods.is_empty() { Severity::Info } else { Severity::Error };
         let fix = "Make the Service's selector equal to labels of the webhook's pod template.";
         Finding { fix: fix.into(), ..selects_nothing(service, state) }.with_severity(severity)
-    } else if let Some(finding) = unresolved_name(service, port, pods) {
+    } else if let Some(finding) = unresolved_port_name(service, port, pods) {
         Finding { fix: Code::TargetPortUnresolved.advice().into(), ..finding }
     } else if pods.iter().all(|pod| pod.replicas == Some(0)) {
         let message = format!("The workload behind Service {} has 0 replicas.", service.id);
         Finding::new(Code::NoEndpoints, message, "Run at least one replica.")
             .with_severity(Severity::Warning)
-    } else if let Some(finding) = undeclared_number(service, port, pods) {
+    } else if let Some(finding) = undeclared_port_number(service, port, pods) {
         finding
     } else {
         return Ok(());
@@ -94,8 +96,13 @@ pub(super) fn check_templates(
     Err(Box::new(finding.at(service.location.clone())))
 }
 
-/// Declaring ports is optional, so this is a hint and no proof.
-fn undeclared_number(service: &Service, port: &ServicePort, pods: &[Arc<Pod>]) -> Option<Finding> {
+/// Reports a targetPort number that no container declares. Declaring ports is optional, so this is
+/// only a hint.
+fn undeclared_port_number(
+    service: &Service,
+    port: &ServicePort,
+    pods: &[Arc<Pod>],
+) -> Option<Finding> {
     let PortRef::Number(target) = port.target else { return None };
     let first = pods.first().filter(|pod| !pod.ports.is_empty())?;
     pods.iter().all(|pod| !pod.named_ports().has(target)).then(|| {
@@ -113,7 +120,7 @@ fn undeclared_number(service: &Service, port: &ServicePort, pods: &[Arc<Pod>]) -
     })
 }
 
-fn why_none(
+fn why_no_backends(
     service: &Service,
     port: &ServicePort,
     state: &ServiceState,
@@ -129,7 +136,7 @@ fn why_none(
     let mut endpoints = slices.iter().flat_map(|slice| &slice.endpoints).peekable();
     if !service.selector.is_empty() && state.pods.as_ref().is_ok_and(Vec::is_empty) {
         selects_nothing(service, state)
-    } else if let Some(finding) = unresolved_name(service, port, pods) {
+    } else if let Some(finding) = unresolved_port_name(service, port, pods) {
         finding
     } else if let Some(first) =
         pods.iter().find(|pod| !pod.ready && pod.port(&port.target).is_some())
@@ -165,7 +172,7 @@ fn why_none(
         Finding::new(Code::NoEndpoints, message, show_slices(advice)).with_evidence(unseen)
     } else if endpoints.any(|endpoint| endpoint.ready) {
         let message = format!(
-            "The ready endpoints of Service {id} have no port named \"{}\", as its port {} is.",
+            "The ready endpoints of Service {id} have no port named \"{}\", which is the name of the Service's port {}.",
             port.name, port.port
         );
         let fix = show_slices("Make targetPort and the port names agree with the backends:");
@@ -213,7 +220,11 @@ fn selects_nothing(service: &Service, state: &ServiceState) -> Finding {
     Finding::new(Code::NoEndpoints, message, fix).with_evidence([evidence])
 }
 
-fn unresolved_name(service: &Service, port: &ServicePort, pods: &[Arc<Pod>]) -> Option<Finding> {
+fn unresolved_port_name(
+    service: &Service,
+    port: &ServicePort,
+    pods: &[Arc<Pod>],
+) -> Option<Finding> {
     let PortRef::Name(name) = &port.target else { return None };
     let first = pods.first()?;
     if pods.iter().any(|pod| pod.port(&port.target).is_some()) {

@@ -1,13 +1,14 @@
-//! Follows a webhook's wiring as the API server does, to its backends or to the first broken link.
+//! Follows a webhook's "wiring" as the API server does: from its configuration through its Service
+//! to its backends, or to the first step that is broken.
 //!
 //! ```text
 //! configuration ──▶ Service ──▶ port ──▶ endpoints ──▶ a Target for each backend
 //!   resolver        service    service   endpoints
 //! ```
 //!
-//! In goes a `Snapshot`. Out comes a `Plan` for each webhook: whom to dial and what to send, or the
-//! finding that says why there is nobody to dial. Nothing here does I/O, so the same code checks a
-//! cluster and manifests.
+//! The input is a `Snapshot`. The output is a `Plan` for each webhook: which backends to call and
+//! what to send, or a finding that says why there is no backend. Nothing here does I/O, so the same
+//! code checks a cluster and manifests.
 
 mod call;
 mod endpoints;

@@ -9,12 +9,12 @@ use crate::model::{Finding, Link, ObjectRef, Webhook};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub webhook: Arc<Webhook>,
-    /// Empty if the wiring leads to no backend, and in files.
+    /// Empty if the webhook has no backend, and when manifests are checked.
     pub targets: Vec<Arc<Target>>,
-    /// Without targets: the broken link, or why the wiring could not be followed. With targets: why
-    /// the API server's calls may fail even if every probe works.
+    /// If there are no targets, this says which step is broken or could not be checked. If there
+    /// are, it says why the API server's calls may fail even if every probe works.
     pub wiring_finding: Option<Finding>,
-    /// The links of the wiring that were found to be in order.
+    /// The steps from the configuration to the endpoints that were found to be correct.
     pub links_passed: Vec<Link>,
 }
 
@@ -24,7 +24,8 @@ pub struct Target {
     pub address: Address,
     pub pod: Option<ObjectRef>,
     pub node: Option<String>,
-    /// The pod has another address before this one. `pods/proxy` dials only the first.
+    /// This is not the pod's first IP address, so `pods/proxy`, which dials only the first, cannot
+    /// test it.
     pub is_secondary_address: bool,
     /// It is part of the target so that a restarted container counts as a new backend.
     pub restarts: u32,

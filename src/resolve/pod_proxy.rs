@@ -1,4 +1,5 @@
-//! A request to `pods/proxy` passes admission too. So webhooks can delay or fail a probe of another.
+//! A request to `pods/proxy` goes through admission too, so one webhook can delay or fail the probe
+//! of another.
 
 use std::time::Duration;
 

@@ -6,14 +6,15 @@ use serde_json::Value;
 
 use crate::model::{Snapshot, WebhookId};
 
-/// Each name is a webhook's or a configuration's.
+/// The settings for probes. A name in these fields can be that of a webhook or of a configuration.
 #[derive(Clone, Debug, Default)]
 pub struct ProbePolicy {
     pub ignored: Vec<String>,
     pub handshake_only: Vec<String>,
     pub objects: BTreeMap<String, Value>,
-    /// A single check sends large reviews, to find a path that loses large packets. `serve` sends
-    /// thousands, and sees such losses in the API server's counters.
+    /// Whether to pad reviews, to find a network path that loses large packets. `check` does.
+    /// `serve` does not, because it sends thousands and sees such losses in the API server's
+    /// counters.
     pub pads_reviews: bool,
 }
 

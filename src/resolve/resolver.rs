@@ -26,7 +26,7 @@ pub struct Resolver {
     trusts: HashMap<Arc<[u8]>, Result<Trust, BundleError>>,
 }
 
-/// Wiring that leads to backends.
+/// The backends that a webhook's configuration leads to, and the call to make to them.
 struct Wiring {
     call: Arc<Call>,
     backends: Vec<Backend>,
@@ -119,7 +119,8 @@ impl Resolver {
 struct TargetMaker<'a> {
     snapshot: &'a Snapshot,
     reviews_paused: &'a HashSet<ObjectRef>,
-    /// By namespace, since finding one means matching every webhook.
+    /// The admission delay for `pods/proxy` in each namespace. It is cached, because computing it
+    /// means matching every webhook.
     delays: HashMap<String, Duration>,
 }
 

@@ -55,7 +55,7 @@ pub(super) fn choose(
     let object = |resource: &ApiResource, namespace: &str, labels| {
         sample::or_supplied(sample::object(resource, namespace, labels, snapshot), supplied)
     };
-    let (resource, question, is_complete) = match &webhook.role {
+    let (resource, question, sample_is_realistic) = match &webhook.role {
         Role::Conversion(converts) => {
             let (from, to) = conversion(converts, supplied)?;
             let object = object(&from, "default", Labels::new());
@@ -65,13 +65,18 @@ pub(super) fn choose(
             let (resource, operation) = covered_write(admission, snapshot, supplied)?;
             let namespace = namespace(&admission.namespace_selector, snapshot);
             let object = object(&resource, &namespace, labels_for(&admission.object_selector));
-            // With conditions, the API server might never send the webhook an object like ours.
-            let is_complete =
-                sample::is_complete(&resource) && admission.match_conditions.is_empty();
-            (resource, Question::Admit(AdmissionRequest::of_probe(operation, object)), is_complete)
+            // With match conditions, the API server might never send the webhook an object like
+            // ours.
+            let sample_is_realistic =
+                sample::gets_no_defaults(&resource) && admission.match_conditions.is_empty();
+            (
+                resource,
+                Question::Admit(AdmissionRequest::of_probe(operation, object)),
+                sample_is_realistic,
+            )
         }
     };
-    let realistic = supplied.is_some() || is_complete;
+    let realistic = supplied.is_some() || sample_is_realistic;
     Ok(Review {
         kind: webhook.id.kind,
         version,

@@ -1,4 +1,4 @@
-//! The first links behind a configuration: its Service, and the Service's port.
+//! Follows a webhook's configuration to its Service, and to the Service's port.
 
 use serde_json::json;
 
@@ -49,7 +49,8 @@ pub(super) fn follow(
     Ok((backends, routing_caveat(service, port).or(terminating)))
 }
 
-/// What works in only one of the API server's two ways to reach a Service.
+/// Warns of a Service that works in only one of the API server's two routing modes: with or without
+/// `--enable-aggregator-routing`.
 fn routing_caveat(service: &Service, port: u16) -> Option<Finding> {
     let has_tcp_port = service.ports.iter().any(|own| own.port == port && own.is_tcp);
     let (mut code, mut when) = (Code::ServiceTypeUnsupported, "with");
@@ -66,7 +67,7 @@ fn routing_caveat(service: &Service, port: u16) -> Option<Finding> {
             code = Code::ServicePortMissing;
             let fix = Fix::say(format!("Give port {port} of the Service the protocol TCP:"))
                 .then_run(Command::kubectl_on(&["edit"], &service.id.as_service()));
-            (format!("has port {port} only for another protocol than TCP"), fix)
+            (format!("has port {port} only for a protocol other than TCP"), fix)
         }
         ServiceType::ClusterIp if service.only_node_local => {
             let patch = json!({"spec": {"internalTrafficPolicy": "Cluster"}});
@@ -95,7 +96,7 @@ fn missing(
 ) -> Finding {
     let elsewhere = state.same_name_in.first().map(|_| text::list(&state.same_name_in, 5));
     if snapshot.origin == Origin::Files {
-        let fix = "Make sure that something else installs it, or pass -n if it is here without a namespace.";
+        let fix = "Make sure that something else installs it, or pass -n if these files have it without a namespace.";
         return Finding::new(
             Code::ServiceMissing,
             format!("Service {id} is not in these files."),
@@ -103,7 +104,7 @@ fn missing(
         )
         .with_severity(Severity::Info)
         .with_evidence(
-            elsewhere.map(|names| format!("They have a Service of that name in: {names}.")),
+            elsewhere.map(|names| format!("These files have a Service of that name in: {names}.")),
         )
         .at(webhook.configuration.location.clone());
     }
@@ -158,7 +159,7 @@ fn port_missing(webhook: &Webhook, service: &Service, port: u16, origin: Origin)
             "Set clientConfig.service.port to {other}, or add port {port} to the Service."
         )),
         (Some(other), Origin::Cluster) => Fix::say(format!(
-            "Add port {port} to the Service or, if {other} leads to the webhook server, call that:"
+            "Add port {port} to the Service or, if {other} leads to the webhook server, point the webhook at that port:"
         ))
         .then_run(webhook.patch(json!({"clientConfig": {"service": {"port": other}}}))),
     };

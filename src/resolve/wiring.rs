@@ -1,12 +1,12 @@
-//! What the steps that follow a webhook's wiring have in common.
+//! Types shared by the steps that lead from a webhook's configuration to its backends.
 
 use super::call::Address;
 use crate::model::{Finding, ListError, ObjectRef, UnknownReason, text};
 
-/// The result of one step. The first finding ends the walk along the wiring.
+/// The result of one step. If a step returns a finding, the later steps are not run.
 pub type Followed<T> = Result<T, Box<Finding>>;
 
-/// Where the wiring leads.
+/// An address to which the API server can send the webhook's calls.
 pub struct Backend {
     pub address: Address,
     pub pod: Option<ObjectRef>,
@@ -14,7 +14,7 @@ pub struct Backend {
 }
 
 impl Backend {
-    /// One that is no pod: the host of a URL or of an ExternalName.
+    /// A backend that is not a pod: the host of a URL or of an ExternalName.
     pub fn external(address: Address) -> Self {
         Self { address, pod: None, node: None }
     }

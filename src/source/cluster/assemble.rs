@@ -86,8 +86,8 @@ impl Assembly {
             services.map(|service| (service.clone(), Labels::new())).collect();
         self.snapshot.services =
             wanted.keys().map(|id| (id.clone(), ServiceState::default())).collect();
-        // The API server accepts any text as the Service's name and namespace in a webhook. Text that no
-        // Service can be named would make our selectors invalid.
+        // The API server accepts any text as the Service's name and namespace in a webhook. Invalid
+        // names are skipped, because they would make our selectors invalid.
         let wanted = wanted
             .into_iter()
             .filter(|(id, _)| is_dns_label(&id.namespace) && is_dns_label(&id.name))
@@ -161,7 +161,8 @@ impl Assembly {
 
     fn ask(&mut self, part: StatePart, queries: BTreeMap<ObjectRef, Arc<Query>>) {
         for (service, query) in queries {
-            // Many Services share one wide query, and comparing those is slow.
+            // Many Services share one query, and comparing queries by value is slow, so compare
+            // pointers first.
             if !self.asked.iter().any(|asked| Arc::ptr_eq(asked, &query)) {
                 self.asked.insert(query.clone());
             }
@@ -218,7 +219,8 @@ fn fill(state: &mut ServiceState, id: &ObjectRef, part: StatePart, objects: List
             });
         }
         StatePart::Slices => {
-            // Controllers name a slice after its Service.
+            // The labels of an unparsable EndpointSlice are unknown, so match it by its name, which
+            // controllers start with the name of its Service.
             let all = objects.iter().flat_map(|objects| id.in_same_namespace(objects));
             let own_unreadable = all
                 .filter(|(slice, _)| slice.name.starts_with(&id.name))

@@ -1,4 +1,5 @@
-//! Keeps snapshots coming, and says when they can no longer be trusted.
+//! Sends a new snapshot whenever the cluster changes, and reports when the snapshots are out of
+//! date.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -25,10 +26,10 @@ pub enum ClusterUpdate {
         snapshot: Box<Snapshot>,
         /// The webhooks of each configuration that was written since the last snapshot, in order.
         revisions: Vec<Vec<Arc<Webhook>>>,
-        /// Since when, and why, part of it is out of date.
+        /// If part of the snapshot is out of date, the time at which that began and the error.
         outage: Option<(Instant, ClientError)>,
     },
-    /// The last snapshot no longer follows the cluster.
+    /// Contact with the API server is lost, so the last snapshot is out of date.
     Lost(Instant, ClientError),
 }
 
@@ -61,8 +62,9 @@ async fn first_failed_heartbeat(client: &Client, period: Duration) -> (Instant, 
     }
 }
 
-/// An account need not have the right to list CRDs. Any other failure to list them is an outage, and
-/// so is losing that right, since conversion webhooks would otherwise be missing from the report.
+/// An account that was never allowed to list CRDs is fine. Any other failure to list them is an
+/// outage, and so is losing the permission later, since conversion webhooks would silently vanish
+/// from the report.
 async fn send_snapshots(
     client: &Client,
     updates: &mpsc::Sender<ClusterUpdate>,

@@ -1,4 +1,4 @@
-//! Tells which provider runs the cluster, and what carries the API server's calls into it.
+//! Detects the cluster's provider, and the tunnel through which the API server reaches pods.
 
 use super::{query::Query, watch::Watches};
 use crate::{

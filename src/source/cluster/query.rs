@@ -1,4 +1,5 @@
-//! Which lists to ask for, so that load and memory follow the webhooks and not the cluster.
+//! Chooses which lists to request, so that load and memory grow with the number of webhooks and not
+//! with the size of the cluster.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,7 +12,8 @@ use crate::{
     source::reduce::{Object, ObjectKind},
 };
 
-/// Past this many Services in a namespace, one watch of the namespace replaces their own.
+/// With more than this many Services in a namespace, one watch of the whole namespace replaces the
+/// watches of single Services.
 const NARROW_PER_NAMESPACE: usize = 4;
 /// Past this many watches of a kind, one watch of the whole cluster replaces them, because each
 /// needs a socket.
@@ -37,7 +39,7 @@ enum Keep {
     Of(WantedServices),
 }
 
-/// Services, each with its selector where pods are wanted.
+/// The Services to read. Each has its selector if the query is for pods, which are found by it.
 pub type WantedServices = BTreeMap<ObjectRef, Labels>;
 
 impl Query {
@@ -70,7 +72,8 @@ impl Query {
         }
     }
 
-    /// AKS gives them the first of these labels, and GKE and the upstream manifests the second.
+    /// The queries for the konnectivity agents. AKS labels them with `app`, and GKE and the
+    /// upstream manifests with `k8s-app`.
     pub fn konnectivity_agents() -> [Self; 2] {
         ["app", "k8s-app"].map(|key| Self {
             namespace: Some("kube-system".into()),
@@ -158,7 +161,7 @@ impl Query {
         }
     }
 
-    /// Whether no verdict can be trusted while this query fails.
+    /// Whether a failure of this query makes the whole report untrustworthy.
     pub fn is_essential(&self) -> bool {
         use ObjectKind::*;
         matches!(self.kind, Mutating | Validating | Service | Slice)

@@ -23,8 +23,8 @@ pub async fn read(client: &Client) -> Result<Snapshot, ClientError> {
     ClusterReader::open(client.clone(), Mode::ListOnce).await?.snapshot().await
 }
 
-/// Fails if this account may not list webhook configurations. An API server that cannot be reached
-/// is no error here, because it may come back.
+/// Fails if this account is not allowed to list webhook configurations. An API server that cannot
+/// be reached is not an error here, because it may come back.
 pub async fn require_rights(client: &Client) -> Result<(), ClientError> {
     for kind in [ObjectKind::Mutating, ObjectKind::Validating] {
         match client.try_list(&kind.resource(), RIGHTS_DEADLINE).await {
@@ -55,7 +55,8 @@ impl ClusterReader {
         Ok(Self { client, mode, server_version, discovered, watches, changed })
     }
 
-    /// Reads in stages, because each tells what the next must ask for. Then stops the unused watches.
+    /// Reads in stages, because the result of each stage determines what the next must list. Then
+    /// it stops the watches that are no longer needed.
     pub async fn snapshot(&mut self) -> Result<Snapshot, ClientError> {
         let mut assembly = Assembly::default();
         self.list(&assembly.ask_for_webhooks()).await;

@@ -36,12 +36,12 @@ pub enum Mode {
 /// What one query has brought so far.
 #[derive(Default)]
 pub struct Store {
-    /// As last seen; `None` before the first list.
+    /// The objects as they were last seen. `None` before the first list.
     pub objects: Option<Objects>,
-    /// Since when, and why, the query fails.
+    /// If the query is failing, the time at which that began and the latest error.
     pub failure: Option<(Instant, ClientError)>,
-    /// Each version of a webhook configuration since these were last taken. Two controllers can
-    /// overwrite each other faster than snapshots are made.
+    /// Every version of a webhook configuration since the last snapshot. They are all kept, because
+    /// two controllers can overwrite each other faster than snapshots are made.
     pub revisions: Vec<Object>,
 }
 
@@ -101,8 +101,9 @@ impl WatchTask {
             failures = if worked_for_a_while { 1 } else { failures + 1 };
             let pause = FIRST_PAUSE.saturating_mul(1 << (failures - 1).min(8)).min(LONGEST_PAUSE);
             tracing::debug!(%error, failures, ?pause, "the list or watch failed; listing again");
-            // An expired watch or a restart is usually over by the next try. These are not, and the
-            // client has already waited for a 429 to pass.
+            // An expired watch or a restart is usually over by the next try. The errors below last
+            // longer, so they are reported at once. For a 429, the client has already waited and
+            // retried.
             let will_last = error.is_access_denied()
                 || matches!(&error, ClientError::Status(status) if status.code == 429)
                 || matches!(error, ClientError::NoAnswer(_));
@@ -153,7 +154,8 @@ impl WatchTask {
         }
     }
 
-    /// One odd object, which any tenant may have written, must not hide all the others.
+    /// An object that cannot be parsed is marked as unreadable, and does not fail the list.
+    /// Otherwise any tenant could hide all the other objects by writing one.
     fn reduce(&self, item: &RawObject) -> Object {
         reduce(self.query.kind, item.json.get(), None).unwrap_or_else(|error| {
             tracing::debug!(name = item.id().name, "an object cannot be parsed");
