@@ -7,22 +7,24 @@ use crate::{
     verdict::{FailingCalls, PathResult, Proof, TestWriteVerdict},
 };
 
-/// `findings` are those of the wiring and the probes.
+/// Updates the findings from the wiring and the probes with what the API server's own calls show.
 pub fn amend(case: &Case, findings: &mut Vec<Finding>) {
     if let Some(working) = &case.verdict.working {
-        findings.iter_mut().for_each(|finding| play_down(case, finding, working.proof));
+        findings
+            .iter_mut()
+            .for_each(|finding| lower_severity_because_calls_work(case, finding, working.proof));
     }
     if let Some(failing) = &case.verdict.failing {
         add_failure(case, failing, findings);
     }
     if let Some(writes) = case.evidence.test_writes.filter(|_| !case.verdict.status.is_broken()) {
         let tested = TestWriteVerdict { writes, replicas: &case.probes() };
-        findings.extend(of_made_up_object(case, &tested));
+        findings.extend(made_up_object_warning(case, &tested));
         findings.extend(denies_everything(case, &tested));
     }
 }
 
-fn play_down(case: &Case, finding: &mut Finding, proof: Proof) {
+fn lower_severity_because_calls_work(case: &Case, finding: &mut Finding, proof: Proof) {
     if finding.severity == Severity::Info && !finding.is_unknown() {
         return;
     }
@@ -57,7 +59,7 @@ fn add_failure(case: &Case, failing: &FailingCalls, findings: &mut Vec<Finding>)
     if let Some(warning) = findings.first_mut().filter(|_| case.verdict.confirms_wiring_warning) {
         warning.severity = Severity::Error;
     }
-    let mut finding = finding_of(case, &failing.fault, failing.said.as_ref());
+    let mut finding = finding_for_failed_call(case, &failing.fault, failing.error_message.as_ref());
     if failing.status > Status::Degraded {
         (finding.severity, finding.blocks_despite_ignore) = (Severity::Warning, false);
     }
@@ -71,31 +73,34 @@ fn add_failure(case: &Case, failing: &FailingCalls, findings: &mut Vec<Finding>)
     }
 }
 
-fn finding_of(case: &Case, fault: &Fault, said: Option<&String>) -> Finding {
+fn finding_for_failed_call(case: &Case, fault: &Fault, error_message: Option<&String>) -> Finding {
     let finding = Finding {
         blocks_despite_ignore: fault.blocks_despite_ignore,
         behind_sidecar: fault.behind_sidecar,
         severity: Severity::Error,
-        ..Finding::new(fault.code, &fault.detail, fixes::of_webhook(case, fault))
+        ..Finding::new(fault.code, &fault.detail, fixes::for_webhook(case, fault))
     };
-    finding.with_evidence(said.map(|words| format!("The error was: \"{words}\".")))
+    finding.with_evidence(error_message.map(|words| format!("The error was: \"{words}\".")))
 }
 
-fn of_made_up_object(case: &Case, tested: &TestWriteVerdict) -> Option<Finding> {
-    let (fault, said) = tested.failure_on_made_up_object()?;
+fn made_up_object_warning(case: &Case, tested: &TestWriteVerdict) -> Option<Finding> {
+    let (fault, error_message) = tested.failure_on_made_up_object()?;
     let detail =
         format!("{} No stored object could be tried, so real ones may work.", fault.detail);
     let fault = Fault { detail, blocks_despite_ignore: false, ..fault };
-    Some(finding_of(case, &fault, said.as_ref()).with_severity(Severity::Warning))
+    Some(
+        finding_for_failed_call(case, &fault, error_message.as_ref())
+            .with_severity(Severity::Warning),
+    )
 }
 
 fn denies_everything(case: &Case, tested: &TestWriteVerdict) -> Option<Finding> {
-    let tried = tested.denial_with_same_words()?;
+    let tried = tested.denial_with_same_message()?;
     let TryResult::Denied { reason, .. } = &tried.result else { return None };
     let detail = format!(
         "It denies the probe's object and a test write ({}) with the same words.",
         tried.request
     );
     let fault = Fault::new(Code::DeniesEverything, detail);
-    Some(finding_of(case, &fault, Some(reason)).with_severity(Severity::Warning))
+    Some(finding_for_failed_call(case, &fault, Some(reason)).with_severity(Severity::Warning))
 }

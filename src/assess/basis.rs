@@ -1,4 +1,4 @@
-//! Says what a status rests on, so that the reader knows what was not tested.
+//! Describes the evidence for a status, so that the reader knows what was not tested.
 
 use std::time::Duration;
 
@@ -18,7 +18,10 @@ pub fn rests_on(case: &Case) -> String {
     let own_call = match (confirmed_by, case.evidence.counted.last_worked) {
         (Some(ConfirmedBy::TestWrite), _) => {
             let tries = case.evidence.test_writes.iter().flat_map(|writes| &writes.tries);
-            let first = case.evidence.test_writes.and_then(|writes| writes.reaching().next());
+            let first = case
+                .evidence
+                .test_writes
+                .and_then(|writes| writes.tries_that_may_have_reached_webhook().next());
             first
                 .or(tries.last())
                 .map(|tried| format!("the API server's own call ({})", tried.request))
@@ -52,11 +55,12 @@ pub fn rests_on(case: &Case) -> String {
     sentences.join(" ")
 }
 
-/// Follows the word "because". `None` if one has decided the status, or none was needed.
+/// Returns the reason as a clause to put after "because". Returns `None` if the API server's calls
+/// have confirmed the status, or no test write was needed.
 pub fn why_no_test_write(case: &Case) -> Option<String> {
     let is_settled = case.verdict.confirmed_by().is_some() || case.verdict.status.is_broken();
     let writes = case.evidence.test_writes.filter(|_| !is_settled)?;
-    let of_try = writes.tries.last().map(|tried| match &tried.result {
+    let reason_from_last_try = writes.tries.last().map(|tried| match &tried.result {
         TryResult::Unconfirmed { why } if writes.counted.is_none() => {
             format!("{why}, and the API server's counters did not tell")
         }
@@ -65,14 +69,14 @@ pub fn why_no_test_write(case: &Case) -> Option<String> {
         result if result.is_failure() => "it failed on a made-up object".into(),
         _ => "it reaches only one replica, and the replicas differ".into(),
     });
-    of_try.or(writes.obstacle.clone())
+    reason_from_last_try.or(writes.obstacle.clone())
 }
 
 pub fn real_calls(case: &Case) -> Option<RealCallsReport> {
     let counted = &case.evidence.counted;
     let counts = counted.since_start.as_ref().or(counted.recent.as_ref())?;
     let failed_open = if case.webhook.fails_closed() { 0.0 } else { counts.failed };
-    (counts.calls() > 0.0 && !counted.may_be_anothers).then(|| RealCallsReport {
+    (counts.calls() > 0.0 && !counted.may_belong_to_another_webhook).then(|| RealCallsReport {
         calls: counts.calls() as u64,
         failures: (counts.failed + counts.unusable_answers) as u64,
         failed_open: failed_open as u64,

@@ -9,7 +9,7 @@ use crate::model::{Bypass, Code, Finding, Kind, ManagedBy, Webhook};
 /// shortened too.
 const SHORT_TIMEOUT_SECONDS: i64 = 3;
 
-pub fn of(webhook: &Webhook, cause: &Finding) -> Option<Bypass> {
+pub fn for_finding(webhook: &Webhook, cause: &Finding) -> Option<Bypass> {
     let blocks = cause.blocks_despite_ignore
         || (webhook.fails_closed() && cause.code != Code::AdmittedUnchecked);
     // Conversion cannot fail open, and switching it off would store objects in the wrong shape.
@@ -17,7 +17,8 @@ pub fn of(webhook: &Webhook, cause: &Finding) -> Option<Bypass> {
         return None;
     }
     let (step, patch, undo) = if cause.blocks_despite_ignore {
-        // The name must not change, or the undo would miss a bypass that an earlier release printed.
+        // The condition's name must not change, or the undo command would not remove a bypass that
+        // was applied with an earlier release of admitwatch.
         let condition = |key: &str, value: &str| json!({"matchConditions": [{"name": "admitwatch-way-out", key: value}]});
         (
             "Ignore does not help with this fault. Switching the webhook off",

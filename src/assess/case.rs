@@ -1,4 +1,4 @@
-//! All that a finding about one webhook can draw on.
+//! The data from which the findings about one webhook are built.
 
 use jiff::Timestamp;
 
@@ -22,10 +22,11 @@ pub struct Case<'a> {
 pub struct Replica<'a> {
     pub target: &'a Target,
     pub pod: Option<&'a Pod>,
-    /// Both are `None` until its first probe has ended.
+    /// `details` and `verdict` are `None` until the replica's first probe has ended.
     pub details: Option<&'a ProbeDetails>,
     pub verdict: Option<&'a ProbeVerdict>,
-    /// Those of its latest review, since a handshake alone is much quicker.
+    /// The timings of the latest probe that sent a review, because a handshake alone is much
+    /// quicker.
     pub timings: Timings,
 }
 

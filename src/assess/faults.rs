@@ -1,4 +1,5 @@
-//! The findings of the wiring and of the probes. Replicas that fail in the same way share one.
+//! Builds the findings from the wiring and the probes. Replicas that fail in the same way share one
+//! finding.
 
 use super::{
     case::{Case, Replica},
@@ -12,13 +13,13 @@ use crate::{
 };
 
 pub fn findings(case: &Case) -> Vec<Finding> {
-    let mut troubled: Vec<_> =
+    let mut replicas_with_problems: Vec<_> =
         case.replicas.iter().filter_map(|r| Some((r, problem_of(r, case)?))).collect();
-    troubled.sort_by_key(grouping);
-    let groups = troubled.chunk_by(|a, b| grouping(a) == grouping(b));
+    replicas_with_problems.sort_by_key(group_key);
+    let groups = replicas_with_problems.chunk_by(|a, b| group_key(a) == group_key(b));
 
     let mut findings = Vec::from_iter(case.evidence.plan.wiring_finding.clone());
-    findings.extend(groups.filter_map(|group| of_group(case, group)));
+    findings.extend(groups.filter_map(|group| finding_for_group(case, group)));
     if case.replicas.iter().any(|replica| replica.verdict.is_none()) {
         findings.push(Finding::unknown(
             &UnknownReason::FirstProbePending,
@@ -29,7 +30,7 @@ pub fn findings(case: &Case) -> Vec<Finding> {
     if case.verdict.confirmed_by().is_none() {
         findings.extend(case.replicas.iter().find_map(denial_with_server_error));
     }
-    join_routing_modes(&mut findings, case);
+    merge_external_name_findings(&mut findings, case);
     findings
 }
 
@@ -66,7 +67,7 @@ fn problem_of(replica: &Replica, case: &Case) -> Option<Problem> {
     }
 }
 
-fn grouping(
+fn group_key(
     (replica, problem): &(&Replica, Problem),
 ) -> (Status, Option<UnknownReason>, Option<Code>) {
     match problem {
@@ -75,7 +76,7 @@ fn grouping(
     }
 }
 
-fn of_group(case: &Case, group: &[(&Replica, Problem)]) -> Option<Finding> {
+fn finding_for_group(case: &Case, group: &[(&Replica, Problem)]) -> Option<Finding> {
     let (first, problem) = group.first()?;
     let message = format!("{}: {}", name_replicas(case, group), problem.detail());
     let finding = match problem {
@@ -89,14 +90,14 @@ fn of_group(case: &Case, group: &[(&Replica, Problem)]) -> Option<Finding> {
             } else {
                 Severity::Warning
             },
-            ..Finding::new(fault.code, message, fixes::of(case, first, fault))
+            ..Finding::new(fault.code, message, fixes::for_replica(case, first, fault))
         },
     };
     let others_work = case.replicas.iter().any(|replica| replica.status() == Status::Healthy);
     let intermittent = (first.status() == Status::Failing && others_work).then(|| {
         "Other replicas work. The API server keeps its connections, so writes may fail only now and then.".into()
     });
-    let hints = hints::of(case, first, finding.code);
+    let hints = hints::for_replica(case, first, finding.code);
     Some(finding.with_evidence(hints).with_evidence(intermittent))
 }
 
@@ -149,7 +150,7 @@ fn denial_with_server_error(replica: &Replica) -> Option<Finding> {
 
 /// An ExternalName Service works in one of the API server's two routing modes, which is a warning. If
 /// its host cannot be reached either, it fails in both, and the two findings become one error.
-fn join_routing_modes(findings: &mut Vec<Finding>, case: &Case) {
+fn merge_external_name_findings(findings: &mut Vec<Finding>, case: &Case) {
     let is_unreachable = |replica: &Replica| {
         let failure = replica.verdict.and_then(|verdict| verdict.failure());
         replica.target.call.external

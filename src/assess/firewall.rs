@@ -5,7 +5,7 @@ use crate::{
     resolve::Target,
 };
 
-/// The ports on which managed clusters admit their control plane from the start.
+/// The ports that managed clusters open to their control plane by default.
 const USUALLY_OPEN: [u16; 2] = [443, 10250];
 
 pub fn fix(snapshot: &Snapshot, target: &Target, fault: &Fault) -> Fix {
@@ -14,7 +14,8 @@ pub fn fix(snapshot: &Snapshot, target: &Target, fault: &Fault) -> Fix {
         "Let the control plane reach TCP port {port}, which is the pod's port and not the Service's, in \
          firewalls and NetworkPolicies."
     );
-    // A cloud's firewall drops packets and never refuses them, and a tunnel goes round it.
+    // A cloud firewall drops packets instead of refusing connections, and it does not affect calls
+    // that go through a tunnel.
     let looks_like_cloud_firewall = fault.clue == Some(Clue::PacketsDropped)
         && snapshot.tunnel == Tunnel::None
         && target.pod.is_some()
@@ -39,7 +40,8 @@ fn provider_of_node(name: &str) -> Option<Provider> {
     prefixes.into_iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, provider)| provider)
 }
 
-/// Where the user finds the values of the command's variables, and the command.
+/// Returns a sentence that says where to find the values of the command's variables, and the
+/// command.
 fn firewall_rule(provider: Provider, port: u16) -> (&'static str, Command) {
     match provider {
         Provider::Gke => (

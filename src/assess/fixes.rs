@@ -6,17 +6,18 @@ use super::{
 };
 use crate::model::{Code, Command, Destination, Fault, Fix, Link, ObjectName, Remedy, text};
 
-pub fn of(case: &Case, replica: &Replica, fault: &Fault) -> Fix {
+pub fn for_replica(case: &Case, replica: &Replica, fault: &Fault) -> Fix {
     network::fix(case, replica, fault).unwrap_or_else(|| {
         let before =
             [network::mesh_fix(replica, fault.code), certificate_secret(replica, fault.code)];
         let before = before.into_iter().flatten().fold(Fix::default(), Fix::then);
-        before.then(by_remedy(case, replica, fault.code))
+        before.then(fix_for_remedy(case, replica, fault.code))
     })
 }
 
-/// For a fault in the API server's own call, which does not say which replica it reached.
-pub fn of_webhook(case: &Case, fault: &Fault) -> Fix {
+/// Returns the fix for a failed call by the API server. Its error does not say which replica it
+/// reached, so the first replica is used.
+pub fn for_webhook(case: &Case, fault: &Fault) -> Fix {
     if fault.code == Code::MatchConditionFailed {
         let conditions = case.webhook.as_admission().map(|w| &w.admission.match_conditions);
         let names = conditions.into_iter().flatten().map(|condition| &condition.name);
@@ -28,30 +29,37 @@ pub fn of_webhook(case: &Case, fault: &Fault) -> Fix {
             .then_run(Command::kubectl_on(&["edit"], &case.webhook.id.declaring_object()));
     }
     match case.replicas.first() {
-        Some(replica) => of(case, replica, fault),
+        Some(replica) => for_replica(case, replica, fault),
         None => fault.code.advice().into(),
     }
 }
 
-/// admitwatch reads no Secret, so it goes by what the pod mounts.
+/// admitwatch never reads Secrets, so it guesses the certificate's Secret from those that the pod
+/// mounts.
 fn certificate_secret(replica: &Replica, code: Code) -> Option<Fix> {
     let pod = replica
         .pod
         .filter(|_| code.breaks(Link::Tls) && replica.refused_certificate().is_some())?;
-    let sounds_right =
+    let looks_like_certificate_secret =
         |name: &&String| ["cert", "tls", "hook"].iter().any(|word| name.contains(word));
-    let name = pod.mounted_secrets.iter().find(sounds_right).or(pod.mounted_secrets.first())?;
+    let name = pod
+        .mounted_secrets
+        .iter()
+        .find(looks_like_certificate_secret)
+        .or(pod.mounted_secrets.first())?;
     let secret = ObjectName::new("", "Secret", Some(&pod.id.namespace), name);
-    let said = format!(
+    let explanation = format!(
         "The certificate most likely comes from Secret {}/{name}, which the pod mounts:",
         pod.id.namespace
     );
-    Some(Fix::say(said).then_run(Command::kubectl_on(&["get"], &secret).arg("--show-labels")))
+    Some(
+        Fix::say(explanation).then_run(Command::kubectl_on(&["get"], &secret).arg("--show-labels")),
+    )
 }
 
-fn by_remedy(case: &Case, replica: &Replica, code: Code) -> Fix {
+fn fix_for_remedy(case: &Case, replica: &Replica, code: Code) -> Fix {
     let advice = || Fix::say(code.advice());
-    let read_logs = || on_pod(replica, "logs", &["--all-containers", "--tail=50"]);
+    let read_logs = || kubectl_on_pod(replica, "logs", &["--all-containers", "--tail=50"]);
     match code.remedy() {
         Remedy::AdviceOnly
         | Remedy::OpenFirewall
@@ -59,7 +67,7 @@ fn by_remedy(case: &Case, replica: &Replica, code: Code) -> Fix {
         | Remedy::DescribeService
         | Remedy::ListPods => advice(),
         Remedy::ReadLogs => advice().then_run(read_logs()),
-        Remedy::CompareImage => advice().then_run(on_pod(
+        Remedy::CompareImage => advice().then_run(kubectl_on_pod(
             replica,
             "get",
             &["-o", "jsonpath={.spec.containers[*].image}"],
@@ -76,7 +84,7 @@ fn by_remedy(case: &Case, replica: &Replica, code: Code) -> Fix {
             "Open TCP port {} of the pod in firewalls and NetworkPolicies, and check its node.",
             replica.target.address.port
         ))
-        .then_run(on_pod(replica, "get", &["-o", "wide"])),
+        .then_run(kubectl_on_pod(replica, "get", &["-o", "wide"])),
         Remedy::TrustCertificate => trust_certificate(case, replica),
         Remedy::RenewCertificate => renew_certificate(case, replica),
         Remedy::ReissueCertificate => Fix::say(format!(
@@ -110,7 +118,7 @@ fn renew_certificate(case: &Case, replica: &Replica) -> Fix {
     }
 }
 
-fn on_pod(replica: &Replica, verb: &str, flags: &[&str]) -> Option<Command> {
+fn kubectl_on_pod(replica: &Replica, verb: &str, flags: &[&str]) -> Option<Command> {
     Some(Command::kubectl_on(&[verb], &replica.target.pod.as_ref()?.as_pod()).args(flags))
 }
 
@@ -123,11 +131,12 @@ pub fn restart(replica: &Replica) -> Option<Command> {
             &["rollout", "restart"],
             &workload.object_name(&pod.id.namespace),
         )),
-        false => on_pod(replica, "delete", &[]),
+        false => kubectl_on_pod(replica, "delete", &[]),
     }
 }
 
-/// For a pod that declares a port which looks more like a webhook's than the one that was dialled.
+/// Suggests another targetPort if the pod declares a port that looks more like a webhook's than the
+/// one that was dialled.
 fn other_target_port(case: &Case, replica: &Replica) -> Option<Fix> {
     let Destination::Service { port, .. } = case.webhook.destination else { return None };
     let service = case.snapshot.service_of(case.webhook)?.known_service()?;

@@ -11,7 +11,7 @@ use crate::{
 
 const KUBELET_PORT: u16 = 10250;
 
-pub fn of(case: &Case, replica: &Replica, code: Code) -> Vec<String> {
+pub fn for_replica(case: &Case, replica: &Replica, code: Code) -> Vec<String> {
     // Some network plugins reject what a policy does not allow, and others drop it.
     let may_be_blocked = code.is_failure_to_connect() || code == Code::ControlPlaneUnreachable;
     let some_server_answers = code.link() >= Some(Link::Tls);
@@ -29,7 +29,8 @@ pub fn of(case: &Case, replica: &Replica, code: Code) -> Vec<String> {
     hints.into_iter().flatten().collect()
 }
 
-/// A mesh cuts a connection that has no certificate of its own, or shows its own certificate.
+/// A service mesh may close a connection that has no mesh certificate, or present its own
+/// certificate instead of the webhook's.
 pub fn may_come_from_mesh(code: Code) -> bool {
     code.breaks(Link::Tls) || code == Code::ConnectionClosed
 }
@@ -89,11 +90,16 @@ fn undeclared_port(replica: &Replica) -> Option<String> {
 
 fn other_workload(replica: &Replica, all: &[Replica]) -> Option<String> {
     let working = all.iter().filter(|other| other.status() == Status::Healthy);
-    let theirs: Vec<_> = working.filter_map(|other| other.pod?.workload.as_ref()).collect();
-    let ours = replica.pod?.workload.as_ref().filter(|ours| !theirs.contains(ours))?;
+    let healthy_workloads: Vec<_> =
+        working.filter_map(|other| other.pod?.workload.as_ref()).collect();
+    let this_workload = replica
+        .pod?
+        .workload
+        .as_ref()
+        .filter(|this_workload| !healthy_workloads.contains(this_workload))?;
     Some(format!(
-        "This pod belongs to {ours} and the working ones to {}: the Service's selector catches another workload.",
-        theirs.first()?
+        "This pod belongs to {this_workload} and the working ones to {}: the Service's selector catches another workload.",
+        healthy_workloads.first()?
     ))
 }
 

@@ -1,10 +1,10 @@
 //! Puts a verdict into words: findings with their evidence, their fixes and a bypass.
 //!
-//! `webhook` takes the `Evidence` on one webhook and gives its `WebhookReport`. `report` joins those,
-//! adds what only the whole cluster shows, and decides the gate.
+//! `webhook` turns the `Evidence` on one webhook into its `WebhookReport`. `report` combines those
+//! reports, adds cluster-wide notes, and decides whether the gate is open.
 //!
-//! No status is decided here; `verdict` does that. Nothing does I/O, and the time is an argument, so a
-//! test can pin every word.
+//! No status is decided here; `verdict` does that. Nothing does I/O, and the time is an argument,
+//! so tests can compare the exact text.
 
 mod api_server_calls;
 mod basis;

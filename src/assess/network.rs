@@ -16,7 +16,7 @@ pub fn fix(case: &Case, replica: &Replica, fault: &Fault) -> Option<Fix> {
     let port = replica.target.address.port;
     let policy = || {
         let effect = network_policy::effect(case, replica)?;
-        effect.shuts_out_api_server().then(|| effect.fix())
+        effect.blocks_api_server().then(|| effect.fix())
     };
     match fault.clue {
         Some(Clue::LargePacketsLost) => Some(Fix::say(
@@ -56,7 +56,7 @@ fn tunnel(case: &Case, fault: &Fault, port: u16) -> Option<Fix> {
         Tunnel::Konnectivity(agents) => {
             let ready = agents.iter().filter(|agent| agent.ready).count();
             let advice = match is_down || ready == 0 {
-                true => "Check their logs, and their way to the control plane:".into(),
+                true => "Check their logs, and their connection to the control plane:".into(),
                 false => format!(
                     "No cloud firewall rule for the control plane helps. Check that pods on their nodes \
                      can reach port {port} of the webhook's pod:"
@@ -68,15 +68,15 @@ fn tunnel(case: &Case, fault: &Fault, port: u16) -> Option<Fix> {
             let label =
                 if is_aks { "app=konnectivity-agent" } else { "k8s-app=konnectivity-agent" };
             let list = Command::kubectl(&["get", "pods", "-o", "wide", "-l", label]);
-            let said = format!(
+            let explanation = format!(
                 "The API server's calls come through konnectivity. Ready: {agents_state}. {advice}"
             );
-            Some(Fix::say(said).then_run(list.in_namespace("kube-system")))
+            Some(Fix::say(explanation).then_run(list.in_namespace("kube-system")))
         }
     }
 }
 
-/// For a connection that is cut, where the pod is in a mesh.
+/// Returns the fix for a connection that a service mesh may have closed.
 pub fn mesh_fix(replica: &Replica, code: Code) -> Option<Fix> {
     let is_cut = code == Code::ConnectionClosed || (code.breaks(Link::Tls) && code.can_hang());
     let port = replica.target.address.port;

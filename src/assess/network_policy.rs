@@ -10,15 +10,15 @@ pub struct PolicyEffect<'a> {
     pod: &'a Pod,
     port: u16,
     policies: Vec<&'a str>,
-    gap: Gap,
+    restriction: Restriction,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Gap {
+enum Restriction {
     PortNotOpened,
     OnlyPods,
     NotKonnectivityAgents,
-    /// These may well be the control plane's addresses.
+    /// The port is open only to some IP ranges, which may well be those of the control plane.
     OnlySomeAddresses,
 }
 
@@ -38,18 +38,24 @@ pub fn effect<'a>(case: &Case<'a>, replica: &Replica<'a>) -> Option<PolicyEffect
             .flat_map(|rule| &rule.from_pods)
             .any(|peer| selects(peer, agent, pod, case.snapshot))
     };
-    let gap = match rules().map(|rule| rule.admits).max() {
-        None => Gap::PortNotOpened,
+    let restriction = match rules().map(|rule| rule.admits).max() {
+        None => Restriction::PortNotOpened,
         Some(Sources::Anyone) => return None,
         Some(_) if !agents.is_empty() && agents.iter().all(|agent| is_admitted(agent)) => {
             return None;
         }
-        // Many network plugins never match a pod by its address.
-        Some(_) if !agents.is_empty() => Gap::NotKonnectivityAgents,
-        Some(Sources::Pods) => Gap::OnlyPods,
-        Some(Sources::Addresses) => Gap::OnlySomeAddresses,
+        // An ipBlock rule does not help the agents, because many network plugins never match pods
+        // by IP address.
+        Some(_) if !agents.is_empty() => Restriction::NotKonnectivityAgents,
+        Some(Sources::Pods) => Restriction::OnlyPods,
+        Some(Sources::Addresses) => Restriction::OnlySomeAddresses,
     };
-    Some(PolicyEffect { pod, port, policies: selecting.iter().map(|p| &*p.name).collect(), gap })
+    Some(PolicyEffect {
+        pod,
+        port,
+        policies: selecting.iter().map(|p| &*p.name).collect(),
+        restriction,
+    })
 }
 
 fn opens(rule: &AllowedIngress, pod: &Pod, port: u16) -> bool {
@@ -71,22 +77,22 @@ fn selects(peer: &PodPeer, caller: &Pod, callee: &Pod, snapshot: &Snapshot) -> b
 }
 
 impl PolicyEffect<'_> {
-    pub fn shuts_out_api_server(&self) -> bool {
-        self.gap != Gap::OnlySomeAddresses
+    pub fn blocks_api_server(&self) -> bool {
+        self.restriction != Restriction::OnlySomeAddresses
     }
 
     pub fn described(&self) -> String {
         let port = self.port;
-        let effect = match self.gap {
-            Gap::PortNotOpened => format!("selects the pod and does not open port {port}"),
-            Gap::OnlyPods => {
+        let effect = match self.restriction {
+            Restriction::PortNotOpened => format!("selects the pod and does not open port {port}"),
+            Restriction::OnlyPods => {
                 format!("opens port {port} only to pods, and the API server is usually not one")
             }
-            Gap::NotKonnectivityAgents => format!(
+            Restriction::NotKonnectivityAgents => format!(
                 "does not open port {port} to the konnectivity agents in kube-system, from which the API \
                  server's calls come"
             ),
-            Gap::OnlySomeAddresses => format!(
+            Restriction::OnlySomeAddresses => format!(
                 "opens port {port} only to some addresses. If they are the control plane's and not \
                  admitwatch's, only the probe is shut out"
             ),
@@ -96,9 +102,9 @@ impl PolicyEffect<'_> {
 
     pub fn fix(&self) -> Fix {
         let name = self.policies.first().copied().unwrap_or_default();
-        let from = match self.gap {
-            Gap::NotKonnectivityAgents => "from the konnectivity-agent pods of kube-system",
-            Gap::PortNotOpened | Gap::OnlyPods | Gap::OnlySomeAddresses => {
+        let from = match self.restriction {
+            Restriction::NotKonnectivityAgents => "from the konnectivity-agent pods of kube-system",
+            Restriction::PortNotOpened | Restriction::OnlyPods | Restriction::OnlySomeAddresses => {
                 "from the control plane, or from anywhere"
             }
         };

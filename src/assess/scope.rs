@@ -35,7 +35,7 @@ pub fn described(webhook: &Webhook) -> String {
     words
 }
 
-/// A selector on the label that holds a namespace's name is told by those names.
+/// A selector on the label that holds a namespace's name is described by listing the names.
 fn namespaces(selector: &Selector) -> Option<String> {
     let by_name = selector.keys().all(|key| key == Namespace::NAME_LABEL);
     let names = |names: &[String]| text::excerpt(&text::list(names, 4), 120);

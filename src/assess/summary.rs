@@ -1,4 +1,4 @@
-//! Joins the reports on webhooks into a report, and adds what only the whole can show.
+//! Combines per-webhook reports into the overall report, and adds cluster-wide notes.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -25,7 +25,7 @@ pub fn report(
     now: Timestamp,
     amend: impl FnOnce(&mut Report),
 ) -> Report {
-    point_at_shared_path(&mut webhooks);
+    add_shared_network_failure_hint(&mut webhooks);
     let mut report = Report {
         schema_version: SCHEMA_VERSION,
         generated_at: Timestamp::from_second(now.as_second()).unwrap_or(now),
@@ -35,7 +35,7 @@ pub fn report(
         stale: None,
         could_not_check: None,
         notes: (snapshot.unlisted.iter().map(ToString::to_string))
-            .chain(untested_paths(&webhooks))
+            .chain(untested_network_route_notes(&webhooks))
             .chain(missing_test_writes(&webhooks))
             .collect(),
         webhooks,
@@ -51,13 +51,14 @@ pub fn report(
     Report { gate: decision.gate, reason: decision.reason, ..report }
 }
 
-/// Where the API server's own path was not tested, and why.
-fn untested_paths(webhooks: &[Arc<WebhookReport>]) -> Vec<String> {
+/// Returns notes that say why the network route from the API server to some backends was not
+/// tested.
+fn untested_network_route_notes(webhooks: &[Arc<WebhookReport>]) -> Vec<String> {
     let backends = webhooks.iter().flat_map(|webhook| &webhook.backends);
     let reasons = backends.filter_map(|backend| backend.why_path_is_untested.as_ref());
-    let notes = commonest(reasons).map(|(reason, backends)| {
+    let notes = most_common_reasons(reasons).map(|(reason, backends)| {
         format!(
-            "The API server's own path to {} is untested. {reason}",
+            "The network route from the API server to {} is untested. {reason}",
             text::count(backends, "backend")
         )
     });
@@ -66,12 +67,12 @@ fn untested_paths(webhooks: &[Arc<WebhookReport>]) -> Vec<String> {
 
 fn missing_test_writes(webhooks: &[Arc<WebhookReport>]) -> impl Iterator<Item = String> {
     let reasons = webhooks.iter().filter_map(|webhook| webhook.why_no_test_write.as_ref());
-    commonest(reasons).map(|(reason, count)| {
+    most_common_reasons(reasons).map(|(reason, count)| {
         format!("No test write confirms {}: {reason}.", text::count(count, "webhook"))
     })
 }
 
-fn commonest<'a>(
+fn most_common_reasons<'a>(
     reasons: impl Iterator<Item = &'a String>,
 ) -> impl Iterator<Item = (&'a String, usize)> {
     let mut counts = BTreeMap::<_, usize>::new();
@@ -82,13 +83,13 @@ fn commonest<'a>(
 }
 
 /// If the API server reaches none of several Services, the cause is likely one that they share.
-fn point_at_shared_path(webhooks: &mut [Arc<WebhookReport>]) {
+fn add_shared_network_failure_hint(webhooks: &mut [Arc<WebhookReport>]) {
     if webhooks.iter().any(|webhook| webhook.api_server_path == ApiServerPath::Works) {
         return;
     }
-    let cut_off = |webhook: &WebhookReport| webhook.api_server_path == ApiServerPath::Broken;
+    let is_unreachable = |webhook: &WebhookReport| webhook.api_server_path == ApiServerPath::Broken;
     let services: BTreeSet<_> =
-        webhooks.iter().filter(|w| cut_off(w)).filter_map(|w| w.webhook.service()).collect();
+        webhooks.iter().filter(|w| is_unreachable(w)).filter_map(|w| w.webhook.service()).collect();
     if services.len() < 2 {
         return;
     }
@@ -97,7 +98,7 @@ fn point_at_shared_path(webhooks: &mut [Arc<WebhookReport>]) {
          one firewall, and not this webhook.",
         services.len()
     );
-    for webhook in webhooks.iter_mut().filter(|webhook| cut_off(webhook)) {
+    for webhook in webhooks.iter_mut().filter(|webhook| is_unreachable(webhook)) {
         let findings = &mut Arc::make_mut(webhook).findings;
         if let Some(finding) =
             findings.iter_mut().find(|finding| finding.code.breaks(Link::Network))

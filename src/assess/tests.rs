@@ -52,9 +52,9 @@ fn assessed(
     let plan = &Resolver::default().plans(snapshot, |_| true, &HashSet::new())[0];
     let each = probes.iter().zip(&plan.targets);
     let replicas: Vec<_> = each
-        .map(|(probe, target)| ReplicaEvidence::of_one_probe(probe.clone(), &target.call))
+        .map(|(probe, target)| ReplicaEvidence::from_one_probe(probe.clone(), &target.call))
         .collect();
-    let of_probes = Evidence::of_probes(plan, replicas.iter().collect());
+    let of_probes = Evidence::from_probes(plan, replicas.iter().collect());
     let evidence = Evidence { counted: counted.unwrap_or_default(), ..of_probes };
     webhook(&evidence, snapshot, Vec::new(), NOW)
 }

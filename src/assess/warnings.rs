@@ -10,10 +10,10 @@ use crate::{
     tls::CertInfo,
 };
 
-/// From this share of the timeout on, an answer counts as slow.
+/// An answer counts as slow if it takes at least this fraction of the timeout.
 const NEAR_TIMEOUT: f64 = 0.8;
-/// At least this share of the real calls has to be slow.
-const SLOW_SHARE: f64 = 0.1;
+/// A warning is given only if at least this fraction of the real calls is slow.
+const MIN_SLOW_CALL_FRACTION: f64 = 0.1;
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 pub fn findings(case: &Case) -> Vec<Finding> {
@@ -21,7 +21,7 @@ pub fn findings(case: &Case) -> Vec<Finding> {
     let verified =
         || case.replicas.iter().filter_map(|replica| Some((replica, replica.verified()?)));
     let leaves = verified().map(|(replica, verified)| (replica, &verified.leaf));
-    let leaf = soonest(leaves, case.now).map(|(replica, leaf)| {
+    let leaf = first_to_expire(leaves, case.now).map(|(replica, leaf)| {
         let holder = replica
             .target
             .pod
@@ -37,7 +37,7 @@ pub fn findings(case: &Case) -> Vec<Finding> {
     });
     let issuers = verified()
         .flat_map(|(replica, verified)| verified.issuers.iter().map(move |ca| (replica, ca)));
-    let ca = soonest(issuers, case.now).map(|(_, ca)| {
+    let ca = first_to_expire(issuers, case.now).map(|(_, ca)| {
         let message = format!("The CA \"{}\" {}.", text::excerpt(&ca.subject, 120), expires(ca, case.now));
         let fix = "Add a new CA to the caBundle beside the old one, then issue the serving certificate from it.";
         Finding::new(Code::CertExpiring, message, fix)
@@ -62,7 +62,8 @@ fn slow_probe(case: &Case) -> Option<Finding> {
 }
 
 fn slow_real_calls(case: &Case) -> Option<Finding> {
-    let counted = Some(&case.evidence.counted).filter(|counted| !counted.may_be_anothers)?;
+    let counted =
+        Some(&case.evidence.counted).filter(|counted| !counted.may_belong_to_another_webhook)?;
     let counts = counted.since_start.as_ref().or(counted.recent.as_ref())?;
     let timeout = case.webhook.timeout().as_secs_f64();
     // The histogram also holds the calls that failed open. Each is taken to have used its whole timeout.
@@ -74,7 +75,7 @@ fn slow_real_calls(case: &Case) -> Option<Finding> {
             (slow - failed, (slow * seconds - failed * timeout) / (slow - failed))
         })
         .find(|(slow, seconds)| {
-            *slow >= answered * SLOW_SHARE && *seconds >= timeout * NEAR_TIMEOUT
+            *slow >= answered * MIN_SLOW_CALL_FRACTION && *seconds >= timeout * NEAR_TIMEOUT
         })?;
     let message = format!(
         "Of the API server's {answered} calls in the last {}, {slow} took {seconds:.1} s or more on \
@@ -85,7 +86,7 @@ fn slow_real_calls(case: &Case) -> Option<Finding> {
 }
 
 /// Of the certificates that are near the end of their lifetime, the first to expire.
-fn soonest<'a, T>(
+fn first_to_expire<'a, T>(
     certificates: impl Iterator<Item = (T, &'a CertInfo)>,
     now: Timestamp,
 ) -> Option<(T, &'a CertInfo)> {

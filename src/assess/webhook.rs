@@ -62,14 +62,14 @@ fn findings(case: &Case, risks: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by_key(|finding| finding.severity);
     let can_bypass = case.verdict.status.is_broken() && case.snapshot.origin == Origin::Cluster;
     if let Some(worst) = findings.first_mut().filter(|_| can_bypass) {
-        worst.bypass = bypass::of(case.webhook, worst).map(Box::new);
+        worst.bypass = bypass::for_finding(case.webhook, worst).map(Box::new);
     }
     findings.iter_mut().for_each(|finding| finding.set_context(&case.snapshot.context));
     findings
 }
 
-/// Of the CAs that were seen to sign a certificate, the first to expire. If none was, the newest in
-/// the caBundle.
+/// Returns the earliest expiry among the CAs that signed a verified certificate. If no certificate
+/// was verified, returns the latest expiry in the caBundle.
 fn ca_expires_at(replicas: &[Replica]) -> Option<Timestamp> {
     let in_use = replicas.iter().filter_map(|replica| replica.verified()?.issuers.last());
     let in_bundle =
@@ -84,7 +84,7 @@ fn backend(case: &Case, replica: &Replica) -> BackendReport {
         address: replica.target.address.to_string(),
         pod: replica.target.pod.as_ref().map(|pod| pod.name.clone()),
         node: replica.target.node.clone(),
-        // A call that works has not shown which replica it reached.
+        // The API server's calls succeed, but it is not known whether they reach this replica.
         status: match (replica.status(), &case.verdict.working) {
             (Status::Failing, Some(_)) => Status::Unknown,
             (status, _) => status,
@@ -110,7 +110,8 @@ fn backend(case: &Case, replica: &Replica) -> BackendReport {
     }
 }
 
-/// For a replica that is broken anyway, at a later link than the network, the path does not matter.
+/// Gives no reason for a replica that fails at TLS or in its answer, because it is broken whether
+/// or not the network route works.
 fn why_path_is_untested(replica: &Replica) -> Option<String> {
     let verdict = replica.verdict?;
     let broken_later =

@@ -15,21 +15,21 @@ use crate::{
 };
 
 /// The metrics are megabytes. Without test writes, they are read twice only if this much time has passed.
-const WORTH_A_SECOND_SAMPLE: Duration = Duration::from_secs(2);
+const MIN_TIME_BETWEEN_SAMPLES: Duration = Duration::from_secs(2);
 
 pub struct FirstSample {
     taken: Instant,
     sample: Result<Sample, ClientError>,
 }
 
-/// `None` if there is no webhook to count for.
+/// Returns `None` if there are no webhooks, because the metrics are then not needed.
 pub async fn read_counters(client: &Client, plans: &[Plan]) -> Option<FirstSample> {
     plans.first()?;
     let sample = test_write::read_counters(client).await;
     Some(FirstSample { taken: Instant::now(), sample })
 }
 
-pub struct Gathering<'a> {
+pub struct GatherOptions<'a> {
     pub client: &'a Client,
     pub snapshot: &'a Snapshot,
     pub policy: &'a ProbePolicy,
@@ -45,22 +45,28 @@ pub struct ApiServerCalls {
 
 impl ApiServerCalls {
     pub async fn gather(
-        how: Gathering<'_>,
+        options: GatherOptions<'_>,
         probed: Vec<Evidence<'_>>,
         first: Option<FirstSample>,
     ) -> Self {
         let _progress = Progress::with_message("Sending test writes…".into());
-        let sends = how.mode == TestWriteMode::Auto;
+        let sends_test_writes = options.mode == TestWriteMode::Auto;
         let webhooks = probed
             .iter()
-            .filter(|_| sends)
+            .filter(|_| sends_test_writes)
             .map(|evidence| (evidence.plan.webhook.clone(), verdict::summary_of_probes(evidence)));
-        let before =
-            first.as_ref().filter(|first| sends || first.taken.elapsed() >= WORTH_A_SECOND_SAMPLE);
+        let before = first
+            .as_ref()
+            .filter(|first| sends_test_writes || first.taken.elapsed() >= MIN_TIME_BETWEEN_SAMPLES);
         let before = before.and_then(|first| first.sample.as_ref().ok());
-        let round =
-            test_write::round(how.client, how.snapshot, how.policy, webhooks.collect(), before)
-                .await;
+        let round = test_write::round(
+            options.client,
+            options.snapshot,
+            options.policy,
+            webhooks.collect(),
+            before,
+        )
+        .await;
         let since_start = first.map(|first| first.sample);
         Self { test_writes: round.test_writes, since_start, during_check: round.counted }
     }
@@ -76,22 +82,24 @@ impl ApiServerCalls {
             let webhook = &*evidence.plan.webhook;
             let test_writes = self.test_writes.get(&webhook.id);
             let [recent, since_start] =
-                [self.during_check.as_ref(), since_start].map(|s| s?.of(webhook));
+                [self.during_check.as_ref(), since_start].map(|s| s?.counts_for(webhook));
             // If a test write has reached it, the calls that were counted meanwhile include that one.
             let was_tested = test_writes.is_some_and(|writes| !writes.tries.is_empty());
             let last_worked =
                 (recent.as_ref().filter(|_| !was_tested).and_then(LastWorked::in_recent))
                     .or(since_start.as_ref().and_then(LastWorked::since_start))
                     .filter(|_| sharing.others(webhook).next().is_none());
-            let may_be_anothers = sharing.others_that_fail_alike(webhook).next().is_some();
-            let counted = CountedCalls { recent, since_start, last_worked, may_be_anothers };
+            let may_belong_to_another_webhook =
+                sharing.others_with_same_failure_policy(webhook).next().is_some();
+            let counted =
+                CountedCalls { recent, since_start, last_worked, may_belong_to_another_webhook };
             Evidence { test_writes, counted, ..evidence }
         });
         with_calls.collect()
     }
 
     /// Most people's accounts may not read the metrics, so that alone is not worth a note.
-    pub fn note(&self) -> Option<String> {
+    pub fn metrics_error_note(&self) -> Option<String> {
         let error =
             self.since_start.as_ref()?.as_ref().err().filter(|error| !error.is_access_denied())?;
         Some(format!(

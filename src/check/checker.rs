@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{
-    api_server_calls::{ApiServerCalls, Gathering, read_counters},
+    api_server_calls::{ApiServerCalls, GatherOptions, read_counters},
     restarts::RestartGuard,
 };
 use crate::{
@@ -55,27 +55,28 @@ impl Checker {
         self.check_again(snapshot, wanted, &Filter::default(), &mut RestartGuard::default()).await
     }
 
-    /// One of several passes, which share `guard`. `filter` decides the report's gate.
+    /// Runs one of several repeated checks. They share `restart_guard`, so that a pod's restart
+    /// between two checks is noticed. `filter` decides the report's gate.
     pub async fn check_again(
         &self,
         snapshot: &Snapshot,
         wanted: impl Fn(&Webhook) -> bool,
         filter: &Filter,
-        guard: &mut RestartGuard,
+        restart_guard: &mut RestartGuard,
     ) -> Report {
         let plans = Resolver::new(self.policy.clone()).plans(
             snapshot,
             wanted,
-            &guard.paused_pods(snapshot),
+            &restart_guard.paused_pods(snapshot),
         );
         let (prober, one_connection) = (self.prober().await, self.client.on_one_connection());
         let (replicas, since_start) =
             tokio::join!(probe_all(&prober, &plans), read_counters(&one_connection, &plans));
         for (target, evidence) in with_targets(&plans, &replicas) {
-            evidence.latest().into_iter().for_each(|probe| guard.record(target, probe));
+            evidence.latest().into_iter().for_each(|probe| restart_guard.record(target, probe));
         }
         let calls = ApiServerCalls::gather(
-            Gathering {
+            GatherOptions {
                 client: &one_connection,
                 snapshot,
                 policy: &self.policy,
@@ -87,7 +88,7 @@ impl Checker {
         let calls = calls.await;
         let mut report =
             report(snapshot, &plans, &replicas, &calls, Some(self.settings.via), filter);
-        report.notes.extend(calls.note());
+        report.notes.extend(calls.metrics_error_note());
         report.notes.extend(self.policy.notes(snapshot));
         report
     }
@@ -104,8 +105,12 @@ impl Checker {
     }
 }
 
-/// For manifests, where there is nothing to probe.
-pub fn of_files(snapshot: &Snapshot, wanted: impl Fn(&Webhook) -> bool, filter: &Filter) -> Report {
+/// Checks manifests without a cluster, so nothing is probed.
+pub fn check_manifests(
+    snapshot: &Snapshot,
+    wanted: impl Fn(&Webhook) -> bool,
+    filter: &Filter,
+) -> Report {
     let plans = Resolver::default().plans(snapshot, wanted, &HashSet::new());
     report(
         snapshot,
@@ -117,7 +122,7 @@ pub fn of_files(snapshot: &Snapshot, wanted: impl Fn(&Webhook) -> bool, filter: 
     )
 }
 
-/// For a made-up snapshot whose backends are real.
+/// Checks a made-up snapshot whose backends really run, as in the demo.
 pub async fn without_api_server(snapshot: &Snapshot, settings: ProbeSettings) -> Report {
     let plans = Resolver::default().plans(snapshot, |_| true, &HashSet::new());
     let replicas = probe_all(&Prober::new(settings, None), &plans).await;
@@ -139,7 +144,7 @@ async fn probe_all(prober: &Prober, plans: &[Plan]) -> Vec<Vec<ReplicaEvidence>>
         let probes = join_all(plan.targets.iter().map(async |target| {
             let observation = prober.probe(target, target.review()).await;
             progress.step();
-            ReplicaEvidence::of_one_probe(observation, &target.call)
+            ReplicaEvidence::from_one_probe(observation, &target.call)
         }));
         probes.instrument(tracing::debug_span!("webhook", webhook = plan.webhook.id.name))
     });
@@ -151,7 +156,7 @@ fn evidence_of_probes<'a>(
     replicas: &'a [Vec<ReplicaEvidence>],
 ) -> Vec<Evidence<'a>> {
     let each = plans.iter().zip(replicas);
-    each.map(|(plan, replicas)| Evidence::of_probes(plan, replicas.iter().collect())).collect()
+    each.map(|(plan, replicas)| Evidence::from_probes(plan, replicas.iter().collect())).collect()
 }
 
 fn with_targets<'a>(
@@ -174,13 +179,13 @@ fn report(
     filter: &Filter,
 ) -> Report {
     let (risks, now) = (risks::evaluate(snapshot), Timestamp::now());
-    let failed_requests = FailedRequests::among(with_targets(plans, replicas), snapshot);
+    let failed_requests = FailedRequests::from_probes(with_targets(plans, replicas), snapshot);
     let evidence = calls.add_to(evidence_of_probes(plans, replicas), snapshot);
     let tunnel_works = evidence.iter().any(Evidence::shows_that_tunnel_works);
     let webhooks = evidence.into_iter().map(|evidence| {
         let id = &evidence.plan.webhook.id;
         let evidence =
-            Evidence { failed_request: failed_requests.of(id), tunnel_works, ..evidence };
+            Evidence { failed_request: failed_requests.for_webhook(id), tunnel_works, ..evidence };
         let report =
             assess::webhook(&evidence, snapshot, risks.get(id).cloned().unwrap_or_default(), now);
         let code = report.findings.first().map(|finding| finding.code.as_str());
@@ -188,25 +193,25 @@ fn report(
         Arc::new(report)
     });
     assess::report(snapshot, webhooks.collect(), via, filter, now, |report| {
-        report.could_not_check = hidden_by_fault(snapshot, report);
+        report.could_not_check = why_check_is_incomplete(snapshot, report);
     })
 }
 
-/// Why a webhook that fails closed may be broken without our seeing it. A right that the account lacks
-/// does not count, because the user has chosen that.
-fn hidden_by_fault(snapshot: &Snapshot, report: &Report) -> Option<String> {
-    let hidden = report.webhooks.iter().filter(|entry| {
+/// Returns the error that kept admitwatch from reading the cluster or from checking a fail-closed
+/// webhook. Missing RBAC permissions do not count, because the user chose them.
+fn why_check_is_incomplete(snapshot: &Snapshot, report: &Report) -> Option<String> {
+    let unchecked = report.webhooks.iter().filter(|entry| {
         entry.status == Status::Unknown
             && entry.fails_closed()
             && entry.webhook.why_never_called().is_none()
     });
-    let of_webhook = hidden
+    let unchecked_webhook_reason = unchecked
         .flat_map(|entry| entry.findings.iter().map(move |finding| (entry, finding)))
         .find(|(_, finding)| finding.unknown_because == Some(UnknownReason::ApiServerUnavailable))
         .map(|(entry, finding)| {
             format!("{} could not be checked. {}", entry.id.name, finding.message)
         });
-    of_webhook.or(snapshot
+    unchecked_webhook_reason.or(snapshot
         .unlisted
         .iter()
         .find(|error| !error.is_forbidden)

@@ -8,5 +8,5 @@ mod api_server_calls;
 mod checker;
 mod restarts;
 
-pub use checker::{Checker, of_files, without_api_server};
+pub use checker::{Checker, check_manifests, without_api_server};
 pub use restarts::RestartGuard;

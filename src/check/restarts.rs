@@ -14,17 +14,19 @@ use crate::{
     verdict::ProbeVerdict,
 };
 
-/// The kubelet waits 10 s before the first restart, and then has to report it.
-const RIGHT_AFTER: Duration = Duration::from_secs(15);
+/// A restart within this time of a review may have been caused by it. The kubelet waits 10 s before
+/// the first restart, and then needs time to report it.
+const RESTART_SUSPICION_WINDOW: Duration = Duration::from_secs(15);
 
 /// Most restarts have nothing to do with a probe, so a pod gets a second chance after this.
 const FIRST_PAUSE: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Default)]
 pub struct RestartGuard {
-    /// When a pod last got a review, and its restarts until then.
+    /// When each pod last got a review, and its restart count at that time.
     reviewed: HashMap<ObjectRef, (Instant, u32)>,
-    /// The pods that get no reviews, and until when. After a second restart there is no end.
+    /// The pods that get no reviews, and until when. After a second restart the time is `None`, and
+    /// the pause lasts until the pod is replaced.
     paused: HashMap<ObjectRef, Option<Instant>>,
     /// The pods whose first pause is over.
     resumed: HashSet<ObjectRef>,
@@ -33,7 +35,7 @@ pub struct RestartGuard {
 impl RestartGuard {
     pub fn record(&mut self, target: &Target, probe: &Observation) {
         // A server that hangs is restarted by its liveness probe, and not because of our review.
-        let hung = ProbeVerdict::of(probe, &target.call)
+        let hung = ProbeVerdict::from_observation(probe, &target.call)
             .failure()
             .is_some_and(|fault| fault.code == Code::ResponseTimeout);
         if let Some(pod) = target.pod.as_ref().filter(|_| probe.details.review_sent && !hung) {
@@ -45,14 +47,15 @@ impl RestartGuard {
     pub fn paused_pods(&mut self, snapshot: &Snapshot) -> HashSet<ObjectRef> {
         let pods = snapshot.services.values().flat_map(|service| service.known_pods());
         let restarts: HashMap<_, _> = pods.map(|pod| (&pod.id, pod.restarts)).collect();
-        self.reviewed.retain(|_, (at, _)| at.elapsed() <= RIGHT_AFTER);
+        self.reviewed.retain(|_, (at, _)| at.elapsed() <= RESTART_SUSPICION_WINDOW);
         for (pod, (_, before)) in &self.reviewed {
             if restarts.get(pod).is_some_and(|now| now > before) {
                 let until = (!self.resumed.contains(pod)).then(|| Instant::now() + FIRST_PAUSE);
                 self.paused.entry(pod.clone()).or_insert(until);
             }
         }
-        // With no restarts, it is a new pod that has the old one's name.
+        // A restart count of zero means that a new pod has replaced the old one under the same
+        // name.
         let is_same = |pod: &ObjectRef| restarts.get(pod).is_some_and(|count| *count > 0);
         self.paused.retain(|pod, _| is_same(pod));
         self.resumed.retain(is_same);
@@ -60,7 +63,7 @@ impl RestartGuard {
     }
 
     /// Ends the pauses that are over, and says whether there were any.
-    pub fn resume(&mut self) -> bool {
+    pub fn end_expired_pauses(&mut self) -> bool {
         let before = self.paused.len();
         let over =
             self.paused.extract_if(|_, until| until.is_some_and(|until| until <= Instant::now()));
@@ -101,12 +104,12 @@ mod tests {
     async fn a_first_restart_pauses_reviews_and_a_second_ends_them() {
         let mut guard = RestartGuard::default();
         assert!(!stops(&mut guard, 0, 20).await);
-        assert!(stops(&mut guard, 1, 2).await && !guard.resume());
+        assert!(stops(&mut guard, 1, 2).await && !guard.end_expired_pauses());
         tokio::time::advance(FIRST_PAUSE).await;
-        assert!(guard.resume() && guard.paused_pods(&with_restarts(2)).is_empty());
+        assert!(guard.end_expired_pauses() && guard.paused_pods(&with_restarts(2)).is_empty());
         assert!(stops(&mut guard, 2, 2).await);
         tokio::time::advance(10 * FIRST_PAUSE).await;
-        assert!(!guard.resume());
+        assert!(!guard.end_expired_pauses());
         assert!(guard.paused_pods(&with_restarts(0)).is_empty());
     }
 }

@@ -54,8 +54,8 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let report = match args.files.is_empty() {
-        true => args.until_open(&args.cluster.checker(args.test_write).await?).await?,
-        false => args.of_files()?,
+        true => args.check_until_gate_opens(&args.cluster.checker(args.test_write).await?).await?,
+        false => args.check_manifests()?,
     };
     args.output.print(&report, |layout| {
         output::report::text(&report, Detail::from_flag(args.verbose), layout)
@@ -67,17 +67,17 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 impl Args {
-    fn of_files(&self) -> anyhow::Result<Report> {
+    fn check_manifests(&self) -> anyhow::Result<Report> {
         let snapshot = files::snapshot(&self.files, &self.namespace)?;
         self.require_names(&snapshot)?;
-        Ok(check::of_files(&snapshot, |webhook| self.wants(webhook), &self.filter()))
+        Ok(check::check_manifests(&snapshot, |webhook| self.wants(webhook), &self.filter()))
     }
 
-    async fn until_open(&self, checker: &Checker) -> anyhow::Result<Report> {
+    async fn check_until_gate_opens(&self, checker: &Checker) -> anyhow::Result<Report> {
         let deadline = Instant::now() + self.wait.unwrap_or_default();
-        let mut guard = RestartGuard::default();
+        let mut restart_guard = RestartGuard::default();
         loop {
-            let pass = self.pass(checker, &mut guard).await;
+            let pass = self.pass(checker, &mut restart_guard).await;
             let waiting_for = match &pass {
                 _ if Instant::now() >= deadline => return pass,
                 Ok(report) if report.gate == Gate::Closed => report.reason.clone(),
@@ -92,11 +92,15 @@ impl Args {
         }
     }
 
-    async fn pass(&self, checker: &Checker, guard: &mut RestartGuard) -> anyhow::Result<Report> {
+    async fn pass(
+        &self,
+        checker: &Checker,
+        restart_guard: &mut RestartGuard,
+    ) -> anyhow::Result<Report> {
         let snapshot = checker.snapshot().await?;
         self.require_names(&snapshot)?;
         Ok(checker
-            .check_again(&snapshot, |webhook| self.wants(webhook), &self.filter(), guard)
+            .check_again(&snapshot, |webhook| self.wants(webhook), &self.filter(), restart_guard)
             .await)
     }
 

@@ -99,7 +99,8 @@ impl ClusterArgs {
         webhook.id.is_among(&self.ignore)
     }
 
-    /// The cluster as far as the flags name it, for when no kubeconfig is read.
+    /// Returns the kubeconfig, context and user that the flags name, without reading the
+    /// kubeconfig.
     pub fn named_context(&self) -> KubeContext {
         let kubeconfig = self.kubeconfig.as_ref().map(|file| file.display().to_string());
         let (as_user, as_groups) = (self.as_user.clone(), self.as_group.clone());

@@ -17,7 +17,8 @@ use crate::{
 };
 
 const MAX_PASTE_BYTES: u64 = 16 << 20;
-/// The text alone has already given an answer. A slow cluster must not keep the user from it.
+/// The pasted text has already been explained by then, so a slow cluster must not delay that result
+/// for long.
 const READ_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]

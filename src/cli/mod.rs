@@ -1,7 +1,7 @@
 //! The command line: flags come in, and a result on standard output and an exit status go out.
 //!
-//! Each command has a file with its flags. It only joins the other modules together, so that all that
-//! decides anything can be tested without starting a process.
+//! Each command has a file with its flags. These files only connect the other modules, so that all
+//! decisions can be tested without starting a process.
 
 mod check;
 mod cluster;

@@ -29,8 +29,9 @@ impl OutputFormat {
 /// Text is wrapped at `COLUMNS` if that is set, else at the terminal's width. In a pipe it is not.
 pub fn layout() -> Layout {
     let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-    let of_terminal = || terminal_size_of(io::stdout()).map(|(Width(columns), _)| columns.into());
-    Layout { width: columns.or_else(of_terminal) }
+    let terminal_width =
+        || terminal_size_of(io::stdout()).map(|(Width(columns), _)| columns.into());
+    Layout { width: columns.or_else(terminal_width) }
 }
 
 /// Colours are left out in a pipe, and if NO_COLOR is set.

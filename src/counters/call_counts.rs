@@ -1,4 +1,4 @@
-//! What a sample says of one webhook.
+//! Extracts the call counts of one webhook from a sample of the API server's metrics.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -19,21 +19,24 @@ pub struct CallCounts {
     pub denied: f64,
     /// The denials with a 5xx code, which may be the handler's own failures.
     pub denied_with_server_error: f64,
-    /// Whether they failed closed or open.
+    /// The calls that failed, under either failure policy.
     pub failed: f64,
-    /// Those that failed open after an HTTP status which the object may have caused.
+    /// The calls that failed open after an HTTP error that the object may have caused.
     pub failed_with_http_error: f64,
     /// Answers that the API server could not use, such as a patch that does not apply.
     pub unusable_answers: f64,
-    /// The least number of writes for which a match condition failed and no other excluded them.
+    /// A lower bound on the writes for which a match condition ended in an error, and which no
+    /// other condition excluded.
     pub condition_errors: f64,
-    /// Writes of its resources that ran out of time, as any caller can arrange with `?timeout=`.
+    /// Writes to the webhook's resources that timed out. Any client can cause that with a short
+    /// `?timeout=`, so it may not be the webhook's fault.
     pub callers_timed_out: f64,
     pub dry_runs: DryRunCounts,
     pub latency: Latency,
 }
 
-/// The dry runs of its resources that may be test writes, by admitwatch here or anywhere else.
+/// The dry runs on the webhook's resources. They may be test writes from this or another instance
+/// of admitwatch.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct DryRunCounts {
     all: f64,
@@ -52,26 +55,40 @@ impl CallCounts {
 
     /// Leaves out the failures that a caller's own timeout may have caused.
     pub fn without_timeouts_of_callers(&self) -> Self {
-        Self { failed: reduced(self.failed, self.callers_timed_out), ..self.clone() }
+        Self {
+            failed: subtract_with_lag_allowance(self.failed, self.callers_timed_out),
+            ..self.clone()
+        }
     }
 
-    /// Also leaves out the failures that test writes may have caused.
-    pub fn of_real_writes(&self, policy: FailurePolicy) -> Self {
+    /// Leaves out the failures that test writes or a caller's own timeout may have caused.
+    pub fn without_test_writes_or_caller_timeouts(&self, policy: FailurePolicy) -> Self {
         let DryRunCounts { all, forbidden, with_server_error } = self.dry_runs;
-        // A dry run for which a webhook has failed open ends like any other.
-        let unless_open = |refused| if policy == FailurePolicy::Ignore { all } else { refused };
+        // When a webhook fails open, the dry run still succeeds. So any dry run may have caused one
+        // of its failures.
+        let suspected_dry_runs =
+            |refused| if policy == FailurePolicy::Ignore { all } else { refused };
         Self {
-            failed: reduced(self.failed, self.callers_timed_out + unless_open(with_server_error)),
-            denied_with_server_error: reduced(self.denied_with_server_error, with_server_error),
-            denied: reduced(self.denied, all),
-            unusable_answers: reduced(self.unusable_answers, with_server_error),
-            condition_errors: reduced(self.condition_errors, unless_open(forbidden)),
+            failed: subtract_with_lag_allowance(
+                self.failed,
+                self.callers_timed_out + suspected_dry_runs(with_server_error),
+            ),
+            denied_with_server_error: subtract_with_lag_allowance(
+                self.denied_with_server_error,
+                with_server_error,
+            ),
+            denied: subtract_with_lag_allowance(self.denied, all),
+            unusable_answers: subtract_with_lag_allowance(self.unusable_answers, with_server_error),
+            condition_errors: subtract_with_lag_allowance(
+                self.condition_errors,
+                suspected_dry_runs(forbidden),
+            ),
             ..self.clone()
         }
     }
 }
 
-fn reduced(count: f64, by: f64) -> f64 {
+fn subtract_with_lag_allowance(count: f64, by: f64) -> f64 {
     (count - (by * ALLOWANCE_FOR_LAG).round()).max(0.0)
 }
 
@@ -81,15 +98,15 @@ fn count(counts: &Counts, counter: Counter) -> f64 {
 
 impl Sample {
     /// `None` if nothing was counted for it.
-    pub fn of(&self, webhook: &Webhook) -> Option<CallCounts> {
+    pub fn counts_for(&self, webhook: &Webhook) -> Option<CallCounts> {
         let counts = match &webhook.role {
-            Role::Admission(admission) => self.of_admission(webhook, admission)?,
-            Role::Conversion(crd) => self.of_conversion(&webhook.id.name, crd)?,
+            Role::Admission(admission) => self.admission_counts(webhook, admission)?,
+            Role::Conversion(crd) => self.conversion_counts(&webhook.id.name, crd)?,
         };
         Some(CallCounts { over: self.over, ..counts })
     }
 
-    fn of_admission(&self, webhook: &Webhook, admission: &Admission) -> Option<CallCounts> {
+    fn admission_counts(&self, webhook: &Webhook, admission: &Admission) -> Option<CallCounts> {
         let own = self.webhooks.get(&(webhook.id.kind, webhook.id.name.clone()))?;
         let covered = self.requests.iter().filter(|([group, resource, subresource], _)| {
             let mut rules = admission.rules.iter();
@@ -97,7 +114,7 @@ impl Sample {
                 .any(|rule| rule.covers_group(group) && rule.covers_resource(resource, subresource))
         });
         let covered: Vec<_> = covered.map(|(_, counts)| counts).collect();
-        let of_requests =
+        let sum_over_requests =
             |counter| covered.iter().map(|counts| count(counts, counter)).sum::<f64>();
         let buckets = own.iter().filter_map(|(counter, calls)| match counter {
             Counter::EndedWithin(u32::MAX) => Some((f64::INFINITY, *calls)),
@@ -127,19 +144,19 @@ impl Sample {
                     .ceil()
                     .max(0.0),
             },
-            callers_timed_out: of_requests(Counter::Terminated)
-                .max(of_requests(Counter::AnsweredWithTimeout)),
+            callers_timed_out: sum_over_requests(Counter::Terminated)
+                .max(sum_over_requests(Counter::AnsweredWithTimeout)),
             dry_runs: DryRunCounts {
-                all: of_requests(Counter::DryRuns),
-                forbidden: of_requests(Counter::DryRunsForbidden),
-                with_server_error: of_requests(Counter::DryRunsWithServerError),
+                all: sum_over_requests(Counter::DryRuns),
+                forbidden: sum_over_requests(Counter::DryRunsForbidden),
+                with_server_error: sum_over_requests(Counter::DryRunsWithServerError),
             },
             latency: Latency { seconds: count(own, Counter::Seconds), buckets: buckets.collect() },
         })
     }
 
     /// The API server also converts to versions that it does not serve, and those failures do no harm.
-    fn of_conversion(&self, name: &str, crd: &ConvertedResource) -> Option<CallCounts> {
+    fn conversion_counts(&self, name: &str, crd: &ConvertedResource) -> Option<CallCounts> {
         let needed = crd.versions_in_use.iter().filter(|version| {
             crd.served_versions.contains(version) || **version == crd.stored_version
         });
@@ -168,14 +185,15 @@ impl<'a> NameSharing<'a> {
         Self(by_name)
     }
 
-    /// The calls that worked may have gone to any of these.
+    /// Returns the other webhooks of this kind and name. Their successful calls share its metrics.
     pub fn others(&self, webhook: &'a Webhook) -> impl Iterator<Item = &'a Webhook> {
         let sharing = self.0.get(&(webhook.id.kind, &webhook.id.name)).into_iter().flatten();
         sharing.copied().filter(|other| other.id != webhook.id)
     }
 
-    /// The calls that failed may have gone to any of these. Each failure policy has its own counter.
-    pub fn others_that_fail_alike(
+    /// Returns the other webhooks whose failed calls share its metrics. Each failure policy has a
+    /// separate counter.
+    pub fn others_with_same_failure_policy(
         &self,
         webhook: &'a Webhook,
     ) -> impl Iterator<Item = &'a Webhook> {
@@ -207,8 +225,9 @@ mod tests {
         let request =
             |metric: &str, labels: &str| format!("apiserver_request_{metric}{{{labels}}} 1e+01");
         let failed_with = |request: String| {
-            let counts = sample(&[&failures(10), &request]).of(&fixture::webhook("a", &json!({})));
-            counts.unwrap().of_real_writes(FailurePolicy::Fail).failed
+            let counts =
+                sample(&[&failures(10), &request]).counts_for(&fixture::webhook("a", &json!({})));
+            counts.unwrap().without_test_writes_or_caller_timeouts(FailurePolicy::Fail).failed
         };
         for (metric, labels, expected) in [
             ("terminations_total", r#"code="504",resource="pods",verb="POST""#, 0.0),
@@ -228,7 +247,12 @@ mod tests {
             sample(&[&format!("process_start_time_seconds {started}"), &failures(count)])
         };
         let failed = |later: Sample| {
-            Some(later.since(&at("1.7e+09", 5))?.of(&fixture::webhook("a", &json!({})))?.failed)
+            Some(
+                later
+                    .since(&at("1.7e+09", 5))?
+                    .counts_for(&fixture::webhook("a", &json!({})))?
+                    .failed,
+            )
         };
         assert_eq!(failed(at("1.7e+09", 7)), Some(2.0));
         assert_eq!(failed(at("1.8e+09", 7)), None);
@@ -246,7 +270,7 @@ mod tests {
             let conditions = vec![json!({"name": "c", "expression": "true"}); conditions];
             let webhook = fixture::webhook("a", &json!({"matchConditions": conditions}));
             let counted = sample(&[&line("evaluation_errors"), &line("exclusions")]);
-            counted.of(&webhook).unwrap().condition_errors
+            counted.counts_for(&webhook).unwrap().condition_errors
         };
         assert_eq!([errors(1), errors(2)], [6.0, 0.0]);
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// The calls that were not rejected.
+/// The durations of the calls that were not rejected.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Latency {
     pub seconds: f64,
@@ -26,10 +26,12 @@ impl Latency {
         Duration::try_from_secs_f64(*bound).ok()
     }
 
-    /// For each bound, the number of slower calls and the least that they took on average.
+    /// For each bucket bound, returns the number of slower calls and a lower bound on their mean
+    /// duration.
     ///
     /// One bucket spans 2.5 to 10 s, so the bounds alone cannot show that calls come close to the
-    /// default timeout. The sum can: what the quick calls cannot have used, the slow ones have.
+    /// default timeout. Subtracting the most that the quick calls can have taken from the total
+    /// time leaves the least that the slow calls took.
     pub fn slow_calls(&self) -> impl Iterator<Item = (f64, f64)> {
         let (mut counted, mut most_used_by_quick) = (0.0, 0.0);
         let bounds = [(0.0, 0.0)].into_iter().chain(self.buckets.iter().copied());

@@ -91,16 +91,16 @@ impl Sample {
         let series = Series { labels, value: value.parse().ok().filter(|value| *value > 0.0)? };
         let owned = |name| series.label(name).to_owned();
         let (counts, counters) = if let Some(metric) = metric.strip_prefix("admission_") {
-            let counter = of_admission(metric, &series)?;
+            let counter = admission_counter(metric, &series)?;
             let is_mutating = series.label("type") == "admit";
             let kind = if is_mutating { Kind::Mutating } else { Kind::Validating };
             (self.webhooks.entry((kind, owned("name"))).or_default(), [Some(counter), None])
         } else if metric == "crd_conversion_webhook_duration_seconds_count" {
-            let counter = of_conversion(&series)?;
+            let counter = conversion_counter(&series)?;
             let key = (owned("crd_name"), owned("to_version"));
             (self.conversions.entry(key).or_default(), [Some(counter), None])
         } else {
-            let counters = of_request(metric, &series)?;
+            let counters = request_counters(metric, &series)?;
             let key = ["group", "resource", "subresource"].map(owned);
             (self.requests.entry(key).or_default(), counters)
         };
@@ -113,7 +113,7 @@ impl Sample {
     /// What was counted since `earlier`. `None` if the two samples are from different servers.
     pub fn since(&self, earlier: &Self) -> Option<Self> {
         let mut added = self.clone();
-        added.add_times(earlier, -1.0);
+        added.add_scaled(earlier, -1.0);
         added.over = self.over.saturating_sub(earlier.over);
         let all = added.webhooks.values().chain(added.requests.values());
         let mut values = all.chain(added.conversions.values()).flat_map(Counts::values);
@@ -124,10 +124,10 @@ impl Sample {
     }
 
     pub fn add(&mut self, more: &Self) {
-        self.add_times(more, 1.0);
+        self.add_scaled(more, 1.0);
     }
 
-    fn add_times(&mut self, other: &Self, factor: f64) {
+    fn add_scaled(&mut self, other: &Self, factor: f64) {
         add_counts(&mut self.webhooks, &other.webhooks, factor);
         add_counts(&mut self.requests, &other.requests, factor);
         add_counts(&mut self.conversions, &other.conversions, factor);
@@ -150,7 +150,7 @@ where
     sum.shrink_to_fit();
 }
 
-fn of_admission(metric: &str, series: &Series) -> Option<Counter> {
+fn admission_counter(metric: &str, series: &Series) -> Option<Counter> {
     let not_rejected = series.label("rejected") == "false";
     Some(match (metric, series.label("error_type")) {
         ("webhook_request_total", _) if not_rejected => match series.label("code") {
@@ -165,7 +165,7 @@ fn of_admission(metric: &str, series: &Series) -> Option<Counter> {
         ("webhook_rejection_count", "calling_webhook_error") => Counter::FailedClosed,
         ("webhook_rejection_count", "apiserver_internal_error") => Counter::UnusableAnswers,
         ("webhook_fail_open_count", _) => Counter::FailedOpen,
-        // Rejected calls are left out, because those that timed out would pass for slow answers.
+        // Rejected calls are left out, because those that timed out would look like slow answers.
         ("webhook_admission_duration_seconds_sum", _) if not_rejected => Counter::Seconds,
         ("webhook_admission_duration_seconds_bucket", _) if not_rejected => {
             Counter::EndedWithin((series.label("le").parse::<f64>().ok()? * 1000.0).round() as u32)
@@ -177,7 +177,7 @@ fn of_admission(metric: &str, series: &Series) -> Option<Counter> {
     })
 }
 
-fn of_conversion(series: &Series) -> Option<Counter> {
+fn conversion_counter(series: &Series) -> Option<Counter> {
     // A conversion to the same version is counted too, although the webhook may not have been called.
     let changes_version = series.label("from_version") != series.label("to_version");
     match series.label("succeeded") {
@@ -186,7 +186,7 @@ fn of_conversion(series: &Series) -> Option<Counter> {
     }
 }
 
-fn of_request(metric: &str, series: &Series) -> Option<[Option<Counter>; 2]> {
+fn request_counters(metric: &str, series: &Series) -> Option<[Option<Counter>; 2]> {
     let is_total = match metric {
         "request_total" => true,
         "request_terminations_total" => false,

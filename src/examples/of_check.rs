@@ -76,12 +76,12 @@ impl Scene {
         let webhooks = plans.iter().map(|plan| {
             let risks = risks.remove(&plan.webhook.id).into_iter().flatten();
             let replicas: Vec<_> = (plan.targets.iter())
-                .map(|target| ReplicaEvidence::of_one_probe(self.probe.clone(), &target.call))
+                .map(|target| ReplicaEvidence::from_one_probe(self.probe.clone(), &target.call))
                 .collect();
             let evidence = Evidence {
                 test_writes: self.test_writes.as_ref(),
                 counted: self.counted.clone(),
-                ..Evidence::of_probes(plan, replicas.iter().collect())
+                ..Evidence::from_probes(plan, replicas.iter().collect())
             };
             Arc::new(assess::webhook(
                 &evidence,

@@ -16,11 +16,12 @@ use crate::{
 
 /// The metrics are megabytes, so a short --interval does not read them more often than this.
 const SHORTEST_PERIOD: Duration = Duration::from_secs(5);
-/// With `REMEMBERED` and the refresh of reports, a failure is forgotten within a minute.
+/// This, `WINDOW_RETENTION` and the interval at which reports are rebuilt add up to less than a minute,
+/// so a failure is forgotten within that time.
 const LONGEST_PERIOD: Duration = Duration::from_secs(15);
-const REMEMBERED: Duration = Duration::from_secs(38);
+const WINDOW_RETENTION: Duration = Duration::from_secs(38);
 /// After a longer gap between two samples of a server, its new failures may be too old to count.
-const BASELINE_KEPT: Duration = Duration::from_secs(60);
+const BASELINE_RETENTION: Duration = Duration::from_secs(60);
 
 pub struct Sampled {
     asked: Instant,
@@ -38,8 +39,11 @@ pub async fn sample(client: Client, interval: Duration, samples: mpsc::Sender<Sa
         if samples.send(Sampled { asked, sample }).await.is_err() {
             return;
         }
-        let period =
-            if refused { BASELINE_KEPT } else { interval.clamp(SHORTEST_PERIOD, LONGEST_PERIOD) };
+        let period = if refused {
+            BASELINE_RETENTION
+        } else {
+            interval.clamp(SHORTEST_PERIOD, LONGEST_PERIOD)
+        };
         tokio::time::sleep(period).await;
     }
 }
@@ -49,7 +53,7 @@ pub struct RecentCalls {
     /// The last sample of each API server, by the time at which its process started.
     baselines: HashMap<Option<Timestamp>, (Instant, Sample)>,
     windows: VecDeque<Window>,
-    /// The sum of the windows, which most webhooks share.
+    /// The sum of all windows. It is cached because most webhooks need the same sum.
     total: Sample,
     read_error: Option<ClientError>,
 }
@@ -62,9 +66,10 @@ pub struct Window {
 }
 
 impl RecentCalls {
-    /// Gives the window that this sample ends.
+    /// Stores a sample. Returns what was counted since the previous sample from the same API
+    /// server, if there was one.
     pub fn add(&mut self, Sampled { asked, sample }: Sampled) -> Option<&Window> {
-        self.baselines.retain(|_, (at, _)| at.elapsed() <= BASELINE_KEPT);
+        self.baselines.retain(|_, (at, _)| at.elapsed() <= BASELINE_RETENTION);
         self.read_error = sample.as_ref().err().cloned();
         if let Ok(sample) = sample {
             if let Some((from, before)) = self.baselines.get(&sample.server_started) {
@@ -84,7 +89,7 @@ impl RecentCalls {
     }
 
     pub fn forget_old_windows(&mut self) {
-        self.windows.retain(|window| window.to.elapsed() <= REMEMBERED);
+        self.windows.retain(|window| window.to.elapsed() <= WINDOW_RETENTION);
         self.total = self.sum_since(None);
     }
 
@@ -97,7 +102,7 @@ impl RecentCalls {
         sum
     }
 
-    pub fn note(&self) -> Option<String> {
+    pub fn metrics_error_note(&self) -> Option<String> {
         self.read_error.as_ref().map(|error| {
             format!(
                 "Real calls are not watched, as the API server's /metrics cannot be used: {error}"
@@ -106,11 +111,11 @@ impl RecentCalls {
     }
 
     /// The recent calls of a webhook, leaving out the windows that began before `since`.
-    pub fn of(&self, webhook: &Webhook, since: Option<Instant>) -> Option<CallCounts> {
-        let of_all_windows = self.total.of(webhook)?;
+    pub fn counts_for(&self, webhook: &Webhook, since: Option<Instant>) -> Option<CallCounts> {
+        let total_counts = self.total.counts_for(webhook)?;
         match self.windows.iter().all(|window| Some(window.from) >= since) {
-            true => Some(of_all_windows),
-            false => self.sum_since(since).of(webhook),
+            true => Some(total_counts),
+            false => self.sum_since(since).counts_for(webhook),
         }
     }
 }
@@ -135,7 +140,7 @@ mod tests {
         sample.add_line(format!("{series} {total}").as_bytes());
         calls.add(Sampled { asked: Instant::now(), sample: Ok(sample) });
         let webhook = fixture::webhook("a", &json!({"failurePolicy": "Ignore"}));
-        calls.of(&webhook, Some(since)).map_or(0.0, |counted| counted.failed)
+        calls.counts_for(&webhook, Some(since)).map_or(0.0, |counted| counted.failed)
     }
 
     #[tokio::test(start_paused = true)]

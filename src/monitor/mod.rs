@@ -7,8 +7,8 @@
 //! call_counters ───────────────▶ ┘
 //! ```
 //!
-//! The routes only ever read the latest report. So a scrape or a question to the gate never starts a
-//! probe, and never waits for a webhook that hangs.
+//! The HTTP handlers only read the latest report. So a scrape or a request to the gate never starts
+//! a probe, and never waits for a webhook that hangs.
 
 mod call_counters;
 mod run;

@@ -43,11 +43,13 @@ impl Drop for Publisher {
 const TICK: Duration = Duration::from_secs(1);
 /// Verdicts that change in a burst are published together.
 const DEBOUNCE: Duration = Duration::from_millis(20);
-/// However often the cluster changes, since each round reads the API server's metrics twice.
+/// The shortest pause between rounds of test writes, however often the cluster changes. Each round
+/// reads the API server's metrics twice, which is expensive.
 const BETWEEN_TEST_ROUNDS: Duration = Duration::from_secs(1);
 const QUEUE: usize = 256;
 
-/// Monitors on a thread of its own, so that neither a burst of probes nor one of requests holds up the other.
+/// Runs the monitor on its own thread, so that probes and incoming HTTP requests cannot delay each
+/// other.
 pub fn spawn(checker: Checker, intervals: Intervals) -> io::Result<Reports> {
     let (publisher, reports) = watch::channel(None);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -129,7 +131,7 @@ async fn run(
                 true
             }
             Some(sampled) = samples.recv(), if state.has_snapshot() => {
-                state.count(sampled);
+                state.record_call_metrics(sampled);
                 true
             }
             Some(round) = rounds.recv() => {
@@ -137,7 +139,7 @@ async fn run(
                 next_round = Some(Instant::now() + BETWEEN_TEST_ROUNDS);
                 true
             }
-            Some(result) = probed.recv() => state.record(result),
+            Some(result) = probed.recv() => state.record_probe(result),
             _ = tick.tick() => {
                 if let Some(report) = state.report() {
                     publisher.0.send_replace(Some(Arc::new(report)));

@@ -30,14 +30,15 @@ const CONFIRM_AFTER: Duration = Duration::from_millis(500);
 const CERTAIN_AFTER: Duration = Duration::from_secs(10);
 /// However often the cluster changes, probes of one backend are at least this far apart.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-/// A server that fails on the probe's object gets ever fewer reviews, with at most this many
-/// handshakes between two.
+/// A server that fails on the probe's object gets reviews less and less often. At most this many
+/// probes in a row skip the review and make only a TLS handshake.
 const MOST_SKIPPED_REVIEWS: u32 = 8;
 
 #[derive(Clone, Copy)]
 pub struct Intervals {
     pub probes: Duration,
-    /// A review can cost the webhook a call to a cloud's API, or an Event.
+    /// Reviews can be sent less often than probes, because each may make the webhook call a cloud
+    /// API or create an Event.
     pub reviews: Duration,
 }
 
@@ -57,11 +58,12 @@ pub struct SharedProber {
 /// What a task sends after each probe.
 pub struct Probed {
     pub backend: u64,
-    pub news: ProbeNews,
+    pub update: ProbeUpdate,
 }
 
-pub enum ProbeNews {
-    /// The first sight of a failure, which does not count yet.
+pub enum ProbeUpdate {
+    /// A probe that failed for the first time. It affects no status until a second probe confirms
+    /// it.
     Unconfirmed(Box<Observation>),
     Evidence(ReplicaEvidence),
 }
@@ -78,9 +80,9 @@ pub struct ScheduledBackend {
 #[derive(Default)]
 struct Signals {
     wake: Notify,
-    /// Some replica has answered a review of the probe's object. A failure on it is then a fault, and
-    /// every probe has to show whether it has passed.
-    object_is_acceptable: AtomicBool,
+    /// Some replica has answered a review of the probe's object, so the object is valid. A failure
+    /// on it is then a real fault, and no review is skipped, so that recovery is seen soon.
+    probe_object_is_valid: AtomicBool,
 }
 
 impl ScheduledBackend {
@@ -130,8 +132,8 @@ impl ScheduledBackend {
         self.signals.wake.notify_one();
     }
 
-    pub fn note_object_is_acceptable(&self) {
-        self.signals.object_is_acceptable.store(true, Ordering::Relaxed);
+    pub fn mark_probe_object_valid(&self) {
+        self.signals.probe_object_is_valid.store(true, Ordering::Relaxed);
     }
 }
 
@@ -145,7 +147,8 @@ struct Schedule {
     reviewed_at: Option<Instant>,
 }
 
-/// How many probes send no review: in this pause as a whole, and still.
+/// `length` is how many probes skip the review in this backoff period, and `left` is how many of
+/// them remain.
 struct Backoff {
     length: u32,
     left: u32,
@@ -174,24 +177,24 @@ impl Schedule {
     async fn probe_and_confirm(&mut self) {
         let target = self.target.clone();
         let before = self.evidence.latest().zip(self.evidence.verdict(&target.call));
-        let was_troubled = before.is_some_and(|(probe, verdict)| is_troubled(probe, &verdict));
+        let had_problem = before.is_some_and(|(probe, verdict)| shows_problem(probe, &verdict));
         let mut probe = self.probe().await;
-        if !was_troubled
-            && is_troubled(&probe, &ProbeVerdict::of(&probe, &target.call))
+        if !had_problem
+            && shows_problem(&probe, &ProbeVerdict::from_observation(&probe, &target.call))
             && probe.details.timings.total() < CERTAIN_AFTER
         {
             tracing::debug!(backend = %target.address, "probing again, to confirm a new failure");
-            self.send(ProbeNews::Unconfirmed(Box::new(probe))).await;
+            self.send(ProbeUpdate::Unconfirmed(Box::new(probe))).await;
             sleep(CONFIRM_AFTER).await;
             self.reviewed_at = None;
             probe = self.probe().await;
         }
         self.evidence.add(probe, &target.call);
-        self.send(ProbeNews::Evidence(self.evidence.clone())).await;
+        self.send(ProbeUpdate::Evidence(self.evidence.clone())).await;
     }
 
-    async fn send(&self, news: ProbeNews) {
-        let _ = self.shared.results.send(Probed { backend: self.id, news }).await;
+    async fn send(&self, update: ProbeUpdate) {
+        let _ = self.shared.results.send(Probed { backend: self.id, update }).await;
     }
 
     /// A backend that fails gets a review with every probe, so that its recovery is seen soon.
@@ -209,7 +212,7 @@ impl Schedule {
             return self.shared.prober.probe(&self.target, None).await;
         }
         let is_acceptable = self.evidence.has_answered()
-            || self.signals.object_is_acceptable.load(Ordering::Relaxed);
+            || self.signals.probe_object_is_valid.load(Ordering::Relaxed);
         if let Some(backoff) =
             self.backoff.as_mut().filter(|backoff| backoff.left > 0 && !is_acceptable)
         {
@@ -220,14 +223,17 @@ impl Schedule {
         self.reviewed_at = probe.details.review_sent.then(Instant::now);
         let length =
             self.backoff.take().map_or(0, |last| (last.length * 2).clamp(1, MOST_SKIPPED_REVIEWS));
-        if let CallResult::ObjectRejected(_) = ProbeVerdict::of(&probe, &self.target.call).result {
+        if let CallResult::ObjectRejected(_) =
+            ProbeVerdict::from_observation(&probe, &self.target.call).result
+        {
             self.backoff = Some(Backoff { length, left: length });
         }
         probe
     }
 }
 
-/// An unknown counts too, because a failure on the probe's object is a fault if another replica answers.
-fn is_troubled(probe: &Observation, verdict: &ProbeVerdict) -> bool {
+/// An unknown status counts too, because a failure on the probe's object becomes a fault if another
+/// replica answers the same review.
+fn shows_problem(probe: &Observation, verdict: &ProbeVerdict) -> bool {
     verdict.status() != Status::Healthy || probe.details.failed_request.is_some()
 }

@@ -1,7 +1,7 @@
 //! What the monitor remembers of the API server's own calls to one webhook.
 //!
-//! A call that works outweighs only what the probes showed at that time. So all of this is forgotten
-//! when they show something else.
+//! A successful call overrides only the probe results from the time of that call. So all of this is
+//! forgotten when the probe results change.
 
 use tokio::time::Instant;
 
@@ -13,13 +13,13 @@ use crate::{
     verdict::LastWorked,
 };
 
-/// The different results of the wiring and the probes. New pods that fare like the old ones do not
-/// change it, so a rollout does not bring an alarm back.
+/// The distinct results of the wiring and the probes. New pods with the same results as the old
+/// ones do not change this list, so a rollout does not discard the evidence that calls succeed.
 pub type ProbeResults = Vec<(Status, Option<Code>)>;
 
 #[derive(Default)]
 pub struct SeenCalls {
-    /// With the time since which they are the same. `None` until the first probes have ended.
+    /// The current results, and when they last changed. `None` until the first probes have ended.
     probe_results: Option<(Instant, ProbeResults)>,
     have_probes_changed: bool,
     last_worked: Option<(Instant, LastWorked)>,
@@ -30,7 +30,7 @@ pub struct SeenCalls {
 }
 
 impl SeenCalls {
-    pub fn note_probe_results(&mut self, results: ProbeResults) {
+    pub fn record_probe_results(&mut self, results: ProbeResults) {
         match &self.probe_results {
             None => self.probe_results = Some((Instant::now(), results)),
             Some((_, known)) if *known == results => {}
@@ -51,19 +51,23 @@ impl SeenCalls {
     }
 
     /// `sample` is the first that the monitor has read, and counts from the start of the API server.
-    pub fn note_first_sample(&mut self, webhook: &Webhook, sample: &Sample) {
-        let worked = sample.of(webhook).as_ref().and_then(LastWorked::since_start);
+    pub fn record_first_sample(&mut self, webhook: &Webhook, sample: &Sample) {
+        let worked = sample.counts_for(webhook).as_ref().and_then(LastWorked::since_start);
         self.last_worked =
             worked.filter(|_| !self.have_probes_changed).map(|w| (Instant::now(), w));
     }
 
-    pub fn note_window(&mut self, webhook: &Webhook, window: &Window) {
-        let Some(counts) = window.counted.of(webhook) else { return };
+    pub fn record_metrics_window(&mut self, webhook: &Webhook, window: &Window) {
+        let Some(counts) = window.counted.counts_for(webhook) else { return };
         match LastWorked::in_recent(&counts) {
             Some(worked) if self.probes_are_unchanged_since(window.from) => {
                 self.last_worked = Some((Instant::now(), worked));
             }
-            None if counts.of_real_writes(webhook.failure_policy()).failed > 0.0 => {
+            None if counts
+                .without_test_writes_or_caller_timeouts(webhook.failure_policy())
+                .failed
+                > 0.0 =>
+            {
                 self.last_worked = None
             }
             _ => {}
@@ -71,7 +75,7 @@ impl SeenCalls {
     }
 
     /// A new failure counts only if the next round has it too, as for a probe.
-    pub fn note_test_writes(&mut self, writes: Option<TestWrites>, started: Instant) {
+    pub fn record_test_writes(&mut self, writes: Option<TestWrites>, started: Instant) {
         let fails =
             |writes: &Option<TestWrites>| writes.as_ref().is_some_and(TestWrites::show_a_failure);
         self.is_confirming_failure =

@@ -7,7 +7,7 @@ use tokio::{runtime::Handle, sync::mpsc, time::Instant};
 
 use super::{
     call_counters::{RecentCalls, Sampled},
-    schedule::{Intervals, ProbeNews, Probed, ScheduledBackend, SharedProber},
+    schedule::{Intervals, ProbeUpdate, Probed, ScheduledBackend, SharedProber},
     seen_calls::SeenCalls,
     test_rounds::{RoundRequest, RoundResult},
     webhook_state::WebhookState,
@@ -27,30 +27,31 @@ use crate::{
     verdict::{self, CountedCalls, Evidence, FailedRequests, ReplicaEvidence},
 };
 
-/// The API server has to be away for this many intervals before the report is stale.
+/// The API server has to be unreachable for this many intervals before the report is stale.
 const INTERVALS_TO_STALE: u32 = 3;
 /// Some warnings depend on the time alone, so every report is made again this often.
-const REFRESH: Duration = Duration::from_secs(5);
+const REPORT_REFRESH_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct MonitorState {
     resolver: Resolver,
     via: Via,
     shared: Arc<SharedProber>,
     snapshot: Option<Snapshot>,
-    entries: Vec<WebhookState>,
-    /// The index of each backend's entry.
-    owners: HashMap<u64, usize>,
+    webhook_states: Vec<WebhookState>,
+    /// The values are indexes into `webhook_states`.
+    webhook_index_by_backend_id: HashMap<u64, usize>,
     next_backend: u64,
     risks: HashMap<WebhookId, Vec<Finding>>,
     churn: Churn,
-    guard: RestartGuard,
+    restart_guard: RestartGuard,
     failed_requests: FailedRequests,
     recent_calls: RecentCalls,
     has_read_counters: bool,
     test_write: TestWriteMode,
     test_rounds_ended: u64,
     outage: Option<(Instant, ClientError)>,
-    /// No snapshot without an outage has arrived yet, so a broken webhook may never have been seen.
+    /// True until the cluster has been read once without an error. Until then, a broken webhook may
+    /// have been missed.
     is_incomplete: bool,
     refreshed: Instant,
     ready: bool,
@@ -70,12 +71,12 @@ impl MonitorState {
             via,
             shared: Arc::new(SharedProber { prober, intervals, results }),
             snapshot: None,
-            entries: Vec::new(),
-            owners: HashMap::new(),
+            webhook_states: Vec::new(),
+            webhook_index_by_backend_id: HashMap::new(),
             next_backend: 0,
             risks: HashMap::new(),
             churn: Churn::default(),
-            guard: RestartGuard::default(),
+            restart_guard: RestartGuard::default(),
             failed_requests: FailedRequests::default(),
             recent_calls: RecentCalls::default(),
             has_read_counters: false,
@@ -99,7 +100,7 @@ impl MonitorState {
                 // and so open the gate.
                 self.is_incomplete &= outage.is_some();
                 if outage.is_none() || self.snapshot.is_none() {
-                    self.adopt(*snapshot);
+                    self.apply_snapshot(*snapshot);
                 }
                 outage
             }
@@ -117,17 +118,23 @@ impl MonitorState {
         };
     }
 
-    /// Keeps the backends that are still the same, with their schedules and their evidence.
-    fn adopt(&mut self, snapshot: Snapshot) {
+    /// Switches to a new snapshot. Unchanged backends keep their probe schedules and their
+    /// evidence.
+    fn apply_snapshot(&mut self, snapshot: Snapshot) {
         self.risks = risks::evaluate(&snapshot);
-        let plans = self.resolver.plans(&snapshot, |_| true, &self.guard.paused_pods(&snapshot));
-        let mut known: HashMap<_, _> =
-            self.entries.drain(..).map(|entry| (entry.plan.webhook.id.clone(), entry)).collect();
-        self.owners.clear();
+        let plans =
+            self.resolver.plans(&snapshot, |_| true, &self.restart_guard.paused_pods(&snapshot));
+        let mut known: HashMap<_, _> = self
+            .webhook_states
+            .drain(..)
+            .map(|entry| (entry.plan.webhook.id.clone(), entry))
+            .collect();
+        self.webhook_index_by_backend_id.clear();
         for plan in plans {
             let mut entry =
                 known.remove(&plan.webhook.id).unwrap_or_else(|| WebhookState::new(plan.clone()));
-            // The counters go by name, and a deleted webhook of this name may have failed.
+            // API server metrics are keyed by webhook name. Ignore earlier failures, which may
+            // belong to a deleted webhook with the same name.
             if self.ready && entry.report.is_none() {
                 entry.healthy_since = Some(Instant::now());
                 entry.calls = SeenCalls::after_change();
@@ -157,23 +164,26 @@ impl MonitorState {
                         self.shared.clone(),
                     )
                 });
-                self.owners.insert(backend.id, self.entries.len());
+                self.webhook_index_by_backend_id.insert(backend.id, self.webhook_states.len());
                 entry.backends.push(backend);
             }
             entry.plan = plan;
             entry.plan.targets =
                 entry.backends.iter().map(|backend| backend.target.clone()).collect();
             entry.dirty = true;
-            entry.note_progress();
-            self.entries.push(entry);
+            entry.update_waiting_and_recovery_times();
+            self.webhook_states.push(entry);
         }
         self.snapshot = Some(snapshot);
-        self.repeat_failed_requests();
+        self.retry_blocked_probes();
     }
 
     /// Returns whether the backend's verdict has changed.
-    pub fn record(&mut self, Probed { backend, news }: Probed) -> bool {
-        let Some(entry) = self.owners.get(&backend).and_then(|&index| self.entries.get_mut(index))
+    pub fn record_probe(&mut self, Probed { backend, update }: Probed) -> bool {
+        let Some(entry) = self
+            .webhook_index_by_backend_id
+            .get(&backend)
+            .and_then(|&index| self.webhook_states.get_mut(index))
         else {
             return false;
         };
@@ -181,18 +191,18 @@ impl MonitorState {
         else {
             return false;
         };
-        let evidence = match news {
-            ProbeNews::Unconfirmed(probe) => {
-                self.guard.record(&backend.target, &probe);
+        let evidence = match update {
+            ProbeUpdate::Unconfirmed(probe) => {
+                self.restart_guard.record(&backend.target, &probe);
                 return false;
             }
-            ProbeNews::Evidence(evidence) => evidence,
+            ProbeUpdate::Evidence(evidence) => evidence,
         };
         if let Some(probe) = evidence.latest() {
-            self.guard.record(&backend.target, probe);
+            self.restart_guard.record(&backend.target, probe);
             entry.history.record_probe(probe.at, probe.details.timings.total());
         }
-        let outline = |backend: &ScheduledBackend| {
+        let verdict_summary = |backend: &ScheduledBackend| {
             let verdict = backend.verdict()?;
             Some((
                 verdict.status(),
@@ -200,53 +210,59 @@ impl MonitorState {
                 backend.has_failed_request(),
             ))
         };
-        let before = outline(backend);
+        let before = verdict_summary(backend);
         backend.evidence = evidence;
         let (changed, has_failed_request) =
-            (before != outline(backend), backend.has_failed_request());
+            (before != verdict_summary(backend), backend.has_failed_request());
         if backend.evidence.has_answered() {
-            entry.backends.iter().for_each(ScheduledBackend::note_object_is_acceptable);
+            entry.backends.iter().for_each(ScheduledBackend::mark_probe_object_valid);
         }
         entry.dirty = true;
-        entry.note_progress();
+        entry.update_waiting_and_recovery_times();
         if changed && before.is_some() && !has_failed_request {
-            self.repeat_failed_requests();
+            self.retry_blocked_probes();
         }
         changed
     }
 
-    /// A failed request counts against the webhook that failed it. After a change, that webhook should
-    /// not have to wait a whole interval to be cleared.
-    fn repeat_failed_requests(&self) {
-        let backends = self.entries.iter().flat_map(|entry| &entry.backends);
+    /// When a webhook blocks a probe's request to `pods/proxy`, that webhook is reported as broken.
+    /// Retry those probes after a change, so that its recovery is seen without waiting a whole
+    /// interval.
+    fn retry_blocked_probes(&self) {
+        let backends = self.webhook_states.iter().flat_map(|entry| &entry.backends);
         backends
             .filter(|backend| backend.has_failed_request())
             .for_each(ScheduledBackend::probe_soon);
     }
 
-    pub fn count(&mut self, sampled: Sampled) {
+    pub fn record_call_metrics(&mut self, sampled: Sampled) {
         let Some(snapshot) = &self.snapshot else { return };
         let sharing = NameSharing::in_cluster(snapshot);
-        self.entries.iter_mut().for_each(|entry| entry.dirty = true);
+        self.webhook_states.iter_mut().for_each(|entry| entry.dirty = true);
         // The calls that worked may have gone to another webhook of the same name.
-        let entries =
-            self.entries.iter_mut().filter(|e| sharing.others(&e.plan.webhook).next().is_none());
+        let webhook_states = self
+            .webhook_states
+            .iter_mut()
+            .filter(|e| sharing.others(&e.plan.webhook).next().is_none());
         match &sampled.sample {
             Ok(sample) if !self.has_read_counters => {
-                entries
-                    .for_each(|entry| entry.calls.note_first_sample(&entry.plan.webhook, sample));
+                webhook_states
+                    .for_each(|entry| entry.calls.record_first_sample(&entry.plan.webhook, sample));
                 self.has_read_counters = true;
                 self.recent_calls.add(sampled);
             }
             _ => {
                 if let Some(window) = self.recent_calls.add(sampled) {
-                    entries.for_each(|entry| entry.calls.note_window(&entry.plan.webhook, window));
+                    webhook_states.for_each(|entry| {
+                        entry.calls.record_metrics_window(&entry.plan.webhook, window)
+                    });
                 }
             }
         }
     }
 
-    /// The sampler of the counters waits for this, because its first sample is needed for each webhook.
+    /// Metrics samples are not processed until this is true, because the first sample has to be
+    /// applied to every webhook.
     pub fn has_snapshot(&self) -> bool {
         self.snapshot.is_some()
     }
@@ -255,11 +271,14 @@ impl MonitorState {
     pub fn next_test_round(&self) -> Option<RoundRequest> {
         let intervals = self.shared.intervals;
         let due = |early| {
-            self.entries.iter().filter(move |entry| entry.is_test_write_due(intervals, early))
+            self.webhook_states
+                .iter()
+                .filter(move |entry| entry.is_test_write_due(intervals, early))
         };
         let may_start = self.test_write == TestWriteMode::Auto
             && self.outage.is_none()
-            && (self.ready || self.entries.iter().all(WebhookState::is_settled));
+            && (self.ready
+                || self.webhook_states.iter().all(WebhookState::is_done_waiting_for_probes));
         due(Duration::ZERO).next().filter(|_| may_start)?;
         let webhooks = due(intervals.probes / 2).map(|entry| {
             (entry.plan.webhook.clone(), verdict::summary_of_probes(&entry.evidence_of_probes()))
@@ -268,9 +287,9 @@ impl MonitorState {
     }
 
     pub fn record_test_writes(&mut self, mut round: RoundResult) {
-        for entry in &mut self.entries {
+        for entry in &mut self.webhook_states {
             if let Some(writes) = round.test_writes.remove(&entry.plan.webhook.id) {
-                entry.calls.note_test_writes(writes, round.started);
+                entry.calls.record_test_writes(writes, round.started);
                 entry.dirty = true;
             }
         }
@@ -279,10 +298,10 @@ impl MonitorState {
 
     /// `None` until every backend of the first snapshot has been probed.
     pub fn report(&mut self) -> Option<Report> {
-        if self.guard.resume()
+        if self.restart_guard.end_expired_pauses()
             && let Some(snapshot) = self.snapshot.clone()
         {
-            self.adopt(snapshot);
+            self.apply_snapshot(snapshot);
         }
         let snapshot = self.snapshot.as_ref()?;
         if !self.ready {
@@ -290,29 +309,35 @@ impl MonitorState {
             let awaits_test_writes = self.test_write == TestWriteMode::Auto
                 && self.test_rounds_ended < 2
                 && self.outage.is_none()
-                && self.entries.iter().any(|entry| entry.calls.tested_at.is_none());
-            if awaits_test_writes || !self.entries.iter().all(WebhookState::is_settled) {
+                && self.webhook_states.iter().any(|entry| entry.calls.tested_at.is_none());
+            if awaits_test_writes
+                || !self.webhook_states.iter().all(WebhookState::is_done_waiting_for_probes)
+            {
                 return None;
             }
             self.ready = true;
-            tracing::info!(webhooks = self.entries.len(), "the first check has finished");
+            tracing::info!(webhooks = self.webhook_states.len(), "the first check has finished");
         }
-        let failed_requests = FailedRequests::among(all_replicas(&self.entries), snapshot);
-        if failed_requests != self.failed_requests || self.refreshed.elapsed() > REFRESH {
-            self.entries.iter_mut().for_each(|entry| entry.dirty = true);
+        let failed_requests =
+            FailedRequests::from_probes(all_replicas(&self.webhook_states), snapshot);
+        if failed_requests != self.failed_requests
+            || self.refreshed.elapsed() > REPORT_REFRESH_INTERVAL
+        {
+            self.webhook_states.iter_mut().for_each(|entry| entry.dirty = true);
             (self.failed_requests, self.refreshed) = (failed_requests, Instant::now());
             self.recent_calls.forget_old_windows();
         }
         let now = Timestamp::now();
         let sharing = NameSharing::in_cluster(snapshot);
-        let tunnel_works = self.entries.iter().any(|entry| {
+        let tunnel_works = self.webhook_states.iter().any(|entry| {
             let test_writes = entry.calls.test_writes.as_ref();
             let counted = self.counted_calls(entry, &sharing);
             Evidence { test_writes, counted, ..entry.evidence_of_probes() }
                 .shows_that_tunnel_works()
         });
-        for index in 0..self.entries.len() {
-            let Some(entry) = self.entries.get(index).filter(|entry| entry.needs_verdict()) else {
+        for index in 0..self.webhook_states.len() {
+            let Some(entry) = self.webhook_states.get(index).filter(|entry| entry.needs_verdict())
+            else {
                 continue;
             };
             let id = &entry.plan.webhook.id;
@@ -325,17 +350,18 @@ impl MonitorState {
                 .chain(self.churn.finding(id, now));
             let evidence = Evidence {
                 test_writes: entry.calls.test_writes.as_ref(),
-                failed_request: self.failed_requests.of(id),
+                failed_request: self.failed_requests.for_webhook(id),
                 counted: self.counted_calls(entry, &sharing),
                 tunnel_works,
                 ..entry.evidence_of_probes()
             };
             let report = assess::webhook(&evidence, snapshot, risks.collect(), now);
-            if let Some(entry) = self.entries.get_mut(index) {
+            if let Some(entry) = self.webhook_states.get_mut(index) {
                 entry.publish(report, now);
             }
         }
-        let webhooks = self.entries.iter().filter_map(|entry| entry.report.clone()).collect();
+        let webhooks =
+            self.webhook_states.iter().filter_map(|entry| entry.report.clone()).collect();
         Some(assess::report(
             snapshot,
             webhooks,
@@ -345,7 +371,7 @@ impl MonitorState {
             |report| {
                 report.stale = self.stale();
                 report.tasks = Handle::current().metrics().num_alive_tasks();
-                report.notes.extend(self.recent_calls.note());
+                report.notes.extend(self.recent_calls.metrics_error_note());
                 report.notes.extend(self.resolver.policy.notes(snapshot));
             },
         ))
@@ -353,39 +379,51 @@ impl MonitorState {
 
     fn counted_calls(&self, entry: &WebhookState, sharing: &NameSharing) -> CountedCalls {
         let webhook = &entry.plan.webhook;
-        let alike: Vec<_> = (sharing.others_that_fail_alike(webhook))
-            .map(|other| self.entries.iter().find(|entry| entry.plan.webhook.id == other.id))
+        let webhooks_sharing_metrics: Vec<_> = (sharing.others_with_same_failure_policy(webhook))
+            .map(|other| self.webhook_states.iter().find(|entry| entry.plan.webhook.id == other.id))
             .collect();
-        let others = || alike.iter().flatten();
-        // The failures are those of the webhook of the same name that is known to be broken.
-        let are_anothers = !entry.is_broken() && others().any(|other| other.is_broken());
+        let others = || webhooks_sharing_metrics.iter().flatten();
+        // Webhooks with the same name share their metrics. If another of them is known to be broken
+        // and this one is not, attribute the failures to the other.
+        let failures_belong_to_another =
+            !entry.is_broken() && others().any(|other| other.is_broken());
         let since =
             others().map(|other| other.healthy_since).fold(entry.healthy_since, Option::max);
         CountedCalls {
-            recent: self.recent_calls.of(webhook, since).filter(|_| !are_anothers),
+            recent: self
+                .recent_calls
+                .counts_for(webhook, since)
+                .filter(|_| !failures_belong_to_another),
             since_start: None,
             last_worked: entry.calls.last_worked(),
-            may_be_anothers: !alike.is_empty(),
+            may_belong_to_another_webhook: !webhooks_sharing_metrics.is_empty(),
         }
     }
 
     fn stale(&self) -> Option<String> {
-        if self.entries.iter().flat_map(|entry| &entry.backends).any(ScheduledBackend::has_died) {
+        if self
+            .webhook_states
+            .iter()
+            .flat_map(|entry| &entry.backends)
+            .any(ScheduledBackend::has_died)
+        {
             return Some("The report is stale: a probe has crashed. The log says where.".into());
         }
         let (since, error) = self.outage.as_ref()?;
-        let away = Duration::from_secs(since.elapsed().as_secs());
+        let unreachable_for = Duration::from_secs(since.elapsed().as_secs());
         (self.is_incomplete || since.elapsed() >= self.shared.intervals.probes * INTERVALS_TO_STALE)
             .then(|| {
                 format!(
                     "The report is stale: the cluster could not be read for {} ({error}).",
-                    text::duration(away)
+                    text::duration(unreachable_for)
                 )
             })
     }
 }
 
-fn all_replicas(entries: &[WebhookState]) -> impl Iterator<Item = (&Target, &ReplicaEvidence)> {
-    let backends = entries.iter().flat_map(|entry| &entry.backends);
+fn all_replicas(
+    webhook_states: &[WebhookState],
+) -> impl Iterator<Item = (&Target, &ReplicaEvidence)> {
+    let backends = webhook_states.iter().flat_map(|entry| &entry.backends);
     backends.map(|backend| (&*backend.target, &backend.evidence))
 }

@@ -17,7 +17,7 @@ pub struct RoundRequest {
 
 pub struct RoundResult {
     pub started: Instant,
-    /// `None` for a webhook whose status the probes had already settled.
+    /// `None` for a webhook in which the probes found a fault that no test write could change.
     pub test_writes: HashMap<WebhookId, Option<TestWrites>>,
 }
 

@@ -15,7 +15,7 @@ use crate::{
     verdict::Evidence,
 };
 
-const LONGEST_FIRST_PROBE: Duration = Duration::from_secs(90);
+const MAX_WAIT_FOR_FIRST_PROBE: Duration = Duration::from_secs(90);
 
 pub struct WebhookState {
     pub plan: Plan,
@@ -47,9 +47,10 @@ impl WebhookState {
         }
     }
 
-    /// Whether every backend has been probed, or they change so fast that no first probe gets to end.
-    pub fn is_settled(&self) -> bool {
-        self.waiting_since.is_none_or(|since| since.elapsed() > LONGEST_FIRST_PROBE)
+    /// Whether to stop waiting for first probes. The wait has a time limit, because backends can be
+    /// replaced so quickly that one of them is always new.
+    pub fn is_done_waiting_for_probes(&self) -> bool {
+        self.waiting_since.is_none_or(|since| since.elapsed() > MAX_WAIT_FOR_FIRST_PROBE)
     }
 
     fn is_probed(&self) -> bool {
@@ -66,7 +67,7 @@ impl WebhookState {
     }
 
     /// To be called after the backends or their evidence have changed.
-    pub fn note_progress(&mut self) {
+    pub fn update_waiting_and_recovery_times(&mut self) {
         self.waiting_since =
             if self.is_probed() { None } else { self.waiting_since.or(Some(Instant::now())) };
         let broken = self.is_broken();
@@ -76,33 +77,36 @@ impl WebhookState {
         self.was_broken = broken;
         if self.is_probed() {
             let verdicts = self.backends.iter().filter_map(ScheduledBackend::verdict);
-            let of_probes =
+            let probe_results =
                 verdicts.map(|v| (v.status(), v.failure().or(v.crash()).map(|fault| fault.code)));
-            let of_wiring =
+            let wiring_results =
                 self.plan.wiring_finding.iter().map(|f| (Status::Unknown, Some(f.code)));
-            let results: BTreeSet<_> = of_probes.chain(of_wiring).collect();
-            self.calls.note_probe_results(results.into_iter().collect());
+            let results: BTreeSet<_> = probe_results.chain(wiring_results).collect();
+            self.calls.record_probe_results(results.into_iter().collect());
         }
     }
 
     pub fn evidence_of_probes(&self) -> Evidence<'_> {
-        Evidence::of_probes(
+        Evidence::from_probes(
             &self.plan,
             self.backends.iter().map(|backend| &backend.evidence).collect(),
         )
     }
 
-    /// `early` lets it join a round that is about to start for other webhooks.
+    /// A test write that is due within `early` counts as due, so that it can join a round that is
+    /// about to start for other webhooks.
     pub fn is_test_write_due(&self, intervals: Intervals, early: Duration) -> bool {
         let fails = self.calls.test_writes.as_ref().is_some_and(|writes| writes.show_a_failure());
         let period = if fails { intervals.probes } else { intervals.reviews };
         self.is_probed() && self.calls.tested_at.is_none_or(|at| at.elapsed() + early >= period)
     }
 
-    /// While new backends wait for their first probe, the last report stays unless a fault has shown.
-    /// So a rollout neither turns the status unknown, nor opens the gate for a fix that is untested.
+    /// While new backends wait for their first probe, the last report is kept unless a fault is
+    /// found. That way a rollout does not make the status unknown, or open the gate before a fix
+    /// has been tested.
     pub fn needs_verdict(&self) -> bool {
-        self.dirty && (self.report.is_none() || self.is_settled() || self.is_broken())
+        self.dirty
+            && (self.report.is_none() || self.is_done_waiting_for_probes() || self.is_broken())
     }
 
     pub fn publish(&mut self, mut report: WebhookReport, now: Timestamp) {

@@ -6,13 +6,13 @@ use crate::{
     model::text,
 };
 
-const NOTHING: &str = "No webhook or API server error was recognised in this text.
+const NOTHING_RECOGNISED: &str = "No webhook or API server error was recognised in this text.
 Paste the whole message, or run admitwatch check to test every webhook.\n";
 
 pub fn text(explanation: &Explanation, layout: Layout) -> String {
     let mut out: String = explanation.causes.iter().map(|cause| block(cause, layout)).collect();
     if out.is_empty() {
-        out += NOTHING;
+        out += NOTHING_RECOGNISED;
     }
     out + &layout.notes(&explanation.notes)
 }

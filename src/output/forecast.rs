@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::layout::{BOLD, DIM, GREEN, Layout, QUIET_LISTED, RED, YELLOW};
+use super::layout::{BOLD, DIM, GREEN, Layout, MAX_LISTED_WITHOUT_PROBLEMS, RED, YELLOW};
 use crate::{
     model::{
         Gate, Severity,
@@ -11,20 +11,20 @@ use crate::{
     preflight::{Forecast, ObjectForecast, Prediction, WebhookCall},
 };
 
-/// How many of the objects that share their problems are named.
-const GROUP_LISTED: usize = 10;
+/// At most this many objects are listed by name in a group with the same findings.
+const MAX_LISTED_PER_GROUP: usize = 10;
 
 pub fn text(forecast: &Forecast, layout: Layout) -> String {
-    let (mut shown_in_full, quiet): (Vec<_>, Vec<_>) = forecast
+    let (mut shown_in_full, without_problems): (Vec<_>, Vec<_>) = forecast
         .objects
         .iter()
         .partition(|object| object.result != Prediction::Ok || is_warned(object));
     shown_in_full.sort_by_key(|object| object.result != Prediction::Blocked);
     let mut out: String = grouped(shown_in_full).iter().map(|group| block(group, layout)).collect();
-    if quiet.len() <= QUIET_LISTED {
-        out.extend(quiet.into_iter().map(heading));
+    if without_problems.len() <= MAX_LISTED_WITHOUT_PROBLEMS {
+        out.extend(without_problems.into_iter().map(heading));
     } else {
-        let objects = text::count(quiet.len(), "object");
+        let objects = text::count(without_problems.len(), "object");
         out += &format!("{GREEN}✓{GREEN:#} {objects} with nothing to report; -o json lists them\n");
     }
     let (style, gate) =
@@ -40,7 +40,8 @@ fn is_warned(object: &ObjectForecast) -> bool {
     object.findings.iter().any(|finding| finding.severity == Severity::Warning)
 }
 
-/// Objects with the same findings stand together, in the order of the first of each group.
+/// Groups the objects that have the same findings. The groups keep the order of their first
+/// objects.
 fn grouped(objects: Vec<&ObjectForecast>) -> Vec<Vec<&ObjectForecast>> {
     let (mut groups, mut positions) = (Vec::<Vec<_>>::new(), HashMap::new());
     for object in objects {
@@ -56,9 +57,10 @@ fn grouped(objects: Vec<&ObjectForecast>) -> Vec<Vec<&ObjectForecast>> {
 }
 
 fn block(group: &[&ObjectForecast], layout: Layout) -> String {
-    let mut out: String = group.iter().take(GROUP_LISTED).map(|object| heading(object)).collect();
-    if group.len() > GROUP_LISTED {
-        out += &format!("  and {} more\n", group.len() - GROUP_LISTED);
+    let mut out: String =
+        group.iter().take(MAX_LISTED_PER_GROUP).map(|object| heading(object)).collect();
+    if group.len() > MAX_LISTED_PER_GROUP {
+        out += &format!("  and {} more\n", group.len() - MAX_LISTED_PER_GROUP);
     }
     out.extend(
         group

@@ -13,10 +13,11 @@ pub const GREEN: Style = AnsiColor::Green.on_default();
 const COMMAND: Style = AnsiColor::Cyan.on_default();
 
 /// If more webhooks or objects than this have nothing to report, they are only counted.
-pub const QUIET_LISTED: usize = 20;
+pub const MAX_LISTED_WITHOUT_PROBLEMS: usize = 20;
 const LABEL_WIDTH: usize = 9;
-/// In a narrower terminal, wrapped text would be harder to read than text that the terminal folds.
-const NARROWEST: usize = 40;
+/// Below this width, wrapping is left to the terminal, because indented lines would be too short to
+/// read.
+const MIN_WRAP_WIDTH: usize = 40;
 
 #[derive(Clone, Copy, Default)]
 pub struct Layout {
@@ -52,8 +53,8 @@ impl Layout {
             + &self.labelled("evidence", finding.evidence.iter().cloned().map(Step::Say))
     }
 
-    /// The fixes of findings that have one cause. They differ only where a command names its own
-    /// webhook, so each sentence stands once, with the commands of all of them.
+    /// Formats the fixes of findings that share a cause. They differ only in the webhook that a
+    /// command names, so each sentence is printed once, followed by the commands for all of them.
     pub(super) fn fixes(self, findings: &[&Finding]) -> String {
         let mut steps: Vec<_> =
             findings.iter().flat_map(|finding| finding.fix.steps().iter().enumerate()).collect();
@@ -77,7 +78,8 @@ impl Layout {
             + &self.labelled("undo", without_repeats(commands(|b| &b.undo)))
     }
 
-    /// The label stands before the first line. A command is never wrapped, so that it can be pasted.
+    /// The label is printed before the first line. A command is never wrapped, so that it can be
+    /// pasted.
     pub(super) fn labelled(self, label: &str, steps: impl IntoIterator<Item = Step>) -> String {
         let labels = std::iter::once(label).chain(std::iter::repeat(""));
         let lines = labels.zip(steps).map(|(label, step)| {
@@ -93,10 +95,11 @@ impl Layout {
     /// `lead` starts the first line, and `indent` each further one.
     pub(super) fn prose(self, lead: &str, indent: &str, words: &str) -> String {
         let words = one_line(words);
-        let Some(width) = self.width.filter(|width| *width >= NARROWEST) else {
+        let Some(width) = self.width.filter(|width| *width >= MIN_WRAP_WIDTH) else {
             return format!("{lead}{words}\n");
         };
-        // Names hold dashes and can be long. They stay whole, so that they can be copied.
+        // Kubernetes names can be long and contain dashes. They are never split, so that they can
+        // be copied.
         let options =
             Options::new(width).break_words(false).word_splitter(WordSplitter::NoHyphenation);
         textwrap::fill(&words, options.initial_indent(lead).subsequent_indent(indent)) + "\n"

@@ -14,7 +14,8 @@ use crate::model::{Gate, History, Report, Status, WebhookReport};
 
 pub use prometheus_text::CONTENT_TYPE;
 
-/// One scrape. Before the first report it says only that the gate is closed and nothing is fresh.
+/// Renders the response to one scrape. Before the first report, it shows the gate as closed and the
+/// report as stale.
 pub fn render(report: Option<Arc<Report>>) -> Result<String, fmt::Error> {
     let mut registry = Registry::with_prefix("admitwatch");
     registry.register_collector(Box::new(Scrape(report)));
@@ -132,7 +133,7 @@ fn status(series: &mut MetricEncoder, webhook: &WebhookReport) -> fmt::Result {
 }
 
 fn findings(series: &mut MetricEncoder, webhook: &WebhookReport) -> fmt::Result {
-    // Several backends can have the same finding, and a series may stand only once.
+    // Several backends can have the same finding, and Prometheus does not allow duplicate series.
     let distinct: BTreeSet<_> =
         webhook.findings.iter().map(|finding| (finding.code, finding.severity)).collect();
     distinct.into_iter().try_for_each(|(code, severity)| {

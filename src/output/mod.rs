@@ -1,7 +1,7 @@
 //! Results in the forms that people and Prometheus read. JSON needs no code here.
 //!
-//! In goes a `Report`, a `Forecast` or an `Explanation`, and out comes text. Findings hold words from
-//! clusters and webhooks, so this is where control characters are made harmless.
+//! Turns a `Report`, a `Forecast` or an `Explanation` into text. Findings quote clusters and
+//! webhooks, so this is where control characters are made harmless.
 
 pub mod explanation;
 pub mod forecast;

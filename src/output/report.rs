@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::layout::{BOLD, DIM, GREEN, Layout, QUIET_LISTED, RED, YELLOW};
+use super::layout::{BOLD, DIM, GREEN, Layout, MAX_LISTED_WITHOUT_PROBLEMS, RED, YELLOW};
 use crate::model::{
     ConfirmedBy, Finding, Gate, Link, LinkState, Origin, Report, Severity, Status, Step,
     WebhookReport,
@@ -30,26 +30,27 @@ pub fn text(report: &Report, detail: Detail, layout: Layout) -> String {
     entries.sort_by_key(|entry| {
         (entry.status, Reverse(entry.status.is_broken() && entry.fails_closed()))
     });
-    let (shown_in_full, quiet): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
-        let untested = entry.status == Status::Unknown && report.origin == Origin::Cluster;
-        verbose || untested || entry.has(Severity::Error) || entry.has(Severity::Warning)
-    });
+    let (shown_in_full, without_problems): (Vec<_>, Vec<_>) =
+        entries.into_iter().partition(|entry| {
+            let untested = entry.status == Status::Unknown && report.origin == Origin::Cluster;
+            verbose || untested || entry.has(Severity::Error) || entry.has(Severity::Warning)
+        });
     let mut out = String::new();
     for group in grouped(shown_in_full) {
         out += &block(&group, detail, layout);
     }
-    if quiet.len() <= QUIET_LISTED {
-        out.extend(quiet.iter().map(|entry| quiet_line(entry)));
+    if without_problems.len() <= MAX_LISTED_WITHOUT_PROBLEMS {
+        out.extend(without_problems.iter().map(|entry| one_line_summary(entry)));
     } else {
         out += &format!(
             "{GREEN}✓{GREEN:#} {} with nothing to report; -v lists them\n",
-            text::count(quiet.len(), "webhook")
+            text::count(without_problems.len(), "webhook")
         );
     }
     out + &layout.notes(&report.notes) + &summary(report)
 }
 
-/// Webhooks whose worst finding is the same stand together.
+/// Groups the webhooks that have the same status and the same most severe finding.
 fn grouped(entries: Vec<&WebhookReport>) -> Vec<Vec<&WebhookReport>> {
     let mut groups: Vec<Vec<&WebhookReport>> = Vec::new();
     for entry in entries {
@@ -142,7 +143,7 @@ fn heading(entry: &WebhookReport, layout: Layout) -> String {
     )
 }
 
-fn quiet_line(entry: &WebhookReport) -> String {
+fn one_line_summary(entry: &WebhookReport) -> String {
     let slowest = entry.backends.iter().map(|backend| backend.seconds.total()).max();
     let probed = slowest.map(|took| {
         format!("{} · {}", text::count(entry.backends.len(), "replica"), text::duration(took))

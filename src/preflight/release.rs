@@ -63,7 +63,7 @@ impl ReleaseContents {
                 Namespace { labels: Namespace::bare_labels(name), ..Namespace::default() };
             Arc::make_mut(namespaces).entry(name.clone()).or_insert(created.into());
         }
-        let report = check::of_files(&snapshot, |_| true, &Filter::default());
+        let report = check::check_manifests(&snapshot, |_| true, &Filter::default());
         Self { snapshot, report, created_namespace, objects }
     }
 

@@ -59,7 +59,9 @@ async fn dial(address: &Address, time_limit: Duration) -> Result<TcpStream, Prob
     let found = timeout(time_limit, tokio::net::lookup_host((address.host.as_str(), address.port)))
         .await
         .map_err(|_| unresolved(format!("no reply within {}", text::duration(time_limit))))?
-        .map_err(|error| own_error(&error).unwrap_or_else(|| unresolved(error.to_string())))?;
+        .map_err(|error| {
+            local_resource_problem(&error).unwrap_or_else(|| unresolved(error.to_string()))
+        })?;
     let mut attempts: FuturesUnordered<_> =
         found.zip(0..ADDRESSES_TRIED).map(|(to, turn)| connect(to, turn)).collect();
     let mut problem = unresolved("it has no address".into());
@@ -103,9 +105,9 @@ fn connect_problem(error: &io::Error) -> Problem {
     }
 }
 
-/// An error with an operating system's number, such as a lack of file descriptors, comes from this
-/// process and says nothing of the name.
-fn own_error(error: &io::Error) -> Option<Problem> {
+/// An error with an OS error code, such as running out of file descriptors, is a problem of this
+/// process and not a DNS failure.
+fn local_resource_problem(error: &io::Error) -> Option<Problem> {
     error.raw_os_error().map(|_| {
         Problem::unknown(
             UnknownReason::OutOfResources,

@@ -1,5 +1,5 @@
-//! The one way to ask a webhook: sends a review over any route, and reads what comes back as the API
-//! server would.
+//! Sends a review to a webhook over any route, and interprets the response as the API server would.
+//! All routes use this code, so that they judge answers alike.
 
 use std::time::Duration;
 
@@ -85,7 +85,8 @@ pub async fn ask(
     }
 }
 
-/// A probe keeps only the kind of an answer. Its patch can be large, and `serve` would hold it for long.
+/// A probe keeps only the kind of an answer. The patch can be large, and `serve` would keep it in
+/// memory for a long time.
 impl From<Result<Answer, AskError>> for CallResult {
     fn from(asked: Result<Answer, AskError>) -> Self {
         match asked {
@@ -107,16 +108,16 @@ impl From<Result<Answer, AskError>> for CallResult {
     }
 }
 
-/// Sends an empty POST. Webhook servers answer that before any handler runs, so it tells a broken
-/// server from a handler that fails on one object.
+/// Sends an empty POST. Webhook servers answer that before any handler runs, so it distinguishes a
+/// broken server from a handler that fails on one object.
 async fn is_serving(route: &impl Route, call: &Call) -> bool {
     let request = HttpRequest::post(call.path_and_query(), "");
     let response = exchange(route, call, request, &mut ProbeDetails::default()).await;
     response.is_ok_and(|r| r.status != StatusCode::NOT_FOUND && !r.status.is_server_error())
 }
 
-/// Sends an empty POST and one of only spaces. Neither reaches a handler, so a server whose handler
-/// hangs answers both.
+/// Sends an empty POST and a large one that holds only spaces. Neither reaches a handler, so if
+/// only the large one times out, the network is the cause.
 async fn loses_large_packets(route: &impl Route, call: &Call) -> bool {
     let post = async |bytes: usize| {
         let request = HttpRequest::post(call.path_and_query(), " ".repeat(bytes));

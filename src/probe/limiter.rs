@@ -1,5 +1,5 @@
-//! Limits how many probes run at once, and measures for how long this process got no CPU. Either
-//! would make a healthy webhook look slow.
+//! Limits how many probes run at once, and measures how long this process got no CPU. Too many
+//! probes or too little CPU would make a healthy webhook look slow.
 
 use std::{
     pin::pin,
@@ -20,7 +20,8 @@ use tokio_util::task::AbortOnDropHandle;
 const SOCKETS: usize = 512;
 /// Probes that start together compete for CPU, and would make each other look slow.
 const BUSY_PROBES: usize = 32;
-/// A probe that takes longer than this is waiting, not working, and makes room for the next.
+/// After this long a probe is assumed to be waiting for the network, so it no longer counts towards
+/// `BUSY_PROBES`.
 const BUSY_FOR: Duration = Duration::from_millis(100);
 const TICK: Duration = Duration::from_millis(250);
 /// A timer that is later than this shows that the process did not get to run.
@@ -46,7 +47,8 @@ impl Stalls {
         self.epoch.elapsed().as_millis().try_into().unwrap_or(u64::MAX)
     }
 
-    /// How late the watchdog is, where that counts as a stall.
+    /// Returns how many milliseconds late the watchdog is, or 0 if that is too little to count as a
+    /// stall.
     fn overdue(&self) -> u64 {
         let since_tick = Duration::from_millis(
             self.now().saturating_sub(self.last_tick.load(Ordering::Relaxed)),
@@ -81,7 +83,8 @@ impl Limiter {
         }
     }
 
-    /// Starts a probe when there is room. Gives its result, and how long this process stood still meanwhile.
+    /// Runs a probe once the limits allow it. Returns its result, and how long this process got no
+    /// CPU in the meantime.
     pub async fn run<F: Future>(
         &self,
         sockets: u32,

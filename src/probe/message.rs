@@ -12,9 +12,9 @@ use crate::model::{Code, Problem, UnknownReason, text};
 
 /// A longer answer is not judged. The API server has no such limit, but an answer to a probe is
 /// usually a few hundred bytes.
-const BODY_KEPT: usize = 1 << 20;
+const MAX_BODY_BYTES_KEPT: usize = 1 << 20;
 /// Past this, a body is taken to be endless.
-const BODY_READ: usize = 64 << 20;
+const MAX_BODY_BYTES_READ: usize = 64 << 20;
 
 #[derive(Clone, Debug)]
 pub struct HttpRequest {
@@ -92,25 +92,25 @@ impl HttpResponse {
             };
             let data = frame.into_data().unwrap_or_default();
             length += data.len();
-            if length > BODY_READ {
+            if length > MAX_BODY_BYTES_READ {
                 return Err(Problem::fault(
                     Code::ResponseTimeout,
                     "The answer does not end: 64 MiB were read.",
                 ));
-            } else if length <= BODY_KEPT {
+            } else if length <= MAX_BODY_BYTES_KEPT {
                 body.extend_from_slice(&data);
             } else {
                 body = Vec::new();
             }
         }
         let mut response = Self { status: head.status, headers: head.headers, body };
-        if length <= BODY_KEPT
+        if length <= MAX_BODY_BYTES_KEPT
             && response.header(header::CONTENT_ENCODING).eq_ignore_ascii_case("gzip")
         {
             response.body = gunzip(&response.body)?;
             length = response.body.len();
         }
-        if length > BODY_KEPT && response.status.is_success() {
+        if length > MAX_BODY_BYTES_KEPT && response.status.is_success() {
             return Err(Problem::unknown(
                 UnknownReason::Unsupported,
                 "The answer is over 1 MiB, which is more than admitwatch judges.",
@@ -146,7 +146,7 @@ impl HttpResponse {
         String::from_utf8_lossy(&self.body).contains(words)
     }
 
-    /// `503 Service Unavailable: "overloaded"`.
+    /// Describes the response for a message, such as `503 Service Unavailable: "overloaded"`.
     pub fn described(&self) -> String {
         let said = match self.kubernetes_status() {
             Some(status) => text::excerpt(&status.message, 400),
@@ -167,7 +167,8 @@ impl HttpResponse {
 fn gunzip(packed: &[u8]) -> Result<Vec<u8>, Problem> {
     let mut body = Vec::new();
     if !packed.is_empty() {
-        let read = MultiGzDecoder::new(packed).take(BODY_KEPT as u64 + 1).read_to_end(&mut body);
+        let read =
+            MultiGzDecoder::new(packed).take(MAX_BODY_BYTES_KEPT as u64 + 1).read_to_end(&mut body);
         read.map_err(|error| {
             Problem::fault(Code::ResponseInvalid, format!("The answer claims to be gzip: {error}."))
         })?;

@@ -23,4 +23,4 @@ mod session;
 
 pub use observation::{CallResult, Observation, Ping, PortForwardResult, ProbeDetails, Routes};
 pub use prober::{ProbeSettings, Prober, is_loopback};
-pub use session::too_slow;
+pub use session::response_timeout_fault;

@@ -32,7 +32,7 @@ pub enum Routes {
         ping: Option<Ping>,
         /// An external host was dialled from outside the cluster, with another network and resolver.
         from_outside: bool,
-        /// admitwatch had a client certificate to show, which `pods/proxy` has not.
+        /// admitwatch had a client certificate to present. `pods/proxy` never presents one.
         has_client_certificate: bool,
     },
     ThroughApiServer {
@@ -83,7 +83,7 @@ pub enum PortForwardResult {
     Unavailable(Unknown),
 }
 
-/// What a probe notes on its way, however it ends.
+/// The details that a probe collects, whether it succeeds or fails.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProbeDetails {
     pub timings: Timings,

@@ -13,7 +13,7 @@ use super::{
     exchange::Route,
     message::{HttpRequest, HttpResponse},
     observation::{Ping, ProbeDetails},
-    session::too_slow,
+    session::response_timeout_fault,
 };
 use crate::{
     client::{self, Client, ClientError},
@@ -33,7 +33,7 @@ pub struct PodProxy<'a> {
     pub client: &'a Client,
     pub target: &'a Target,
     pub pod: &'a ObjectRef,
-    /// From here to the API server and back.
+    /// The round-trip time between admitwatch and the API server.
     pub round_trip: Duration,
     /// How long a request through the proxy takes if the backend answers at once. It is subtracted
     /// from the webhook's time.
@@ -55,8 +55,8 @@ impl<'a> PodProxy<'a> {
 
     /// Asks the API server to reach the backend's port, and measures the overhead.
     ///
-    /// A slow server must not be taken for a firewall. So this waits at least until shortly after
-    /// `other_route`, our own attempt to reach the backend, has ended.
+    /// A slow server must not be mistaken for a firewall. So this waits at least until shortly
+    /// after `other_route`, our own attempt to reach the backend, has ended.
     pub async fn ping(
         &mut self,
         connect_timeout: Duration,
@@ -92,7 +92,7 @@ impl<'a> PodProxy<'a> {
         ping
     }
 
-    /// The most that the way through the API server may add to one request.
+    /// The longest delay that going through the API server may add to one request.
     pub fn extra_time(&self) -> Duration {
         SLACK + 2 * self.round_trip + self.target.admission_delay
     }
@@ -120,7 +120,10 @@ impl<'a> PodProxy<'a> {
             };
             let Some(busy) = response.as_ref().ok().filter(|response| is_api_server_busy(response))
             else {
-                return Ok(Some((response.and_then(|r| self.of_backend(r, details)), took)));
+                return Ok(Some((
+                    response.and_then(|r| self.require_backend_response(r, details)),
+                    took,
+                )));
             };
             let pause = busy.retry_after().unwrap_or_default().max(SLACK);
             if pause > give_up.saturating_duration_since(Instant::now()) {
@@ -170,13 +173,14 @@ impl<'a> PodProxy<'a> {
         }
     }
 
-    /// Tells the backend's response from the API server's own. Only their wording differs.
-    fn of_backend(
+    /// Returns the response if it came from the backend, and a problem if it came from the API
+    /// server. Only their wording distinguishes them.
+    fn require_backend_response(
         &self,
         mut response: HttpResponse,
         details: &mut ProbeDetails,
     ) -> Result<HttpResponse, Problem> {
-        // The API server puts its own path before that of a redirect.
+        // The API server adds the `pods/proxy` URL prefix to a redirect's location, so remove it.
         let prefix = client::pod_proxy_path(self.pod, self.target.address.port);
         if let Some((_, path)) = response.header(header::LOCATION).split_once(&prefix) {
             let path = path.to_owned();
@@ -206,7 +210,7 @@ impl Route for PodProxy<'_> {
         details: &mut ProbeDetails,
     ) -> Result<HttpResponse, Problem> {
         let limit = || async { sleep(time_limit + self.overhead + SLACK).await };
-        let timed_out = || Err(too_slow(&self.target.call).into());
+        let timed_out = || Err(response_timeout_fault(&self.target.call).into());
         let exchanged = self.exchange(request, limit, details).await?;
         let (response, took) =
             exchanged.unwrap_or_else(|| (timed_out(), time_limit + self.overhead));
@@ -227,15 +231,16 @@ fn api_server_does_not_answer() -> Problem {
 }
 
 fn is_api_server_busy(response: &HttpResponse) -> bool {
-    let in_its_words =
+    let api_server_rejection =
         || response.kubernetes_status().as_ref().and_then(Rejection::from_wording_of);
     response.status == StatusCode::TOO_MANY_REQUESTS
         && (is_error_without_status(response)
-            || in_its_words().is_some_and(|rejection| rejection.kind == RejectionKind::ServerError))
+            || api_server_rejection()
+                .is_some_and(|rejection| rejection.kind == RejectionKind::ServerError))
 }
 
-/// Some of the API server's filters answer in plain text. A gateway's own errors are told by their
-/// lack of the Audit-Id header, which the API server adds to everything.
+/// Some of the API server's filters answer in plain text. Errors from a gateway in front of it are
+/// recognised by the missing Audit-Id header, which the API server adds to every response.
 fn is_error_without_status(response: &HttpResponse) -> bool {
     let starts = |words: &str| response.body.starts_with(words.as_bytes());
     let from_gateway = response.header(HeaderName::from_static("audit-id")).is_empty();
@@ -247,8 +252,9 @@ fn is_error_without_status(response: &HttpResponse) -> bool {
     }
 }
 
-/// What it means for a probe if a request to a pod's `subresource` is answered with `status`. `None`
-/// if that is not in the API server's words, and so may come from the backend.
+/// Interprets the `status` with which a request to a pod's `subresource` was answered. Returns
+/// `None` if the message is not worded like the API server's, because it may then come from the
+/// backend.
 pub fn api_server_problem(
     status: &Status,
     pod: &ObjectRef,
@@ -283,8 +289,8 @@ pub fn api_server_problem(
         | RejectionKind::HandlerCrashed { webhook: name, .. } => {
             because_of_webhook(&name, "denies")
         }
-        // A backend that is built like an API server forbids its own path in the same words, but
-        // names no resource.
+        // A backend that is built on the API server's libraries returns the same Forbidden message
+        // for its own URL path, but names no resource.
         RejectionKind::Forbidden { resource } => {
             resource?;
             let reason =

@@ -58,8 +58,9 @@ pub async fn check_certificate(
     let stalled = details.timings.tls.take().is_some_and(|took| took >= left);
     let fault = match opened {
         Ok(session) => {
-            // Only a request tells whether the server insists on a client certificate, or whether a
-            // ping is late because the server hangs. Otherwise it would only fill the server's log.
+            // Send a request only to find out whether the server requires a client certificate, or
+            // whether the ping is late because the server hangs. In other cases it would only fill
+            // the server's log.
             if !details.asked_for_client_certificate
                 && timeout(proxy.extra_time(), ping_ended.cancelled()).await.is_ok()
             {

@@ -30,14 +30,14 @@ use crate::{
 
 /// For this long after a 403, `pods/proxy` is not tried again in a namespace. Each try would add a
 /// line to the audit log.
-const FORBIDDEN_REMEMBERED: Duration = Duration::from_secs(60);
+const FORBIDDEN_CACHE_TTL: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct ProbeSettings {
     pub via: Via,
     pub connect_timeout: Duration,
     pub tls: Arc<ClientConfig>,
-    /// The host of a webhook's URL is taken to be reachable from here just as from the API server.
+    /// admitwatch is assumed to reach the host of a webhook's URL whenever the API server does.
     pub near_api_server: bool,
     /// The API server runs on this machine. Otherwise a webhook on its loopback, as GKE and EKS have,
     /// cannot be dialled.
@@ -57,7 +57,7 @@ impl Prober {
     pub fn new(settings: ProbeSettings, cluster: Option<(Client, Duration)>) -> Self {
         let forbidden_namespaces = moka::sync::Cache::builder()
             .max_capacity(4096)
-            .time_to_live(FORBIDDEN_REMEMBERED)
+            .time_to_live(FORBIDDEN_CACHE_TTL)
             .build();
         Self { settings, cluster, limiter: Limiter::start(), forbidden_namespaces }
     }
@@ -156,21 +156,22 @@ impl Prober {
         proxy: PodProxy<'_>,
         review: Option<&Review>,
     ) -> (Routes, ProbeDetails) {
-        let (target, mut of_ping) = (proxy.target, ProbeDetails::default());
+        let (target, mut ping_details) = (proxy.target, ProbeDetails::default());
         let ((call, details), ping, _) = self
-            .beside_ping(
+            .run_alongside_ping(
                 self.directly(target, review),
                 proxy,
                 CancellationToken::new(),
-                &mut of_ping,
+                &mut ping_details,
             )
             .await;
         let cannot_connect = matches!(&call, CallResult::Failed(Problem::Fault(fault)) if fault.code.is_failure_to_connect());
         if cannot_connect && !matches!(ping, Ping::Failed(_)) {
-            // A NetworkPolicy can admit the control plane and not us. Then its route is the one to use.
+            // A NetworkPolicy can allow the control plane and block admitwatch. In that case, probe
+            // through the API server.
             return self.through_api_server(proxy, review).await;
         }
-        let details = ProbeDetails { failed_request: of_ping.failed_request, ..details };
+        let details = ProbeDetails { failed_request: ping_details.failed_request, ..details };
         (self.direct_route(target, call, Some(ping)), details)
     }
 
@@ -179,7 +180,7 @@ impl Prober {
         proxy: PodProxy<'_>,
         review: Option<&Review>,
     ) -> (Routes, ProbeDetails) {
-        let (mut details, mut of_ping) = (ProbeDetails::default(), ProbeDetails::default());
+        let (mut details, mut ping_details) = (ProbeDetails::default(), ProbeDetails::default());
         let handshake_given_up = Instant::now() + HANDSHAKE_LIMIT;
         let ping_ended = CancellationToken::new();
         let forward = async {
@@ -200,17 +201,18 @@ impl Prober {
             result
         };
         let (mut port_forward, ping, proxy) =
-            self.beside_ping(forward, proxy, ping_ended.clone(), &mut of_ping).await;
+            self.run_alongside_ping(forward, proxy, ping_ended.clone(), &mut ping_details).await;
         // The port-forward has a shorter deadline, and may have ended before the API server had time.
-        if of_ping.waited_for_api_server
+        if ping_details.waited_for_api_server
             && matches!(port_forward, PortForwardResult::Unavailable(_))
         {
             let tls = &self.settings.tls;
             port_forward =
                 port_forward::check_certificate(proxy, tls, &ping_ended, &mut details).await;
         }
-        details.failed_request = details.failed_request.or(of_ping.failed_request);
-        // pods/proxy verifies no certificate, so a review must not go to a server that we have refused.
+        details.failed_request = details.failed_request.or(ping_details.failed_request);
+        // pods/proxy verifies no certificate, so a review must not go to a server whose certificate
+        // we have rejected.
         let may_send = !matches!(ping, Ping::Failed(_))
             && !matches!(port_forward, PortForwardResult::Refused(_));
         let review = match review.filter(|_| may_send) {
@@ -223,9 +225,9 @@ impl Prober {
         (Routes::ThroughApiServer { port_forward, ping, review }, details)
     }
 
-    /// Tests the API server's path while `other_route` talks to the backend. The returned proxy knows
-    /// how long a request through it takes.
-    async fn beside_ping<'a, T>(
+    /// Tests the network route from the API server to the backend while `other_route` talks to the
+    /// backend. The returned proxy holds the measured overhead of a request through it.
+    async fn run_alongside_ping<'a, T>(
         &self,
         other_route: impl Future<Output = T>,
         mut proxy: PodProxy<'a>,

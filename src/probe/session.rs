@@ -176,11 +176,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
         };
         let response = timeout(time_limit, exchange).await;
         details.timings.answer = Some(started.elapsed());
-        response.unwrap_or_else(|_| Err(too_slow(call).into()))
+        response.unwrap_or_else(|_| Err(response_timeout_fault(call).into()))
     }
 }
 
-pub fn too_slow(call: &Call) -> Fault {
+pub fn response_timeout_fault(call: &Call) -> Fault {
     Fault::new(
         Code::ResponseTimeout,
         format!(

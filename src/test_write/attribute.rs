@@ -12,7 +12,7 @@ use crate::{
     rejection::{Denier, Rejection, RejectionKind, Stage},
 };
 
-/// One webhook's place in one write.
+/// What is needed to attribute the result of a write to one of the webhooks that it may call.
 pub struct Attribution<'a> {
     pub webhook: AdmissionWebhook<'a>,
     pub request: &'a Request,
@@ -22,8 +22,8 @@ pub struct Attribution<'a> {
 }
 
 impl Attribution<'_> {
-    /// The error is why the write was never sent, or stopped before admission.
-    pub fn of(&self, attempt: &Attempt) -> Result<TryResult, NotTried> {
+    /// Returns an error if the write was never sent, or was refused before admission.
+    pub fn result_for_webhook(&self, attempt: &Attempt) -> Result<TryResult, NotTried> {
         if let Some(warning) = attempt.warnings.iter().find(|warning| is_proxy_warning(warning)) {
             let warning = text::excerpt(&text::without_tokens(warning), 400);
             return Ok(TryResult::AdmittedBySidecar { warning, is_own: self.chain.len() == 1 });
@@ -37,14 +37,16 @@ impl Attribution<'_> {
                 let plural = &self.request.resource.plural;
                 return Err(NotTried(format!("this account may not {verb} {plural}")));
             }
-            AttemptResult::Rejected(rejection) => self.of_rejection(rejection),
+            AttemptResult::Rejected(rejection) => self.result_for_rejection(rejection),
         })
     }
 
-    fn of_rejection(&self, rejection: &Rejection) -> TryResult {
+    fn result_for_rejection(&self, rejection: &Rejection) -> TryResult {
         let is_mutating = self.webhook.id.kind == Kind::Mutating;
         match &rejection.kind {
-            _ if rejection.webhook() == Some(&self.webhook.id.name) => self.of_own_name(rejection),
+            _ if rejection.webhook() == Some(&self.webhook.id.name) => {
+                self.result_for_rejection_naming_webhook(rejection)
+            }
             RejectionKind::ConditionFailed if self.has_failed_condition(rejection) => {
                 TryResult::ConditionFailed { error: rejection.quoted() }
             }
@@ -55,7 +57,8 @@ impl Attribution<'_> {
             {
                 TryResult::BadPatch { error: rejection.quoted() }
             }
-            // The name is checked, and quotas are, after every webhook has been called.
+            // The API server checks for conflicts and quotas only after it has called every
+            // webhook.
             RejectionKind::AlreadyExists | RejectionKind::VersionConflict => self.passed(),
             RejectionKind::Denied { by: Denier::BuiltIn, .. } if rejection.is_over_quota() => {
                 self.passed()
@@ -64,7 +67,8 @@ impl Attribution<'_> {
             _ if rejection.webhook().is_some_and(|other| self.is_called_before(other)) => {
                 self.passed()
             }
-            // The next write would wait for the same failure.
+            // This is `Unconfirmed` and not `NotReached`, so that no other object is tried. Another
+            // write would only wait for the same failure.
             RejectionKind::FailedCall(_) | RejectionKind::RequestTimeout => {
                 unconfirmed(match rejection.webhook() {
                     Some(other) => format!("the call to webhook {other} failed the write"),
@@ -85,8 +89,9 @@ impl Attribution<'_> {
         }
     }
 
-    fn of_own_name(&self, rejection: &Rejection) -> TryResult {
-        // An error names no configuration. Only a failed call also names the Service.
+    fn result_for_rejection_naming_webhook(&self, rejection: &Rejection) -> TryResult {
+        // An error names the webhook but not its configuration, so webhooks with the same name can
+        // be confused. Only the error of a failed call also names the Service.
         let called = rejection.failed_call().and_then(|call| call.service.as_ref());
         let mut named = self.chain.iter().filter(|other| {
             other.id.name == self.webhook.id.name
@@ -148,7 +153,7 @@ impl Attribution<'_> {
     }
 }
 
-/// Why a write did not count as a try. It follows the word "because".
+/// Why a write did not count as a try, as a clause to put after "because".
 #[derive(Clone)]
 pub struct NotTried(pub String);
 

@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-/// A rule for all resources covers hundreds of kinds, and each costs a list.
+/// A rule for all resources covers hundreds of kinds, and trying each takes a LIST request.
 const KINDS_TRIED: usize = 4;
 pub const NAMESPACES_TRIED: usize = 3;
 const STORED_OBJECTS_TRIED: usize = 2;
@@ -98,8 +98,9 @@ impl<'a> Chooser<'a> {
         kinds
     }
 
-    /// The namespaces that its selector accepts, the best first. If there are more than
-    /// `NAMESPACES_TRIED`, one more is returned.
+    /// Returns the namespaces that the webhook's namespaceSelector matches, the best first. At most
+    /// `NAMESPACES_TRIED + 1` are returned, so that the caller can tell whether there are more than
+    /// it will try.
     pub fn namespaces(&self, own: &str) -> Vec<String> {
         let selector = &self.webhook.admission.namespace_selector;
         let named = sample::labels_for(selector).remove(Namespace::NAME_LABEL);
@@ -108,9 +109,11 @@ impl<'a> Chooser<'a> {
         let Some(all) = &self.snapshot.namespaces else {
             return without_repeats(preferred.map(String::from));
         };
-        let of_system = |name: &&str| name.starts_with("kube-");
+        let is_system_namespace = |name: &&str| name.starts_with("kube-");
         let names = || all.keys().map(String::as_str);
-        let others = names().filter(|name| !of_system(name)).chain(names().filter(of_system));
+        let others = names()
+            .filter(|name| !is_system_namespace(name))
+            .chain(names().filter(is_system_namespace));
         let fitting = preferred.chain(others).filter(|name| {
             all.get(*name)
                 .is_some_and(|ns| ns.terminating_since.is_none() && selector.matches(&ns.labels))
@@ -120,13 +123,20 @@ impl<'a> Chooser<'a> {
         namespaces
     }
 
-    /// The writes of the best of these stored objects.
-    pub fn of_stored(&self, resource: &ApiResource, stored: &[Value]) -> Vec<Candidate> {
+    /// Returns test writes for the stored objects that are most likely to match the webhook.
+    pub fn candidates_from_stored_objects(
+        &self,
+        resource: &ApiResource,
+        stored: &[Value],
+    ) -> Vec<Candidate> {
         let usable = || stored.iter().filter(|object| self.is_usable(object));
         let each_operation = self.operations(resource).flat_map(|operation| {
             let all = usable().filter_map(|object| {
-                let value =
-                    if operation == Operation::Create { copy::of(object) } else { object.clone() };
+                let value = if operation == Operation::Create {
+                    copy::for_create(object)
+                } else {
+                    object.clone()
+                };
                 let candidate = Candidate::new(resource, operation, value, TestObject::Stored)?;
                 Some((self.decide(&candidate), candidate))
             });

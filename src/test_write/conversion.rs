@@ -22,7 +22,7 @@ pub async fn test(client: &Client, crd: &ConvertedResource, probed: ProbeSummary
     TestWrites { obstacle, ..record }
 }
 
-/// Gives the reason if it has to stop early.
+/// Returns the reason if it has to stop early.
 async fn read_objects(
     client: &Client,
     crd: &ConvertedResource,
@@ -37,7 +37,9 @@ async fn read_objects(
             return Some("it has no stored object to convert".into());
         }
         Ok(first) => first.objects,
-        Err(error) => return note_error(record, &error, format!("a list of {}", crd.plural), crd),
+        Err(error) => {
+            return record_error(record, &error, format!("a list of {}", crd.plural), crd);
+        }
     };
     for object in stored.iter().take(OBJECTS_TRIED) {
         let namespace = crd.namespaced.then(|| text_at(object, "/metadata/namespace"));
@@ -63,7 +65,7 @@ async fn read_objects(
             record.tries.push(stored_try(request(versions.get(1).or(versions.first())?), result));
             return None;
         };
-        let obstacle = note_error(record, &error, request, crd);
+        let obstacle = record_error(record, &error, request, crd);
         if !record.tries.last().is_some_and(|tried| tried.result.may_depend_on_object()) {
             return obstacle;
         }
@@ -72,7 +74,7 @@ async fn read_objects(
 }
 
 /// Records a failed conversion as a try, and gives any other error as a reason.
-fn note_error(
+fn record_error(
     record: &mut TestWrites,
     error: &ClientError,
     request: String,

@@ -3,14 +3,15 @@
 use serde_json::{Value, json};
 
 /// The fields that the API server sets itself, and refuses in a new object of this kind.
-const ASSIGNED: [(&str, &[&str]); 3] = [
+const SERVER_ASSIGNED_FIELDS: [(&str, &[&str]); 3] = [
     ("Service", &["clusterIP", "clusterIPs", "healthCheckNodePort"]),
     ("Pod", &["ephemeralContainers", "priority", "preemptionPolicy", "overhead"]),
     ("Job", &["selector", "manualSelector"]),
 ];
 
-/// The copy keeps its name. So even without `dryRun`, the API server could not store it.
-pub fn of(stored: &Value) -> Value {
+/// The copy keeps the original's name. Even if `dryRun` were lost, the API server would refuse it
+/// because it already exists.
+pub fn for_create(stored: &Value) -> Value {
     let mut copy = stored.clone();
     remove(&mut copy, "", |key| key == "status");
     remove(&mut copy, "/metadata", |key| {
@@ -18,7 +19,7 @@ pub fn of(stored: &Value) -> Value {
     });
     let is_built_in = matches!(stored["apiVersion"].as_str(), Some("v1" | "batch/v1"));
     let Some((kind, assigned)) =
-        ASSIGNED.into_iter().find(|(kind, _)| is_built_in && stored["kind"] == *kind)
+        SERVER_ASSIGNED_FIELDS.into_iter().find(|(kind, _)| is_built_in && stored["kind"] == *kind)
     else {
         return copy;
     };
@@ -34,7 +35,8 @@ pub fn of(stored: &Value) -> Value {
     copy
 }
 
-/// Without the containers and volumes of these names, which an injector adds again.
+/// Removes the containers and volumes with these names, because a sidecar injector will add them
+/// again.
 pub fn without_injected(copy: &Value, names: &[&str]) -> Value {
     let mut copy = copy.clone();
     for spec in ["/spec", "/spec/template/spec"] {

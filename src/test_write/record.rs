@@ -1,4 +1,4 @@
-//! What goes into the test of one webhook, and what comes out of it.
+//! The input and the results of the test writes for one webhook.
 
 use crate::{
     counters::CallCounts,
@@ -9,7 +9,8 @@ use crate::{
 /// What the probes have shown, as far as it matters for a test write.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ProbeSummary {
-    /// They have found a fault that no test write can clear, such as an expired certificate.
+    /// The probes found a fault that remains even if a test write succeeds, such as an expired
+    /// certificate.
     pub is_final: bool,
     /// The API server's call will probably hang, so it is not worth a long wait.
     pub expects_hang: bool,
@@ -20,7 +21,7 @@ pub struct ProbeSummary {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TestWrites {
     pub tries: Vec<Try>,
-    /// Why no other write could be tried. It follows the word "because".
+    /// Why no further write could be tried, as a clause to put after "because".
     pub obstacle: Option<String>,
     /// What the API server counted for this webhook, and for no other, while they were sent.
     pub counted: Option<CallCounts>,
@@ -62,16 +63,18 @@ pub enum TryResult {
     BadPatch {
         error: String,
     },
-    /// A sidecar has admitted the write unchecked. If other webhooks matched too, it may be theirs.
+    /// A sidecar has admitted the write unchecked. If other webhooks matched too, the sidecar may
+    /// belong to one of them.
     AdmittedBySidecar {
         warning: String,
         is_own: bool,
     },
-    /// Only the counters can tell whether the call worked. `why` follows the word "because".
+    /// Only the API server's metrics can tell whether the call worked. `why` is a clause to put
+    /// after "because".
     Unconfirmed {
         why: String,
     },
-    /// The write was refused first, and another object may get further.
+    /// The write was refused before it reached the webhook. Another object may get further.
     NotReached {
         why: String,
     },
@@ -79,12 +82,12 @@ pub enum TryResult {
 
 impl TestWrites {
     /// The first obstacle is kept, since it is about the kind and the object that fit best.
-    pub(super) fn note_obstacle(&mut self, reason: impl Into<String>) {
+    pub(super) fn record_obstacle(&mut self, reason: impl Into<String>) {
         self.obstacle.get_or_insert_with(|| reason.into());
     }
 
     /// The tries that may have reached the webhook.
-    pub fn reaching(&self) -> impl Iterator<Item = &Try> {
+    pub fn tries_that_may_have_reached_webhook(&self) -> impl Iterator<Item = &Try> {
         self.tries.iter().filter(|tried| !matches!(tried.result, TryResult::NotReached { .. }))
     }
 

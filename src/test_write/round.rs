@@ -1,4 +1,4 @@
-//! Tests many webhooks side by side, between two readings of the API server's counters.
+//! Tests many webhooks concurrently, between two readings of the API server's metrics.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -39,8 +39,8 @@ pub async fn read_counters(client: &Client) -> Result<Sample, ClientError> {
     sample.unwrap_or(Err(ClientError::NoAnswer(METRICS_DEADLINE)))
 }
 
-/// Each API server counts for itself. So `client` should keep to one connection, and `before` should
-/// have been read with it.
+/// Each API server has its own metrics. So `client` should use a single connection, and `before`
+/// should have been read over that connection.
 pub async fn round(
     client: &Client,
     snapshot: &Snapshot,
@@ -54,7 +54,7 @@ pub async fn round(
     for (webhook, probed) in webhooks.iter().filter(|(_, probed)| !probed.is_final) {
         let tester = &tester;
         let test = async move {
-            let record = match (why_not(webhook, policy), &webhook.role) {
+            let record = match (reason_to_skip(webhook, policy), &webhook.role) {
                 (Some(reason), _) => {
                     TestWrites { obstacle: Some(reason.into()), ..TestWrites::default() }
                 }
@@ -75,15 +75,18 @@ pub async fn round(
     };
     let sharing = NameSharing::in_cluster(snapshot);
     let with_counts = records.into_iter().map(|(webhook, record)| {
-        let are_its_own = !record.tries.is_empty() && sharing.others(webhook).next().is_none();
-        let counted =
-            counted.as_ref().filter(|_| are_its_own).and_then(|sample| sample.of(webhook));
+        let counts_are_attributable =
+            !record.tries.is_empty() && sharing.others(webhook).next().is_none();
+        let counted = counted
+            .as_ref()
+            .filter(|_| counts_are_attributable)
+            .and_then(|sample| sample.counts_for(webhook));
         (webhook.id.clone(), TestWrites { counted, ..record })
     });
     Round { test_writes: with_counts.collect(), counted }
 }
 
-fn why_not(webhook: &Webhook, policy: &ProbePolicy) -> Option<&'static str> {
+fn reason_to_skip(webhook: &Webhook, policy: &ProbePolicy) -> Option<&'static str> {
     if webhook.why_never_called().is_some() {
         Some("nothing calls it")
     } else if webhook.id.is_among(&policy.handshake_only) {

@@ -57,18 +57,22 @@ impl<'a> Tester<'a> {
         let namespaces = chooser.namespaces(self.client.default_namespace());
         for resource in &kinds {
             for candidate in self.stored_candidates(&chooser, resource, &namespaces).await {
-                let is_new = !record.reaching().any(|tried| tried.name == candidate.request.name);
+                let is_new = !record
+                    .tries_that_may_have_reached_webhook()
+                    .any(|tried| tried.name == candidate.request.name);
                 if is_new && needs_another_stored_object(&record, probed) {
                     self.try_write(webhook, &candidate, &mut record).await;
                 }
             }
-            if record.reaching().next().is_some() {
+            if record.tries_that_may_have_reached_webhook().next().is_some() {
                 break;
             }
         }
-        // After a timeout, a made-up object tells a route that hangs from a handler that is slow.
-        let reached = record.reaching().count();
-        if record.reaching().all(|tried| tried.result.is_timeout()) {
+        // Try a made-up object if no stored one reached the webhook, or if all of them timed out.
+        // After a timeout, it shows whether the network route hangs or the handler is slow on some
+        // objects.
+        let reached = record.tries_that_may_have_reached_webhook().count();
+        if record.tries_that_may_have_reached_webhook().all(|tried| tried.result.is_timeout()) {
             let supplied = self.policy.supplied_object(&webhook.id);
             for resource in &kinds {
                 let in_namespaces =
@@ -76,14 +80,14 @@ impl<'a> Tester<'a> {
                 let mut scopes = in_namespaces.chain((!resource.namespaced).then_some(""));
                 if let Some(candidate) =
                     scopes.find_map(|ns| chooser.made_up(resource, ns, supplied))
-                    && record.reaching().count() == reached
+                    && record.tries_that_may_have_reached_webhook().count() == reached
                     && record.tries.len() < MAX_TRIES
                 {
                     self.try_write(webhook, &candidate, &mut record).await;
                 }
             }
         }
-        record.note_obstacle(match kinds.is_empty() {
+        record.record_obstacle(match kinds.is_empty() {
             true => "its rules cover no CREATE or UPDATE of a stored kind",
             false => "no object was found that its rules, selectors and match conditions accept",
         });
@@ -104,7 +108,7 @@ impl<'a> Tester<'a> {
             let Some(first) = self.list(chooser, resource, namespace.clone()).await else {
                 continue;
             };
-            let candidates = chooser.of_stored(resource, &first.objects);
+            let candidates = chooser.candidates_from_stored_objects(resource, &first.objects);
             if !candidates.is_empty() || (namespace.is_none() && !first.has_more) {
                 return candidates;
             }
@@ -112,7 +116,8 @@ impl<'a> Tester<'a> {
         Vec::new()
     }
 
-    /// `None` if the list fails. A made-up object is then tried, which gives the reason if it fails too.
+    /// Returns `None` if the list fails. The error is not kept, because a made-up object is tried
+    /// next and reports its own error.
     async fn list(
         &self,
         chooser: &Chooser<'a>,
@@ -120,7 +125,8 @@ impl<'a> Tester<'a> {
         namespace: Option<String>,
     ) -> Option<Arc<FirstObjects>> {
         let path = ObjectPath::new(resource, namespace.as_deref(), "").ok()?;
-        // A list can hang on an aggregated API, or call a converter that a flag excludes.
+        // Apply the dry run's safety checks to the list too. A list can hang on an aggregated API,
+        // or call a conversion webhook that a flag excludes.
         let write = choose::write_for(chooser.operations(resource).next()?);
         self.runner.danger_in(write, &path).await.ok().filter(Option::is_none)?;
         let labels = chooser.webhook.admission.object_selector.to_string();
@@ -142,13 +148,18 @@ impl<'a> Tester<'a> {
         let in_chain = |holds: fn(&ProbeSummary) -> bool| {
             chain.iter().find(|other| self.probed.get(&other.id).is_some_and(holds))
         };
-        // The failure would count in the API server's metrics, where it may set off an alert.
+        // Do not send a made-up object that a webhook is known to fail on. The failure would appear
+        // in the API server's metrics, and could trigger an alert.
         if candidate.object == TestObject::MadeUp
-            && let Some(picky) = in_chain(|probed| probed.fails_on_made_up_object)
+            && let Some(failing_webhook) = in_chain(|probed| probed.fails_on_made_up_object)
         {
-            let name = &picky.id.name;
-            let who = if picky.id == webhook.id { "it".into() } else { format!("webhook {name}") };
-            return record.note_obstacle(format!(
+            let name = &failing_webhook.id.name;
+            let who = if failing_webhook.id == webhook.id {
+                "it".into()
+            } else {
+                format!("webhook {name}")
+            };
+            return record.record_obstacle(format!(
                 "no stored object could be used, and {who} fails on a made-up one"
             ));
         }
@@ -159,8 +170,8 @@ impl<'a> Tester<'a> {
         let key = (request.operation, object.to_string(), wait);
         let attribution = Attribution { webhook, request, chain: &chain, snapshot: self.snapshot };
         let attempt = self.attempts.get(key, Box::pin(self.send(candidate, object, wait))).await;
-        match attempt.and_then(|attempt| attribution.of(&attempt)) {
-            Err(NotTried(reason)) => record.note_obstacle(reason),
+        match attempt.and_then(|attempt| attribution.result_for_webhook(&attempt)) {
+            Err(NotTried(reason)) => record.record_obstacle(reason),
             Ok(result) => record.tries.push(Try {
                 request: candidate.described(),
                 object: candidate.object,
@@ -171,7 +182,8 @@ impl<'a> Tester<'a> {
         }
     }
 
-    /// The object is left out of the question, because a mutating webhook can change what matches.
+    /// Returns the webhooks that the write may call. They are matched without the object, because a
+    /// mutating webhook can change it so that other webhooks match.
     async fn chain(&self, request: &Request) -> Arc<[AdmissionWebhook<'a>]> {
         let Request { resource, namespace, operation, .. } = request;
         let find = async {
@@ -216,9 +228,9 @@ impl<'a> Tester<'a> {
     }
 }
 
-/// A second object tells a handler that fails on everything from one that fails on the first.
+/// A second object shows whether the handler fails on every object or only on the first.
 fn needs_another_stored_object(record: &TestWrites, probed: ProbeSummary) -> bool {
-    match record.reaching().collect::<Vec<_>>().as_slice() {
+    match record.tries_that_may_have_reached_webhook().collect::<Vec<_>>().as_slice() {
         [] => record.tries.len() < MAX_TRIES - 1,
         [only] => match &only.result {
             TryResult::Denied { has_server_error_code, .. } => {

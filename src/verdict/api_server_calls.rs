@@ -12,12 +12,14 @@ pub struct WorkingCalls {
     pub proof: Proof,
 }
 
-/// How much a call that worked proves. Ordered weakest first.
+/// How strongly a successful call shows that the webhook is healthy. The weakest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Proof {
-    /// The call was long ago, or the handler failed on a made-up object. It only casts doubt on a probe.
+    /// The call was long ago, or the handler failed on a made-up object. That is enough to doubt a
+    /// failed probe, but not to call the webhook healthy.
     Weak,
-    /// The counters show only denials, and a handler that crashes can look the same.
+    /// Only the network route is known to work. The metrics show nothing but denials, and a handler
+    /// that crashes can look the same.
     Route,
     RouteAndHandler,
 }
@@ -28,14 +30,15 @@ pub struct FailingCalls {
     pub seen_by: Option<ConfirmedBy>,
     /// Its code is `RealCallsFailing` if the cause is not known.
     pub fault: Fault,
-    /// The words of the API server or the webhook. They can quote a stored object, so they are kept out
-    /// of the fault's detail, which is logged.
-    pub said: Option<String>,
+    /// The error message from the API server or the webhook. It can quote a stored object, so it is
+    /// kept out of the fault's detail, which is logged.
+    pub error_message: Option<String>,
     /// `Unknown` if the failures may not be this webhook's, or may not be failures.
     pub status: Status,
 }
 
-/// The fault behind a failed call, where the probes of the replicas tell more than the error does.
+/// Finds the fault behind a failed call. It also uses the probes of the replicas, because they
+/// often show the cause more exactly than the API server's error does.
 pub(super) fn fault_of_call(call: &FailedCall, detail: String, replicas: &[ProbeVerdict]) -> Fault {
     let answers_us = replicas.iter().any(|replica| replica.status() == Status::Healthy);
     let pods_are_reached = answers_us && replicas.iter().all(|r| r.path == PathResult::Works);
@@ -54,23 +57,27 @@ pub(super) fn fault_of_call(call: &FailedCall, detail: String, replicas: &[Probe
 }
 
 /// A handler that answers a probe's review may fail only on some requests.
-pub(super) fn status_after(fault: &Fault, replicas: &[ProbeVerdict]) -> Status {
+pub(super) fn status_for_fault(fault: &Fault, replicas: &[ProbeVerdict]) -> Status {
     let depends_on_request =
         fault.code.breaks(Link::Answer) || fault.code == Code::MatchConditionFailed;
     let some_work = depends_on_request && replicas.iter().any(ProbeVerdict::is_allowed);
     if some_work { Status::Degraded } else { Status::Failing }
 }
 
-pub(super) fn of_failed_request(call: &FailedCall, replicas: &[ProbeVerdict]) -> FailingCalls {
+pub(super) fn failing_calls_from_blocked_probe(
+    call: &FailedCall,
+    replicas: &[ProbeVerdict],
+) -> FailingCalls {
     let detail =
         "The API server failed a request of ours, because its call to this webhook failed.";
     let fault = fault_of_call(call, detail.into(), replicas);
-    // That request was a CONNECT, which a probe never sends.
+    // The webhook failed on a review of a CONNECT, which probes never send. If it answers the
+    // probes, it may fail only on that operation.
     let answers_us = replicas.iter().any(|replica| replica.status() == Status::Healthy);
     let status = if answers_us && fault.code.breaks(Link::Answer) {
         Status::Degraded
     } else {
         Status::Failing
     };
-    FailingCalls { seen_by: None, fault, said: Some(call.quoted_cause(None)), status }
+    FailingCalls { seen_by: None, fault, error_message: Some(call.quoted_cause(None)), status }
 }

@@ -10,12 +10,13 @@ pub struct Verdict {
     pub status: Status,
     /// One for each of the plan's targets. `None` until its first probe has ended.
     pub replicas: Vec<Option<ProbeVerdict>>,
-    /// The API server's calls work, and so outweigh whatever the wiring and the probes have found.
+    /// Set if the API server's calls succeed. That overrides what the wiring and the probes have
+    /// found.
     pub working: Option<WorkingCalls>,
     pub failing: Option<FailingCalls>,
     /// The calls fail, and the wiring has a warning that explains it.
     pub confirms_wiring_warning: bool,
-    /// It is broken, but this is why that does no harm.
+    /// Set if the webhook is broken but the API server never calls it. The text says why.
     pub never_called: Option<&'static str>,
     pub links: Vec<(Link, LinkState)>,
 }

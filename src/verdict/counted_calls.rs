@@ -13,7 +13,7 @@ use crate::{
 
 /// Fewer failures than this may be chance, and do not change a status.
 const REPEATED_FAILURES: f64 = 3.0;
-/// For this long, a call that worked keeps a webhook healthy that no probe can reach.
+/// A webhook that no probe can reach stays healthy for this long after a successful call.
 const WORKING_CALL_PROVES_HEALTH: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,10 +22,10 @@ pub struct CountedCalls {
     pub recent: Option<CallCounts>,
     /// Only `check` has these, because it cannot wait for recent calls.
     pub since_start: Option<CallCounts>,
-    /// It is kept for as long as the probes go on showing the same.
+    /// The last successful call. It is forgotten when the results of the probes change.
     pub last_worked: Option<LastWorked>,
     /// Another webhook has the same name and failure policy, and may be the one that fails.
-    pub may_be_anothers: bool,
+    pub may_belong_to_another_webhook: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,8 +51,9 @@ impl LastWorked {
 
 impl CountedCalls {
     pub(super) fn working(&self, replicas: &[ProbeVerdict]) -> Option<WorkingCalls> {
-        // A timeout or an unknown name on our own route says nothing of the API server's.
-        let only_we_fail = |replica: &ProbeVerdict| {
+        // A timeout or a DNS failure on admitwatch's network route does not show that the API
+        // server has the same problem.
+        let fails_only_for_admitwatch = |replica: &ProbeVerdict| {
             let code = replica.failure().map(|fault| fault.code);
             replica.path != PathResult::Broken
                 && matches!(code, Some(Code::ConnectTimeout | Code::DnsFailed))
@@ -60,19 +61,22 @@ impl CountedCalls {
         let proof = match self.last_worked? {
             LastWorked::Seen { ago, proof } if ago <= WORKING_CALL_PROVES_HEALTH => proof,
             LastWorked::Seen { .. } => Proof::Weak,
-            LastWorked::SinceStart => replicas.iter().all(only_we_fail).then_some(Proof::Weak)?,
+            LastWorked::SinceStart => {
+                replicas.iter().all(fails_only_for_admitwatch).then_some(Proof::Weak)?
+            }
         };
         Some(WorkingCalls { seen_by: ConfirmedBy::Counters, proof })
     }
 
-    /// The recent failures, however few, with the status `Healthy` if they are too few to count.
+    /// Returns the recent failures. If there are too few to change the status, their status is
+    /// `Healthy`.
     pub(super) fn failing(
         &self,
         webhook: &Webhook,
         replicas: &[ProbeVerdict],
     ) -> Option<FailingCalls> {
         let all = self.recent.as_ref()?;
-        let real = all.of_real_writes(webhook.failure_policy());
+        let real = all.without_test_writes_or_caller_timeouts(webhook.failure_policy());
         let crash = replicas.iter().find_map(ProbeVerdict::crash);
         let crash_looks_deliberate =
             crash.is_some_and(|f| f.clue == Some(Clue::CrashHasClientErrorCode));
@@ -100,14 +104,14 @@ impl CountedCalls {
             "Within the last {}, {count} of the API server's calls {what}.",
             text::duration(Duration::from_secs(all.over.as_secs().max(1)))
         );
-        if self.may_be_anothers {
+        if self.may_belong_to_another_webhook {
             detail += " Another configuration has a webhook of this name, and the counters do not say which it was.";
         }
         let is_crash = code == Code::HandlerError;
         let answered = if is_crash { worked } else { all.answered() };
         let status = if failures < REPEATED_FAILURES {
             Status::Healthy
-        } else if self.may_be_anothers || (is_crash && crash.is_none()) {
+        } else if self.may_belong_to_another_webhook || (is_crash && crash.is_none()) {
             Status::Unknown
         } else if answered == 0.0 {
             Status::Failing
@@ -119,7 +123,7 @@ impl CountedCalls {
         (failures > 0.0).then_some(FailingCalls {
             seen_by: Some(ConfirmedBy::Counters),
             fault,
-            said: None,
+            error_message: None,
             status,
         })
     }

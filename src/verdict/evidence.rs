@@ -8,11 +8,12 @@ use crate::{
 };
 
 pub struct Evidence<'a> {
-    /// From the wiring.
+    /// What the webhook's configuration, Service and endpoints show.
     pub plan: &'a Plan,
     /// From probes: one for each of the plan's targets.
     pub replicas: Vec<&'a ReplicaEvidence>,
-    /// `None` where test writes are off, or the probes had already settled the status.
+    /// `None` if test writes are turned off, or if the probes found a fault that no test write
+    /// could change.
     pub test_writes: Option<&'a TestWrites>,
     /// The API server failed a probe's request to `pods/proxy`, because its call to this webhook failed.
     pub failed_request: Option<&'a FailedCall>,
@@ -22,7 +23,7 @@ pub struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    pub fn of_probes(plan: &'a Plan, replicas: Vec<&'a ReplicaEvidence>) -> Self {
+    pub fn from_probes(plan: &'a Plan, replicas: Vec<&'a ReplicaEvidence>) -> Self {
         let (test_writes, failed_request, counted) = Default::default();
         Self { plan, replicas, test_writes, failed_request, counted, tunnel_works: false }
     }

@@ -14,7 +14,7 @@ use crate::{
 pub struct FailedRequests(BTreeMap<WebhookId, FailedCall>);
 
 impl FailedRequests {
-    pub fn among<'a>(
+    pub fn from_probes<'a>(
         replicas: impl Iterator<Item = (&'a Target, &'a ReplicaEvidence)>,
         snapshot: &Snapshot,
     ) -> Self {
@@ -26,7 +26,8 @@ impl FailedRequests {
                 && let Some(name) = call.callee.webhook()
                 && seen.insert((&pod.namespace, name))
             {
-                // The error does not name the configuration, so it counts against each one that fits.
+                // The error does not name the webhook configuration, so it is attributed to every
+                // fail-closed webhook of that name that intercepts the request.
                 let interceptors = proxy_interceptors(pod, snapshot).into_iter();
                 let named = interceptors
                     .filter(|webhook| webhook.id.name == name && webhook.fails_closed());
@@ -36,7 +37,7 @@ impl FailedRequests {
         Self(failed)
     }
 
-    pub fn of(&self, webhook: &WebhookId) -> Option<&FailedCall> {
+    pub fn for_webhook(&self, webhook: &WebhookId) -> Option<&FailedCall> {
         self.0.get(webhook)
     }
 }

@@ -11,8 +11,9 @@ use crate::{
     probe::{Observation, Routes},
 };
 
-/// A link works only if that was seen, for every replica. That a later link is broken proves nothing
-/// of an earlier one: through `pods/proxy`, a wrong answer arrives although no certificate was checked.
+/// A link is marked as working only if it was seen to work for every replica. Reaching a later link
+/// does not prove an earlier one. For example, `pods/proxy` delivers an answer without checking the
+/// certificate.
 pub fn states(evidence: &Evidence<'_>, verdict: &Verdict) -> Vec<(Link, LinkState)> {
     let (plan, replicas) = (evidence.plan, &verdict.replicas);
     let wiring_error = plan.wiring_finding.as_ref();

@@ -3,7 +3,7 @@
 use crate::{
     admission::answer::AnswerKind,
     model::{Clue, Code, Fault, Link, Problem, Severity, Status, Unknown, UnknownReason, text},
-    probe::{CallResult, Observation, Ping, PortForwardResult, Routes, too_slow},
+    probe::{CallResult, Observation, Ping, PortForwardResult, Routes, response_timeout_fault},
     resolve::Call,
 };
 
@@ -14,44 +14,54 @@ pub struct ProbeVerdict {
     pub path: PathResult,
 }
 
-/// The API server's own network path to a replica.
+/// Whether the network route from the API server to a replica works.
 #[derive(Clone, Debug, PartialEq)]
 pub enum PathResult {
     Works,
     Broken,
-    /// With the reason, if a test was expected.
+    /// Holds the reason why it was not tested, if a test was expected.
     Untested(Option<String>),
 }
 
 impl ProbeVerdict {
-    pub fn of(observation: &Observation, call: &Call) -> Self {
+    pub fn from_observation(observation: &Observation, call: &Call) -> Self {
         let (result, path) = match &observation.routes {
             Routes::None(unknown) => (failed(unknown.clone()), PathResult::Untested(None)),
-            Routes::Direct { call: own, ping, from_outside, has_client_certificate } => {
-                let own = if *from_outside { seen_from_outside(own) } else { own.clone() };
+            Routes::Direct { call: direct_result, ping, from_outside, has_client_certificate } => {
+                let direct_result = if *from_outside {
+                    seen_from_outside(direct_result)
+                } else {
+                    direct_result.clone()
+                };
                 match ping {
-                    None => (own, PathResult::Untested(None)),
-                    Some(Ping::Reached) => (own, PathResult::Works),
-                    // pods/proxy shows no client certificate, which explains the cut if we needed one.
+                    None => (direct_result, PathResult::Untested(None)),
+                    Some(Ping::Reached) => (direct_result, PathResult::Works),
+                    // pods/proxy presents no client certificate. If the backend requires one, that
+                    // explains why it closed the connection.
                     Some(Ping::Cut) if *has_client_certificate => {
-                        (own, PathResult::Untested(Some(CUT.into())))
+                        (direct_result, PathResult::Untested(Some(CONNECTION_CUT_DETAIL.into())))
                     }
-                    Some(Ping::Cut) => {
-                        (direct_with_cut_ping(own), PathResult::Untested(Some(CUT.into())))
-                    }
-                    Some(Ping::Failed(ping)) => direct_with_failed_ping(own, ping),
+                    Some(Ping::Cut) => (
+                        direct_with_cut_ping(direct_result),
+                        PathResult::Untested(Some(CONNECTION_CUT_DETAIL.into())),
+                    ),
+                    Some(Ping::Failed(ping)) => direct_with_failed_ping(direct_result, ping),
                 }
             }
-            Routes::ThroughApiServer { port_forward, ping: Ping::Failed(ping), .. } => {
-                (port_forward_with_failed_ping(port_forward, ping, call), path_after(ping))
-            }
+            Routes::ThroughApiServer { port_forward, ping: Ping::Failed(ping), .. } => (
+                port_forward_with_failed_ping(port_forward, ping, call),
+                path_result_for_failed_ping(ping),
+            ),
             Routes::ThroughApiServer { port_forward, ping: Ping::Cut, review: None } => {
                 let result = match port_forward {
                     PortForwardResult::Refused(problem) => failed(problem.clone()),
                     PortForwardResult::HandshakeFailed(fault) => failed(fault.clone()),
-                    _ => unknown(UnknownReason::ConnectionCut, format!("{CUT} {CAUSES_OF_CUT}")),
+                    _ => unknown(
+                        UnknownReason::ConnectionCut,
+                        format!("{CONNECTION_CUT_DETAIL} {CONNECTION_CUT_CAUSES}"),
+                    ),
                 };
-                (result, PathResult::Untested(Some(CUT.into())))
+                (result, PathResult::Untested(Some(CONNECTION_CUT_DETAIL.into())))
             }
             Routes::ThroughApiServer { port_forward, review, .. } => {
                 let review = review.clone().unwrap_or(CallResult::HandshakeOnly);
@@ -65,7 +75,7 @@ impl ProbeVerdict {
         {
             let stalled = text::duration(observation.stalled);
             let detail = format!(
-                "admitwatch itself stood still for {stalled} of the probe, for lack of CPU."
+                "admitwatch itself was paused for {stalled} of the probe by a lack of CPU."
             );
             return Self { result: unknown(UnknownReason::OutOfResources, detail), ..verdict };
         }
@@ -113,8 +123,9 @@ impl ProbeVerdict {
         }
     }
 
-    /// The tunnel of k3s reports any dial that fails as an error of its own.
-    pub(super) fn given_that_tunnel_works(mut self) -> Self {
+    /// The k3s tunnel reports every failed connection as a tunnel error. If the tunnel carries
+    /// other calls, the real fault is that this backend is unreachable.
+    pub(super) fn reclassify_tunnel_error(mut self) -> Self {
         if let CallResult::Failed(Problem::Fault(fault)) = &mut self.result
             && fault.code == Code::TunnelUnavailable
         {
@@ -125,9 +136,10 @@ impl ProbeVerdict {
     }
 }
 
-const CUT: &str = "The API server's connection through pods/proxy is cut without an answer.";
+const CONNECTION_CUT_DETAIL: &str =
+    "The API server's connection through pods/proxy is cut without an answer.";
 
-const CAUSES_OF_CUT: &str =
+const CONNECTION_CUT_CAUSES: &str =
     "A broken tunnel or a mesh's strict mutual TLS does that, and so does a server that needs SNI.";
 
 /// A fault whose code is only a warning, such as a demand for a client certificate, may not affect the
@@ -153,46 +165,49 @@ fn network_fault(ping: &Problem) -> Option<&Fault> {
     ping.as_fault().filter(|fault| fault.code.breaks(Link::Network))
 }
 
-fn path_after(failed_ping: &Problem) -> PathResult {
+fn path_result_for_failed_ping(failed_ping: &Problem) -> PathResult {
     match network_fault(failed_ping).filter(|fault| fault.code != Code::HttpProxyInPath) {
         Some(_) => PathResult::Broken,
         None => PathResult::Untested(Some(failed_ping.detail().into())),
     }
 }
 
-/// A laptop has another network and another resolver than the API server.
-fn seen_from_outside(own: &CallResult) -> CallResult {
-    match failure(own).filter(|fault| fault.code.is_failure_to_connect()) {
+/// From outside the cluster, a failure to connect proves nothing, because the network and the DNS
+/// resolver differ from the API server's.
+fn seen_from_outside(direct_result: &CallResult) -> CallResult {
+    match failure(direct_result).filter(|fault| fault.code.is_failure_to_connect()) {
         Some(Fault { detail, .. }) => unknown(
             UnknownReason::NoRoute,
             format!("{detail} That is from outside the cluster; the API server may get through."),
         ),
-        None => own.clone(),
+        None => direct_result.clone(),
     }
 }
 
-fn direct_with_failed_ping(own: CallResult, ping: &Problem) -> (CallResult, PathResult) {
-    let Some(ping) = network_fault(ping) else { return (own, path_after(ping)) };
-    match failure(&own) {
-        Some(fault) if fault.code.is_failure_to_connect() => (own, PathResult::Broken),
+fn direct_with_failed_ping(direct_result: CallResult, ping: &Problem) -> (CallResult, PathResult) {
+    let Some(ping) = network_fault(ping) else {
+        return (direct_result, path_result_for_failed_ping(ping));
+    };
+    match failure(&direct_result) {
+        Some(fault) if fault.code.is_failure_to_connect() => (direct_result, PathResult::Broken),
         // A server that hangs on every request gives the API server no reply either.
-        Some(_) => (own, PathResult::Untested(None)),
+        Some(_) => (direct_result, PathResult::Untested(None)),
         None if ping.code == Code::HttpProxyInPath => {
-            (ping_met_proxy(ping), PathResult::Untested(None))
+            (ping_sent_to_http_proxy(ping), PathResult::Untested(None))
         }
         None => (unreachable_for_api_server(ping), PathResult::Broken),
     }
 }
 
-fn direct_with_cut_ping(own: CallResult) -> CallResult {
-    match own {
+fn direct_with_cut_ping(direct_result: CallResult) -> CallResult {
+    match direct_result {
         CallResult::HandshakeOnly | CallResult::Answered(_) => unknown(
             UnknownReason::ConnectionCut,
-            format!("It answers admitwatch. {CUT} {CAUSES_OF_CUT}"),
+            format!("It answers admitwatch. {CONNECTION_CUT_DETAIL} {CONNECTION_CUT_CAUSES}"),
         ),
         CallResult::ObjectRejected(_)
         | CallResult::MayAffectOnlyProbe(_)
-        | CallResult::Failed(_) => own,
+        | CallResult::Failed(_) => direct_result,
     }
 }
 
@@ -208,20 +223,22 @@ fn port_forward_with_failed_ping(
             Code::ConnectionRefused,
             "The connection is refused, also inside the pod.",
         )),
-        (_, Some(fault)) if fault.code == Code::HttpProxyInPath => ping_met_proxy(fault),
+        (_, Some(fault)) if fault.code == Code::HttpProxyInPath => ping_sent_to_http_proxy(fault),
         (Verified { .. }, Some(fault)) if fault.code == Code::ConnectionRefused => {
             let detail = "It answers through a port-forward, which ends on the pod's loopback, but the \
                           pod's own address refuses the API server.";
             failed(Fault::new(fault.code, detail).with_clue(Clue::AnswersOnLoopback))
         }
-        // The port-forward has come through the same tunnel.
+        // The port-forward worked through the same tunnel, so the tunnel is not down.
         (Verified { .. }, Some(fault)) if fault.code == Code::TunnelUnavailable => {
             unreachable_for_api_server(&Fault {
                 code: Code::ControlPlaneUnreachable,
                 ..fault.clone()
             })
         }
-        (Verified { answers: false }, _) if ping.is(Code::ConnectTimeout) => failed(too_slow(call)),
+        (Verified { answers: false }, _) if ping.is(Code::ConnectTimeout) => {
+            failed(response_timeout_fault(call))
+        }
         (Verified { .. }, Some(fault)) => unreachable_for_api_server(fault),
         (Verified { .. }, None) if ping.is(Code::TlsHandshakeFailed) => unknown(
             UnknownReason::RoutesDisagree,
@@ -246,7 +263,8 @@ fn port_forward_with_review(port_forward: &PortForwardResult, review: CallResult
     let works = matches!(review, CallResult::HandshakeOnly | CallResult::Answered(_));
     let (reason, detail) = match port_forward {
         PortForwardResult::Refused(problem) => return failed(problem.clone()),
-        // Both routes were cut, so the cause is the handshake and not the port-forward.
+        // The connection was closed on both routes, so the cause is the TLS handshake and not the
+        // port-forward.
         PortForwardResult::HandshakeFailed(fault)
             if failure(&review).is_some_and(|fault| fault.code == Code::ConnectionClosed) =>
         {
@@ -265,7 +283,7 @@ fn port_forward_with_review(port_forward: &PortForwardResult, review: CallResult
             "A port-forward cannot reach it, as it does not listen on loopback.",
         ),
         PortForwardResult::Stalled => {
-            (UnknownReason::RouteFailed, "No TLS handshake came about through a port-forward.")
+            (UnknownReason::RouteFailed, "The TLS handshake through a port-forward did not finish.")
         }
     };
     unknown(
@@ -274,7 +292,8 @@ fn port_forward_with_review(port_forward: &PortForwardResult, review: CallResult
     )
 }
 
-/// The backend answered us, and the API server's attempt ended in `ping`.
+/// The backend answered admitwatch, but the API server could not reach it. `ping` is the API
+/// server's error.
 fn unreachable_for_api_server(ping: &Fault) -> CallResult {
     let code =
         if ping.code.is_failure_to_connect() { Code::ControlPlaneUnreachable } else { ping.code };
@@ -287,7 +306,7 @@ fn unreachable_for_api_server(ping: &Fault) -> CallResult {
 
 /// The API server compares NO_PROXY with the pod's address for `pods/proxy`, but with the Service's name
 /// for a real call.
-fn ping_met_proxy(ping: &Fault) -> CallResult {
+fn ping_sent_to_http_proxy(ping: &Fault) -> CallResult {
     let detail = format!(
         "The API server sends requests for the pod's address to an HTTP proxy. Its real calls go there \
          too unless NO_PROXY has .svc. {}",

@@ -16,7 +16,8 @@ pub struct ReplicaEvidence {
     latest: Option<Arc<Observation>>,
     /// The latest probe that sent a review.
     last_review: Option<Arc<Observation>>,
-    /// The latest probe in which the API server reached the replica, or in which only we did.
+    /// The latest probe that showed whether the API server can reach the replica: either it did, or
+    /// only admitwatch did.
     last_path_test: Option<Arc<Observation>>,
     /// Whether any probe of this container got an answer.
     has_answered: bool,
@@ -24,19 +25,19 @@ pub struct ReplicaEvidence {
 }
 
 impl ReplicaEvidence {
-    pub fn of_one_probe(observation: Observation, call: &Call) -> Self {
+    pub fn from_one_probe(observation: Observation, call: &Call) -> Self {
         let mut evidence = Self::default();
         evidence.add(observation, call);
         evidence
     }
 
     pub fn add(&mut self, observation: Observation, call: &Call) {
-        let verdict = ProbeVerdict::of(&observation, call);
+        let verdict = ProbeVerdict::from_observation(&observation, call);
         let observation = Arc::new(observation);
         if observation.details.review_sent {
             self.last_review = Some(observation.clone());
         }
-        if verdict.path == PathResult::Works || only_we_reach_it(&verdict) {
+        if verdict.path == PathResult::Works || is_reachable_only_by_admitwatch(&verdict) {
             self.last_path_test = Some(observation.clone());
         }
         self.has_answered |= verdict.is_answered();
@@ -59,14 +60,15 @@ impl ReplicaEvidence {
 
     /// `None` until the first probe has ended.
     pub fn verdict(&self, call: &Call) -> Option<ProbeVerdict> {
-        let mut verdict = ProbeVerdict::of(self.latest()?, call);
+        let mut verdict = ProbeVerdict::from_observation(self.latest()?, call);
         // Between two reviews a server may get only handshakes, which say nothing new of its handler.
         if verdict.result == CallResult::HandshakeOnly
             && let Some(review) = &self.last_review
         {
-            verdict.result = ProbeVerdict::of(review, call).result;
+            verdict.result = ProbeVerdict::from_observation(review, call).result;
         }
-        // kopf reports an exception as a denial with code 500. It is one if the same object was allowed.
+        // kopf reports an exception as a denial with code 500. If this replica allowed the same
+        // object earlier, the denial is taken to be such an exception.
         if let Some((500.., message)) = verdict.denial().filter(|_| self.has_allowed) {
             let detail = format!(
                 "It has allowed the probe's object, and now denies it with a server error: \"{message}\"."
@@ -76,14 +78,15 @@ impl ReplicaEvidence {
             return Some(ProbeVerdict { result: CallResult::ObjectRejected(fault), ..verdict });
         }
         if self.has_answered {
-            verdict = object_is_acceptable(verdict);
+            verdict = treat_rejected_object_as_failure(verdict);
         }
-        // A path test that cannot run, as when the API server is busy, does not open a firewall.
+        // Keep an earlier network failure while the route cannot be tested, as when the API server
+        // is busy. Nothing shows that the failure has been fixed.
         if matches!(verdict.path, PathResult::Untested(_))
             && verdict.failure().is_none()
             && let Some(test) = &self.last_path_test
-            && let Some(fault) = Some(ProbeVerdict::of(test, call))
-                .filter(only_we_reach_it)
+            && let Some(fault) = Some(ProbeVerdict::from_observation(test, call))
+                .filter(is_reachable_only_by_admitwatch)
                 .as_ref()
                 .and_then(ProbeVerdict::failure)
         {
@@ -98,7 +101,7 @@ impl ReplicaEvidence {
 }
 
 /// Once the webhook has answered a review of the same object, a failure on it is the server's fault.
-pub(super) fn object_is_acceptable(verdict: ProbeVerdict) -> ProbeVerdict {
+pub(super) fn treat_rejected_object_as_failure(verdict: ProbeVerdict) -> ProbeVerdict {
     match verdict.result {
         CallResult::ObjectRejected(fault) => {
             ProbeVerdict { result: CallResult::Failed(fault.into()), ..verdict }
@@ -107,7 +110,7 @@ pub(super) fn object_is_acceptable(verdict: ProbeVerdict) -> ProbeVerdict {
     }
 }
 
-fn only_we_reach_it(verdict: &ProbeVerdict) -> bool {
+fn is_reachable_only_by_admitwatch(verdict: &ProbeVerdict) -> bool {
     let code = verdict.failure().map(|fault| fault.code);
     verdict.path == PathResult::Broken
         && code.is_some_and(|code| code.breaks(Link::Network) && !code.is_failure_to_connect())

@@ -4,7 +4,7 @@
 //! might be nothing like it.
 
 use super::{
-    api_server_calls::{FailingCalls, Proof, WorkingCalls, fault_of_call, status_after},
+    api_server_calls::{FailingCalls, Proof, WorkingCalls, fault_of_call, status_for_fault},
     probe::ProbeVerdict,
 };
 use crate::{
@@ -23,7 +23,7 @@ pub struct TestWriteVerdict<'a> {
 impl<'a> TestWriteVerdict<'a> {
     pub fn working(&self) -> Option<WorkingCalls> {
         let tries = || self.writes.tries.iter();
-        let is_all_crashes = self.denial_with_same_words().is_some_and(is_server_error);
+        let is_all_crashes = self.denial_with_same_message().is_some_and(is_server_error);
         let proof = if tries().any(|tried| tried.result.is_answer()) && !is_all_crashes {
             Proof::RouteAndHandler
         } else if let Some(counts) =
@@ -37,10 +37,10 @@ impl<'a> TestWriteVerdict<'a> {
     }
 
     pub fn failing(&self) -> Option<FailingCalls> {
-        let convicts = |tried: &&Try| {
+        let proves_failure = |tried: &&Try| {
             tried.object == TestObject::Stored || !tried.result.may_depend_on_object()
         };
-        let (fault, said) = (self.writes.tries.iter().filter(convicts))
+        let (fault, error_message) = (self.writes.tries.iter().filter(proves_failure))
             .find_map(|tried| self.fault_of(tried))
             .or_else(|| self.same_server_error())
             .or_else(|| self.counted_fault().map(|fault| (fault, None)))?;
@@ -51,48 +51,54 @@ impl<'a> TestWriteVerdict<'a> {
             // Nothing says that this failure depends on the object.
             Status::Failing
         } else {
-            status_after(&fault, self.replicas)
+            status_for_fault(&fault, self.replicas)
         };
-        Some(FailingCalls { seen_by: Some(ConfirmedBy::TestWrite), fault, said, status })
+        Some(FailingCalls { seen_by: Some(ConfirmedBy::TestWrite), fault, error_message, status })
     }
 
-    /// The fault of a try that only a made-up object may have caused.
+    /// Returns a failure on a made-up object that a real object might not cause, with its error
+    /// message.
     pub fn failure_on_made_up_object(&self) -> Option<(Fault, Option<String>)> {
         let mut made_up =
             self.writes.tries.iter().filter(|tried| tried.object == TestObject::MadeUp);
         self.fault_of(made_up.find(|tried| tried.result.may_depend_on_object())?)
     }
 
-    /// The denial of a stored object, if the probe's object and every stored one got the same words.
-    pub fn denial_with_same_words(&self) -> Option<&'a Try> {
-        let of_probe = self.replicas.iter().find_map(ProbeVerdict::denial)?.1;
-        let mut stored =
-            self.writes.reaching().filter(|tried| tried.object == TestObject::Stored).peekable();
+    /// Returns the first denial of a stored object, if the probe's object and all stored objects
+    /// were denied with the same message.
+    pub fn denial_with_same_message(&self) -> Option<&'a Try> {
+        let probe_denial_message = self.replicas.iter().find_map(ProbeVerdict::denial)?.1;
+        let mut stored = self
+            .writes
+            .tries_that_may_have_reached_webhook()
+            .filter(|tried| tried.object == TestObject::Stored)
+            .peekable();
         let first = *stored.peek()?;
         let has_same_words = |tried: &Try| match &tried.result {
             TryResult::Denied { reason, .. } => {
                 let names = [PROBE_NAME, "default", &tried.name, &tried.namespace];
-                denial::have_same_words(of_probe, reason, &names)
+                denial::have_same_words(probe_denial_message, reason, &names)
             }
             _ => false,
         };
         stored.all(has_same_words).then_some(first)
     }
 
-    /// kopf reports an exception by its text alone, with the code of a deliberate denial.
+    /// kopf reports an exception with the same code as a deliberate denial. The same server error
+    /// for different objects is therefore taken to be a crash.
     fn same_server_error(&self) -> Option<(Fault, Option<String>)> {
-        let tried = self.denial_with_same_words().filter(|tried| is_server_error(tried))?;
+        let tried = self.denial_with_same_message().filter(|tried| is_server_error(tried))?;
         let TryResult::Denied { reason, .. } = &tried.result else { return None };
         let detail = format!(
             "It denies the probe's object and a test write ({}) with the same server error.",
             tried.request
         );
-        Some((despite_ignore(Code::HandlerError, detail), Some(reason.clone())))
+        Some((fault_that_blocks_despite_ignore(Code::HandlerError, detail), Some(reason.clone())))
     }
 
     fn fault_of(&self, tried: &Try) -> Option<(Fault, Option<String>)> {
         let detail = |what: &str| format!("{what} a test write ({}).", tried.request);
-        let (fault, said) = match &tried.result {
+        let (fault, error_message) = match &tried.result {
             TryResult::CallFailed(call) => {
                 let detail = detail("The API server's call failed for");
                 let tries = || self.writes.tries.iter();
@@ -110,7 +116,10 @@ impl<'a> TestWriteVerdict<'a> {
                 (fault, call.quoted_cause(None))
             }
             TryResult::Crashed { reason } => (
-                despite_ignore(Code::HandlerError, detail("Its handler failed on")),
+                fault_that_blocks_despite_ignore(
+                    Code::HandlerError,
+                    detail("Its handler failed on"),
+                ),
                 reason.clone(),
             ),
             TryResult::ConditionFailed { error } => {
@@ -119,7 +128,7 @@ impl<'a> TestWriteVerdict<'a> {
             }
             TryResult::BadPatch { error } => {
                 let detail = detail("Its patch could not be applied to");
-                (despite_ignore(Code::ResponseInvalid, detail), error.clone())
+                (fault_that_blocks_despite_ignore(Code::ResponseInvalid, detail), error.clone())
             }
             TryResult::AdmittedBySidecar { warning, is_own: true } => (
                 Fault::new(Code::AdmittedUnchecked, detail("Its sidecar admitted, unchecked,")),
@@ -127,13 +136,14 @@ impl<'a> TestWriteVerdict<'a> {
             ),
             _ => return None,
         };
-        Some((fault, Some(said)))
+        Some((fault, Some(error_message)))
     }
 
-    /// For a webhook that fails open, or whose own result a neighbour's error has hidden.
+    /// Finds a failure in the API server's metrics. The write itself shows none if the webhook
+    /// fails open, or if another webhook's error was returned instead.
     fn counted_fault(&self) -> Option<Fault> {
         let counts = self.counts()?.without_timeouts_of_callers();
-        let tried = self.writes.reaching().next()?;
+        let tried = self.writes.tries_that_may_have_reached_webhook().next()?;
         let is_stored = tried.object == TestObject::Stored;
         // If other calls worked meanwhile, the failure may not be that of our write.
         let (code, what) = if counts.answered() > 0.0 {
@@ -150,8 +160,8 @@ impl<'a> TestWriteVerdict<'a> {
         Some(Fault::new(code, detail))
     }
 
-    /// The counters are needed only if no try has a result of its own. They count a call that a sidecar
-    /// admits unchecked as one that worked.
+    /// The metrics are used only if no try has a result of its own, because they count a call as
+    /// successful even when a sidecar admitted it unchecked.
     fn counts(&self) -> Option<&'a CallCounts> {
         let has_no_result = |tried: &Try| {
             matches!(tried.result, TryResult::Unconfirmed { .. } | TryResult::NotReached { .. })
@@ -164,6 +174,6 @@ fn is_server_error(tried: &Try) -> bool {
     matches!(tried.result, TryResult::Denied { has_server_error_code: true, .. })
 }
 
-fn despite_ignore(code: Code, detail: String) -> Fault {
+fn fault_that_blocks_despite_ignore(code: Code, detail: String) -> Fault {
     Fault { blocks_despite_ignore: true, ..Fault::new(code, detail) }
 }

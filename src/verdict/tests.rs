@@ -56,7 +56,7 @@ impl Scene {
             failed_request: self.failed_request.as_ref(),
             test_writes: self.test_writes.as_ref(),
             counted: self.counted,
-            ..Evidence::of_probes(plan, replicas.iter().collect())
+            ..Evidence::from_probes(plan, replicas.iter().collect())
         })
     }
 
@@ -472,7 +472,7 @@ fn rows_of_counters() -> Vec<Row> {
         proof: Proof::RouteAndHandler,
     };
     let mut shared = works().counting(counts(50.0, 3.0));
-    shared.counted.may_be_anothers = true;
+    shared.counted.may_belong_to_another_webhook = true;
     let server_errors = || CallCounts { denied_with_server_error: 3.0, ..CallCounts::default() };
     vec![
         (

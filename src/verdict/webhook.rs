@@ -1,7 +1,8 @@
 //! The status of one webhook, from all the evidence.
 //!
-//! The API server's own call judges the route and the handler. Probes judge each replica and each
-//! certificate, which one call on a connection that is already open cannot do.
+//! The API server's own call shows whether the network route and the handler work. Probes check
+//! each replica and each certificate, because one call reaches only one replica and may reuse an
+//! open connection.
 
 use super::{
     api_server_calls::{self, FailingCalls, Proof, WorkingCalls},
@@ -9,7 +10,7 @@ use super::{
     evidence::Evidence,
     links,
     probe::{PathResult, ProbeVerdict},
-    replica::object_is_acceptable,
+    replica::treat_rejected_object_as_failure,
     test_writes::TestWriteVerdict,
 };
 use crate::{
@@ -21,11 +22,12 @@ use crate::{
 pub fn verdict(evidence: &Evidence<'_>) -> Verdict {
     let replicas = replicas(evidence);
     let probes: Vec<_> = replicas.iter().flatten().cloned().collect();
-    let probed = of_wiring_and_probes(evidence, &replicas);
-    let working = working_calls(evidence, &probes).filter(|_| can_be_cleared(evidence, &replicas));
+    let probed = status_from_wiring_and_probes(evidence, &replicas);
+    let working = working_calls(evidence, &probes)
+        .filter(|_| can_successful_call_override_probes(evidence, &replicas));
     let failing = failing_calls(evidence, &probes);
 
-    let if_none_fail = match &working {
+    let status_without_failed_calls = match &working {
         Some(WorkingCalls { proof: Proof::Weak, .. }) => probed.max(Status::Unknown),
         Some(_) => Status::Healthy,
         None => probed,
@@ -37,22 +39,26 @@ pub fn verdict(evidence: &Evidence<'_>) -> Verdict {
         {
             probed
         }
-        Some(failing) => failing.status.min(if_none_fail),
-        None => if_none_fail,
+        Some(failing) => failing.status.min(status_without_failed_calls),
+        None => status_without_failed_calls,
     };
     let never_called = evidence.plan.webhook.why_never_called().filter(|_| status.is_broken());
-    let convicting = failing.as_ref().filter(|failing| failing.status.is_broken());
+    let confirmed_failure = failing.as_ref().filter(|failing| failing.status.is_broken());
     let mut verdict = Verdict {
         status: if never_called.is_some() { Status::Unknown } else { status },
-        replicas: match convicting {
-            Some(failing) => {
-                replicas.into_iter().map(|r| r.map(|r| confirmed(r, &failing.fault))).collect()
-            }
+        replicas: match confirmed_failure {
+            Some(failing) => replicas
+                .into_iter()
+                .map(|r| r.map(|r| confirm_suspected_fault(r, &failing.fault)))
+                .collect(),
             None => replicas,
         },
-        confirms_wiring_warning: convicting.is_some_and(|f| explained_by_wiring(f, evidence)),
-        // After a conviction, a weak proof must not play down what the probes have found.
-        working: working.filter(|working| working.proof > Proof::Weak || convicting.is_none()),
+        confirms_wiring_warning: confirmed_failure
+            .is_some_and(|f| explained_by_wiring(f, evidence)),
+        // Once the API server's calls are known to fail, weak evidence of success must not lower
+        // the severity of what the probes found.
+        working: working
+            .filter(|working| working.proof > Proof::Weak || confirmed_failure.is_none()),
         failing,
         never_called,
         links: Vec::new(),
@@ -65,7 +71,7 @@ pub fn verdict(evidence: &Evidence<'_>) -> Verdict {
 pub fn summary_of_probes(evidence: &Evidence<'_>) -> ProbeSummary {
     let replicas = replicas(evidence);
     let probes = || replicas.iter().flatten();
-    let is_broken = of_wiring_and_probes(evidence, &replicas).is_broken();
+    let is_broken = status_from_wiring_and_probes(evidence, &replicas).is_broken();
     // If only our own connection has timed out, nothing is known yet of the API server's.
     let hangs = |probe: &ProbeVerdict| {
         probe.failure().is_some_and(|fault| {
@@ -78,7 +84,7 @@ pub fn summary_of_probes(evidence: &Evidence<'_>) -> ProbeSummary {
             || probe.failure().is_some_and(|fault| fault.code.breaks(Link::Answer))
     };
     ProbeSummary {
-        is_final: is_broken && !can_be_cleared(evidence, &replicas),
+        is_final: is_broken && !can_successful_call_override_probes(evidence, &replicas),
         expects_hang: probes().any(hangs),
         fails_on_made_up_object: probes().any(fails_on_object),
         denies_made_up_object: probes().any(|probe| probe.denial().is_some()),
@@ -87,35 +93,43 @@ pub fn summary_of_probes(evidence: &Evidence<'_>) -> ProbeSummary {
 
 fn replicas(evidence: &Evidence<'_>) -> Vec<Option<ProbeVerdict>> {
     let each = evidence.replicas.iter().zip(&evidence.plan.targets);
-    let alone: Vec<_> = each.map(|(replica, target)| replica.verdict(&target.call)).collect();
-    let some_answer = alone.iter().flatten().any(ProbeVerdict::is_answered);
+    let individual_verdicts: Vec<_> =
+        each.map(|(replica, target)| replica.verdict(&target.call)).collect();
+    let some_replica_answers = individual_verdicts.iter().flatten().any(ProbeVerdict::is_answered);
     let in_context = |mut verdict: ProbeVerdict| {
         if evidence.tunnel_works {
-            verdict = verdict.given_that_tunnel_works();
+            verdict = verdict.reclassify_tunnel_error();
         }
-        if some_answer { object_is_acceptable(verdict) } else { verdict }
+        if some_replica_answers { treat_rejected_object_as_failure(verdict) } else { verdict }
     };
-    alone.into_iter().map(|verdict| verdict.map(in_context)).collect()
+    individual_verdicts.into_iter().map(|verdict| verdict.map(in_context)).collect()
 }
 
-fn of_wiring_and_probes(evidence: &Evidence<'_>, replicas: &[Option<ProbeVerdict>]) -> Status {
+fn status_from_wiring_and_probes(
+    evidence: &Evidence<'_>,
+    replicas: &[Option<ProbeVerdict>],
+) -> Status {
     let probes = || replicas.iter().flatten();
-    let having = |status| probes().filter(|replica| replica.status() == status).count();
+    let count_with_status = |status| probes().filter(|replica| replica.status() == status).count();
     let small_reviews_work =
         probes().any(|r| r.failure().is_some_and(|f| f.clue == Some(Clue::LargePacketsLost)));
-    match (having(Status::Failing), &evidence.plan.wiring_finding) {
+    match (count_with_status(Status::Failing), &evidence.plan.wiring_finding) {
         (_, Some(finding)) if finding.is_error() => Status::Failing,
-        (0, None) if having(Status::Healthy) == replicas.len() => Status::Healthy,
+        (0, None) if count_with_status(Status::Healthy) == replicas.len() => Status::Healthy,
         (0, _) => Status::Unknown,
         (failing, _) if failing == replicas.len() && !small_reviews_work => Status::Failing,
         _ => Status::Degraded,
     }
 }
 
-/// A call that works has reached one replica. If all replicas look alike to a probe, that one does too,
-/// so what the probe saw does not affect the API server. If they differ, the call may have been lucky.
-fn can_be_cleared(evidence: &Evidence<'_>, replicas: &[Option<ProbeVerdict>]) -> bool {
-    let looks = |replica: &Option<ProbeVerdict>| {
+/// A successful call reaches only one replica. If the probes got the same result from all replicas,
+/// that replica is typical, so the probes' failure does not affect the API server. If the results
+/// differ, the call may just have reached a working replica.
+fn can_successful_call_override_probes(
+    evidence: &Evidence<'_>,
+    replicas: &[Option<ProbeVerdict>],
+) -> bool {
+    let probe_result = |replica: &Option<ProbeVerdict>| {
         replica.as_ref().map(|r| (r.status(), r.failure().map(|fault| fault.code)))
     };
     let may_affect_only_probe = |replica: &ProbeVerdict| {
@@ -127,13 +141,16 @@ fn can_be_cleared(evidence: &Evidence<'_>, replicas: &[Option<ProbeVerdict>]) ->
             Some(Link::Answer) => {
                 fault.code != Code::AdmittedUnchecked && fault.clue != Some(Clue::LargePacketsLost)
             }
-            // A certificate is checked only when a connection is opened.
+            // A certificate is checked only when a connection is opened, so a call on an existing
+            // connection does not show that it is valid.
             _ => false,
         })
     };
     !evidence.plan.wiring_finding.as_ref().is_some_and(|finding| finding.is_error())
         && replicas.iter().all(|replica| replica.as_ref().is_some_and(may_affect_only_probe))
-        && replicas.iter().all(|replica| looks(replica) == replicas.first().and_then(looks))
+        && replicas
+            .iter()
+            .all(|replica| probe_result(replica) == replicas.first().and_then(probe_result))
 }
 
 fn working_calls(evidence: &Evidence<'_>, replicas: &[ProbeVerdict]) -> Option<WorkingCalls> {
@@ -148,8 +165,9 @@ fn working_calls(evidence: &Evidence<'_>, replicas: &[ProbeVerdict]) -> Option<W
 fn failing_calls(evidence: &Evidence<'_>, replicas: &[ProbeVerdict]) -> Option<FailingCalls> {
     let by_test =
         evidence.test_writes.and_then(|writes| TestWriteVerdict { writes, replicas }.failing());
-    let by_request =
-        || Some(api_server_calls::of_failed_request(evidence.failed_request?, replicas));
+    let by_request = || {
+        Some(api_server_calls::failing_calls_from_blocked_probe(evidence.failed_request?, replicas))
+    };
     let by_counters = evidence.counted.failing(&evidence.plan.webhook, replicas);
     // The error of one call names the cause. The counters know better how many calls fail.
     let Some(mut failing) = by_test.or_else(by_request) else { return by_counters };
@@ -163,7 +181,7 @@ fn failing_calls(evidence: &Evidence<'_>, replicas: &[ProbeVerdict]) -> Option<F
 }
 
 /// The API server's call has failed too, so what a probe has seen is not due to the probe.
-fn confirmed(replica: ProbeVerdict, real: &Fault) -> ProbeVerdict {
+fn confirm_suspected_fault(replica: ProbeVerdict, real: &Fault) -> ProbeVerdict {
     match replica.result {
         CallResult::ObjectRejected(fault) | CallResult::MayAffectOnlyProbe(fault)
             if real.code == fault.code || real.code == Code::RealCallsFailing =>
