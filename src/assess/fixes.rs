@@ -62,12 +62,12 @@ fn fix_for_remedy(case: &Case, replica: &Replica, code: Code) -> Fix {
     let read_logs = || kubectl_on_pod(replica, "logs", &["--all-containers", "--tail=50"]);
     match code.remedy() {
         Remedy::AdviceOnly
-        | Remedy::OpenFirewall
+        | Remedy::AllowControlPlaneInFirewall
         | Remedy::FindService
         | Remedy::DescribeService
         | Remedy::ListPods => advice(),
         Remedy::ReadLogs => advice().then_run(read_logs()),
-        Remedy::CompareImage => advice().then_run(kubectl_on_pod(
+        Remedy::CheckImageVersion => advice().then_run(kubectl_on_pod(
             replica,
             "get",
             &["-o", "jsonpath={.spec.containers[*].image}"],
@@ -79,15 +79,15 @@ fn fix_for_remedy(case: &Case, replica: &Replica, code: Code) -> Fix {
             .unwrap_or_default()
             .then(advice())
             .then_run(read_logs()),
-        Remedy::OpenPodPort if replica.target.pod.is_none() => advice(),
-        Remedy::OpenPodPort => Fix::say(format!(
+        Remedy::AllowTrafficToPod if replica.target.pod.is_none() => advice(),
+        Remedy::AllowTrafficToPod => Fix::say(format!(
             "Open TCP port {} of the pod in firewalls and NetworkPolicies, and check its node.",
             replica.target.address.port
         ))
         .then_run(kubectl_on_pod(replica, "get", &["-o", "wide"])),
-        Remedy::TrustCertificate => trust_certificate(case, replica),
-        Remedy::RenewCertificate => renew_certificate(case, replica),
-        Remedy::ReissueCertificate => Fix::say(format!(
+        Remedy::FixCaBundleMismatch => trust_certificate(case, replica),
+        Remedy::RenewExpiredCertificate => renew_certificate(case, replica),
+        Remedy::ReissueWithCorrectName => Fix::say(format!(
             "Issue the certificate with the subject alternative name {}, unless another server has \
              answered on this port.",
             replica.target.call.server_name

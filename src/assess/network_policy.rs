@@ -28,7 +28,8 @@ pub fn effect<'a>(case: &Case<'a>, replica: &Replica<'a>) -> Option<PolicyEffect
     let policies = case.snapshot.service_of(case.webhook)?.policies.iter();
     let selecting: Vec<_> = policies.filter(|policy| policy.pods.matches(&pod.labels)).collect();
     selecting.first()?;
-    let rules = || selecting.iter().flat_map(|p| &p.openings).filter(|rule| opens(rule, pod, port));
+    let rules =
+        || selecting.iter().flat_map(|p| &p.allowed_ingress).filter(|rule| opens(rule, pod, port));
     let agents = match &case.snapshot.tunnel {
         Tunnel::Konnectivity(agents) => agents.iter().filter(|agent| !agent.host_network).collect(),
         Tunnel::None | Tunnel::K3s | Tunnel::Unknown => Vec::new(),

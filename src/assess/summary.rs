@@ -34,13 +34,13 @@ pub fn report(
         via,
         stale: None,
         could_not_check: None,
-        notes: (snapshot.unlisted.iter().map(ToString::to_string))
+        notes: (snapshot.webhook_list_errors.iter().map(ToString::to_string))
             .chain(untested_network_route_notes(&webhooks))
             .chain(missing_test_writes(&webhooks))
             .collect(),
         webhooks,
         origin: snapshot.origin,
-        incomplete: !snapshot.unlisted.is_empty(),
+        incomplete: !snapshot.webhook_list_errors.is_empty(),
         tasks: 0,
         namespaces: snapshot.namespaces.clone(),
         resources: snapshot.resources.clone(),

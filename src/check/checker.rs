@@ -212,7 +212,7 @@ fn why_check_is_incomplete(snapshot: &Snapshot, report: &Report) -> Option<Strin
             format!("{} could not be checked. {}", entry.id.name, finding.message)
         });
     unchecked_webhook_reason.or(snapshot
-        .unlisted
+        .webhook_list_errors
         .iter()
         .find(|error| !error.is_forbidden)
         .map(ToString::to_string))

@@ -169,8 +169,8 @@ fn note_when_nothing_found(
     if in_cluster.count() > checked.len() {
         return Some("A webhook that --ignore names is not ruled out.".into());
     }
-    if !snapshot.unlisted.is_empty() && cause.webhook.is_none() {
-        return snapshot.unlisted.first().map(ToString::to_string);
+    if !snapshot.webhook_list_errors.is_empty() && cause.webhook.is_none() {
+        return snapshot.webhook_list_errors.first().map(ToString::to_string);
     }
     if !identifies_webhook(cause) {
         let all = text::count(checked.len(), "webhook");

@@ -55,7 +55,7 @@ fn other_meanings(rejection: &Rejection, stated: &Cause) -> Vec<Cause> {
                 "A NetworkPolicy, a dead node or the pod network drops the packets.",
             ),
         ],
-        RejectionKind::FailedCall(call) if call.is_answer_of_tunnel() => &[
+        RejectionKind::FailedCall(call) if call.is_k3s_tunnel_error() => &[
             (
                 Code::ConnectionRefused,
                 "Likeliest if other webhooks work: the tunnel of k3s answers 502 when the pod's port is closed.",

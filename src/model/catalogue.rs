@@ -74,17 +74,17 @@ pub enum Remedy {
     /// Compare the Service's targetPort with the port on which the server listens.
     CheckTargetPort,
     /// Allow traffic to the pod's port in NetworkPolicies and firewalls.
-    OpenPodPort,
+    AllowTrafficToPod,
     /// Allow the control plane through the firewall to the pod's port.
-    OpenFirewall,
+    AllowControlPlaneInFirewall,
     /// Make the caBundle and the served certificate match again.
-    TrustCertificate,
+    FixCaBundleMismatch,
     /// Replace a certificate that has expired.
-    RenewCertificate,
+    RenewExpiredCertificate,
     /// Issue the certificate for the name that the API server expects.
-    ReissueCertificate,
+    ReissueWithCorrectName,
     /// Check that the running image is the version that the configuration was written for.
-    CompareImage,
+    CheckImageVersion,
     ReadLogs,
 }
 
@@ -239,7 +239,7 @@ catalogue! {
         severity: Error,
         link: Some(Link::Network),
         can_hang: true,
-        remedy: OpenPodPort,
+        remedy: AllowTrafficToPod,
         title: "The backend cannot be reached",
         meaning: "Packets to the backend get no answer or have no route: a firewall, a NetworkPolicy, a dead node or a broken pod network.",
         advice: "Open the pod's port, not the Service's, to the control plane in firewalls and NetworkPolicies, and check the pod's node.",
@@ -250,7 +250,7 @@ catalogue! {
         severity: Error,
         link: Some(Link::Network),
         can_hang: true,
-        remedy: OpenFirewall,
+        remedy: AllowControlPlaneInFirewall,
         title: "The backend works, but the API server cannot reach it",
         meaning: "The backend answers admitwatch, directly or through a port-forward, and does not answer the API server. In private clusters, the firewall often lets the control plane reach only ports 443 and 10250.",
         advice: "Allow the control plane to reach the pod's port on the nodes, move the webhook to port 10250, or run it with hostNetwork.",
@@ -283,7 +283,7 @@ catalogue! {
         severity: Error,
         link: Some(Link::Tls),
         can_hang: false,
-        remedy: TrustCertificate,
+        remedy: FixCaBundleMismatch,
         title: "The certificate is not signed by the caBundle's CA",
         meaning: "The served certificate does not chain to the caBundle, or to the system's roots when that is empty. The CA was regenerated and a pod still serves the old certificate, the bundle was never injected, or an intermediate is missing.",
         advice: "If the caBundle is newer than the served certificate, restart the webhook's pods. Otherwise put the issuing CA into the caBundle.",
@@ -294,7 +294,7 @@ catalogue! {
         severity: Error,
         link: Some(Link::Tls),
         can_hang: false,
-        remedy: RenewCertificate,
+        remedy: RenewExpiredCertificate,
         title: "A certificate has expired",
         meaning: "The serving certificate, an intermediate or the CA in the caBundle has expired. Connections that are already open keep working, so calls fail only once the API server opens a new one.",
         advice: "Renew the certificate, and restart the pods if they do not reload it.",
@@ -316,7 +316,7 @@ catalogue! {
         severity: Error,
         link: Some(Link::Tls),
         can_hang: false,
-        remedy: ReissueCertificate,
+        remedy: ReissueWithCorrectName,
         title: "The certificate is for another name",
         meaning: "The API server wants exactly NAME.NAMESPACE.svc, or the URL's host, among the subject alternative names. It ignores the Common Name. A certificate for a node or a mesh identity means that another server has answered.",
         advice: "Issue the certificate for the name that the API server asks for, or make sure that the webhook itself answers on the port.",
@@ -338,7 +338,7 @@ catalogue! {
         severity: Error,
         link: Some(Link::Answer),
         can_hang: false,
-        remedy: CompareImage,
+        remedy: CheckImageVersion,
         title: "The server does not know the webhook's path",
         meaning: "The backend answers 404, which Kubernetes prints as \"the server could not find the requested resource\". Usually the image is older or newer than the configuration, or its webhooks are switched off.",
         advice: "Run the image that belongs to this configuration, or correct the path in clientConfig.",

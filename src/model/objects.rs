@@ -182,7 +182,7 @@ pub struct NetworkPolicy {
     pub name: String,
     pub pods: Selector,
     /// The ports that its ingress rules allow, and from where.
-    pub openings: Vec<AllowedIngress>,
+    pub allowed_ingress: Vec<AllowedIngress>,
 }
 
 /// One TCP port, or range of them, in one ingress rule.

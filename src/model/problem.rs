@@ -107,11 +107,11 @@ impl Unknown {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum UnknownReason {
     /// The account is not allowed to list the Service or its EndpointSlices.
-    WiringUnreadable,
+    ServiceUnreadable,
     /// The API server was too busy to answer, or failed to. Asking again may work.
     ApiServerUnavailable,
     /// The account is not allowed to use `pods/proxy` or `pods/portforward` in this namespace.
-    MissingRight {
+    MissingPermission {
         subresource: &'static str,
         namespace: String,
     },
@@ -156,7 +156,7 @@ pub enum UnknownReason {
     WebhookExcluded,
     /// A server-side apply fails where a client-side apply might succeed, and the account lacks the
     /// `update` permission that is needed to find out.
-    ApplyMethodMatters,
+    ClientSideApplyUntested,
     /// A controller will create the pod under its own account. Our account is not allowed to create
     /// pods, so we cannot try it.
     MayNotCreatePods,
@@ -173,11 +173,11 @@ impl UnknownReason {
                 .then_run(Command::kubectl(&["apply", "--dry-run=server", "-f", "FILE"]))
         };
         match self {
-            Self::WiringUnreadable => Fix::say(
+            Self::ServiceUnreadable => Fix::say(
                 "Use an account that may list services, endpointslices and pods in the webhook's \
                  namespace.",
             ),
-            Self::MissingRight { subresource, namespace } => Fix::say(format!(
+            Self::MissingPermission { subresource, namespace } => Fix::say(format!(
                 "Ask for permission to get and create {subresource} in namespace {namespace}, or run \
                  admitwatch in a pod with --via direct."
             )),
@@ -215,7 +215,7 @@ impl UnknownReason {
             Self::WebhookExcluded => {
                 Fix::say("If it is safe to send the webhook a dry run, leave that flag out.")
             }
-            Self::ApplyMethodMatters => Fix::say(
+            Self::ClientSideApplyUntested => Fix::say(
                 "A server-side apply refuses this, but a client-side apply might accept it. Grant \
                  update on the object, so that preflight can tell.",
             ),

@@ -29,7 +29,7 @@ pub struct Snapshot {
     pub tunnel: Tunnel,
     /// The errors that may have left webhooks out of `webhooks`: CRDs that could not be listed, and
     /// configurations or CRDs that could not be parsed.
-    pub unlisted: Vec<ListError>,
+    pub webhook_list_errors: Vec<ListError>,
 }
 
 impl Snapshot {

@@ -47,8 +47,8 @@ pub fn forecast(
             ObjectForecast::new(&write.object, chain.iter().map(call).collect(), findings)
         },
     );
-    let unlisted = plan.cluster.unlisted.iter().map(ToString::to_string);
-    let mut notes: Vec<_> = unlisted.chain(plan.health.notes.clone()).collect();
+    let webhook_list_errors = plan.cluster.webhook_list_errors.iter().map(ToString::to_string);
+    let mut notes: Vec<_> = webhook_list_errors.chain(plan.health.notes.clone()).collect();
     notes.sort();
     notes.dedup();
     Forecast::new(objects.collect(), notes, strictness)
@@ -214,7 +214,7 @@ impl Judge<'_> {
             !entry.webhook.fails_closed() && self.plan.health.status(entry).is_broken()
         };
         if dry_runs.only_server_side && finding.code != Code::ImmutableField {
-            Finding::unknown(&UnknownReason::ApplyMethodMatters, finding.message)
+            Finding::unknown(&UnknownReason::ClientSideApplyUntested, finding.message)
                 .with_severity(Severity::Warning)
         } else if finding.code == Code::RequestTimeout
             && self.chain.iter().any(hangs_and_fails_open)

@@ -294,7 +294,7 @@ pub fn api_server_problem(
         RejectionKind::Forbidden { resource } => {
             resource?;
             let reason =
-                UnknownReason::MissingRight { subresource, namespace: pod.namespace.clone() };
+                UnknownReason::MissingPermission { subresource, namespace: pod.namespace.clone() };
             Unknown::new(reason, format!("This account may not get and create {subresource}."))
         }
         // A request to a subresource like this one has no object to decode or to validate.

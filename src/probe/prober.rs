@@ -245,7 +245,7 @@ impl Prober {
         let (other_result, ping) = tokio::join!(other_route, ping.inspect(|_| ping_ended.cancel()));
         tracing::debug!(route = "pods/proxy", result = ?ping, "the API server's path was tested");
         if let Ping::Failed(Problem::Unknown(unknown)) = &ping
-            && matches!(unknown.reason, UnknownReason::MissingRight { .. })
+            && matches!(unknown.reason, UnknownReason::MissingPermission { .. })
         {
             self.forbidden_namespaces.insert(namespace.clone(), unknown.clone());
         }

@@ -89,8 +89,8 @@ impl FailedCall {
     }
 
     /// Whether it is an HTTP 401, 403, 503 or 504, which a server gives before it looks at the object.
-    pub fn is_refusal_of_any_call(&self) -> bool {
-        let openings = [
+    pub fn is_unrelated_to_object(&self) -> bool {
+        let allowed_ingress = [
             "the server has asked for the client to provide credentials",
             "the server is currently unable",
             "the server was unable to return a response",
@@ -98,12 +98,12 @@ impl FailedCall {
             "Forbidden",
             "unknown",
         ];
-        openings.iter().any(|words| Unwrapped::parse(&self.cause).error.starts_with(words))
+        allowed_ingress.iter().any(|words| Unwrapped::parse(&self.cause).error.starts_with(words))
     }
 
     /// Whether the error comes from the k3s tunnel. The tunnel is then connected, and gives this
     /// same error whatever kept it from reaching the pod.
-    pub fn is_answer_of_tunnel(&self) -> bool {
+    pub fn is_k3s_tunnel_error(&self) -> bool {
         Unwrapped::parse(&self.cause).error.starts_with("proxy error from")
     }
 
@@ -199,14 +199,14 @@ fn diagnostic_command(code: Code, service: &ObjectRef) -> Option<Command> {
         }
         Remedy::ListPods => Command::kubectl(&["get", "pods", "-o", "wide", "--show-labels"])
             .in_namespace(&service.namespace),
-        Remedy::CompareImage | Remedy::ReadLogs => {
+        Remedy::CheckImageVersion | Remedy::ReadLogs => {
             Command::kubectl_on(&["logs"], &service.as_service())
         }
         Remedy::AdviceOnly
-        | Remedy::OpenPodPort
-        | Remedy::OpenFirewall
-        | Remedy::TrustCertificate
-        | Remedy::RenewCertificate
-        | Remedy::ReissueCertificate => return None,
+        | Remedy::AllowTrafficToPod
+        | Remedy::AllowControlPlaneInFirewall
+        | Remedy::FixCaBundleMismatch
+        | Remedy::RenewExpiredCertificate
+        | Remedy::ReissueWithCorrectName => return None,
     })
 }

@@ -23,7 +23,7 @@ impl Backend {
 pub fn unreadable(what: &str, error: &ListError) -> Box<Finding> {
     let message = format!("Could not read {what}: {}", text::excerpt(&error.message, 400));
     let reason = match error.is_forbidden {
-        true => UnknownReason::WiringUnreadable,
+        true => UnknownReason::ServiceUnreadable,
         false => UnknownReason::ApiServerUnavailable,
     };
     Box::new(Finding::unknown(&reason, message))

@@ -118,7 +118,7 @@ impl TryResult {
                 let codes = [Code::HttpError, Code::ConnectionClosed, Code::ConversionFailed];
                 codes.contains(&call.code)
                     && !call.reported_by_sidecar
-                    && !call.is_refusal_of_any_call()
+                    && !call.is_unrelated_to_object()
             }
             _ => false,
         }

@@ -103,7 +103,7 @@ fn review_of(result: CallResult) -> Observation {
 
 fn no_right() -> Unknown {
     Unknown::new(
-        UnknownReason::MissingRight { subresource: "pods/proxy", namespace: "a".into() },
+        UnknownReason::MissingPermission { subresource: "pods/proxy", namespace: "a".into() },
         "No right.",
     )
 }

@@ -68,14 +68,18 @@ impl Assembly {
                     } else if let Object::Unreadable(reason) = object {
                         let name = format!("{} {}", kind.resource().kind, id.name);
                         let message = format!("{name} was not checked: {reason}");
-                        self.snapshot.unlisted.push(ListError { message, is_forbidden: false });
+                        self.snapshot
+                            .webhook_list_errors
+                            .push(ListError { message, is_forbidden: false });
                     }
                 }
             });
             match listed {
                 Err(error) if kind == ObjectKind::Crd => {
                     let message = format!("Conversion webhooks were not checked: {error}");
-                    self.snapshot.unlisted.push(ListError { message, ..list_error(&error) });
+                    self.snapshot
+                        .webhook_list_errors
+                        .push(ListError { message, ..list_error(&error) });
                 }
                 other => other?,
             }

@@ -74,8 +74,9 @@ async fn send_snapshots(
     loop {
         let revisions = take_revisions(&reader);
         let snapshot = Box::new(reader.snapshot().await?);
-        *has_listed_crds |= snapshot.unlisted.is_empty();
-        let needs_crds = *has_listed_crds || snapshot.unlisted.iter().any(|e| !e.is_forbidden);
+        *has_listed_crds |= snapshot.webhook_list_errors.is_empty();
+        let needs_crds =
+            *has_listed_crds || snapshot.webhook_list_errors.iter().any(|e| !e.is_forbidden);
         let essential = reader.watches.iter().filter(|(query, _)| {
             query.is_essential() || (needs_crds && query.kind == ObjectKind::Crd)
         });

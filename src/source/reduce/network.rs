@@ -160,7 +160,7 @@ pub(super) fn policy(WithSpec { metadata, spec }: WithSpec<PolicySpec>) -> Optio
     if !spec.policy_types.is_empty() && !spec.policy_types.iter().any(|kind| kind == "Ingress") {
         return None;
     }
-    let openings = spec.ingress.into_iter().flat_map(|mut rule| {
+    let allowed_ingress = spec.ingress.into_iter().flat_map(|mut rule| {
         let kinds = rule
             .from
             .iter()
@@ -187,6 +187,6 @@ pub(super) fn policy(WithSpec { metadata, spec }: WithSpec<PolicySpec>) -> Optio
     Some(NetworkPolicy {
         name: metadata.name,
         pods: spec.pod_selector,
-        openings: openings.collect(),
+        allowed_ingress: allowed_ingress.collect(),
     })
 }
