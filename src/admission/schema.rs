@@ -3,7 +3,7 @@
 //! The API server checks the schema, and fills in its defaults, before a validating webhook is called.
 //! So handlers rely on both, and some panic if a required field is missing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use regex::bytes::RegexBuilder;
 use serde::Deserialize;
@@ -15,6 +15,7 @@ use super::sample::PROBE_NAME;
 /// deep, with a few dozen values.
 const MAX_DEPTH: usize = 16;
 const MAX_VALUES: usize = 2000;
+const MAX_LIST_BYTES: usize = 4096;
 const MAX_LENGTH: usize = 256;
 
 /// Texts to try against a `pattern`, in the forms that schemas most often ask for.
@@ -112,7 +113,7 @@ impl Maker {
         depth: usize,
     ) -> Value {
         let alternative = schema.one_of.first().or(schema.any_of.first());
-        let required: Vec<_> =
+        let required: BTreeSet<_> =
             schema.required.iter().chain(alternative.iter().flat_map(|a| &a.required)).collect();
         let optional = schema.properties.keys().filter(|name| !required.contains(name));
         for name in required.iter().copied().chain(optional) {
@@ -137,11 +138,12 @@ impl Maker {
     /// A required list gets an item even if it may be empty, since handlers often read the first.
     fn array(&mut self, schema: &Schema<'_>, depth: usize) -> Value {
         let item_schema = schema.items.and_then(parse).unwrap_or_default();
+        if self.has_reached_limit(depth) {
+            return json!([]);
+        }
+        let item = self.value(&item_schema, depth + 1);
         let length = schema.min_items.max(1).min(schema.max_items.unwrap_or(usize::MAX));
-        let items = (0..length).map_while(|_| {
-            (!self.has_reached_limit(depth)).then(|| self.value(&item_schema, depth + 1))
-        });
-        items.collect()
+        vec![item.clone(); length.min(MAX_LIST_BYTES / item.to_string().len())].into()
     }
 
     fn has_reached_limit(&self, depth: usize) -> bool {
@@ -223,8 +225,8 @@ mod tests {
         let text = json!({"type": "string", "minLength": 1_000_000_000});
         let nest = |items| json!({"type": "array", "minItems": 1_000_000, "items": items});
         let deep = (0..40).fold(text.clone(), |inner, _| nest(inner));
-        for schema in [deep, nest(nest(text))] {
-            assert!(spec_for(schema).to_string().len() < 1 << 20);
+        for schema in [deep, nest(nest(text)), nest(json!({"default": "x".repeat(50_000)}))] {
+            assert!(spec_for(schema).to_string().len() < 10_000);
         }
     }
 }

@@ -50,8 +50,9 @@ fn tunnel(case: &Case, fault: &Fault, port: u16) -> Option<Fix> {
              port {port}, and then the log of the k3s or rke2 agent on the pod's node."
         ))),
         Tunnel::K3s => Some(Fix::say(format!(
-            "The calls come through the tunnel of k3s, from the pod's own node. Check that the server \
-             listens on 0.0.0.0:{port}, and that no NetworkPolicy or firewall on that node rejects it."
+            "Check that the server listens on 0.0.0.0:{port}, and that the pod network works from the \
+             server nodes to the pod's node; flannel's VXLAN needs UDP port 8472. Only with \
+             --egress-selector-mode=pod or cluster do calls to pods go through the tunnel of k3s."
         ))),
         Tunnel::Konnectivity(agents) => {
             let ready = agents.iter().filter(|agent| agent.ready).count();

@@ -51,6 +51,12 @@ fn route(cluster: &Cluster, in_pod: bool) -> Result<ServerRoute, ClientError> {
     let variable = |name: &str| env::var(name).ok().filter(|_| !in_pod);
     let proxy = proxy_for(&server, cluster.proxy_url.as_deref(), variable)?;
     let has_tls = server.has_tls() || proxy.as_ref().is_some_and(HttpAddress::has_tls);
+    let has_authority =
+        cluster.certificate_authority.is_some() || cluster.certificate_authority_data.is_some();
+    if has_tls && has_authority && cluster.insecure_skip_tls_verify == Some(true) {
+        let message = "the kubeconfig's cluster has both a certificate-authority and insecure-skip-tls-verify";
+        return Err(Unconfigured(message.into()));
+    }
     let verifies = has_tls && cluster.insecure_skip_tls_verify != Some(true);
     let trust = verifies.then(|| trust(cluster, in_pod)).transpose().map_err(Unconfigured)?;
     Ok(ServerRoute { server, proxy, trust, server_name: cluster.tls_server_name.clone() })

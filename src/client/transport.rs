@@ -83,6 +83,8 @@ impl Transport {
         let (mut pauses, deadline) = match request.extensions().get() {
             Some(Repeat::Never) => return self.send_once(request, &credential, None).await,
             Some(Repeat::ForCredential) => (None, None),
+            // A probe times its port-forward, so it does its own waiting.
+            _ if request.headers().contains_key(http::header::UPGRADE) => (None, None),
             Some(&Repeat::WhileBusy(deadline)) => (Some(Pauses::start()), deadline),
             None => (Some(Pauses::start()), None),
         };

@@ -159,6 +159,12 @@ fn note_when_nothing_found(
             "{broken} is broken in another way than this error shows; admitwatch check says how."
         ));
     }
+    // A product that is being installed registers its webhooks first, and gives them rules once it runs.
+    if identifies_webhook(cause)
+        && let Some(idle) = names(|report| report.webhook.why_never_called().is_some())
+    {
+        return Some(format!("Nothing can call {idle} at the moment, so it was not seen to work."));
+    }
     if let Some(untested) = names(|report| !was_seen_to_work(report)) {
         return Some(format!(
             "{untested} is not ruled out, because the API server's own call to it could not be tested; \

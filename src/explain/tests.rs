@@ -297,3 +297,21 @@ proptest! {
         prop_assert_eq!(read(&denial(&reason))[0].code(), Denied);
     }
 }
+
+#[test]
+fn a_log_line_is_read_only_as_far_as_it_goes() {
+    let handshake = |error: &str| format!("http: TLS handshake error from 10.0.0.2:4711: {error}");
+    for (line, expected) in [
+        (handshake("EOF"), None),
+        (handshake("tls: no certificates configured"), Some(TlsHandshakeFailed)),
+        (handshake("tls: failed to verify certificate: x509: certificate has expired"), Some(ClientCertRequired)),
+        ("Observed a panic in reconciler: runtime error".into(), None),
+        ("ERROR admission Observed a panic".into(), Some(HandlerError)),
+        ("curl: (7) Failed to connect to proxy.corp.example port 3128".into(), None),
+        (r#""DIAL_RSP contains failure" err="dial tcp 10.4.0.9:9443: i/o timeout""#.into(), Some(ConnectTimeout)),
+        (r#"conversion webhook for a.io/v1, Kind=AccessReview failed: no kind "AccessReview" is registered"#.into(), Some(ConversionFailed)),
+    ] {
+        let causes = PasteReader::new().unwrap().read(&line).causes;
+        assert_eq!(causes.first().map(Cause::code), expected, "{line}");
+    }
+}

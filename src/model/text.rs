@@ -31,18 +31,23 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-/// Masks each part of a URL's path that looks like a token. Some webhooks, such as Pepr's, use their
-/// path as their password.
+/// Masks what looks like a token, where it is a part of a URL's path or follows the word "token". Some
+/// webhooks, such as Pepr's, use their path as their password, and quote it when they refuse it.
 pub fn without_tokens(text: &str) -> String {
-    let mut parts = text.split('/');
-    let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |masked, part| {
-        let end = part.find(|c: char| !c.is_ascii_alphanumeric() && !"-_=+".contains(c));
-        match part.split_at(end.unwrap_or(part.len())) {
-            (segment, rest) if is_token(segment) => format!("{masked}/REDACTED{rest}"),
-            _ => format!("{masked}/{part}"),
+    let is_in_word = |c: char| c.is_ascii_alphanumeric() || "-_=+".contains(c);
+    let mut masked = String::with_capacity(text.len());
+    for piece in text.split_inclusive(|c| !is_in_word(c)) {
+        let word = piece.trim_end_matches(|c| !is_in_word(c));
+        let follows_a_label = || {
+            let before = masked.trim_end_matches([' ', ':', '\'', '"', '\\']);
+            before.ends_with("token") || before.ends_with("Token")
+        };
+        match is_token(word) && (masked.ends_with('/') || follows_a_label()) {
+            true => masked.extend(["REDACTED", piece.split_at(word.len()).1]),
+            false => masked.push_str(piece),
         }
-    })
+    }
+    masked
 }
 
 /// Whether a path segment looks like a token. Length alone does not tell, because an ordinary path
@@ -112,6 +117,10 @@ mod tests {
         ] {
             let said = format!(r#"Post "https://a.b.svc:443/mutate/{token}?timeout=1s": EOF"#);
             assert_eq!(without_tokens(&said), said.replace(token, "REDACTED"));
+            assert_eq!(
+                without_tokens(&format!("invalid token '{token}'")),
+                "invalid token 'REDACTED'"
+            );
         }
         let words = "/validate-elbv2-k8s-aws-v1beta1-targetgroupbinding/v1/ämter/";
         assert_eq!(without_tokens(words), words);

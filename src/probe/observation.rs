@@ -92,8 +92,6 @@ pub struct ProbeDetails {
     pub refused_certificate: Option<Box<CertInfo>>,
     pub asked_for_client_certificate: bool,
     pub review_sent: bool,
-    /// The API server answered a request to `pods/proxy` with 429, so that it had to be sent again.
-    pub waited_for_api_server: bool,
     /// The API server failed our request to this pod, because its call to some webhook failed.
     pub failed_request: Option<Box<FailedCall>>,
 }

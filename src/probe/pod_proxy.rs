@@ -25,7 +25,8 @@ use crate::{
 /// Time for the API server's own work on a request, and for jitter on the way to it.
 const SLACK: Duration = Duration::from_secs(1);
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(10);
-const BUSY_DEADLINE: Duration = Duration::from_secs(12);
+/// How long a probe waits in all for an API server that answers 429.
+pub const BUSY_DEADLINE: Duration = Duration::from_secs(12);
 const HEARTBEAT_DEADLINE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy)]
@@ -130,7 +131,6 @@ impl<'a> PodProxy<'a> {
                 let detail = format!("The API server is too busy: {}.", busy.described());
                 return Err(Problem::unknown(UnknownReason::ApiServerUnavailable, detail));
             }
-            details.waited_for_api_server = true;
             sleep(pause).await;
         }
     }
@@ -188,10 +188,8 @@ impl<'a> PodProxy<'a> {
         }
         if is_error_without_status(&response) {
             let answer = response.described();
-            return Err(route_failed(format!(
-                "The API server, or a gateway before it, answers {answer}."
-            ))
-            .into());
+            let detail = format!("The API server, or a gateway before it, answers {answer}.");
+            return Err(Problem::unknown(UnknownReason::ApiServerUnavailable, detail));
         }
         let status = response.kubernetes_status().filter(|_| !response.status.is_success());
         match status.and_then(|status| api_server_problem(&status, self.pod, "pods/proxy", details))
@@ -299,10 +297,15 @@ pub fn api_server_problem(
         }
         // A request to a subresource like this one has no object to decode or to validate.
         _ if matches!(stage, Stage::Decoding | Stage::Validation) => return None,
-        _ => route_failed(format!(
-            "The API server answers a request to {subresource} with: {}.",
-            text::excerpt(&status.message, 400)
-        )),
+        _ => {
+            let said = text::excerpt(&status.message, 400);
+            let detail = format!("The API server answers a request to {subresource} with: {said}.");
+            // For a port-forward, the API server also answers 500 if it cannot reach the kubelet.
+            match status.code >= 500 && subresource == "pods/proxy" {
+                true => Unknown::new(UnknownReason::ApiServerUnavailable, detail),
+                false => route_failed(detail),
+            }
+        }
     };
     Some(unknown.into())
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use kube::api::Portforwarder;
 use rustls::ClientConfig;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     message::HttpRequest,
     observation::{PortForwardResult, ProbeDetails},
-    pod_proxy::{PodProxy, api_server_problem},
+    pod_proxy::{BUSY_DEADLINE, PodProxy, api_server_problem},
     session::{HANDSHAKE_LIMIT, Session},
 };
 use crate::{
@@ -102,8 +102,23 @@ async fn open(
     time_limit: Duration,
     details: &mut ProbeDetails,
 ) -> Result<PortForward, Unknown> {
-    let opening = proxy.client.port_forward(proxy.pod, proxy.target.address.port);
-    match timeout(time_limit, opening).await {
+    let give_up = Instant::now() + BUSY_DEADLINE;
+    let opened = loop {
+        let opening = proxy.client.port_forward(proxy.pod, proxy.target.address.port);
+        match timeout(time_limit, opening).await {
+            Ok(Err(ClientError::Status(busy))) if busy.code == 429 => {
+                let asked = busy.details.as_ref().map_or(0, |details| details.retry_after_seconds);
+                let pause = Duration::from_secs(asked.max(1).into());
+                if pause > give_up.saturating_duration_since(Instant::now()) {
+                    let detail = "The API server is too busy for a port-forward.";
+                    return Err(Unknown::new(UnknownReason::ApiServerUnavailable, detail));
+                }
+                sleep(pause).await;
+            }
+            opened => break opened,
+        }
+    };
+    match opened {
         Ok(Ok(forwarder)) => Ok(PortForward(forwarder)),
         Ok(Err(ClientError::Status(status))) => {
             match api_server_problem(&status, proxy.pod, "pods/portforward", details) {

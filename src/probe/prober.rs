@@ -200,16 +200,8 @@ impl Prober {
             tracing::debug!(route = "port-forward", ?result, "the route ended");
             result
         };
-        let (mut port_forward, ping, proxy) =
+        let (port_forward, ping, proxy) =
             self.run_alongside_ping(forward, proxy, ping_ended.clone(), &mut ping_details).await;
-        // The port-forward has a shorter deadline, and may have ended before the API server had time.
-        if ping_details.waited_for_api_server
-            && matches!(port_forward, PortForwardResult::Unavailable(_))
-        {
-            let tls = &self.settings.tls;
-            port_forward =
-                port_forward::check_certificate(proxy, tls, &ping_ended, &mut details).await;
-        }
         details.failed_request = details.failed_request.or(ping_details.failed_request);
         // pods/proxy verifies no certificate, so a review must not go to a server whose certificate
         // we have rejected.

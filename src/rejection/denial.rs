@@ -4,7 +4,9 @@
 //! denies with 500 on purpose, and istiod reports its own failures with no code at all.
 
 /// A denial that starts with one of these was written by a framework or a library after a crash.
-const CRASH_OPENINGS: [&str; 7] = [
+const CRASH_OPENINGS: [&str; 9] = [
+    "list index out of range",
+    "division by zero",
     "panic:",
     "runtime error:",
     "Internal error occurred:",
@@ -73,15 +75,19 @@ pub fn is_crash(reason: &str) -> bool {
         .is_some_and(|(_, rest)| {
             ["cannot get ", "cannot list ", "cannot watch "].iter().any(|v| rest.contains(v))
         });
+    // A policy's message may quote any text of the object.
+    let mut unquoted = reason.split('"').step_by(2);
     CRASH_OPENINGS.iter().any(|words| reason.starts_with(words))
-        || CRASH_WORDS.iter().any(|words| reason.contains(words))
+        || unquoted.any(|part| CRASH_WORDS.iter().any(|words| part.contains(words)))
         || starts_with_exception
         || lacks_permission
 }
 
 /// Whether a webhook denies the request only because it is a dry run.
 pub fn is_about_dry_runs(reason: &str) -> bool {
-    let reason = reason.to_lowercase().replace("dry-run", "dryrun").replace("dry run", "dryrun");
+    let first_sentence = reason.split(". ").next().unwrap_or_default();
+    let reason =
+        first_sentence.to_lowercase().replace("dry-run", "dryrun").replace("dry run", "dryrun");
     let refusals =
         ["denied", "rejected", "not allowed", "not supported", "unsupported", "not permitted"];
     let says = |refusal: &str| {
@@ -124,6 +130,7 @@ mod tests {
             ("panic: index out of range [0] with length 0 [recovered]", true),
             ("Internal error occurred: failed to lookup namespace \"shop\"", true),
             ("KeyError('size')", true),
+            (r#"args must not contain "NullPointerException""#, false),
             ("'NoneType' object has no attribute 'get'", true),
             (
                 r#"no pools: pools is forbidden: User "system:serviceaccount:a:b" cannot list resource"#,
@@ -140,6 +147,7 @@ mod tests {
     #[test]
     fn only_a_refusal_of_dry_runs_is_about_them() {
         assert!(is_about_dry_runs("DELETE denied in dry-run"));
+        assert!(!is_about_dry_runs("It is not signed. It would be denied in dry-run mode too"));
         assert!(is_about_dry_runs("Dry runs are not supported"));
         assert!(!is_about_dry_runs("the annotation \"dry run\" is not allowed"));
     }

@@ -153,8 +153,9 @@ impl FailedCall {
 /// Whether `cause` is the conversion webhook's own failure message. The API server passes that on
 /// without a prefix, so it can be mistaken for an error in decoding the review.
 fn is_converters_own_message(cause: &str, code: Code) -> bool {
-    const ABOUT_THE_REVIEW: [&str; 8] = [
-        "Review",
+    const ABOUT_THE_REVIEW: [&str; 9] = [
+        "ConversionReview",
+        "AdmissionReview",
         "response.uid",
         "response of",
         "no response",

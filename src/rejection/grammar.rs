@@ -128,16 +128,19 @@ const CLIENT_AND_LOG_OPENINGS: &[(Opening, &str)] = {
         ),
         (
             LoggedHandshake,
-            r"TLS handshake error from \S+ (?:EOF|[a-z]+ tcp |remote error: |tls: )|[Rr]eceived fatal alert: |\[SSL: ",
+            r"TLS handshake error from \S+ (?:remote error: |tls: )|[Rr]eceived fatal alert: |\[SSL: ",
         ),
-        (LoggedPanic, r"http2?: panic serving \S+|Observed a panic"),
+        (
+            LoggedPanic,
+            r"http2?: panic serving \S+|admission.{0,80}?Observed a panic|Observed a panic in webhook",
+        ),
         (
             LoggedTunnelDial,
-            r#"Sending HTTP(?:/1\.1)? 502 response to \S+ |"error dialing backend",? .{0,60}?err(?:or)?="#,
+            r#"Sending HTTP(?:/1\.1)? 502 response to \S+ |"(?:error dialing backend|DIAL_RSP contains failure)",? .{0,60}?err(?:or)?="#,
         ),
         (
             LoggedTunnelAgent,
-            r#""cannot connect once"|Failed to connect to proxy|Remotedialer proxy error"#,
+            r#""cannot connect once"|Failed to connect to proxy(?:\. |")|Remotedialer proxy error"#,
         ),
         (Pending, r"another operation \(install/upgrade/rollback\) is in progress"),
         (

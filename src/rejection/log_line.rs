@@ -10,7 +10,7 @@ pub struct LogLine {
 }
 
 impl LogLine {
-    /// `None` for a client that only connects and hangs up, as every TCP health check does.
+    /// A client that only connects and hangs up, as every TCP health check does, gives no such sentence.
     pub(super) fn of_handshake(sentence: &Sentence) -> Option<Self> {
         let said: String =
             sentence.whole.chars().take(200).filter(char::is_ascii_alphabetic).collect();
@@ -19,6 +19,13 @@ impl LogLine {
             (
                 Code::ClientCertRequired,
                 "The webhook wants a client certificate, and a caller had none.",
+            )
+        } else if says(&["failedtoverify"]) {
+            (Code::ClientCertRequired, "The webhook refused the client certificate of a caller.")
+        } else if says(&["nocertificatesconfigured"]) {
+            (
+                Code::TlsHandshakeFailed,
+                "The webhook has no serving certificate. Its Secret is missing or still empty.",
             )
         } else if says(&["expiredcertificate", "certificateexpired"]) {
             (
@@ -37,6 +44,8 @@ impl LogLine {
                 Code::TlsHandshakeFailed,
                 "The webhook and a caller have no TLS version or cipher in common.",
             )
+        } else if sentence.whole.starts_with("TLS handshake error") {
+            (Code::TlsHandshakeFailed, "A caller's TLS handshake with the webhook failed.")
         } else {
             return None;
         };

@@ -45,8 +45,8 @@ pub(super) fn follow(
         return Ok((Vec::new(), routing_caveat(service, port)));
     }
     let (backends, terminating) = endpoints::ready(service, service_port, state)?;
-    passed.push(Link::Endpoints);
-    Ok((backends, routing_caveat(service, port).or(terminating)))
+    passed.extend(terminating.is_none().then_some(Link::Endpoints));
+    Ok((backends, terminating.or(routing_caveat(service, port))))
 }
 
 /// Warns of a Service that works in only one of the API server's two routing modes: with or without

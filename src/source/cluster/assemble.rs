@@ -274,7 +274,9 @@ fn read<T>(
 }
 
 fn list_error(error: &ClientError) -> ListError {
-    ListError { message: error.to_string(), is_forbidden: error.is_access_denied() }
+    // A 401 in the middle of a check is an expired token, and not a permission that the user lacks.
+    let is_forbidden = matches!(error, ClientError::Status(status) if status.code == 403);
+    ListError { message: error.to_string(), is_forbidden }
 }
 
 fn unreadable(reason: &str) -> ListError {
