@@ -154,6 +154,7 @@ pub fn test_writes(object: TestObject, results: &[TryResult]) -> TestWrites {
         namespace: "shop".into(),
         name: "settings".into(),
         result: result.clone(),
+        source: crate::test_write::Source::Own,
     };
     TestWrites { tries: results.iter().map(tried).collect(), ..TestWrites::default() }
 }

@@ -2,7 +2,7 @@
 
 use super::{case::Case, fixes};
 use crate::{
-    model::{Code, Fault, Finding, Link, Severity, Status},
+    model::{Code, ConfirmedBy, Fault, Finding, Link, Severity, Status},
     test_write::TryResult,
     verdict::{FailingCalls, PathResult, Proof, TestWriteVerdict},
 };
@@ -19,7 +19,12 @@ pub fn amend(case: &Case, findings: &mut Vec<Finding>) {
     }
     if let Some(writes) = case.evidence.test_writes.filter(|_| !case.verdict.status.is_broken()) {
         let tested = TestWriteVerdict { writes, replicas: &case.probes() };
-        findings.extend(made_up_object_warning(case, &tested));
+        let is_reported = case
+            .verdict
+            .failing
+            .as_ref()
+            .is_some_and(|f| f.seen_by == Some(ConfirmedBy::TestWrite));
+        findings.extend(made_up_object_warning(case, &tested).filter(|_| !is_reported));
         findings.extend(denies_everything(case, &tested));
     }
 }
@@ -98,7 +103,7 @@ fn denies_everything(case: &Case, tested: &TestWriteVerdict) -> Option<Finding> 
     let tried = tested.denial_with_same_message()?;
     let TryResult::Denied { reason, .. } = &tried.result else { return None };
     let detail = format!(
-        "It denies the probe's object and a test write ({}) with the same words.",
+        "It denies a made-up object and a test write ({}) with the same words.",
         tried.request
     );
     let fault = Fault::new(Code::DeniesEverything, detail);

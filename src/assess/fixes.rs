@@ -72,6 +72,9 @@ fn fix_for_remedy(case: &Case, replica: &Replica, code: Code) -> Fix {
             "get",
             &["-o", "jsonpath={.spec.containers[*].image}"],
         )),
+        Remedy::CheckTargetPort if case.webhook.service().is_none() => {
+            Fix::say("Check that the server in clientConfig.url is up, and listens on that port.")
+        }
         Remedy::CheckTargetPort => other_target_port(case, replica)
             .or_else(|| {
                 network::still_starting(case, replica).filter(|_| code == Code::ConnectionRefused)

@@ -44,6 +44,9 @@ pub fn webhook(
         links: verdict.links.clone(),
         webhook: evidence.plan.webhook.clone(),
         why_no_test_write: basis::why_no_test_write(&case),
+        test_write_was_interrupted: evidence
+            .test_writes
+            .is_some_and(|writes| writes.could_not_be_sent()),
         history: History::default(),
     }
 }

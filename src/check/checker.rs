@@ -211,7 +211,17 @@ fn why_check_is_incomplete(snapshot: &Snapshot, report: &Report) -> Option<Strin
         .map(|(entry, finding)| {
             format!("{} could not be checked. {}", entry.id.name, finding.message)
         });
-    unchecked_webhook_reason.or(snapshot
+    let untested_webhook_reason = || {
+        let mut untested = report
+            .webhooks
+            .iter()
+            .filter(|entry| entry.test_write_was_interrupted && entry.fails_closed());
+        untested.find_map(|entry| {
+            let reason = entry.why_no_test_write.as_ref()?;
+            Some(format!("{} could not be sent a test write, because {reason}", entry.id.name))
+        })
+    };
+    unchecked_webhook_reason.or_else(untested_webhook_reason).or(snapshot
         .webhook_list_errors
         .iter()
         .find(|error| !error.is_forbidden)

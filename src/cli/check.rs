@@ -42,7 +42,7 @@ pub struct Args {
     /// Have the API server call each webhook itself, by a server-side dry run that stores nothing
     #[arg(long, value_enum, value_name = "WHEN", default_value = "auto")]
     test_write: TestWriteMode,
-    /// The form of the result
+    /// The output format
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
     output: OutputFormat,
     /// Show every webhook, with its replicas and notes

@@ -17,16 +17,16 @@ use crate::{
 };
 
 const MAX_PASTE_BYTES: u64 = 16 << 20;
-/// The pasted text has already been explained by then, so a slow cluster must not delay that result
-/// for long.
-const READ_DEADLINE: Duration = Duration::from_secs(15);
+/// The time allowed for connecting to the cluster and reading its objects. It is short because the
+/// explanation from the text alone is ready, and is not printed until the cluster check ends.
+const CLUSTER_READ_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(
     after_help = "Exit status: 0 if a cause was named, 1 if nothing was recognised, 2 for bad input."
 )]
 pub struct Args {
-    /// The error as it was printed, or a code [default: standard input]
+    /// The error as it was printed, or the code of a finding, such as http-error [default: standard input]
     text: Vec<String>,
     /// Read the text alone, and do not look at the cluster
     #[arg(long)]
@@ -34,7 +34,7 @@ pub struct Args {
     /// Have the API server call each webhook itself, by a server-side dry run that stores nothing
     #[arg(long, value_enum, value_name = "WHEN", default_value = "auto")]
     test_write: TestWriteMode,
-    /// The form of the result
+    /// The output format
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
     output: OutputFormat,
     #[command(flatten)]
@@ -68,11 +68,11 @@ async fn diagnose(pasted: &str, args: &Args) -> anyhow::Result<Explanation> {
 }
 
 async fn check_cluster(args: &Args, explanation: &mut Explanation) -> anyhow::Result<()> {
-    let read = tokio::time::timeout(READ_DEADLINE, async {
+    let read = tokio::time::timeout(CLUSTER_READ_TIMEOUT, async {
         let checker = args.cluster.checker(args.test_write).await?;
         anyhow::Ok((checker.snapshot().await?, checker))
     });
-    let late = || format!("it could not be read within {}", text::duration(READ_DEADLINE));
+    let late = || format!("it could not be read within {}", text::duration(CLUSTER_READ_TIMEOUT));
     let (snapshot, checker) = read.await.ok().with_context(late)??;
     explain::check_cluster(&checker, &snapshot, explanation).await;
     explanation.set_context(&snapshot.context);

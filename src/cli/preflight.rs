@@ -32,7 +32,7 @@ pub struct Args {
     /// Close the gate for warnings too, and for whatever could not be tried
     #[arg(long)]
     strict: bool,
-    /// The form of the result
+    /// The output format
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
     output: OutputFormat,
     #[command(flatten)]

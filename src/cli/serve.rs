@@ -19,7 +19,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse_positive)]
     interval: Duration,
 
-    /// Time between reviews of a backend that works. The probes between them are only TLS handshakes [default: --interval]
+    /// Time between AdmissionReview requests to a backend that works. The probes between them are only TLS handshakes [default: --interval]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse_positive)]
     review_interval: Option<Duration>,
 
@@ -31,11 +31,11 @@ pub struct Args {
     #[arg(long, value_enum, value_name = "MODE", default_value = "kubernetes")]
     auth: Auth,
 
-    /// How long an allowed token passes without a new review
+    /// How long to cache a successful TokenReview and SubjectAccessReview
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse_positive)]
     auth_cache: Duration,
 
-    /// How long after its last review an allowed token passes while no review can be made
+    /// How long after its last successful check a token is still accepted while the API server cannot check it
     #[arg(long, value_name = "DURATION", default_value = "4h", value_parser = duration::parse)]
     auth_grace: Duration,
 
@@ -48,7 +48,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Auth {
-    /// Bearer tokens that RBAC allows to get the route's path
+    /// Bearer tokens with RBAC permission to get the URL path
     Kubernetes,
     /// Everybody
     None,
@@ -72,7 +72,7 @@ pub struct ListenArgs {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     http_listen: SocketAddr,
 
-    /// How long to go on accepting after SIGTERM, while a Service stops routing here
+    /// How long to go on accepting connections after SIGTERM, while a Service stops routing here
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration::parse)]
     shutdown_delay: Duration,
 }
@@ -97,11 +97,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     checker.policy.pads_reviews = false;
     cluster::require_rights(&checker.client).await?;
     let lifetimes = Lifetimes { cache: args.auth_cache, grace: args.auth_grace };
-    let authority = match args.auth {
+    let authorizer = match args.auth {
         Auth::Kubernetes => Some(Authorizer::new(checker.client.clone(), lifetimes)),
         Auth::None => None,
     };
     let reports = monitor::spawn(checker, Intervals::new(args.interval, args.review_interval))?;
-    web::serve(reports, listeners, authority).await?;
+    web::serve(reports, listeners, authorizer).await?;
     Ok(ExitCode::SUCCESS)
 }

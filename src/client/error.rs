@@ -29,6 +29,15 @@ impl ClientError {
         matches!(self, Self::Status(status) if matches!(status.code, 401 | 403))
     }
 
+    /// Whether the API server was too busy or did not answer, so that a retry may work.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Unreachable(_) | Self::NoAnswer(_) => true,
+            Self::Status(status) => matches!(status.code, 429 | 502..=504),
+            Self::Unconfigured(_) | Self::NoCredentials(_) | Self::Unusable(_) => false,
+        }
+    }
+
     /// Our own error, if hyper or kube have only wrapped it, and otherwise the deepest cause.
     pub(super) fn behind(error: &(dyn Error + 'static)) -> Self {
         let mut causes = std::iter::successors(Some(error), |&cause| cause.source());

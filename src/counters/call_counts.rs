@@ -164,7 +164,13 @@ impl Sample {
             .filter_map(|version| self.conversions.get(&(name.into(), version.clone())))
             .collect();
         let sum = |counter| each.iter().map(|counts| count(counts, counter)).sum();
+        let requests = self.requests.iter();
+        let with_server_error = requests
+            .filter(|([group, resource, _], _)| *group == crd.group && *resource == crd.plural)
+            .map(|(_, counts)| count(counts, Counter::DryRunsWithServerError))
+            .sum();
         (!each.is_empty()).then(|| CallCounts {
+            dry_runs: DryRunCounts { with_server_error, ..DryRunCounts::default() },
             allowed: sum(Counter::Allowed),
             failed: sum(Counter::FailedClosed),
             ..CallCounts::default()

@@ -1,4 +1,4 @@
-//! One result of a command, in both of its forms.
+//! The output of one command, as text and as JSON, for the snapshot tests.
 
 use std::fmt;
 

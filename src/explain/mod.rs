@@ -1,7 +1,11 @@
 //! Names the cause of a pasted error: first from its text, and then from the cluster.
 //!
 //! ```text
-//! pasted text ──paste──▶ one clean line ──rejection::find_all──▶ Rejections ──▶ Causes ──live──▶ Causes
+//! pasted text
+//!   -> one line without colours, escapes or wrapping  (mod paste)
+//!   -> a Rejection for each API server error in it    (rejection::find_all)
+//!   -> Causes, from the text alone
+//!   -> Causes, checked against the cluster            (mod live)
 //! ```
 //!
 //! `rejection` knows what an error of the API server means. This module deals with what is special

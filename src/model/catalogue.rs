@@ -461,7 +461,7 @@ catalogue! {
         can_hang: false,
         remedy: ReadLogs,
         title: "The webhook denies every object with the same message",
-        meaning: "The probe's object and objects that are already stored are all denied with the same message. That is what a webhook does when its policy or its data failed to load, and also what a strict new policy does.",
+        meaning: "A made-up object and objects that are already stored are all denied with the same message. That is what a webhook does when its policy or its data failed to load, and also what a strict new policy does.",
         advice: "If this is not intended, read the webhook's log, and check that its policies and its configuration are loaded.",
     }
 

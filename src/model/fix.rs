@@ -67,7 +67,8 @@ impl From<String> for Fix {
     }
 }
 
-/// The released JSON form: a line for each step, with commands indented by two spaces.
+/// A line for each step, with commands indented by two spaces. The JSON output holds this string,
+/// and the format has been released, so it must not change.
 impl fmt::Display for Fix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lines = self.0.iter().map(|step| match step {

@@ -104,6 +104,9 @@ pub struct WebhookReport {
     /// Why no test write was sent for this webhook, for the report's notes.
     #[serde(skip)]
     pub why_no_test_write: Option<String>,
+    /// The API server was too busy for a test write, or did not answer it.
+    #[serde(skip)]
+    pub test_write_was_interrupted: bool,
     /// Empty outside `serve`.
     #[serde(skip)]
     pub history: History,

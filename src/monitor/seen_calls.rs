@@ -3,6 +3,8 @@
 //! A successful call overrides only the probe results from the time of that call. So all of this is
 //! forgotten when the probe results change.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use super::call_counters::Window;
@@ -26,6 +28,8 @@ pub struct SeenCalls {
     pub test_writes: Option<TestWrites>,
     /// `None` if test writes should be sent as soon as possible.
     pub tested_at: Option<Instant>,
+    /// The last round could not send its test writes, so `test_writes` may be from an earlier one.
+    pub was_interrupted: bool,
     is_confirming_failure: bool,
 }
 
@@ -76,6 +80,13 @@ impl SeenCalls {
 
     /// A new failure counts only if the next round has it too, as for a probe.
     pub fn record_test_writes(&mut self, writes: Option<TestWrites>, started: Instant) {
+        self.was_interrupted = writes.as_ref().is_some_and(TestWrites::could_not_be_sent);
+        if self.was_interrupted {
+            // A busy API server says nothing about the webhook, so the last result still stands.
+            self.test_writes = self.test_writes.take().or(writes);
+            self.tested_at = Some(started);
+            return;
+        }
         let fails =
             |writes: &Option<TestWrites>| writes.as_ref().is_some_and(TestWrites::show_a_failure);
         self.is_confirming_failure =
@@ -87,10 +98,38 @@ impl SeenCalls {
         }
     }
 
+    /// Whether the current probe results have yet to be compared with a test write. Returns `false`
+    /// once they are older than `max_wait`.
+    pub fn awaits_test_writes(&self, max_wait: Duration) -> bool {
+        self.tested_at.is_none()
+            && self.probe_results.as_ref().is_some_and(|(since, _)| since.elapsed() <= max_wait)
+    }
+
     pub fn last_worked(&self) -> Option<LastWorked> {
         self.last_worked.map(|(at, worked)| match worked {
             LastWorked::Seen { proof, .. } => LastWorked::Seen { ago: at.elapsed(), proof },
             LastWorked::SinceStart => worked,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        fixture,
+        test_write::{TestObject, TryResult},
+    };
+
+    #[test]
+    fn a_busy_api_server_does_not_erase_a_failure() {
+        let crash = TryResult::Crashed { reason: "panic".into() };
+        let failure = Some(fixture::test_writes(TestObject::Stored, &[crash]));
+        let interrupted = Some(TestWrites { was_interrupted: true, ..TestWrites::default() });
+        let mut calls = SeenCalls::default();
+        for writes in [failure.clone(), failure.clone(), interrupted] {
+            calls.record_test_writes(writes, Instant::now());
+        }
+        assert_eq!(calls.test_writes, failure);
     }
 }

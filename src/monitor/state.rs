@@ -304,6 +304,8 @@ impl MonitorState {
             self.apply_snapshot(snapshot);
         }
         let snapshot = self.snapshot.as_ref()?;
+        let waits_for_test_writes =
+            self.ready && self.test_write == TestWriteMode::Auto && self.outage.is_none();
         if !self.ready {
             // A failure of the first round is confirmed by the second.
             let awaits_test_writes = self.test_write == TestWriteMode::Auto
@@ -336,7 +338,10 @@ impl MonitorState {
                 .shows_that_tunnel_works()
         });
         for index in 0..self.webhook_states.len() {
-            let Some(entry) = self.webhook_states.get(index).filter(|entry| entry.needs_verdict())
+            let Some(entry) = self
+                .webhook_states
+                .get(index)
+                .filter(|entry| entry.needs_verdict(waits_for_test_writes))
             else {
                 continue;
             };

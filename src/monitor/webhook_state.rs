@@ -97,16 +97,21 @@ impl WebhookState {
     /// about to start for other webhooks.
     pub fn is_test_write_due(&self, intervals: Intervals, early: Duration) -> bool {
         let fails = self.calls.test_writes.as_ref().is_some_and(|writes| writes.show_a_failure());
-        let period = if fails { intervals.probes } else { intervals.reviews };
+        let period =
+            if fails || self.calls.was_interrupted { intervals.probes } else { intervals.reviews };
         self.is_probed() && self.calls.tested_at.is_none_or(|at| at.elapsed() + early >= period)
     }
 
-    /// While new backends wait for their first probe, the last report is kept unless a fault is
-    /// found. That way a rollout does not make the status unknown, or open the gate before a fix
-    /// has been tested.
-    pub fn needs_verdict(&self) -> bool {
-        self.dirty
-            && (self.report.is_none() || self.is_done_waiting_for_probes() || self.is_broken())
+    /// While new backends wait for their first probe or test write, the last report is kept unless
+    /// a fault is found. That way a rollout does not make the status unknown, or open the gate
+    /// before a fix has been tested.
+    pub fn needs_verdict(&self, waits_for_test_writes: bool) -> bool {
+        let is_waiting = if self.is_probed() {
+            waits_for_test_writes && self.calls.awaits_test_writes(MAX_WAIT_FOR_FIRST_PROBE)
+        } else {
+            self.report.is_some() && !self.is_done_waiting_for_probes()
+        };
+        self.dirty && (!is_waiting || self.is_broken())
     }
 
     pub fn publish(&mut self, mut report: WebhookReport, now: Timestamp) {

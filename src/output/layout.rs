@@ -34,7 +34,8 @@ impl Layout {
             .collect()
     }
 
-    /// A finding with its evidence, its fix and its bypass.
+    /// A finding with its evidence, its fix and its bypass (the commands that let writes past the
+    /// webhook until it is fixed).
     pub(super) fn finding(self, finding: &Finding) -> String {
         self.statement(finding) + &self.fixes(&[finding])
     }

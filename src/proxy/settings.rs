@@ -30,7 +30,8 @@ impl ProxySettings {
         breaker_failures: 5,
         max_body_bytes: 16 * MIB,
         max_buffered_bytes: 128 * MIB,
-        // Each call uses two sockets. With the spare connections, this fits in 1,024 open files.
+        // Each call uses two sockets. 400 calls plus `relay::SPARE_CONNECTIONS` stay below the
+        // common limit of 1,024 open files.
         max_calls: 400,
         shutdown_delay: Duration::from_secs(5),
     };

@@ -68,19 +68,22 @@ pub fn is_crash(reason: &str) -> bool {
     let starts_with_exception = EXCEPTIONS
         .iter()
         .any(|name| reason.strip_prefix(name).is_some_and(|rest| rest.starts_with([':', '('])));
-    // The webhook passes on an RBAC error that the API server gave to the webhook's own
-    // ServiceAccount.
-    let lacks_permission = reason
-        .split_once("is forbidden: User \"system:serviceaccount:")
-        .is_some_and(|(_, rest)| {
-            ["cannot get ", "cannot list ", "cannot watch "].iter().any(|v| rest.contains(v))
-        });
+    let lacks_permission = namespace_of_forbidden_account(reason).is_some();
     // A policy's message may quote any text of the object.
     let mut unquoted = reason.split('"').step_by(2);
     CRASH_OPENINGS.iter().any(|words| reason.starts_with(words))
         || unquoted.any(|part| CRASH_WORDS.iter().any(|words| part.contains(words)))
         || starts_with_exception
         || lacks_permission
+}
+
+/// Finds an RBAC error that the API server gave to a ServiceAccount, usually the webhook's own, and
+/// returns the namespace of that account.
+pub fn namespace_of_forbidden_account(reason: &str) -> Option<&str> {
+    let (_, rest) = reason.split_once("is forbidden: User \"system:serviceaccount:")?;
+    let (namespace, rest) = rest.split_once(':')?;
+    let is_read = ["cannot get ", "cannot list ", "cannot watch "].iter().any(|v| rest.contains(v));
+    is_read.then_some(namespace)
 }
 
 /// Whether a webhook denies the request only because it is a dry run.
@@ -107,7 +110,8 @@ pub(super) fn is_policy_failure(reason: &str) -> bool {
         || (reason.starts_with("expression ") && reason.contains(" resulted in error"))
 }
 
-/// Whether two denials say the same, apart from the `names` of their objects.
+/// Whether two denials say the same, apart from the `names` of their objects, and from ports, IDs
+/// and times, which change with each call.
 pub fn have_same_words(first: &str, second: &str, names: &[&str]) -> bool {
     /// Only the first words are compared, because a probe keeps only the start of a long message.
     const WORDS_COMPARED: usize = 25;
@@ -115,7 +119,8 @@ pub fn have_same_words(first: &str, second: &str, names: &[&str]) -> bool {
         let all = reason.split(|c: char| !c.is_alphanumeric() && !"-.".contains(c));
         let own =
             all.map(|word| word.trim_matches('.')).filter(|w| !w.is_empty() && !names.contains(w));
-        own.take(WORDS_COMPARED).map(Into::into).collect()
+        let lasting = own.filter(|word| word.chars().filter(char::is_ascii_digit).count() < 4);
+        lasting.take(WORDS_COMPARED).map(Into::into).collect()
     };
     words(first) == words(second)
 }
@@ -157,5 +162,7 @@ mod tests {
         let same = |first, second| have_same_words(first, second, &["a", "probe"]);
         assert!(same("ConfigMap shop/a has no owner.", "ConfigMap shop/probe has no owner"));
         assert!(!same("a has no owner", "probe has no team"));
+        assert!(same("read tcp 10.0.0.1:40112: reset", "read tcp 10.0.0.1:53870: reset"));
+        assert!(!same("size 7 is too big", "size 9 is too big"));
     }
 }

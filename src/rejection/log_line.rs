@@ -1,4 +1,5 @@
-//! The lines that a webhook's server or a tunnel writes to its own log when a call fails.
+//! Explains the lines that a webhook's server, or the API server's tunnel to the cluster (such as
+//! Konnectivity), writes to its own log when a call fails.
 
 use super::{go_error, grammar::Sentence, subject::quote};
 use crate::model::{Code, Command, Finding, Fix, Severity};
@@ -10,7 +11,9 @@ pub struct LogLine {
 }
 
 impl LogLine {
-    /// A client that only connects and hangs up, as every TCP health check does, gives no such sentence.
+    /// Names the cause of a logged TLS handshake error. The line logged for a client that only
+    /// connects and hangs up, as a TCP health check does, never gets here: the pattern for
+    /// `Opening::LoggedHandshake` does not match it.
     pub(super) fn of_handshake(sentence: &Sentence) -> Option<Self> {
         let said: String =
             sentence.whole.chars().take(200).filter(char::is_ascii_alphabetic).collect();
@@ -58,18 +61,19 @@ impl LogLine {
 
     pub(super) fn of_tunnel_dial(sentence: &Sentence) -> Option<Self> {
         let code = go_error::classify(sentence.rest.trim_start_matches('"'))?;
-        let meaning = "The API server's tunnel works. Its agent could not connect to the pod.";
+        let meaning =
+            "The API server's tunnel (Konnectivity) works. Its agent could not connect to the pod.";
         Some(Self { code, meaning })
     }
 
     pub(super) fn of_tunnel_agent() -> Self {
-        let meaning = "An agent of the API server's tunnel cannot connect to the control plane.";
+        let meaning = "An agent of the API server's tunnel (such as Konnectivity) cannot connect to the control plane.";
         Self { code: Code::TunnelUnavailable, meaning }
     }
 
     pub(super) fn finding(self, line: &str) -> Finding {
         let fix = Fix::say(self.code.advice())
-            .then_say("The log line names no webhook. This command finds the webhook:")
+            .then_say("The log line names no webhook. To find the webhook, run:")
             .then_run(Command::admitwatch(&["check"]));
         let finding = Finding::new(self.code, self.meaning, fix).with_severity(Severity::Error);
         finding.with_evidence([quote(line, None)])

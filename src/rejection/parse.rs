@@ -122,11 +122,28 @@ impl Rejection {
             && self.text.contains(&format!("expression '{expression}' resulted in error"))
     }
 
+    /// Whether the API server, or a gateway in front of it, could not serve the request just now.
+    pub fn is_from_busy_api_server(&self) -> bool {
+        let is_from_admission = self.webhook().is_some()
+            || matches!(self.kind, RejectionKind::FailedCall(_) | RejectionKind::RequestTimeout);
+        !is_from_admission
+            && (matches!(self.http_code, Some(429 | 502..=504))
+                || self.text.starts_with("etcdserver: "))
+    }
+
     /// Whether a patch may have failed only because the object had been patched before.
     pub fn may_come_from_patching_twice(&self) -> bool {
-        ["remove operation", "error in remove", "move operation", "error in move", "test"]
-            .iter()
-            .any(|words| self.text.contains(words))
+        [
+            "remove operation",
+            "error in remove",
+            "move operation",
+            "error in move",
+            "testing value ",
+            "test operation",
+            "error in test",
+        ]
+        .iter()
+        .any(|words| self.text.contains(words))
     }
 
     /// The names that validation found twice in a list, such as that of an injected container.

@@ -3,13 +3,13 @@
 //! A write calls all the webhooks that match it, and returns at most one error. So a webhook has
 //! worked only if it surely matched, the write got past it, and a failure would have stopped the write.
 
-use super::record::TryResult;
+use super::record::{Source, TryResult};
 use crate::{
     admission::answer::is_proxy_warning,
     client::{Attempt, AttemptResult},
     matching::{self, Decision, Request},
     model::{AdmissionWebhook, Kind, Snapshot, text},
-    rejection::{Denier, Rejection, RejectionKind, Stage},
+    rejection::{Denier, Rejection, RejectionKind, Stage, denial},
 };
 
 /// What is needed to attribute the result of a write to one of the webhooks that it may call.
@@ -29,16 +29,58 @@ impl Attribution<'_> {
             return Ok(TryResult::AdmittedBySidecar { warning, is_own: self.chain.len() == 1 });
         }
         Ok(match &attempt.result {
-            AttemptResult::NotSent(reason) => return Err(NotTried(reason.reason())),
+            AttemptResult::NotSent(reason) => return Err(NotTried::Impossible(reason.reason())),
             AttemptResult::NotAwaited => unconfirmed("no answer came quickly"),
             AttemptResult::Admitted(_) => self.passed(),
             AttemptResult::Rejected(rejection) if rejection.stage() == Stage::Access => {
                 let verb = if self.request.old_object.is_some() { "patch" } else { "create" };
                 let plural = &self.request.resource.plural;
-                return Err(NotTried(format!("this account may not {verb} {plural}")));
+                return Err(NotTried::Impossible(format!("this account may not {verb} {plural}")));
+            }
+            AttemptResult::Rejected(rejection) if rejection.is_from_busy_api_server() => {
+                let code = rejection.http_code.unwrap_or_default();
+                return Err(NotTried::Interrupted(format!(
+                    "the API server answered with HTTP {code}"
+                )));
             }
             AttemptResult::Rejected(rejection) => self.result_for_rejection(rejection),
         })
+    }
+
+    pub fn source_of(&self, attempt: &Attempt) -> Source {
+        let Some(rejection) = attempt.result.rejection() else { return Source::Own };
+        if rejection.webhook() != Some(&self.webhook.id.name) {
+            let is_shared = self.may_have_sent_bad_patch(rejection) && self.mutating().count() > 1;
+            return if is_shared { Source::Uncertain } else { Source::Own };
+        }
+        let named = || self.named_by(rejection);
+        if named().all(|other| other.id == self.webhook.id) {
+            Source::Own
+        } else if named().next().is_some_and(|first| first.id == self.webhook.id)
+            && named()
+                .all(|other| other.service().is_some_and(|id| Some(id) == self.webhook.service()))
+        {
+            Source::ProbablyOwn
+        } else {
+            Source::Uncertain
+        }
+    }
+
+    /// An error names the webhook but not its configuration, so it can fit several webhooks. Only
+    /// the error of a failed call also names the Service.
+    fn named_by(&self, rejection: &Rejection) -> impl Iterator<Item = &AdmissionWebhook<'_>> {
+        let called = rejection.failed_call().and_then(|call| call.service.as_ref());
+        self.chain.iter().filter(move |other| {
+            other.id.name == self.webhook.id.name
+                && called.is_none_or(|id| other.service() == Some(id))
+        })
+    }
+
+    fn may_have_sent_bad_patch(&self, rejection: &Rejection) -> bool {
+        matches!(rejection.kind, RejectionKind::BadPatch { .. })
+            && self.webhook.id.kind == Kind::Mutating
+            && rejection.webhook().is_none()
+            && !rejection.may_come_from_patching_twice()
     }
 
     fn result_for_rejection(&self, rejection: &Rejection) -> TryResult {
@@ -50,11 +92,7 @@ impl Attribution<'_> {
             RejectionKind::ConditionFailed if self.has_failed_condition(rejection) => {
                 TryResult::ConditionFailed { error: rejection.quoted() }
             }
-            RejectionKind::BadPatch { .. }
-                if is_mutating
-                    && self.mutating().count() == 1
-                    && !rejection.may_come_from_patching_twice() =>
-            {
+            _ if self.may_have_sent_bad_patch(rejection) => {
                 TryResult::BadPatch { error: rejection.quoted() }
             }
             // The API server checks for conflicts and quotas only after it has called every
@@ -90,18 +128,23 @@ impl Attribution<'_> {
     }
 
     fn result_for_rejection_naming_webhook(&self, rejection: &Rejection) -> TryResult {
-        // An error names the webhook but not its configuration, so webhooks with the same name can
-        // be confused. Only the error of a failed call also names the Service.
-        let called = rejection.failed_call().and_then(|call| call.service.as_ref());
-        let mut named = self.chain.iter().filter(|other| {
-            other.id.name == self.webhook.id.name
-                && called.is_none_or(|id| other.service() == Some(id))
-        });
-        if !named.all(|other| other.id == self.webhook.id) {
-            return unconfirmed("another webhook of the same name may have refused the write");
+        let mut named = self.named_by(rejection).peekable();
+        if named.peek().is_some() && !named.any(|other| other.id == self.webhook.id) {
+            return unconfirmed("another webhook of the same name refused the write");
         }
         match &rejection.kind {
             RejectionKind::FailedCall(call) => TryResult::CallFailed(call.clone()),
+            // A policy may deny the write because admitwatch's own account lacks a permission.
+            RejectionKind::HandlerCrashed { reason, .. }
+                if denial::namespace_of_forbidden_account(reason)
+                    .zip(self.webhook.service())
+                    .is_some_and(|(namespace, service)| namespace != service.namespace) =>
+            {
+                TryResult::Denied {
+                    has_server_error_code: false,
+                    reason: text::excerpt(reason, 400),
+                }
+            }
             RejectionKind::HandlerCrashed { reason, .. } => {
                 TryResult::Crashed { reason: text::excerpt(reason, 400) }
             }
@@ -155,7 +198,11 @@ impl Attribution<'_> {
 
 /// Why a write did not count as a try, as a clause to put after "because".
 #[derive(Clone)]
-pub struct NotTried(pub String);
+pub enum NotTried {
+    Impossible(String),
+    /// The API server was too busy or did not answer.
+    Interrupted(String),
+}
 
 fn unconfirmed(why: impl Into<String>) -> TryResult {
     TryResult::Unconfirmed { why: why.into() }

@@ -1,6 +1,6 @@
 //! Has the API server call a conversion webhook, by reading a stored object at two versions.
 
-use super::record::{ProbeSummary, TestObject, TestWrites, Try, TryResult};
+use super::record::{ProbeSummary, Source, TestObject, TestWrites, Try, TryResult};
 use crate::{
     client::{BRIEF_WAIT, Client, ClientError, ObjectPath},
     model::{ConvertedResource, json::text_at},
@@ -92,7 +92,10 @@ fn record_error(
         None if error.is_access_denied() => {
             Some(format!("this account may not list and get {}", crd.plural))
         }
-        None => Some(error.to_string()),
+        None => {
+            record.was_interrupted = error.is_transient();
+            Some(error.to_string())
+        }
     }
 }
 
@@ -103,5 +106,6 @@ fn stored_try(request: String, result: TryResult) -> Try {
         namespace: String::new(),
         name: String::new(),
         result,
+        source: Source::Own,
     }
 }

@@ -19,5 +19,5 @@ mod record;
 mod round;
 mod tester;
 
-pub use record::{ProbeSummary, TestObject, TestWrites, Try, TryResult};
+pub use record::{ProbeSummary, Source, TestObject, TestWrites, Try, TryResult};
 pub use round::{TestWriteMode, read_counters, round};

@@ -23,6 +23,8 @@ pub struct TestWrites {
     pub tries: Vec<Try>,
     /// Why no further write could be tried, as a clause to put after "because".
     pub obstacle: Option<String>,
+    /// The API server was too busy or did not answer, so sending them again may show more.
+    pub was_interrupted: bool,
     /// What the API server counted for this webhook, and for no other, while they were sent.
     pub counted: Option<CallCounts>,
 }
@@ -35,6 +37,17 @@ pub struct Try {
     pub namespace: String,
     pub name: String,
     pub result: TryResult,
+    pub source: Source,
+}
+
+/// Whether the result of a try is known to come from the webhook under test. The error of a bad
+/// patch names no webhook, and other errors do not tell webhooks with the same name apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Own,
+    /// All webhooks with this name use one Service, and this one is called first.
+    ProbablyOwn,
+    Uncertain,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,9 +99,34 @@ impl TestWrites {
         self.obstacle.get_or_insert_with(|| reason.into());
     }
 
+    /// Uses the API server's metrics to decide the results that may come from another webhook.
+    pub(super) fn with_counts(mut self, counted: Option<CallCounts>) -> Self {
+        for tried in self.tries.iter_mut().filter(|tried| tried.source != Source::Own) {
+            let is_own = match (&counted, &tried.result) {
+                (Some(counts), TryResult::BadPatch { .. }) => counts.unusable_answers > 0.0,
+                (Some(counts), _) => counts.calls() > counts.allowed,
+                (None, _) if tried.source == Source::ProbablyOwn => true,
+                // A failure stays on record, so that the webhook is not reported as healthy.
+                (None, result) if result.is_failure() => continue,
+                (None, _) => false,
+            };
+            tried.source = Source::Own;
+            if !is_own {
+                let why = "another webhook may have refused the write".into();
+                tried.result = TryResult::Unconfirmed { why };
+            }
+        }
+        Self { counted, ..self }
+    }
+
     /// The tries that may have reached the webhook.
     pub fn tries_that_may_have_reached_webhook(&self) -> impl Iterator<Item = &Try> {
         self.tries.iter().filter(|tried| !matches!(tried.result, TryResult::NotReached { .. }))
+    }
+
+    /// Whether the API server's own trouble kept every write from reaching the webhook.
+    pub fn could_not_be_sent(&self) -> bool {
+        self.was_interrupted && self.tries_that_may_have_reached_webhook().next().is_none()
     }
 
     pub fn show_a_failure(&self) -> bool {
@@ -104,6 +142,10 @@ impl TryResult {
 
     pub fn is_failure(&self) -> bool {
         matches!(self, Self::CallFailed(_)) || self.may_depend_on_object()
+    }
+
+    pub fn is_server_error(&self) -> bool {
+        matches!(self, Self::Denied { has_server_error_code: true, .. })
     }
 
     pub fn is_timeout(&self) -> bool {

@@ -6,7 +6,6 @@ use futures::future::join_all;
 use tracing::Instrument;
 
 use super::{
-    conversion,
     record::{ProbeSummary, TestWrites},
     tester::Tester,
 };
@@ -58,7 +57,7 @@ pub async fn round(
                 (Some(reason), _) => {
                     TestWrites { obstacle: Some(reason.into()), ..TestWrites::default() }
                 }
-                (None, Role::Conversion(crd)) => conversion::test(client, crd, *probed).await,
+                (None, Role::Conversion(crd)) => tester.test_conversion(crd, *probed).await,
                 (None, Role::Admission(admission)) => {
                     tester.test(AdmissionWebhook { webhook, admission }, *probed).await
                 }
@@ -81,7 +80,7 @@ pub async fn round(
             .as_ref()
             .filter(|_| counts_are_attributable)
             .and_then(|sample| sample.counts_for(webhook));
-        (webhook.id.clone(), TestWrites { counted, ..record })
+        (webhook.id.clone(), record.with_counts(counted))
     });
     Round { test_writes: with_counts.collect(), counted }
 }

@@ -8,13 +8,16 @@ use tokio::sync::Semaphore;
 use super::{
     attribute::{Attribution, NotTried},
     choose::{self, Candidate, Chooser, NAMESPACES_TRIED},
-    copy,
+    conversion, copy,
     record::{ProbeSummary, TestObject, TestWrites, Try, TryResult},
 };
 use crate::{
     client::{Attempt, Client, DryRun, DryRunError, DryRunner, FirstObjects, ObjectPath, Wait},
     matching::{self, Request},
-    model::{AdmissionWebhook, ApiResource, Operation, Snapshot, WebhookId},
+    model::{
+        AdmissionWebhook, ApiResource, ConvertedResource, Operation, Role, Snapshot, Webhook,
+        WebhookId,
+    },
     once_map::OnceMap,
     resolve::ProbePolicy,
 };
@@ -51,6 +54,15 @@ impl<'a> Tester<'a> {
         Self { client, snapshot, policy, probed, runner, permits, lists, chains, attempts }
     }
 
+    pub async fn test_conversion(
+        &self,
+        crd: &ConvertedResource,
+        probed: ProbeSummary,
+    ) -> TestWrites {
+        let _permit = self.permits.acquire().await;
+        conversion::test(self.client, crd, probed).await
+    }
+
     pub async fn test(&self, webhook: AdmissionWebhook<'a>, probed: ProbeSummary) -> TestWrites {
         let chooser = Chooser { webhook, snapshot: self.snapshot };
         let (kinds, mut record) = (chooser.kinds(), TestWrites::default());
@@ -70,9 +82,13 @@ impl<'a> Tester<'a> {
         }
         // Try a made-up object if no stored one reached the webhook, or if all of them timed out.
         // After a timeout, it shows whether the network route hangs or the handler is slow on some
-        // objects.
+        // objects. After denials with a 5xx code, it shows whether the handler fails on everything.
         let reached = record.tries_that_may_have_reached_webhook().count();
-        if record.tries_that_may_have_reached_webhook().all(|tried| tried.result.is_timeout()) {
+        let needs_comparison = |tried: &Try| {
+            tried.result.is_timeout()
+                || (tried.result.is_server_error() && !probed.denies_made_up_object)
+        };
+        if record.tries_that_may_have_reached_webhook().all(needs_comparison) {
             let supplied = self.policy.supplied_object(&webhook.id);
             for resource in &kinds {
                 let in_namespaces =
@@ -143,15 +159,19 @@ impl<'a> Tester<'a> {
         candidate: &Candidate,
         record: &mut TestWrites,
     ) {
+        if record.was_interrupted {
+            return;
+        }
         let request = &candidate.request;
         let chain = self.chain(request).await;
-        let in_chain = |holds: fn(&ProbeSummary) -> bool| {
-            chain.iter().find(|other| self.probed.get(&other.id).is_some_and(holds))
-        };
+        let probed = |other: &Webhook| self.probed.get(&other.id).copied().unwrap_or_default();
+        let mut may_be_called =
+            chain.iter().map(|other| other.webhook).chain(self.converter(&request.resource));
         // Do not send a made-up object that a webhook is known to fail on. The failure would appear
         // in the API server's metrics, and could trigger an alert.
         if candidate.object == TestObject::MadeUp
-            && let Some(failing_webhook) = in_chain(|probed| probed.fails_on_made_up_object)
+            && let Some(failing_webhook) =
+                may_be_called.find(|other| probed(other).fails_on_made_up_object)
         {
             let name = &failing_webhook.id.name;
             let who = if failing_webhook.id == webhook.id {
@@ -164,22 +184,39 @@ impl<'a> Tester<'a> {
             ));
         }
         let has_waited = record.tries.iter().any(|tried| tried.result.is_timeout());
-        let may_hang = has_waited || in_chain(|probed| probed.expects_hang).is_some();
+        // The write goes on after another webhook has timed out and failed open, so wait for that.
+        let may_hang = has_waited
+            || chain.iter().any(|other| {
+                probed(other).expects_hang && (other.id == webhook.id || other.fails_closed())
+            });
         let wait = if may_hang { Wait::Brief } else { Wait::Full };
         let object = request.object.as_ref().unwrap_or(&Value::Null);
         let key = (request.operation, object.to_string(), wait);
         let attribution = Attribution { webhook, request, chain: &chain, snapshot: self.snapshot };
         let attempt = self.attempts.get(key, Box::pin(self.send(candidate, object, wait))).await;
-        match attempt.and_then(|attempt| attribution.result_for_webhook(&attempt)) {
-            Err(NotTried(reason)) => record.record_obstacle(reason),
-            Ok(result) => record.tries.push(Try {
+        let outcome = attempt.and_then(|attempt| {
+            Ok((attribution.result_for_webhook(&attempt)?, attribution.source_of(&attempt)))
+        });
+        match outcome {
+            Err(NotTried::Impossible(reason)) => record.record_obstacle(reason),
+            Err(NotTried::Interrupted(reason)) => {
+                (record.obstacle, record.was_interrupted) = (Some(reason), true);
+            }
+            Ok((result, source)) => record.tries.push(Try {
                 request: candidate.described(),
                 object: candidate.object,
                 namespace: request.namespace.clone().unwrap_or_default(),
                 name: request.name.clone(),
                 result,
+                source,
             }),
         }
+    }
+
+    fn converter(&self, resource: &ApiResource) -> Option<&'a Webhook> {
+        self.snapshot.webhooks.iter().map(|webhook| &**webhook).find(|webhook| {
+            matches!(&webhook.role, Role::Conversion(crd) if crd.group == resource.group && crd.plural == resource.plural)
+        })
     }
 
     /// Returns the webhooks that the write may call. They are matched without the object, because a
@@ -215,16 +252,21 @@ impl<'a> Tester<'a> {
             let object = &copy::without_injected(object, &injected_twice);
             attempt = self.runner.send(DryRun { object, ..dry_run }).await;
         }
-        attempt.map(Arc::new).map_err(|error| {
-            NotTried(match error {
-            DryRunError::Client(error) => error.to_string(),
-            DryRunError::QueryDropped => {
-                "the dryRun parameter does not reach the API server, which would store the object. \
-                 A gateway in front of it probably drops the query of a URL"
-                    .into()
-            }
-        })
-        })
+        attempt.map(Arc::new).map_err(not_tried)
+    }
+}
+
+fn not_tried(error: DryRunError) -> NotTried {
+    match error {
+        DryRunError::Client(error) if error.is_transient() => {
+            NotTried::Interrupted(error.to_string())
+        }
+        DryRunError::Client(error) => NotTried::Impossible(error.to_string()),
+        DryRunError::QueryDropped => NotTried::Impossible(
+            "the dryRun parameter does not reach the API server, which would store the object. \
+             A gateway in front of it probably drops the query of a URL"
+                .into(),
+        ),
     }
 }
 

@@ -68,6 +68,22 @@ impl CountedCalls {
         Some(WorkingCalls { seen_by: ConfirmedBy::Counters, proof })
     }
 
+    /// `check` cannot tell when these calls failed, so the fault may have been fixed since.
+    pub(super) fn all_failed_since_start(&self, webhook: &Webhook) -> Option<FailingCalls> {
+        let all = self.since_start.as_ref().filter(|all| all.answered() == 0.0)?;
+        let failed = all.without_test_writes_or_caller_timeouts(webhook.failure_policy()).failed;
+        let detail = format!(
+            "Since the API server started, {} of its calls have failed and none has worked. Its counters do not say when.",
+            all.failed
+        );
+        (failed >= REPEATED_FAILURES && !self.may_belong_to_another_webhook).then(|| FailingCalls {
+            seen_by: Some(ConfirmedBy::Counters),
+            fault: Fault::new(Code::RealCallsFailing, detail),
+            error_message: None,
+            status: Status::Unknown,
+        })
+    }
+
     /// Returns the recent failures. If there are too few to change the status, their status is
     /// `Healthy`.
     pub(super) fn failing(

@@ -12,7 +12,7 @@ use crate::{
     counters::CallCounts,
     model::{Code, ConfirmedBy, Fault, Status},
     rejection::denial,
-    test_write::{TestObject, TestWrites, Try, TryResult},
+    test_write::{Source, TestObject, TestWrites, Try, TryResult},
 };
 
 pub struct TestWriteVerdict<'a> {
@@ -23,7 +23,8 @@ pub struct TestWriteVerdict<'a> {
 impl<'a> TestWriteVerdict<'a> {
     pub fn working(&self) -> Option<WorkingCalls> {
         let tries = || self.writes.tries.iter();
-        let is_all_crashes = self.denial_with_same_message().is_some_and(is_server_error);
+        let is_all_crashes =
+            self.denial_with_same_message().is_some_and(|tried| tried.result.is_server_error());
         let proof = if tries().any(|tried| tried.result.is_answer()) && !is_all_crashes {
             Proof::RouteAndHandler
         } else if let Some(counts) =
@@ -37,10 +38,12 @@ impl<'a> TestWriteVerdict<'a> {
     }
 
     pub fn failing(&self) -> Option<FailingCalls> {
-        let proves_failure = |tried: &&Try| {
-            tried.object == TestObject::Stored || !tried.result.may_depend_on_object()
-        };
-        let (fault, error_message) = (self.writes.tries.iter().filter(proves_failure))
+        self.proven_failure().or_else(|| self.suspected_failure())
+    }
+
+    fn proven_failure(&self) -> Option<FailingCalls> {
+        let (fault, error_message) = (self.writes.tries.iter())
+            .filter(|tried| tried.source == Source::Own && applies_to_real_objects(tried))
             .find_map(|tried| self.fault_of(tried))
             .or_else(|| self.same_server_error())
             .or_else(|| self.counted_fault().map(|fault| (fault, None)))?;
@@ -56,6 +59,27 @@ impl<'a> TestWriteVerdict<'a> {
         Some(FailingCalls { seen_by: Some(ConfirmedBy::TestWrite), fault, error_message, status })
     }
 
+    /// Returns a failure that is too uncertain to close a gate, and too likely to ignore.
+    fn suspected_failure(&self) -> Option<FailingCalls> {
+        let probe_was_answered = self.replicas.iter().any(ProbeVerdict::is_answered);
+        self.writes.tries.iter().find_map(|tried| {
+            let doubt = if applies_to_real_objects(tried) {
+                "The error may come from another webhook that the write calls. Only the API server's /metrics could tell which."
+            } else if probe_was_answered && matches!(tried.result, TryResult::CallFailed(_)) {
+                "It answers the probe's made-up object, so the API server's calls may fail on any object. No stored one could be tried."
+            } else {
+                return None;
+            };
+            let (fault, error_message) = self.fault_of(tried)?;
+            Some(FailingCalls {
+                seen_by: Some(ConfirmedBy::TestWrite),
+                fault: Fault { detail: format!("{} {doubt}", fault.detail), ..fault },
+                error_message,
+                status: Status::Unknown,
+            })
+        })
+    }
+
     /// Returns a failure on a made-up object that a real object might not cause, with its error
     /// message.
     pub fn failure_on_made_up_object(&self) -> Option<(Fault, Option<String>)> {
@@ -64,10 +88,18 @@ impl<'a> TestWriteVerdict<'a> {
         self.fault_of(made_up.find(|tried| tried.result.may_depend_on_object())?)
     }
 
-    /// Returns the first denial of a stored object, if the probe's object and all stored objects
+    /// Returns the first denial of a stored object, if a made-up object and all stored objects
     /// were denied with the same message.
     pub fn denial_with_same_message(&self) -> Option<&'a Try> {
-        let probe_denial_message = self.replicas.iter().find_map(ProbeVerdict::denial)?.1;
+        let of_test_write = || {
+            self.writes.tries.iter().find_map(|tried| match (tried.object, &tried.result) {
+                (TestObject::MadeUp, TryResult::Denied { reason, .. }) => Some(reason.as_str()),
+                _ => None,
+            })
+        };
+        let of_probe =
+            self.replicas.iter().find_map(ProbeVerdict::denial).map(|(_, reason)| reason);
+        let denial_of_made_up_object = of_probe.or_else(of_test_write)?;
         let mut stored = self
             .writes
             .tries_that_may_have_reached_webhook()
@@ -77,7 +109,7 @@ impl<'a> TestWriteVerdict<'a> {
         let has_same_words = |tried: &Try| match &tried.result {
             TryResult::Denied { reason, .. } => {
                 let names = [PROBE_NAME, "default", &tried.name, &tried.namespace];
-                denial::have_same_words(probe_denial_message, reason, &names)
+                denial::have_same_words(denial_of_made_up_object, reason, &names)
             }
             _ => false,
         };
@@ -87,10 +119,11 @@ impl<'a> TestWriteVerdict<'a> {
     /// kopf reports an exception with the same code as a deliberate denial. The same server error
     /// for different objects is therefore taken to be a crash.
     fn same_server_error(&self) -> Option<(Fault, Option<String>)> {
-        let tried = self.denial_with_same_message().filter(|tried| is_server_error(tried))?;
+        let tried =
+            self.denial_with_same_message().filter(|tried| tried.result.is_server_error())?;
         let TryResult::Denied { reason, .. } = &tried.result else { return None };
         let detail = format!(
-            "It denies the probe's object and a test write ({}) with the same server error.",
+            "It denies a made-up object and a test write ({}) with the same server error.",
             tried.request
         );
         Some((fault_that_blocks_despite_ignore(Code::HandlerError, detail), Some(reason.clone())))
@@ -170,8 +203,8 @@ impl<'a> TestWriteVerdict<'a> {
     }
 }
 
-fn is_server_error(tried: &Try) -> bool {
-    matches!(tried.result, TryResult::Denied { has_server_error_code: true, .. })
+fn applies_to_real_objects(tried: &Try) -> bool {
+    tried.object == TestObject::Stored || !tried.result.may_depend_on_object()
 }
 
 fn fault_that_blocks_despite_ignore(code: Code, detail: String) -> Fault {

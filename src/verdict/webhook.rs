@@ -25,7 +25,10 @@ pub fn verdict(evidence: &Evidence<'_>) -> Verdict {
     let probed = status_from_wiring_and_probes(evidence, &replicas);
     let working = working_calls(evidence, &probes)
         .filter(|_| can_successful_call_override_probes(evidence, &replicas));
-    let failing = failing_calls(evidence, &probes);
+    let only_probes_work = probed == Status::Healthy && working.is_none();
+    let failing = failing_calls(evidence, &probes).or_else(|| {
+        evidence.counted.all_failed_since_start(&evidence.plan.webhook).filter(|_| only_probes_work)
+    });
 
     let status_without_failed_calls = match &working {
         Some(WorkingCalls { proof: Proof::Weak, .. }) => probed.max(Status::Unknown),
@@ -129,9 +132,12 @@ fn can_successful_call_override_probes(
     evidence: &Evidence<'_>,
     replicas: &[Option<ProbeVerdict>],
 ) -> bool {
-    let probe_result = |replica: &Option<ProbeVerdict>| {
-        replica.as_ref().map(|r| (r.status(), r.failure().map(|fault| fault.code)))
-    };
+    let probes = || replicas.iter().flatten();
+    let probe_result = |r: &ProbeVerdict| (r.status(), r.failure().map(|fault| fault.code));
+    // While a new replica waits for its first probe, a failed probe that the API server's calls have
+    // already overridden must not close the gate.
+    let has_enough_probes =
+        replicas.iter().all(Option::is_some) || probes().any(|r| r.status() == Status::Failing);
     let may_affect_only_probe = |replica: &ProbeVerdict| {
         replica.failure().is_none_or(|fault| match fault.code.link() {
             // A server that has stopped listening can still serve the connections that are open.
@@ -147,10 +153,9 @@ fn can_successful_call_override_probes(
         })
     };
     !evidence.plan.wiring_finding.as_ref().is_some_and(|finding| finding.is_error())
-        && replicas.iter().all(|replica| replica.as_ref().is_some_and(may_affect_only_probe))
-        && replicas
-            .iter()
-            .all(|replica| probe_result(replica) == replicas.first().and_then(probe_result))
+        && has_enough_probes
+        && probes().all(may_affect_only_probe)
+        && probes().all(|replica| Some(probe_result(replica)) == probes().next().map(probe_result))
 }
 
 fn working_calls(evidence: &Evidence<'_>, replicas: &[ProbeVerdict]) -> Option<WorkingCalls> {

@@ -86,7 +86,7 @@ fn a_test_write_shows_which_way_the_api_server_routes() {
         wait_until("kube-proxy has its rules, and the pod is terminating", || {
             let untested = cluster.check(&["--test-write=never", "leaving"]);
             leaving.write().admitted()
-                && codes(webhook(&untested, "leaving")) == ["endpoints-not-ready"]
+                && codes(webhook(&untested, "leaving")).contains(&"endpoints-not-ready")
         });
         side_by_side(&broken, |hook| assert!(hook.write().call_failed(), "{}", hook.name));
 

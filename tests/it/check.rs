@@ -48,7 +48,7 @@ fn the_exit_status_is_the_gate() {
             Hook::new("working"),
             Hook::new("broken").without_service(),
             Hook::new("fails-open").without_service().fail_open(),
-            Hook::new("unknown").answer(|_| Reply::text(401, "who are you?")),
+            Hook::new("unknown").answer(|_| Reply::text(400, "which team?")),
             Hook::new("expiring").cert(expiring),
             Hook::new("slow").answer(slow).timeout(15),
         ];
@@ -162,6 +162,7 @@ fn flags_change_what_a_webhook_is_sent() {
         let server = mutual.ca.issue(&[&mutual.host()]).mutual_server_config(&clients);
         let _mutual = mutual.transport(server).install(cluster);
         let (cert, key) = clients.issue(&["admitwatch"]).files("client");
+        let check = |args: &[&str]| check(&[&["--test-write=never"], args].concat());
         Unknown("client-cert-required").expect(&check(&["mutual"]), "mutual");
         Healthy.expect(&check(&["mutual", "--client-cert", &cert, "--client-key", &key]), "mutual");
         let no_key = cluster.admitwatch(&["check", "--client-cert", &cert, "--client-key", &cert]);

@@ -157,7 +157,7 @@ fn check_shows_real_latency_against_the_default_timeout() {
         });
         let report = cluster.check(&["--test-write=never"]);
         let entry = webhook(&report, "policy");
-        assert_eq!(codes(entry), ["latency-near-timeout"], "{entry:#}");
+        assert_eq!(problems(entry), ["latency-near-timeout"], "{entry:#}");
         let calls = &entry["realCalls"];
         assert_eq!(
             json!([calls["calls"], calls["failures"], calls["p99AtMostSeconds"]]),

@@ -40,7 +40,8 @@ fn reviews_are_dry_runs_and_go_only_where_they_are_safe() {
         );
 
         for via in ROUTES {
-            let report = cluster.check(&["--via", via]);
+            // The API server follows a redirect, so a test write would reach `elsewhere`.
+            let report = cluster.check(&["--via", via, "--test-write=never"]);
             for hook in &unsafe_to_ask {
                 Healthy.expect(&report, &hook.name);
                 finding(webhook(&report, &hook.name), "handshake-only");

@@ -91,7 +91,7 @@ fn real_calls_that_fail_are_noticed_though_probes_pass() {
             );
             [&closed, &open]
                 .iter()
-                .all(|hook| Degraded("real-calls-failing").describes(&entry(hook)))
+                .all(|hook| Failing("real-calls-failing").describes(&entry(hook)))
         });
         assert_eq!(serve.get("/gate?namespace=closed").status, 503);
         assert_eq!(serve.get("/gate?namespace=open").status, 200);

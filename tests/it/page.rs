@@ -105,8 +105,10 @@ fn among_a_thousand_webhooks_it_filters_and_keeps_the_readers_place() {
         );
         browser.wait_until("row.querySelector('.chain .broken')?.innerText == '✗ Service'");
         browser.eval("getSelection().selectAllChildren(row.querySelector('.finding p'))");
-        let place = "[row.isConnected, row.open, Math.round(row.getBoundingClientRect().top / 4),
+        let place =
+            "[row.isConnected, row.open, Math.abs(row.getBoundingClientRect().top - rowTop) < 2,
             row.contains(document.activeElement), String(getSelection()), $('#filter').value]";
+        browser.eval("window.rowTop = row.getBoundingClientRect().top");
         let before = browser.eval(place);
 
         hook.patch_webhook(json!({"clientConfig": {"service": {"port": 444}}}));

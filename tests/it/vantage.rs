@@ -86,8 +86,8 @@ fn a_wildcard_webhook_that_refuses_the_proxy_request_takes_the_blame_alone() {
             wait_until("pods/proxy is refused", || {
                 Written::from(cluster.api.get(proxy)).call_failed()
             });
-            let [from_pod, from_laptop] =
-                ["direct", "api-server"].map(|via| cluster.check(&["--via", via]));
+            let [from_pod, from_laptop] = ["direct", "api-server"]
+                .map(|via| cluster.check(&["--via", via, "--test-write=never"]));
             Failing(code).expect(&from_pod, "wildcard");
             Healthy.expect(&from_pod, "working");
             assert_eq!(webhook(&from_pod, "working")["apiServerPath"], "untested");
@@ -121,7 +121,10 @@ fn a_webhook_on_the_api_servers_own_loopback_is_not_blamed() {
             json!({"clientConfig": {"service": null, "url": "https://localhost:5443/admit"}});
         let hook = Hook::new("managed").webhook(managed).install_backend(cluster);
         cluster.create(&hook.configuration);
-        Unknown("probe-inconclusive").expect(&cluster.check(&["--via", "direct"]), "managed");
+        let report = cluster.check(&["--via", "direct", "--test-write=never"]);
+        Unknown("probe-inconclusive").expect(&report, "managed");
+        // Nothing listens there in this cluster, which only the API server's own call can show.
+        Failing("connection-refused").expect(&cluster.check(&["--via", "direct"]), "managed");
     });
 }
 

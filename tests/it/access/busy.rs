@@ -130,3 +130,14 @@ fn a_lasting_fault_that_hides_a_fail_closed_webhook_is_exit_2() {
         );
     });
 }
+
+#[test]
+fn a_test_write_that_a_busy_api_server_refuses_is_exit_2() {
+    with_cluster(|cluster| {
+        let _hook = Hook::new("policy").install(cluster);
+        let (_server, kubeconfig, _) =
+            busy_gateway(cluster, 503, |call| for_seconds(600, call.target.contains("dryRun=All")));
+        let check = cluster.admitwatch(&["check", "--via", "direct", "--kubeconfig", &kubeconfig]);
+        check.run().expect_status(2);
+    });
+}

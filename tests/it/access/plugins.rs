@@ -35,7 +35,8 @@ fn token_for(token: &str, seconds: u64) -> String {
 fn a_plugin_runs_once_for_each_credential() {
     with_cluster(|cluster| {
         let _hook = Hook::new("policy").install(cluster);
-        let _locked = Hook::new("locked").answer(|_| Reply::text(401, "who?")).install(cluster);
+        let _locked =
+            Hook::new("locked").answer(|_| Reply::text(401, "who?")).fail_open().install(cluster);
         let runs_of = |scripts: &[String], status| {
             let plugin = CountedPlugin::new(cluster, scripts);
             let check = cluster.admitwatch(&["check", "--kubeconfig", &plugin.kubeconfig]);

@@ -14,7 +14,7 @@ fn check_agrees_with_a_real_write() {
     with_cluster(|cluster| {
         let cases = [LEAVES, CHAINS, CONSTRAINTS, SIGNATURES, BEYOND_US].concat();
         let hooks = side_by_side(&cases, |case| stage(case, cluster));
-        let report = cluster.check(&["--via", "direct"]);
+        let report = cluster.check(&["--via", "direct", "--test-write=never"]);
         let mut wrong = Vec::new();
         for ((name, error, _), hook) in cases.iter().zip(&hooks) {
             let (written, entry) = (hook.write(), webhook(&report, name));
@@ -61,7 +61,7 @@ fn a_serving_key_that_only_go_can_verify_is_unknown() {
             assert!(!message.contains("tls"), "{message}");
             message.contains("deadline") || message.contains("timeout exceeded")
         });
-        let report = cluster.check(&["--via", "direct"]);
+        let report = cluster.check(&["--via", "direct", "--test-write=never"]);
         assert_eq!(webhook(&report, "small")["status"], "unknown", "{report:#}");
     });
 }

@@ -13,7 +13,12 @@ pub fn pass_on(api: &http::Client, call: &Call, target: &str) -> Reply {
     let api = kept.fold(api.clone(), |api, (name, value)| api.header(name, value));
     let response = api.send(&call.method, target, &call.body).unwrap();
     let media_type = response.headers.get("content-type").unwrap_or("text/plain");
-    Reply::text(response.status, response.body.clone()).header("Content-Type", media_type)
+    let reply =
+        Reply::text(response.status, response.body.clone()).header("Content-Type", media_type);
+    match response.headers.get("audit-id") {
+        Some(id) => reply.header("Audit-Id", id),
+        None => reply,
+    }
 }
 
 /// Passes each request on with its path and query rewritten. Gives a kubeconfig for it too.

@@ -111,7 +111,7 @@ impl ControlPlaneNetwork {
         wait_until("the namespace exists", || namespace_of(&id) != namespace_of("self"));
         let ([pods, pods_v6], [services, services_v6]) = (PODS, SERVICES);
         sh(&format!(
-            "ip link add name node type veth peer name control netns {id}
+            "ip link add name node mtu 9000 type veth peer name control mtu 9000 netns {id}
              ip address add {NODE_IP}/24 dev node
              ip address add {NODE_IPV6}/64 dev node nodad
              ip link set node up

@@ -1,5 +1,6 @@
 //! `check` has the API server call each webhook itself.
 
+mod neighbours;
 mod safety;
 mod verdicts;
 

@@ -104,7 +104,7 @@ fn stored_objects_judge_the_handler() {
                 );
             }
             assert_eq!(webhook(&report, &denies.name)["status"], "healthy");
-            assert_eq!(codes(webhook(&report, &denies.name)), ["denies-everything"]);
+            assert_eq!(problems(webhook(&report, &denies.name)), ["denies-everything"]);
             Healthy.expect(&report, &picky.name);
             let said = |name| webhook(&report, name)["findings"][0].to_string();
             assert!(
@@ -154,6 +154,51 @@ fn without_any_probe_the_counters_tell_what_a_fail_open_call_did() {
         let (only_reading, notes) = statuses("reads", &[]);
         assert_eq!(only_reading, ["unknown"; 4]);
         assert!(notes.contains("this account may not create configmaps"), "{notes}");
+    });
+}
+
+#[test]
+fn weaker_signs_of_a_broken_handler_are_not_taken_for_health() {
+    with_cluster(|cluster| {
+        let fails_real_calls =
+            |call: &Call| if call.is_real() { Reply::text(500, "") } else { Reply::allow(call) };
+        let empty = Hook::new("empty").answer(fails_real_calls).install(cluster);
+        let raises =
+            |call: &Call| denial(call, 500, &format!("call {} failed", call.request()["uid"]));
+        let _raises = with_stored(cluster, Hook::new("raises").answer(raises));
+        let lacks_right = r#"pods is forbidden: User "system:serviceaccount:ci:deploy" cannot get resource "pods""#;
+        let checks_caller = move |call: &Call| match is_stored(call) {
+            true => denial(call, 403, lacks_right),
+            false => Reply::allow(call),
+        };
+        let _checks_caller = with_stored(cluster, Hook::new("checks-caller").answer(checks_caller));
+
+        let report = cluster.check(&["--via", "direct"]);
+        Unknown("http-error").expect(&report, "empty");
+        Healthy.expect(&report, "checks-caller");
+        let may_write = rights(&["list", "create"], &["configmaps"]);
+        let cannot_probe = cluster.account("cannot-probe", &reader(&[may_write])).kubeconfig;
+        Failing("handler-error").expect(&cluster.check(&["--kubeconfig", &cannot_probe]), "raises");
+
+        (0..10).for_each(|_| assert!(empty.write().call_failed()));
+        let report = cluster.check(&["--via", "direct", "--test-write=never"]);
+        Unknown("real-calls-failing").expect(&report, "empty");
+    });
+}
+
+#[test]
+fn serve_opens_no_gate_before_its_test_write() {
+    with_cluster(|cluster| {
+        let serve = cluster.serve(&["--via", "direct", "--interval", "1s", "--test-write=auto"]);
+        let slow_panic = |call: &Call| match is_stored(call) {
+            true => denial(call, 500, PANIC).after(std::time::Duration::from_secs(1)),
+            false => Reply::allow(call),
+        };
+        let _hook = with_stored(cluster, Hook::new("new").answer(slow_panic));
+        wait_until("the test write has failed", || {
+            assert_ne!(serve.get("/gate?webhook=new.example.com").status, 200);
+            serve.report().to_string().contains("handler-error")
+        });
     });
 }
 

@@ -101,7 +101,7 @@ fn statuses() -> Vec<Case> {
     cases.extend([201, 202, 206].map(|code| works(status(code))));
     cases.extend([207, 429, 502, 503, 504].map(|code| fails("http-error", status(code))));
     cases.extend([400, 500].map(|code| undecidable(INCONCLUSIVE, Calls::Fail, status(code))));
-    cases.extend([401, 403].map(|c| undecidable("client-cert-required", Calls::Fail, status(c))));
+    cases.extend([401, 403].map(|c| undecidable("http-error", Calls::Fail, status(c))));
     cases
 }
 

@@ -107,13 +107,24 @@ fn compare(cluster: &Cluster, cases: Vec<Case>) {
     side_by_side(&staged, |(hook, calls, ..)| confirm(hook, *calls));
 
     cluster.mount_token("default", ADMIN_TOKEN);
-    let from_pod = report_of(|| cluster.admitwatch(&["check"]).in_pod());
+    let from_pod = report_of(|| cluster.admitwatch(&["check", "--test-write=never"]).in_pod());
     become_laptop();
-    let reports = [from_pod, cluster.check(&[])];
+    let reports = [from_pod, cluster.check(&["--test-write=never"])];
+    let with_test_writes = cluster.check(&[]);
     assert_eq!([&reports[0]["via"], &reports[1]["via"]], ["direct", "api-server"]);
 
     let mut wrong = String::new();
-    for (hook, _, verdicts, clue) in &staged {
+    for (hook, calls, verdicts, clue) in &staged {
+        // A test write may settle what the probes leave unknown, but only as real calls go.
+        let status = &webhook(&with_test_writes, &hook.name)["status"];
+        let real_status = match calls {
+            Calls::Work => "healthy",
+            Calls::Fail => "failing",
+            Calls::Vary => "degraded",
+        };
+        if status != real_status && *status != webhook(&reports[1], &hook.name)["status"] {
+            wrong += &format!("{} with test writes: {status}, but calls {calls:?}\n", hook.name);
+        }
         for (report, verdict) in reports.iter().zip(verdicts) {
             let entry = webhook(report, &hook.name);
             let first = entry["findings"][0].to_string();
