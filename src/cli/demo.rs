@@ -18,7 +18,7 @@ const INTERVAL: Duration = Duration::from_secs(3);
 #[derive(clap::Args)]
 #[command(mut_arg("listen", |listen| listen.default_value("127.0.0.1:8443")))]
 pub struct Args {
-    /// Go on checking, and serve the page, the gate and the metrics with no authentication
+    /// Go on checking, and serve the page, the gate and the metrics with no authentication. One webhook breaks and recovers now and then
     #[arg(long)]
     serve: bool,
     /// Show every webhook, with its replicas and notes
@@ -31,7 +31,7 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let listeners = args.serve.then(|| args.listen.bind()).transpose()?;
     let starting = Progress::with_message("Starting webhooks on loopback…".into());
-    let demo::Demo { snapshot, settings } = demo::start().await?;
+    let demo::Demo { snapshot, settings, outage } = demo::start().await?;
     drop(starting);
     let report = check::without_api_server(&snapshot, settings.clone()).await;
     print(&output::report::text(&report, Detail::from_flag(args.verbose), layout()))?;
@@ -40,6 +40,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             "The page is at http://{}/ until you press Ctrl-C.\n",
             listeners.plain.address()
         ))?;
+        tokio::spawn(outage.come_and_go());
         web::serve(
             monitor::spawn_without_api_server(snapshot, settings, INTERVAL),
             listeners,

@@ -9,7 +9,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
-use servers::{Behaviour, CertificateAuthority};
+use servers::{Behaviour, CertificateAuthority, Outage};
 
 use crate::{
     check,
@@ -32,6 +32,8 @@ const WITH_SIDECAR: &str = "signing-with-sidecar";
 pub struct Demo {
     pub snapshot: Snapshot,
     pub settings: ProbeSettings,
+    /// Breaks the one webhook that is healthy at first.
+    pub outage: Outage,
 }
 
 /// A made-up application with one custom resource, and one webhook that validates it.
@@ -45,7 +47,8 @@ struct Product {
 pub async fn start() -> anyhow::Result<Demo> {
     let ca = CertificateAuthority::new("demo-ca", 100)?;
     let mut snapshot = Snapshot::default();
-    for product in products(&ca)? {
+    let outage = Outage::default();
+    for product in products(&ca, &outage)? {
         install(&mut snapshot, &product, &ca)?;
     }
     snapshot.webhooks.sort_by(|a, b| a.id.cmp(&b.id));
@@ -64,13 +67,17 @@ pub async fn start() -> anyhow::Result<Demo> {
         (0..EARLIER_WRITES).map(|_| check::without_api_server(&with_sidecar, settings.clone())),
     )
     .await;
-    Ok(Demo { snapshot, settings })
+    Ok(Demo { snapshot, settings, outage })
 }
 
-fn products(ca: &CertificateAuthority) -> anyhow::Result<Vec<Product>> {
+fn products(ca: &CertificateAuthority, outage: &Outage) -> anyhow::Result<Vec<Product>> {
     let host = |name: &str| format!("webhook.{name}.svc");
     let valid_certificate = |name| ca.issue(&host(name), -1, 90);
     let healthy = |name| servers::webhook(&valid_certificate(name)?, Behaviour::Allows);
+    let queues = || {
+        let behaviour = Behaviour::AllowsExceptDuring(outage.clone());
+        servers::webhook(&valid_certificate("queues")?, behaviour)
+    };
     let expired = servers::webhook(&ca.issue(&host("backups"), -93, -3)?, Behaviour::Allows)?;
     let previous_ca = CertificateAuthority::new("previous-demo-ca", 400)?;
     let signed_by_previous_ca =
@@ -84,7 +91,7 @@ fn products(ca: &CertificateAuthority) -> anyhow::Result<Vec<Product>> {
     )?;
     let product = |name, kind, replicas| Product { name, kind, service_port: 443, replicas };
     Ok(vec![
-        product("queues", "Queue", vec![healthy("queues")?, healthy("queues")?]),
+        product("queues", "Queue", vec![queues()?, queues()?]),
         Product {
             service_port: 8443,
             ..product("alerting", "AlertRule", vec![healthy("alerting")?])

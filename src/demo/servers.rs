@@ -1,10 +1,18 @@
 //! The demo's webhook servers. They serve real TLS on loopback, with certificates that are
 //! generated at startup.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use anyhow::Context;
 use axum::{Json, Router, routing::post};
+use http::StatusCode;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa};
 use rustls::{
     crypto::aws_lc_rs::sign::any_supported_type,
@@ -60,9 +68,34 @@ fn with_name_and_validity(
     params
 }
 
-#[derive(Clone, Copy)]
+/// Breaks and mends the servers that were given it.
+#[derive(Clone, Default)]
+pub struct Outage(Arc<AtomicBool>);
+
+impl Outage {
+    /// Each phase lasts for several probes and several updates of the page.
+    const PHASE: Duration = Duration::from_secs(15);
+
+    /// Starts with working servers, and never ends.
+    pub async fn come_and_go(self) {
+        loop {
+            tokio::time::sleep(Self::PHASE).await;
+            self.0.fetch_not(Ordering::Relaxed);
+        }
+    }
+
+    async fn answer(self, review: Json<Value>) -> Result<Json<Value>, (StatusCode, &'static str)> {
+        if self.0.load(Ordering::Relaxed) {
+            return Err((StatusCode::SERVICE_UNAVAILABLE, "the message broker cannot be reached"));
+        }
+        Ok(allow(review).await)
+    }
+}
+
 pub enum Behaviour {
     Allows,
+    /// Answers with HTTP 503 while the outage lasts.
+    AllowsExceptDuring(Outage),
     /// Serves a different path from the one in the webhook configuration, as an outdated image
     /// would.
     WrongPath,
@@ -73,6 +106,9 @@ pub enum Behaviour {
 pub fn webhook(key_pair: &KeyPair, behaviour: Behaviour) -> anyhow::Result<SocketAddr> {
     let routes = match behaviour {
         Behaviour::Allows => Router::new().route(PATH, post(allow)),
+        Behaviour::AllowsExceptDuring(outage) => {
+            Router::new().route(PATH, post(|review| outage.answer(review)))
+        }
         Behaviour::WrongPath => Router::new().route("/v1alpha1/validate", post(allow)),
         Behaviour::Hangs => {
             Router::new().route(PATH, post(|| tokio::time::sleep(Duration::from_secs(60))))

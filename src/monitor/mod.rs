@@ -11,12 +11,15 @@
 //! a probe, and never waits for a webhook that hangs.
 
 mod call_counters;
+mod no_report;
 mod run;
 mod schedule;
 mod seen_calls;
+mod since;
 mod state;
 mod test_rounds;
 mod webhook_state;
 
+pub use no_report::NoReport;
 pub use run::{Reports, spawn, spawn_without_api_server};
 pub use schedule::Intervals;

@@ -9,6 +9,7 @@ use tokio::{
 
 use super::{
     call_counters,
+    no_report::NoReport,
     schedule::{Intervals, Probed},
     state::MonitorState,
     test_rounds::{self, RoundRequest, RoundResult},
@@ -22,16 +23,32 @@ use crate::{
     test_write::TestWriteMode,
 };
 
-/// `None` before the first report.
-pub type Reports = watch::Receiver<Option<Arc<Report>>>;
+/// The latest report, or why there is none yet.
+pub type Reports = watch::Receiver<Result<Arc<Report>, NoReport>>;
 
-struct Publisher(watch::Sender<Option<Arc<Report>>>);
+struct Publisher {
+    sender: watch::Sender<Result<Arc<Report>, NoReport>>,
+    /// The API server's address. It is named because the context is often not the one that was meant.
+    server: String,
+}
+
+impl Publisher {
+    fn new(server: String) -> (Self, Reports) {
+        let (sender, reports) = watch::channel(Err(NoReport::default()));
+        (Self { sender, server }, reports)
+    }
+
+    fn publish(&self, state: &mut MonitorState) {
+        let latest = state.report().map(Arc::new).ok_or_else(|| state.why_no_report(&self.server));
+        self.sender.send_modify(|last| *last = latest);
+    }
+}
 
 /// Should the monitor ever die, its last report must not hold the gate open.
 impl Drop for Publisher {
     fn drop(&mut self) {
-        self.0.send_modify(|last| {
-            if let Some(report) = last.as_mut().map(Arc::make_mut) {
+        self.sender.send_modify(|last| {
+            if let Ok(report) = last.as_mut().map(Arc::make_mut) {
                 report.reason = "The report is stale: the monitor has stopped.".into();
                 (report.gate, report.stale) = (Gate::Closed, Some(report.reason.clone()));
             }
@@ -51,7 +68,7 @@ const QUEUE: usize = 256;
 /// Runs the monitor on its own thread, so that probes and incoming HTTP requests cannot delay each
 /// other.
 pub fn spawn(checker: Checker, intervals: Intervals) -> io::Result<Reports> {
-    let (publisher, reports) = watch::channel(None);
+    let (publisher, reports) = Publisher::new(checker.client.server.clone());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let monitor = async move {
         let prober = checker.prober().await;
@@ -72,7 +89,7 @@ pub fn spawn(checker: Checker, intervals: Intervals) -> io::Result<Reports> {
                 results,
             )
         };
-        run(state, received, sampled, (requests, rounds), Publisher(publisher)).await;
+        run(state, received, sampled, (requests, rounds), publisher).await;
     };
     std::thread::Builder::new().name("monitor".into()).spawn(move || runtime.block_on(monitor))?;
     Ok(reports)
@@ -84,7 +101,7 @@ pub fn spawn_without_api_server(
     settings: ProbeSettings,
     interval: Duration,
 ) -> Reports {
-    let (publisher, reports) = watch::channel(None);
+    let (publisher, reports) = Publisher::new(String::new());
     tokio::spawn(async move {
         let (updates, received) = mpsc::channel(1);
         let _ = updates
@@ -105,7 +122,7 @@ pub fn spawn_without_api_server(
             )
         };
         let no_rounds = (mpsc::channel(1).0, mpsc::channel(1).1);
-        run(state, received, mpsc::channel(1).1, no_rounds, Publisher(publisher)).await;
+        run(state, received, mpsc::channel(1).1, no_rounds, publisher).await;
     });
     reports
 }
@@ -124,7 +141,7 @@ async fn run(
     let mut early_tick = Instant::now();
     // `None` while a round of test writes is running.
     let mut next_round = Some(Instant::now());
-    while !publisher.0.is_closed() {
+    while !publisher.sender.is_closed() {
         let urgent = tokio::select! {
             Some(update) = updates.recv() => {
                 state.update(update);
@@ -141,9 +158,7 @@ async fn run(
             }
             Some(result) = probed.recv() => state.record_probe(result),
             _ = tick.tick() => {
-                if let Some(report) = state.report() {
-                    publisher.0.send_replace(Some(Arc::new(report)));
-                }
+                publisher.publish(&mut state);
                 if next_round.is_some_and(|at| at <= Instant::now())
                     && let Some(request) = state.next_test_round()
                     && round_requests.try_send(request).is_ok()

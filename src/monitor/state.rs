@@ -7,8 +7,10 @@ use tokio::{runtime::Handle, sync::mpsc, time::Instant};
 
 use super::{
     call_counters::{RecentCalls, Sampled},
+    no_report::NoReport,
     schedule::{Intervals, ProbeUpdate, Probed, ScheduledBackend, SharedProber},
     seen_calls::SeenCalls,
+    since,
     test_rounds::{RoundRequest, RoundResult},
     webhook_state::WebhookState,
 };
@@ -367,7 +369,7 @@ impl MonitorState {
         }
         let webhooks =
             self.webhook_states.iter().filter_map(|entry| entry.report.clone()).collect();
-        Some(assess::report(
+        let mut report = assess::report(
             snapshot,
             webhooks,
             Some(self.via),
@@ -379,7 +381,20 @@ impl MonitorState {
                 report.notes.extend(self.recent_calls.metrics_error_note());
                 report.notes.extend(self.resolver.policy.notes(snapshot));
             },
-        ))
+        );
+        since::fill_in(&mut report.causes);
+        Some(report)
+    }
+
+    /// For the time in which `report` gives `None`.
+    pub fn why_no_report(&self, server: &str) -> NoReport {
+        if let Some((since, error)) = &self.outage {
+            let (server, lasted, error) = (server.into(), since.elapsed(), error.clone());
+            return NoReport::CannotReadCluster { server, lasted, error };
+        }
+        let waiting = self.webhook_states.iter().filter(|e| !e.is_done_waiting_for_probes());
+        let unprobed = waiting.map(|entry| entry.plan.webhook.id.name.clone()).collect();
+        NoReport::FirstCheckIsRunning { unprobed }
     }
 
     fn counted_calls(&self, entry: &WebhookState, sharing: &NameSharing) -> CountedCalls {

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use super::{
     auth::Anonymous,
     gate_query::GateQuery,
-    listener_state::{ListenerState, NO_REPORT},
+    listener_state::ListenerState,
     refusal,
 };
 use crate::{
@@ -64,7 +64,7 @@ async fn wait_until_open(state: &ListenerState, filter: &Filter, decision: &mut 
 
 fn decide(state: &ListenerState, filter: &Filter) -> GateDecision {
     match state.report() {
-        Some(report) => gate::decide(&report, filter),
-        None => GateDecision { gate: Gate::Closed, reason: NO_REPORT.into(), blocking: vec![] },
+        Ok(report) => gate::decide(&report, filter),
+        Err(why) => GateDecision { gate: Gate::Closed, reason: why.to_string(), blocking: vec![] },
     }
 }

@@ -6,10 +6,10 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::render::Renderer;
-use crate::{model::Report, monitor::Reports};
-
-/// What a route says while `ListenerState::report` is `None`.
-pub const NO_REPORT: &str = "The first check has not finished yet.";
+use crate::{
+    model::Report,
+    monitor::{NoReport, Reports},
+};
 
 /// Each listener has its own limits, so that heavy load on the TLS port cannot lock out an on-call
 /// engineer who uses the plain port.
@@ -22,8 +22,8 @@ pub struct ListenerState {
 }
 
 impl ListenerState {
-    /// The monitor's latest report, or `None` until its first check has finished.
-    pub fn report(&self) -> Option<Arc<Report>> {
+    /// The monitor's latest report, or why it has made none yet.
+    pub fn report(&self) -> Result<Arc<Report>, NoReport> {
         self.reports.borrow().clone()
     }
 }

@@ -22,10 +22,10 @@ use tower_http::{CompressionLevel, compression::CompressionLayer};
 use super::{
     auth::{self, Authorizer},
     gate_route,
-    listener_state::{ListenerState, NO_REPORT},
+    listener_state::ListenerState,
     page, refusal,
 };
-use crate::output::metrics;
+use crate::{monitor::NoReport, output::metrics};
 
 const JSON: &str = "application/json";
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -45,13 +45,16 @@ pub fn router(state: ListenerState, authorizer: Option<Arc<Authorizer>>) -> Rout
         gate = gate.route_layer(from_fn_with_state(authorizer.clone(), auth::allow_anonymous));
         protected = protected.route_layer(from_fn_with_state(authorizer, auth::require_token));
     }
+    let scripts = page::SCRIPTS.into_iter().fold(Router::new(), |routes, (path, script)| {
+        routes.route(path, embedded("text/javascript; charset=utf-8", script))
+    });
     protected
+        .merge(scripts)
         .route("/gate", gate)
         .route("/livez", get(live))
         .route("/readyz", get(ready))
         .route("/openapi.json", embedded(JSON, include_str!("openapi.json")))
         .route("/page.css", embedded("text/css; charset=utf-8", page::STYLE))
-        .route("/page.js", embedded("text/javascript; charset=utf-8", page::SCRIPT))
         .route("/icon.svg", embedded("image/svg+xml", page::ICON))
         .fallback(async || refusal::with(StatusCode::NOT_FOUND, "/openapi.json lists the routes"))
         .layer(map_response(add_security_headers))
@@ -80,19 +83,21 @@ async fn live() -> &'static str {
 /// Service and learn that the gate is closed.
 async fn ready(State(state): State<Arc<ListenerState>>) -> Response {
     match state.report() {
-        Some(_) => "ok\n".into_response(),
-        None => refusal::with(StatusCode::SERVICE_UNAVAILABLE, NO_REPORT),
+        Ok(_) => "ok\n".into_response(),
+        // This route needs no token, so it does not give the reason.
+        Err(_) => refusal::with(StatusCode::SERVICE_UNAVAILABLE, NoReport::WITHOUT_DETAILS),
     }
 }
 
 async fn metrics(State(state): State<Arc<ListenerState>>) -> Response {
-    let report = state.report();
+    let report = state.report().ok();
     state.renderer.respond(metrics::CONTENT_TYPE, || Ok(metrics::render(report)?)).await
 }
 
 async fn report(State(state): State<Arc<ListenerState>>) -> Response {
-    let Some(report) = state.report() else {
-        return refusal::with(StatusCode::SERVICE_UNAVAILABLE, NO_REPORT);
+    let report = match state.report() {
+        Ok(report) => report,
+        Err(why) => return refusal::with(StatusCode::SERVICE_UNAVAILABLE, &why.to_string()),
     };
     state.renderer.respond(JSON, move || Ok(serde_json::to_string(&report)?)).await
 }

@@ -5,17 +5,23 @@ use crate::model::{Fix, Step};
 #[derive(Debug, PartialEq)]
 pub enum Part<'a> {
     Prose(&'a str),
-    Commands(String),
+    /// `name` tells its copy button from the others: "fix", then "fix 2".
+    Commands { name: String, commands: String },
 }
 
-pub fn parts(fix: &Fix) -> Vec<Part<'_>> {
+pub fn parts<'a>(fix: &'a Fix, name: &str) -> Vec<Part<'a>> {
     let mut parts = Vec::new();
+    let mut buttons = 0;
     for step in fix.steps() {
         match (step, parts.last_mut()) {
-            (Step::Run(command), Some(Part::Commands(earlier))) => {
-                earlier.push_str(&format!("\n{command}"))
+            (Step::Run(command), Some(Part::Commands { commands, .. })) => {
+                commands.push_str(&format!("\n{command}"))
             }
-            (Step::Run(command), _) => parts.push(Part::Commands(command.to_string())),
+            (Step::Run(command), _) => {
+                buttons += 1;
+                let name = if buttons == 1 { name.into() } else { format!("{name} {buttons}") };
+                parts.push(Part::Commands { name, commands: command.to_string() })
+            }
             (Step::Say(words), _) => parts.push(Part::Prose(words)),
         }
     }
@@ -36,12 +42,12 @@ mod tests {
             .then_say("Or:")
             .then_run(kubectl("c"));
         assert_eq!(
-            parts(&fix),
+            parts(&fix, "fix"),
             [
                 Prose("Do:"),
-                Commands("kubectl a\nkubectl b".into()),
+                Commands { name: "fix".into(), commands: "kubectl a\nkubectl b".into() },
                 Prose("Or:"),
-                Commands("kubectl c".into())
+                Commands { name: "fix 2".into(), commands: "kubectl c".into() }
             ]
         );
     }

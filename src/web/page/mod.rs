@@ -1,72 +1,114 @@
 //! The status page at `/`, which shows an on-call engineer what is broken and how to fix it.
 //!
-//! In: the latest report if there is one, the query that names the open rows, and the current time.
-//! Out: one HTML document, with the worst webhooks first.
+//! In: the latest report or why there is none, the query that names the open rows, and the current
+//! time.
+//! Out: one HTML document, with the gate, the causes, the active bypasses, and every webhook.
 //!
-//! All HTML is rendered here, so the script never has to escape text from the cluster. page.js only
-//! fetches the page again and applies the differences, which keeps the reader's scroll position and
-//! open rows.
+//! All HTML is rendered here, so the scripts never have to escape text from the cluster. page.js
+//! fetches the page again and applies the differences, which keeps the reader's place.
 
+mod cause;
 mod fix;
+mod headline;
+mod ids;
+mod keywords;
 mod latency;
 mod plot;
 mod row;
+mod times;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use askama::Template;
 use jiff::Timestamp;
 
-use super::listener_state::NO_REPORT;
-use crate::model::{ApiServerPath, Gate, LinkState, Report, Status, text};
+use crate::{
+    model::{ApiServerPath, Code, LinkState, Report, Status, WebhookId, text},
+    monitor::NoReport,
+};
+use cause::{BypassNotice, CauseRow};
+use headline::Headline;
+use ids::OpenRows;
 use latency::format_latency;
 use row::Row;
 
 pub const STYLE: &str = include_str!("page.css");
-pub const SCRIPT: &str = include_str!("page.js");
+/// The path of each JavaScript module, and its text.
+pub const SCRIPTS: [(&str, &str); 5] = [
+    ("/page.js", include_str!("page.js")),
+    ("/address.js", include_str!("address.js")),
+    ("/filter.js", include_str!("filter.js")),
+    ("/morph.js", include_str!("morph.js")),
+    ("/place.js", include_str!("place.js")),
+];
 pub const ICON: &str = include_str!("icon.svg");
 
-/// Only this many rows include their details. The others load them when the reader opens them.
+/// Only this many rows of each list include their details. The others load them when the reader
+/// opens them.
 const DETAILED_ROWS: usize = 50;
-/// How many rows of broken webhooks are expanded when the page loads.
-const OPEN_ROWS: usize = 1;
 
 #[derive(Template)]
 #[template(path = "page.html")]
 struct Page<'a> {
     report: Option<&'a Report>,
-    open: bool,
-    reason: &'a str,
+    headline: Headline,
+    causes: Vec<CauseRow<'a>>,
+    bypasses: Vec<BypassNotice<'a>>,
     counts: Vec<(Status, usize)>,
     rows: Vec<Row<'a>>,
+    open_rows: OpenRows,
+    /// For the filter, as JSON.
+    served_resources: String,
 }
 
 /// `query` may name rows to open: `open=ID&open=ID`.
-pub fn render(report: Option<&Report>, query: &str, now: Timestamp) -> askama::Result<String> {
-    let parameters = form_urlencoded::parse(query.as_bytes());
-    let wanted: HashSet<_> =
-        parameters.filter(|(key, _)| key == "open").map(|(_, id)| id).collect();
-
-    let webhooks = report.iter().flat_map(|report| &report.webhooks);
-    let mut rows: Vec<_> = webhooks.map(|webhook| Row::new(webhook, now)).collect();
-    rows.sort_by_key(Row::rank);
-    for (position, row) in rows.iter_mut().enumerate() {
-        let first = position < OPEN_ROWS && row.webhook.status.is_broken();
-        row.open = first || wanted.contains(row.id.as_str());
-        row.detailed = row.open || position < DETAILED_ROWS;
-    }
-
+pub fn render(
+    latest: Result<&Report, &NoReport>,
+    query: &str,
+    now: Timestamp,
+) -> askama::Result<String> {
+    let report = latest.ok();
+    let causes = report.map_or_else(Vec::new, |report| CauseRow::all(&report.causes, now));
+    let bypasses = report.iter().flat_map(|report| &report.bypasses);
+    let bypasses: Vec<_> = bypasses.map(|bypass| BypassNotice::new(bypass, now)).collect();
+    let rows = report.map_or_else(Vec::new, |report| rows(report, &causes, &bypasses, now));
     let count = |status| (status, rows.iter().filter(|row| row.webhook.status == status).count());
     let page = Page {
         report,
-        open: report.is_some_and(|report| report.gate == Gate::Open),
-        reason: report.map_or(NO_REPORT, |report| &report.reason),
+        headline: Headline::new(latest),
         counts: Status::ALL.map(count).into_iter().filter(|&(_, count)| count > 0).collect(),
+        open_rows: OpenRows::new(query, causes.first().map(|first| first.id.as_str())),
+        served_resources: keywords::served_resources(report.map_or(&[], |r| &r.resources)),
+        causes,
+        bypasses,
         rows,
     };
     // The template escapes HTML. This also handles control characters, with which a backend's text
     // could reorder what is shown.
     Ok(text::printable(&page.render()?))
+}
+
+/// The webhooks, worst first, each with the causes and the bypass that it is part of.
+fn rows<'a>(
+    report: &'a Report,
+    causes: &[CauseRow],
+    bypasses: &[BypassNotice],
+    now: Timestamp,
+) -> Vec<Row<'a>> {
+    let causes = causes.iter().map(|row| (&row.cause.webhooks, row.cause.finding.code, &row.id));
+    let bypasses = bypasses.iter().map(|row| (&row.bypass.webhooks, Code::BypassActive, &row.id));
+    let mut part_of = HashMap::<&WebhookId, Vec<_>>::new();
+    for (webhooks, code, id) in causes.chain(bypasses) {
+        for webhook in webhooks {
+            part_of.entry(&webhook.id).or_default().push((code, id.clone()));
+        }
+    }
+    let mut rows = Vec::from_iter(report.webhooks.iter().map(|webhook| {
+        let part_of = part_of.get(&webhook.id).cloned().unwrap_or_default();
+        Row::new(webhook, &report.resources, part_of, now)
+    }));
+    rows.sort_by_key(Row::rank);
+    rows
 }
 
 /// A symbol for each status, so that the page can be read without colour.
@@ -95,8 +137,4 @@ fn path_test(test: &ApiServerPath) -> &'static str {
             "untested: a firewall in front of the control plane would not show"
         }
     }
-}
-
-fn clock(time: &Timestamp) -> String {
-    time.strftime("%F %T UTC").to_string()
 }

@@ -1,89 +1,75 @@
-// Fetches the page again and again, and changes only what differs, so that the reader keeps the
-// scroll position, open rows, focus, selection and filter.
+// Fetches the page again and again, and answers what the reader does.
+
+import { addressOf, openQuery, readAddress } from "./address.js";
+import { applyFilter, filter } from "./filter.js";
+import { morph } from "./morph.js";
+import { focusRow, keepingPlace } from "./place.js";
 
 const REFRESH_MS = 3000;
 const FETCH_TIMEOUT_MS = 8000;
-// Keeps the URL well under the server's limit on headers.
-const MAX_OPEN_ROWS = 200;
-// These attributes record what the reader did, so a refresh must not overwrite them.
-const KEPT_ATTRIBUTES = new Set(["open", "hidden", "data-done"]);
 
 const byId = (id) => document.getElementById(id);
-const list = byId("webhooks");
-const filter = byId("filter");
+const report = byId("report");
+const folds = () => [...report.querySelectorAll("details")];
+const hasReport = (page) => !page.getElementById("report").hasAttribute("data-none-yet");
+
+// This also holds rows that are gone for now, so that a cause that returns is open again.
+let openIds = new Set();
+// The row that the address points to, until there is a report to find it in.
+let awaitedTarget = "";
 let timer;
 let latestRequest = 0;
 
-function copyAttributes(shown, fresh) {
-  for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    const value = fresh.getAttribute(name);
-    if (KEPT_ATTRIBUTES.has(name) || value === shown.getAttribute(name)) continue;
-    if (value === null) shown.removeAttribute(name);
-    else shown.setAttribute(name, value);
-  }
+function saveAddress(target = readAddress().target) {
+  history.replaceState(null, "", addressOf({ words: filter.value, open: openIds, target }));
 }
 
-function morph(shown, fresh) {
-  if (shown.isEqualNode(fresh)) return;
-  if (shown.nodeName !== fresh.nodeName) {
-    shown.replaceWith(fresh);
-  } else if (shown.nodeType !== Node.ELEMENT_NODE) {
-    shown.nodeValue = fresh.nodeValue;
-  } else {
-    copyAttributes(shown, fresh);
-    const [before, after] = [[...shown.childNodes], [...fresh.childNodes]];
-    for (const [index, child] of before.entries()) {
-      if (after[index]) morph(child, after[index]);
-      else child.remove();
-    }
-    shown.append(...after.slice(before.length));
-  }
+function showAwaitedTarget() {
+  if (!awaitedTarget || !hasReport(document)) return;
+  const row = byId(awaitedTarget);
+  awaitedTarget = "";
+  byId("gone").hidden = Boolean(row);
+  if (!row) return;
+  applyFilter((other) => other.contains(row));
+  row.scrollIntoView();
+  focusRow(row);
 }
 
-// Rows that kept their rank also kept their order, so only the others are moved.
-function morphRows(freshRows, keepsRank) {
-  const shown = new Map([...list.children].map((row) => [row.id, row]));
-  for (const row of shown.values()) if (!keepsRank(row)) row.remove();
-  let next = list.firstElementChild;
-  for (const fresh of freshRows) {
-    const row = shown.get(fresh.id) ?? fresh;
-    morph(row, fresh);
-    if (row === next) next = next.nextElementSibling;
-    else list.insertBefore(row, next);
-  }
-}
-
-// Picks the row whose position on the screen must not change: a visible open row, or else a visible
-// row that keeps its rank.
-function anchorRow(page, keepsRank) {
-  if (window.scrollY === 0) return undefined;
-  const inView = [...list.children].filter((row) => {
-    const { top, bottom } = row.getBoundingClientRect();
-    return bottom > 0 && top < window.innerHeight && page.getElementById(row.id);
-  });
-  return inView.find((row) => row.open) ?? inView.find(keepsRank);
+function restoreFromAddress() {
+  const { words, open, namesOpenRows, target } = readAddress();
+  const alreadyOpen = namesOpenRows ? [] : folds().filter((fold) => fold.open);
+  openIds = new Set([...alreadyOpen.map((fold) => fold.id), ...open]);
+  for (const fold of folds()) fold.open = openIds.has(fold.id);
+  filter.value = words;
+  applyFilter((row) => row.id === target);
+  byId("gone").hidden = true;
 }
 
 function show(page) {
-  const keepsRank = (row) => page.getElementById(row.id)?.dataset.rank === row.dataset.rank;
-  const [anchor, focused] = [anchorRow(page, keepsRank), document.activeElement];
-  const top = anchor?.getBoundingClientRect().top;
-
   document.title = page.title;
-  for (const id of ["overview", "counts"]) morph(byId(id), page.getElementById(id));
-  morphRows([...page.getElementById("webhooks").children], keepsRank);
-  applyFilter();
+  morph(byId("overview"), page.getElementById("overview"));
+  // A server that has just restarted has no report. The old rows stay until it has one.
+  byId("lost").hidden = hasReport(page) || !hasReport(document);
+  if (!hasReport(page)) return;
 
-  if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
-  if (anchor && !anchor.hidden) window.scrollBy(0, anchor.getBoundingClientRect().top - top);
+  const known = new Set(folds());
+  const isBeingRead = (row) => known.has(row) && !row.hidden && (row.open || row.contains(document.activeElement));
+  for (const id of ["counts", "report"]) morph(byId(id), page.getElementById(id));
+  for (const fold of folds()) if (fold.open && !known.has(fold)) openIds.add(fold.id);
+  applyFilter(isBeingRead);
+}
+
+function showNoContact() {
+  morph(byId("gate"), byId("no-contact").content.firstElementChild.cloneNode(true));
+  document.title = `${byId("gate").querySelector("h1").textContent} · admitwatch`;
+  byId("lost").hidden = !hasReport(document);
 }
 
 async function fetchPage() {
-  const open = [...list.querySelectorAll(":scope > [open]")].slice(0, MAX_OPEN_ROWS);
-  const query = new URLSearchParams(open.map((row) => ["open", row.id]));
+  const query = openQuery(openIds) || (readAddress().namesOpenRows ? "open=" : "");
   const response = await fetch(`?${query}`, { signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  return response.ok && page.getElementById("webhooks") ? page : undefined;
+  return response.ok && page.getElementById("report") ? page : undefined;
 }
 
 async function refresh() {
@@ -92,36 +78,81 @@ async function refresh() {
   const page = await fetchPage().catch(() => undefined);
   if (request !== latestRequest) return;
   timer = setTimeout(refresh, REFRESH_MS);
-  byId("lost").hidden = Boolean(page);
-  if (page) show(page);
-  else document.title = "? No answer · admitwatch";
+  keepingPlace(page ?? document, page ? () => show(page) : showNoContact);
+  showAwaitedTarget();
 }
 
-function applyFilter() {
-  const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
-  let matches = 0;
-  for (const row of list.children) {
-    const text = `${row.firstElementChild.textContent} ${row.dataset.keywords}`.toLowerCase();
-    row.hidden = !words.every((word) => text.includes(word));
-    if (!row.hidden) matches += 1;
-  }
-  byId("matches").value = words.length ? `${matches} of ${list.children.length}` : "";
+function onToggle({ target: fold }) {
+  if (fold.open && fold.querySelector(".unloaded")) setTimeout(refresh);
+  // The event also comes for a row that the server or this script has opened.
+  if (fold.open === openIds.has(fold.id)) return;
+  if (fold.open) openIds.add(fold.id);
+  else openIds.delete(fold.id);
+  const { target } = readAddress();
+  byId("gone").hidden = true;
+  if (fold.open) saveAddress(fold.closest(".row").id);
+  else saveAddress(target === fold.id ? "" : target);
+}
+
+function onFilter() {
+  applyFilter();
+  const { target } = readAddress();
+  saveAddress(byId(target)?.checkVisibility() ? target : "");
+}
+
+// Goes to another row of this page, and keeps the filter and the other open rows.
+function followLink(link) {
+  const target = link.hash.slice(1);
+  saveAddress();
+  history.pushState(null, "", addressOf({ words: filter.value, open: openIds.add(target), target }));
+  restoreFromAddress();
+  awaitedTarget = target;
+  showAwaitedTarget();
 }
 
 async function copy(button) {
-  const commands = button.previousElementSibling;
-  // If the browser has no clipboard API, the reader can copy the selection with Ctrl-C.
-  window.getSelection().selectAllChildren(commands);
-  if (!navigator.clipboard) return;
-  await navigator.clipboard.writeText(commands.textContent);
+  const [commands, outcome] = [button.previousElementSibling, button.nextElementSibling];
+  try {
+    // Over plain HTTP, a browser offers a clipboard only to a page on localhost.
+    await navigator.clipboard.writeText(commands.textContent);
+  } catch {
+    getSelection().selectAllChildren(commands);
+    outcome.value = "Not copied: the browser refused. The command is selected, so copy it with Ctrl-C or ⌘C.";
+    return;
+  }
   button.toggleAttribute("data-done", true);
-  setTimeout(() => button.removeAttribute("data-done"), 2000);
+  outcome.value = "Copied.";
+  setTimeout(() => {
+    button.removeAttribute("data-done");
+    outcome.value = "";
+  }, 2000);
 }
 
-filter.addEventListener("input", applyFilter);
-list.addEventListener("click", ({ target }) => target.matches("button") && copy(target));
+function onClick(event) {
+  const { target } = event;
+  const opensElsewhere = event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
+  if (target.matches(".commands button")) {
+    copy(target);
+  } else if (target.matches("#clear-filter")) {
+    filter.value = "";
+    onFilter();
+    filter.focus();
+  } else if (target.matches('a[href^="?open="]') && !opensElsewhere) {
+    event.preventDefault();
+    followLink(target);
+  }
+}
+
+filter.addEventListener("input", onFilter);
+document.addEventListener("click", onClick);
 // Toggle events do not bubble, so this listens in the capture phase.
-list.addEventListener("toggle", ({ target }) => target.open && target.querySelector(".unloaded") && refresh(), true);
+report.addEventListener("toggle", onToggle, true);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
-applyFilter();
+window.addEventListener("popstate", restoreFromAddress);
+
+restoreFromAddress();
+// After Back or a reload, the browser itself scrolls to where the reader was.
+const isNewVisit = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+if (isNewVisit || !hasReport(document)) awaitedTarget = readAddress().target;
+showAwaitedTarget();
 timer = setTimeout(refresh, REFRESH_MS);

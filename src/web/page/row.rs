@@ -1,29 +1,30 @@
 //! One webhook, as the page shows it.
 
-use std::{
-    hash::{DefaultHasher, Hash, Hasher},
-    time::Duration,
-};
-
 use jiff::Timestamp;
 
-use super::plot::Plot;
-use crate::model::{Finding, Severity, Status, WebhookReport, text};
+use super::{ids, keywords, plot::Plot, times};
+use crate::model::{ApiResource, Code, Finding, Severity, Status, WebhookReport};
+
+/// The words on what a webhook intercepts name this many resources, and count the rest.
+const RESOURCES_NAMED: usize = 4;
 
 pub struct Row<'a> {
     pub webhook: &'a WebhookReport,
-    /// The ID is the same in every rendering, so that page.js can find the row again.
     pub id: String,
-    pub open: bool,
-    pub detailed: bool,
+    served: &'a [ApiResource],
+    /// The code and the ID of each cause and active bypass that lists this webhook.
+    part_of: Vec<(Code, String)>,
     now: Timestamp,
 }
 
 impl<'a> Row<'a> {
-    pub fn new(webhook: &'a WebhookReport, now: Timestamp) -> Self {
-        let mut hasher = DefaultHasher::new();
-        webhook.id.hash(&mut hasher);
-        Self { webhook, id: format!("w{:x}", hasher.finish()), open: false, detailed: false, now }
+    pub fn new(
+        webhook: &'a WebhookReport,
+        served: &'a [ApiResource],
+        part_of: Vec<(Code, String)>,
+        now: Timestamp,
+    ) -> Self {
+        Self { webhook, id: ids::of_webhook(&webhook.id), served, part_of, now }
     }
 
     /// The sort key, with the worst first. Broken webhooks that fail closed come before those that
@@ -36,6 +37,7 @@ impl<'a> Row<'a> {
             (Status::Degraded, false) => 3,
             (Status::Unknown, _) => 4,
             (Status::Healthy, _) if self.webhook.has(Severity::Warning) => 5,
+            (Status::Healthy, _) if !self.webhook.unready_pods.is_empty() => 5,
             (Status::Healthy, _) => 6,
         }
     }
@@ -63,16 +65,25 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// The words that the filter searches in addition to the collapsed row's text.
     pub fn keywords(&self) -> String {
-        let WebhookReport { destination, intercepts, findings, backends, .. } = self.webhook;
-        let mut words = vec![destination.as_str(), intercepts];
-        words.extend(findings.iter().map(|finding| finding.code.as_str()));
-        for backend in backends {
-            words.push(&backend.address);
-            words.extend(backend.pod.iter().chain(&backend.node).map(String::as_str));
-        }
-        words.join(" ")
+        keywords::of_webhook(self.webhook, self.served)
+    }
+
+    /// Every resource, where the words on what it intercepts may leave some out.
+    pub fn all_resources(&self) -> Option<String> {
+        let resources = keywords::resources(&self.webhook.webhook, self.served);
+        (resources.len() > RESOURCES_NAMED).then(|| Vec::from_iter(resources).join(", "))
+    }
+
+    /// The ID of the cause or the active bypass that this finding is part of. Its commands cover all
+    /// its webhooks.
+    pub fn shared_as(&self, finding: &Finding) -> Option<&str> {
+        self.part_of.iter().find(|(code, _)| *code == finding.code).map(|(_, id)| id.as_str())
+    }
+
+    /// The filter shows a cause if it finds one of its webhooks.
+    pub fn part_of(&self) -> String {
+        Vec::from_iter(self.part_of.iter().map(|(_, id)| id.as_str())).join(" ")
     }
 
     /// How long the status has lasted. The first status may have begun before admitwatch started,
@@ -80,9 +91,8 @@ impl<'a> Row<'a> {
     pub fn age(&self) -> Option<String> {
         let changes = &self.webhook.history.changes;
         let (since, _) = changes.back()?;
-        let seconds = self.now.duration_since(*since).as_secs().max(1).unsigned_abs();
         let bound = if changes.len() == 1 { "at least " } else { "" };
-        Some(format!("{bound}{}", text::duration(Duration::from_secs(seconds))))
+        Some(format!("{bound}{}", times::age(*since, self.now)))
     }
 
     pub fn plot(&self) -> Option<Plot> {

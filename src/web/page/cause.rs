@@ -1,0 +1,57 @@
+//! A cause and an active bypass, as the page shows them.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+
+use super::{ids, times};
+use crate::model::{ActiveBypass, FailurePolicy, RootCause, Status};
+
+pub struct CauseRow<'a> {
+    pub cause: &'a RootCause,
+    pub id: String,
+    pub age: Option<String>,
+}
+
+impl<'a> CauseRow<'a> {
+    /// A crash loop changes its code with every restart. So that its row stays open, only the further
+    /// causes of a backend have their code in their ID.
+    pub fn all(causes: &'a [RootCause], now: Timestamp) -> Vec<Self> {
+        let mut taken = HashSet::new();
+        let rows = causes.iter().map(|cause| {
+            let mut id = ids::of_backend("cause", &cause.backend);
+            if !taken.insert(id.clone()) {
+                id = format!("{id}_{}", cause.finding.code.as_str());
+            }
+            Self { cause, id, age: cause.since.map(|since| times::age(since, now)) }
+        });
+        rows.collect()
+    }
+
+    pub fn fails_closed(&self) -> bool {
+        self.cause.failure_policy == FailurePolicy::Fail
+    }
+
+    /// Red is for a cause that refuses every write that it meets.
+    pub fn tone(&self) -> &'static str {
+        if self.fails_closed() && self.cause.status == Status::Failing { "error" } else { "warning" }
+    }
+
+    /// The ID of the folded part that holds the bypass commands.
+    pub fn bypass_commands_id(&self) -> String {
+        format!("{}_bypass", self.id)
+    }
+}
+
+pub struct BypassNotice<'a> {
+    pub bypass: &'a ActiveBypass,
+    pub id: String,
+    pub age: Option<String>,
+}
+
+impl<'a> BypassNotice<'a> {
+    pub fn new(bypass: &'a ActiveBypass, now: Timestamp) -> Self {
+        let age = bypass.since.map(|since| times::age(since, now));
+        Self { bypass, id: ids::of_backend("bypass", &bypass.backend), age }
+    }
+}

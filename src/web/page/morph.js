@@ -1,0 +1,64 @@
+// Turns the shown elements into freshly fetched ones, and changes only what differs. A browser drops
+// the selection and the focus from a node that is replaced or moved.
+
+// These attributes record what the reader did, so a refresh must not overwrite them.
+const KEPT_ATTRIBUTES = new Set(["open", "hidden", "data-done"]);
+
+// Two nodes are the same if they have the same key. Those that share a key pair up in order.
+const keyOf = (node) => `${node.nodeName} ${node.id || node.dataset?.key || ""}`;
+
+function isSelected(node) {
+  const selection = getSelection();
+  return !selection.isCollapsed && selection.containsNode(node, true);
+}
+
+function copyAttributes(shown, fresh) {
+  for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (KEPT_ATTRIBUTES.has(name) || value === shown.getAttribute(name)) continue;
+    if (value === null) shown.removeAttribute(name);
+    else shown.setAttribute(name, value);
+  }
+}
+
+// A selection survives in the parts that are not replaced, such as the words around an age.
+function replaceDifference(shown, text) {
+  const shorter = Math.min(shown.length, text.length);
+  let [start, end] = [0, 0];
+  while (start < shorter && shown.data[start] === text[start]) start += 1;
+  while (start + end < shorter && shown.data.at(-1 - end) === text.at(-1 - end)) end += 1;
+  shown.replaceData(start, shown.length - start - end, text.slice(start, text.length - end));
+}
+
+function arrange(parent, children) {
+  const isInUse = (node) => node.contains(document.activeElement) || isSelected(node);
+  const comesAfter = (node, other) => other.compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING;
+  let next = parent.firstChild;
+  for (const child of children) {
+    // A child that is in use stays where it is, and the ones that it overtakes are moved behind it.
+    const stays = child === next || (next && child.parentNode === parent && isInUse(child) && comesAfter(child, next));
+    if (stays) next = child.nextSibling;
+    else parent.insertBefore(child, next);
+  }
+}
+
+export function morph(shown, fresh) {
+  if (shown.isEqualNode(fresh)) return;
+  if (shown.nodeType !== Node.ELEMENT_NODE) {
+    replaceDifference(shown, fresh.data);
+    return;
+  }
+  // The script writes into an output. Prose can differ with every probe, so it waits while it is
+  // selected. A status and a command never wait.
+  if (shown.matches("output") || (shown.matches("[data-prose]") && isSelected(shown))) return;
+  copyAttributes(shown, fresh);
+
+  const unpaired = Map.groupBy(shown.childNodes, keyOf);
+  const children = [...fresh.childNodes].map((child) => {
+    const same = unpaired.get(keyOf(child))?.shift();
+    if (same) morph(same, child);
+    return same ?? child;
+  });
+  for (const gone of [...unpaired.values()].flat()) gone.remove();
+  arrange(shown, children);
+}
