@@ -28,18 +28,21 @@ fn it_shows_a_hang_behind_an_open_breaker() {
 }
 
 #[test]
-fn it_serves_its_report_until_it_is_stopped() {
+fn it_serves_a_report_that_changes_until_it_is_stopped() {
     isolated(|| {
         let demo = Serve::start(admitwatch(&["demo", "--serve"])).ready();
         let report = demo.report();
         let webhooks = report["webhooks"].as_array().unwrap();
-        for status in ["healthy", "degraded", "failing"] {
+        for status in ["degraded", "failing"] {
             assert!(webhooks.iter().any(|webhook| webhook["status"] == status), "none is {status}");
         }
         for code in CODES {
             assert!(webhooks.iter().any(|webhook| codes(webhook).contains(&code)), "no {code}");
         }
         assert_eq!(demo.get("/gate").status, 503);
+        for verdict in [Verdict::Healthy, Verdict::Failing("http-error"), Verdict::Healthy] {
+            demo.wait_for("queues", verdict);
+        }
         demo.process.signal("TERM");
         demo.process.wait().expect_status(0);
     });

@@ -112,6 +112,7 @@ function followLink(link) {
 
 async function copy(button) {
   const [commands, outcome] = [button.previousElementSibling, button.nextElementSibling];
+  button.removeAttribute("data-done");
   try {
     // Over plain HTTP, a browser offers a clipboard only to a page on localhost.
     await navigator.clipboard.writeText(commands.textContent);
@@ -123,8 +124,8 @@ async function copy(button) {
   button.toggleAttribute("data-done", true);
   outcome.value = "Copied.";
   setTimeout(() => {
+    if (button.hasAttribute("data-done")) outcome.value = "";
     button.removeAttribute("data-done");
-    outcome.value = "";
   }, 2000);
 }
 

@@ -5,9 +5,10 @@ use std::{
     process::{Child, ChildStdout, Command, Stdio},
 };
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{scratch, wait_until};
+use super::{file, scratch, wait_until};
 
 /// The test runs as root in its user namespace, and Chromium cannot use its sandbox as root. It
 /// reads DevTools commands from fd 3 and writes to fd 4.
@@ -41,13 +42,33 @@ impl Browser {
         browser.call("Log.enable", json!({}));
         browser.call("Runtime.enable", json!({}));
         browser.call("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
-        browser.call("Page.navigate", json!({"url": url}));
-        browser.wait_until("location.protocol == 'http:' && document.readyState == 'complete'");
+        browser.go_to(url);
         browser
     }
 
+    /// Loads the address afresh, as a new tab would.
+    pub fn go_to(&mut self, url: &str) {
+        self.call("Page.navigate", json!({"url": "about:blank"}));
+        self.wait_until("location.href == 'about:blank'");
+        self.call("Page.navigate", json!({"url": url}));
+        self.wait_until("location.protocol == 'http:' && document.readyState == 'complete'");
+    }
+
+    pub fn reload(&mut self) {
+        self.eval("window.isOld = true");
+        self.call("Page.reload", json!({}));
+        self.wait_until("!window.isOld && document.readyState == 'complete'");
+    }
+
     /// A DevTools command.
+    #[track_caller]
     pub fn call(&mut self, method: &str, params: Value) -> Value {
+        let mut answer = self.send(method, params);
+        assert!(answer["error"].is_null(), "{method}: {answer}");
+        answer["result"].take()
+    }
+
+    fn send(&mut self, method: &str, params: Value) -> Value {
         self.last_id += 1;
         let mut command = json!({"id": self.last_id, "method": method, "params": params});
         if let Some(session) = &self.session {
@@ -60,8 +81,7 @@ impl Browser {
             assert_eq!(bytes.pop(), Some(0), "Chromium stopped");
             let mut message: Value = serde_json::from_slice(&bytes).unwrap();
             if message["id"] == self.last_id {
-                assert!(message["error"].is_null(), "{method}: {message}");
-                return message["result"].take();
+                return message;
             }
             if matches!(
                 message["method"].as_str(),
@@ -75,18 +95,63 @@ impl Browser {
     /// The value of a JavaScript expression, in which `$` and `$$` find elements.
     #[track_caller]
     pub fn eval(&mut self, expression: &str) -> Value {
-        let params = json!({
-            "expression": expression, "includeCommandLineAPI": true,
-            "returnByValue": true, "awaitPromise": true, "userGesture": true,
-        });
-        let mut outcome = self.call("Runtime.evaluate", params);
+        let mut outcome = self.call("Runtime.evaluate", evaluation(expression));
         assert!(outcome["exceptionDetails"].is_null(), "{expression}: {outcome}");
         outcome["result"]["value"].take()
     }
 
+    /// The text that an expression gives.
+    #[track_caller]
+    pub fn text(&mut self, expression: &str) -> String {
+        let value = self.eval(expression);
+        value.as_str().unwrap_or_else(|| panic!("{expression} is {value}")).into()
+    }
+
+    /// An expression can fail while a page is loading, which counts as "not yet".
     #[track_caller]
     pub fn wait_until(&mut self, expression: &str) {
-        wait_until(expression, || self.eval(expression) == true);
+        wait_until(expression, || {
+            self.send("Runtime.evaluate", evaluation(expression))["result"]["result"]["value"] == true
+        });
+    }
+
+    /// Scrolls to the element that the expression gives, and clicks it with the mouse.
+    #[track_caller]
+    pub fn click(&mut self, element: &str) {
+        let point = self.eval(&format!(
+            "{{ const element = {element}; element.scrollIntoView({{block: 'nearest'}});
+               const {{ left, top }} = element.getClientRects()[0], [x, y] = [left + 8, top + 8];
+               ({{ x, y, isHit: element.contains(document.elementFromPoint(x, y)) }}) }}"
+        ));
+        assert_eq!(point["isHit"], true, "{element} is covered");
+        for kind in ["mousePressed", "mouseReleased"] {
+            let (x, y) = (&point["x"], &point["y"]);
+            let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1});
+            self.call("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    pub fn press_tab(&mut self, with_shift: bool) {
+        let modifiers = if with_shift { 8 } else { 0 };
+        for kind in ["keyDown", "keyUp"] {
+            let event = json!({
+                "type": kind, "key": "Tab", "windowsVirtualKeyCode": 9, "modifiers": modifiers,
+            });
+            self.call("Input.dispatchKeyEvent", event);
+        }
+    }
+
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let screen =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", screen);
+    }
+
+    /// Saves NAME.png in the test's folder, which ADMITWATCH_TEST_KEEP=1 keeps.
+    pub fn screenshot(&mut self, name: &str) {
+        let picture = self.call("Page.captureScreenshot", json!({}));
+        let picture = BASE64_STANDARD.decode(picture["data"].as_str().unwrap()).unwrap();
+        file(&format!("{name}.png"), picture);
     }
 
     /// Replaces the text of an input, as typing does.
@@ -94,6 +159,13 @@ impl Browser {
         self.eval(&format!("$('{selector}').focus(); $('{selector}').select()"));
         self.call("Input.insertText", json!({"text": text}));
     }
+}
+
+fn evaluation(expression: &str) -> Value {
+    json!({
+        "expression": expression, "includeCommandLineAPI": true,
+        "returnByValue": true, "awaitPromise": true, "userGesture": true,
+    })
 }
 
 impl Drop for Browser {
