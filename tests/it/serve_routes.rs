@@ -75,6 +75,9 @@ fn before_the_first_report_it_is_alive_and_nothing_more() {
         let serve = Serve::start(cluster.admitwatch(&args));
         let statuses = ["/livez", "/", "/readyz", "/gate", "/report"].map(|p| serve.get(p).status);
         assert_eq!(statuses, [200, 200, 503, 503, 503]);
+        wait_until("the gate says what it is waiting for", || {
+            serve.get("/gate").text().contains("waiting for slow.example.com")
+        });
         let metrics = serve.get("/metrics").text();
         assert!(metrics.contains("\nadmitwatch_gate_open 0\n"), "{metrics}");
         assert!(metrics.contains("\nadmitwatch_report_stale 1\n"), "{metrics}");

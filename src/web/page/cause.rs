@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use super::{ids, times};
-use crate::model::{ActiveBypass, FailurePolicy, RootCause, Status};
+use super::ids;
+use crate::model::{ActiveBypass, FailurePolicy, RootCause, Status, text};
 
 pub struct CauseRow<'a> {
     pub cause: &'a RootCause,
@@ -23,7 +23,7 @@ impl<'a> CauseRow<'a> {
             if !taken.insert(id.clone()) {
                 id = format!("{id}_{}", cause.finding.code.as_str());
             }
-            Self { cause, id, age: cause.since.map(|since| times::age(since, now)) }
+            Self { cause, id, age: cause.since.map(|since| text::age(since, now)) }
         });
         rows.collect()
     }
@@ -51,7 +51,13 @@ pub struct BypassNotice<'a> {
 
 impl<'a> BypassNotice<'a> {
     pub fn new(bypass: &'a ActiveBypass, now: Timestamp) -> Self {
-        let age = bypass.since.map(|since| times::age(since, now));
+        let age = bypass.since.map(|since| text::age(since, now));
         Self { bypass, id: ids::of_backend("bypass", &bypass.backend), age }
+    }
+
+    /// What the commands of its fix are called. Where an annotation cannot be read, they only show it.
+    pub fn name_of_fix(&self) -> &'static str {
+        let mut applied = self.bypass.webhooks.iter().filter_map(|w| w.webhook.applied_bypass());
+        if applied.all(|applied| applied.unreadable_annotation.is_none()) { "undo" } else { "fix" }
     }
 }

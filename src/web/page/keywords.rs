@@ -46,11 +46,11 @@ pub fn resources(webhook: &Webhook, served: &[ApiResource]) -> BTreeSet<String> 
     let mut names = BTreeSet::new();
     for (rule, entry) in rules.iter().flat_map(|r| r.resources.iter().map(move |entry| (r, entry))) {
         let (plural, subresource) = entry.split_at(entry.find('/').unwrap_or(entry.len()));
-        let mut groups = Vec::from_iter(&rule.api_groups);
-        if groups.iter().any(|group| *group == "*") {
-            let found = served.iter().filter(|resource| resource.plural == plural);
-            let found = Vec::from_iter(found.map(|resource| &resource.group));
-            groups = if found.is_empty() { groups } else { found };
+        // A rule pairs each of its groups with each of its resources, and most pairs do not exist.
+        let found = served.iter().filter(|r| r.plural == plural && rule.covers_group(&r.group));
+        let mut groups = Vec::from_iter(found.map(|resource| &resource.group));
+        if groups.is_empty() {
+            groups.extend(&rule.api_groups);
         }
         names.extend(groups.into_iter().map(|group| with_group(plural, group) + subresource));
     }

@@ -15,7 +15,6 @@ mod keywords;
 mod latency;
 mod plot;
 mod row;
-mod times;
 
 use std::collections::HashMap;
 
@@ -137,4 +136,8 @@ fn path_test(test: &ApiServerPath) -> &'static str {
             "untested: a firewall in front of the control plane would not show"
         }
     }
+}
+
+fn clock(time: &Timestamp) -> String {
+    time.strftime("%F %T UTC").to_string()
 }

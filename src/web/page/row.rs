@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::{ids, keywords, plot::Plot, times};
-use crate::model::{ApiResource, Code, Finding, Severity, Status, WebhookReport};
+use super::{ids, keywords, plot::Plot};
+use crate::model::{ApiResource, Code, Finding, Severity, Status, WebhookReport, text};
 
 /// The words on what a webhook intercepts name this many resources, and count the rest.
 const RESOURCES_NAMED: usize = 4;
@@ -92,7 +92,7 @@ impl<'a> Row<'a> {
         let changes = &self.webhook.history.changes;
         let (since, _) = changes.back()?;
         let bound = if changes.len() == 1 { "at least " } else { "" };
-        Some(format!("{bound}{}", times::age(*since, self.now)))
+        Some(format!("{bound}{}", text::age(*since, self.now)))
     }
 
     pub fn plot(&self) -> Option<Plot> {
