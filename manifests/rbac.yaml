@@ -38,6 +38,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # A Service without pods: its workload may be scaled to zero.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [list, watch]
   # Only an Event says why a pod's volume cannot be mounted.
   - apiGroups: [""]
     resources: [events]

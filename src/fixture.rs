@@ -20,7 +20,8 @@ use crate::{
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// The only webhook of configuration `name`, behind Service `name/hook`, on the creation of pods.
-/// `fields` replace those of that entry; `"mutating": true` makes it mutating.
+/// `fields` replace those of that entry; `"mutating": true` makes it mutating, and `metadata`
+/// is the configuration's.
 pub fn webhook(name: &str, fields: &Value) -> Arc<Webhook> {
     let mut entry = json!({
         "name": name, "rules": rules("CREATE", "", "pods"),
@@ -29,7 +30,9 @@ pub fn webhook(name: &str, fields: &Value) -> Arc<Webhook> {
     entry.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     let kind =
         if fields["mutating"] == true { ObjectKind::Mutating } else { ObjectKind::Validating };
-    let configuration = json!({"metadata": {"name": name}, "webhooks": [entry]});
+    let metadata = json!({"name": name, "resourceVersion": "7"});
+    let metadata = merged(metadata, fields.get("metadata").unwrap_or(&json!({})));
+    let configuration = json!({"metadata": metadata, "webhooks": [entry]});
     match reduce(kind, &configuration.to_string(), None).unwrap() {
         Object::Webhooks { mut webhooks, .. } => webhooks.remove(0),
         other => panic!("{other:?}"),

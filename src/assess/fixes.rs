@@ -25,8 +25,7 @@ pub fn for_webhook(case: &Case, fault: &Fault) -> Fix {
             "In the match condition {}, test first with has(object.field) or 'key' in map:",
             text::list(names, 4)
         );
-        return Fix::say(advice)
-            .then_run(Command::kubectl_on(&["edit"], &case.webhook.id.declaring_object()));
+        return Fix::say(advice).then_run(Command::edit(&case.webhook.id.declaring_object()));
     }
     match case.replicas.first() {
         Some(replica) => for_replica(case, replica, fault),
@@ -107,7 +106,7 @@ fn trust_certificate(case: &Case, replica: &Replica) -> Fix {
             "Restart the pod, so that it loads the certificate that goes with the caBundle.",
         )
         .then_run(restart(replica)),
-        false => case.webhook.ca_bundle_fix(),
+        false => case.webhook.ca_bundle_fix(restart(replica)),
     }
 }
 
@@ -115,7 +114,7 @@ fn renew_certificate(case: &Case, replica: &Replica) -> Fix {
     let only_issuer_expired =
         replica.refused_certificate().is_some_and(|leaf| leaf.not_after > case.now);
     match only_issuer_expired {
-        true => Fix::say("Renew the CA, and issue the serving certificate again.").then(case.webhook.ca_bundle_fix()),
+        true => Fix::say("Renew the CA, and issue the serving certificate again.").then(case.webhook.ca_bundle_fix(restart(replica))),
         false => Fix::say("Renew the certificate in its Secret unless that has happened, then make the server load it.")
             .then_run(restart(replica)),
     }
@@ -125,17 +124,8 @@ fn kubectl_on_pod(replica: &Replica, verb: &str, flags: &[&str]) -> Option<Comma
     Some(Command::kubectl_on(&[verb], &replica.target.pod.as_ref()?.as_pod()).args(flags))
 }
 
-/// `None` for a pod without an owner, because nothing would bring it back.
 pub fn restart(replica: &Replica) -> Option<Command> {
-    let pod = replica.pod?;
-    let workload = pod.workload.as_ref()?;
-    match workload.is_built_in(&["Deployment", "StatefulSet", "DaemonSet"]) {
-        true => Some(Command::kubectl_on(
-            &["rollout", "restart"],
-            &workload.object_name(&pod.id.namespace),
-        )),
-        false => kubectl_on_pod(replica, "delete", &[]),
-    }
+    replica.pod?.restart()
 }
 
 /// Suggests another targetPort if the pod declares a port that looks more like a webhook's than the

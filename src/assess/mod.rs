@@ -1,7 +1,8 @@
 //! Puts a verdict into words: findings with their evidence, their fixes and a bypass.
 //!
 //! `webhook` turns the `Evidence` on one webhook into its `WebhookReport`. `report` combines those
-//! reports, adds cluster-wide notes, and decides whether the gate is open.
+//! reports: it groups their faults into ranked causes, adds cluster-wide notes, and decides whether
+//! the gate is open.
 //!
 //! No status is decided here; `verdict` does that. Nothing does I/O, and the time is an argument,
 //! so tests can compare the exact text.
@@ -10,12 +11,16 @@ mod api_server_calls;
 mod basis;
 mod bypass;
 mod case;
+mod causes;
 mod faults;
 mod firewall;
 mod fixes;
 mod hints;
 mod network;
 mod network_policy;
+mod onset;
+mod ranking;
+mod recovery;
 mod scope;
 mod summary;
 #[cfg(test)]

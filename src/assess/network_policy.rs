@@ -119,6 +119,6 @@ impl PolicyEffect<'_> {
             "Add an ingress rule to NetworkPolicy {name} that allows TCP port {} {from}:",
             self.port
         ))
-        .then_run(Command::kubectl_on(&["edit"], &policy))
+        .then_run(Command::edit(&policy))
     }
 }

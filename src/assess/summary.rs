@@ -7,6 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 
+use super::causes;
 use crate::{
     gate::{self, Filter},
     model::{
@@ -16,7 +17,7 @@ use crate::{
 
 const REASONS_SHOWN: usize = 3;
 
-/// `amend` sets what only the caller knows, before the gate is decided.
+/// `amend` sets what only the caller knows, before the causes and the gate are derived.
 pub fn report(
     snapshot: &Snapshot,
     mut webhooks: Vec<Arc<WebhookReport>>,
@@ -29,6 +30,7 @@ pub fn report(
     let mut report = Report {
         schema_version: SCHEMA_VERSION,
         generated_at: Timestamp::from_second(now.as_second()).unwrap_or(now),
+        context: snapshot.context.name.clone(),
         gate: Gate::Closed,
         reason: String::new(),
         via,
@@ -38,6 +40,8 @@ pub fn report(
             .chain(untested_network_route_notes(&webhooks))
             .chain(missing_test_writes(&webhooks))
             .collect(),
+        causes: Vec::new(),
+        bypasses: Vec::new(),
         webhooks,
         origin: snapshot.origin,
         incomplete: !snapshot.webhook_list_errors.is_empty(),
@@ -46,6 +50,8 @@ pub fn report(
         resources: snapshot.resources.clone(),
     };
     amend(&mut report);
+    report.causes = causes::ranked(snapshot, &mut report.webhooks);
+    report.bypasses = causes::active_bypasses(&report.webhooks);
     let decision = gate::decide(&report, filter);
     report.could_not_check.take_if(|_| !decision.blocking.is_empty());
     Report { gate: decision.gate, reason: decision.reason, ..report }

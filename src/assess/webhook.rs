@@ -5,17 +5,20 @@ use jiff::Timestamp;
 use super::{
     api_server_calls, basis, bypass,
     case::{Case, Replica},
-    faults, scope, warnings,
+    faults, onset, scope, warnings,
 };
 use crate::{
     admission::answer::AnswerKind,
     model::{
         ApiServerPath, BackendReport, Code, Finding, History, Link, Origin, ProbeResult, Problem,
-        Severity, Snapshot, Status, WebhookReport,
+        Severity, Snapshot, Status, UnreadyPod, WebhookReport,
     },
     probe::CallResult,
     verdict::{self, Evidence, PathResult, Proof},
 };
+
+/// Evicted pods are kept until someone deletes them, so a Service can select thousands.
+const UNREADY_PODS_SHOWN: usize = 20;
 
 /// `risks` are the findings that the configuration alone gives.
 pub fn webhook(
@@ -27,7 +30,7 @@ pub fn webhook(
     let verdict = verdict::verdict(evidence);
     let case = Case::new(evidence, &verdict, snapshot, now);
     let webhook = case.webhook;
-    WebhookReport {
+    let mut report = WebhookReport {
         id: webhook.id.clone(),
         failure_policy: webhook.failure_policy(),
         timeout_seconds: webhook.timeout_seconds(),
@@ -40,6 +43,7 @@ pub fn webhook(
         api_server_path: api_server_path(&case),
         findings: findings(&case, risks),
         backends: case.replicas.iter().map(|replica| backend(&case, replica)).collect(),
+        unready_pods: unready_pods(&case),
         ca_expires_at: ca_expires_at(&case.replicas),
         links: verdict.links.clone(),
         webhook: evidence.plan.webhook.clone(),
@@ -48,7 +52,16 @@ pub fn webhook(
             .test_writes
             .is_some_and(|writes| writes.could_not_be_sent()),
         history: History::default(),
+    };
+    if snapshot.origin == Origin::Cluster {
+        let changes = bypass::changes_needed(webhook, report.faults());
+        let bypass = changes.and_then(|changes| bypass::offer(&[(webhook, changes)]));
+        if let Some(worst) = report.findings.first_mut() {
+            worst.bypass = bypass.map(Box::new);
+        }
     }
+    report.findings.iter_mut().for_each(|finding| finding.set_context(&snapshot.context));
+    report
 }
 
 fn findings(case: &Case, risks: Vec<Finding>) -> Vec<Finding> {
@@ -60,15 +73,30 @@ fn findings(case: &Case, risks: Vec<Finding>) -> Vec<Finding> {
             finding.evidence.push(reason.into());
         }
     }
+    for fault in &mut findings {
+        fault.onset = onset::of(case, fault.code).map(Box::new);
+    }
     findings.extend(warnings::findings(case));
+    findings.extend(bypass::reminder(
+        case.webhook,
+        case.verdict.status == Status::Healthy,
+        case.now,
+    ));
     findings.extend(risks);
     findings.sort_by_key(|finding| finding.severity);
-    let can_bypass = case.verdict.status.is_broken() && case.snapshot.origin == Origin::Cluster;
-    if let Some(worst) = findings.first_mut().filter(|_| can_bypass) {
-        worst.bypass = bypass::for_finding(case.webhook, worst).map(Box::new);
-    }
-    findings.iter_mut().for_each(|finding| finding.set_context(&case.snapshot.context));
     findings
+}
+
+fn unready_pods(case: &Case) -> Vec<UnreadyPod> {
+    let pods = case.snapshot.pods_of(case.webhook).iter().filter_map(|pod| {
+        Some(UnreadyPod {
+            reason: pod.why_not_ready.clone()?,
+            name: pod.id.name.clone(),
+            node: pod.node.clone(),
+            restarts: pod.restarts,
+        })
+    });
+    pods.take(UNREADY_PODS_SHOWN).collect()
 }
 
 /// Returns the earliest expiry among the CAs that signed a verified certificate. If no certificate

@@ -102,9 +102,9 @@ impl ClusterArgs {
     /// Returns the kubeconfig, context and user that the flags name, without reading the
     /// kubeconfig.
     pub fn named_context(&self) -> KubeContext {
-        let kubeconfig = self.kubeconfig.as_ref().map(|file| file.display().to_string());
         let (as_user, as_groups) = (self.as_user.clone(), self.as_group.clone());
-        KubeContext { kubeconfig, name: self.context.clone(), as_user, as_groups }
+        KubeContext { name: self.context.clone(), as_user, as_groups, ..KubeContext::default() }
+            .with_kubeconfigs(self.kubeconfig.as_slice())
     }
 }
 

@@ -23,7 +23,7 @@ use crate::{
 
 /// `kubeconfig` and `flags` are as the user gave them. Nothing is sent to the cluster yet.
 pub async fn connect(kubeconfig: Option<&Path>, flags: KubeContext) -> Result<Client, ClientError> {
-    let ContextEntries { name, cluster, user, namespace } =
+    let ContextEntries { name, files, cluster, user, namespace } =
         kubeconfig::find(kubeconfig, flags.name.as_deref()).map_err(Unconfigured)?;
     let in_pod = name.is_none();
     let route = Arc::new(route(&cluster, in_pod)?);
@@ -36,7 +36,7 @@ pub async fn connect(kubeconfig: Option<&Path>, flags: KubeContext) -> Result<Cl
     tracing::debug!(server, proxy, context = name, in_pod, "found the cluster");
     let wants_gzip = cluster.disable_compression != Some(true);
     let access = Arc::new(Access { route, credentials, impersonation, namespace, wants_gzip });
-    let context = KubeContext { name, ..flags };
+    let context = KubeContext { name, ..flags }.with_kubeconfigs(&files);
     Ok(Client { kube: access.kube_client(false), access, server, context, in_pod })
 }
 

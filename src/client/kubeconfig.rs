@@ -19,6 +19,8 @@ use crate::{model::text, tls};
 pub(super) struct ContextEntries {
     /// `None` in a pod.
     pub name: Option<String>,
+    /// The kubeconfig files that were merged. There are none in a pod.
+    pub files: Vec<PathBuf>,
     pub cluster: Cluster,
     pub user: AuthInfo,
     pub namespace: String,
@@ -42,7 +44,7 @@ pub(super) fn find(file: Option<&Path>, context: Option<&str>) -> Result<Context
     };
     match (!chosen && names_no_cluster).then(in_cluster_entries).flatten() {
         Some(entries) => Ok(entries),
-        None => context_entries(merged?, context),
+        None => Ok(ContextEntries { files, ..context_entries(merged?, context)? }),
     }
 }
 
@@ -62,7 +64,13 @@ fn in_cluster_entries() -> Option<ContextEntries> {
         ..Cluster::default()
     };
     let namespace = config.default_namespace.trim().to_owned();
-    Some(ContextEntries { name: None, cluster, user: config.auth_info, namespace })
+    Some(ContextEntries {
+        name: None,
+        files: Vec::new(),
+        cluster,
+        user: config.auth_info,
+        namespace,
+    })
 }
 
 fn context_entries(file: Kubeconfig, name: Option<&str>) -> Result<ContextEntries, String> {
@@ -80,7 +88,7 @@ fn context_entries(file: Kubeconfig, name: Option<&str>) -> Result<ContextEntrie
     let user = file.auth_infos.into_iter().find(|entry| Some(&entry.name) == context.user.as_ref());
     let user = user.and_then(|entry| entry.auth_info).unwrap_or_default();
     let namespace = context.namespace.filter(|name| !name.is_empty()).unwrap_or("default".into());
-    Ok(ContextEntries { name: Some(name), cluster, user, namespace })
+    Ok(ContextEntries { name: Some(name), files: Vec::new(), cluster, user, namespace })
 }
 
 /// kube's own reader is not used, because it panics on truncated UTF-16 and resolves an empty path

@@ -164,6 +164,7 @@ fn service_state(product: &Product) -> ServiceState {
             node: None,
         };
         let slice = EndpointSlice {
+            last_written: None,
             service: "webhook".into(),
             ports: ports.clone(),
             endpoints: vec![endpoint],

@@ -13,8 +13,8 @@ use crate::{
     gate::Filter,
     model::{
         Code::{self, *},
-        Fault, Finding, ListError, Origin, Problem, Provider, Report, ServiceState, Snapshot,
-        Status, Via,
+        Fault, Finding, ListError, ObjectRef, Origin, Problem, Provider, Report, Service,
+        ServiceState, Snapshot, Status, Via,
     },
     output::{self, Layout, report::Detail},
     probe::{CallResult, Observation, Ping},
@@ -154,7 +154,10 @@ fn wiring() -> Vec<(Code, &'static str, Scene)> {
         (
             ServiceMissing,
             "the Service is in another namespace",
-            behind(&[]).with(state(|state| state.same_name_in = vec!["b".into()])),
+            behind(&[]).with(state(|state| {
+                let id = ObjectRef::new("b", "hook");
+                state.namesakes = vec![Arc::new(Service { id, ..Service::default() })];
+            })),
         ),
         (ServiceMissing, "the Service is not in the files", behind(&[]).in_files()),
         (ServicePortMissing, "the Service has another port", other_port()),
@@ -300,6 +303,13 @@ fn risks() -> Vec<(Code, &'static str, Scene)> {
     }
     let fought_over = Scene::wired(json!({}))
         .with(|scene| scene.churn = churn.finding(&scene.snapshot.webhooks[0].id, NOW));
+    let bypassed = |annotation: &str| {
+        let owned = json!({"f:webhooks": {r#"k:{"name":"a"}"#: {"f:failurePolicy": {}}}});
+        let write = json!({"manager": "admitwatch-bypass", "time": "2027-01-15T05:00:00Z", "fieldsV1": owned});
+        let metadata =
+            json!({"annotations": {"a/admitwatch-bypass": annotation}, "managedFields": [write]});
+        Scene::wired(json!({"failurePolicy": "Ignore", "metadata": metadata}))
+    };
     vec![
         (SelfDeadlock, "it intercepts its own pods", Scene::wired(on_pods_in("a"))),
         (SelfDeadlock, "it intercepts its own pods", Scene::wired(on_pods_in("a")).in_files()),
@@ -307,6 +317,9 @@ fn risks() -> Vec<(Code, &'static str, Scene)> {
         (ControlPlaneIntercepted, "a rule for all resources", Scene::wired(everything)),
         (TimeoutBudgetExceeded, "two mutating webhooks of 20 s", slow_pair),
         (ConfigurationChurn, "the timeout changes back and forth", fought_over),
+        (BypassActive, "the outage is over", bypassed(r#"{"version":1,"failurePolicy":"Fail"}"#)),
+        (BypassActive, "a damaged annotation", bypassed(r#"{"version":1,"failurePolicy":"#)),
+        (BypassActive, "a later format", bypassed(r#"{"version":2}"#)),
         (SinglePointOfFailure, "one pod", Scene::wired(on_pods_in("shop"))),
     ]
 }

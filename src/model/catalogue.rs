@@ -542,6 +542,16 @@ catalogue! {
         advice: "Leave the field to one manager: remove it from the chart, or have the GitOps tool ignore it.",
     }
 
+    BypassActive {
+        name: "bypass-active",
+        severity: Warning,
+        link: None,
+        can_hang: false,
+        remedy: AdviceOnly,
+        title: "A bypass was applied, and has not been undone",
+        meaning: "The bypass that admitwatch prints makes a webhook fail open, or switches it off. Until it is undone, writes can pass without the webhook, even after the outage is over.",
+        advice: "Once the webhook works again, paste the undo that admitwatch check prints.",
+    }
     SinglePointOfFailure {
         name: "single-point-of-failure",
         severity: Info,

@@ -1,10 +1,12 @@
 //! One thing that is wrong, with its evidence and its fix. Its JSON form is a released interface.
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
+    bypass::Bypass,
     catalogue::{Code, Severity},
-    command::{Command, KubeContext},
+    command::KubeContext,
     fix::Fix,
     names::Location,
     problem::UnknownReason,
@@ -33,6 +35,8 @@ pub struct Finding {
     /// For a `probe-inconclusive` finding, the reason why admitwatch cannot tell.
     #[serde(skip)]
     pub unknown_because: Option<UnknownReason>,
+    #[serde(skip)]
+    pub onset: Option<Box<Onset>>,
 }
 
 impl Finding {
@@ -49,6 +53,7 @@ impl Finding {
             blocks_despite_ignore: false,
             behind_sidecar: None,
             unknown_because: None,
+            onset: None,
         }
     }
 
@@ -61,6 +66,12 @@ impl Finding {
     pub fn unknown(reason: &UnknownReason, message: impl Into<String>) -> Self {
         let unknown_because = Some(reason.clone());
         Self { unknown_because, ..Self::new(Code::ProbeInconclusive, message, reason.fix()) }
+    }
+
+    /// The message, after its file and line if it has them.
+    pub fn located_message(&self) -> String {
+        let place = self.location.as_ref().map(|location| format!("{location}: "));
+        place.unwrap_or_default() + &self.message
     }
 
     pub fn is_unknown(&self) -> bool {
@@ -93,15 +104,10 @@ impl Finding {
     }
 }
 
-/// How to let writes through while a fail-closed webhook is down.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Bypass {
-    pub backup: Command,
-    pub patch: Command,
-    pub undo: Command,
-    pub protection_lost: String,
-    /// Which tool may revert the patch by itself.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub restored_by: Option<String>,
+/// When a fault began, as far as the cluster tells. It may have begun earlier.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Onset {
+    pub at: Timestamp,
+    /// What happened at that time, as a clause: "the certificate expired".
+    pub what_changed: String,
 }

@@ -16,6 +16,15 @@ pub enum Step {
     Run(Command),
 }
 
+impl Step {
+    fn as_command(&self) -> Option<&Command> {
+        match self {
+            Self::Say(_) => None,
+            Self::Run(command) => Some(command),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Fix(Vec<Step>);
 
@@ -44,6 +53,48 @@ impl Fix {
 
     pub fn steps(&self) -> &[Step] {
         &self.0
+    }
+
+    pub fn commands(&self) -> impl Iterator<Item = &Command> {
+        self.0.iter().filter_map(Step::as_command)
+    }
+
+    /// One fix for several webhooks. Most of their fixes have the same sentences and differ only in
+    /// the webhook that a command names. Each such sentence is said once, followed by the commands
+    /// for all of them.
+    pub fn combined<'a>(fixes: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut alike: Vec<Vec<&Self>> = Vec::new();
+        for fix in fixes {
+            match alike.iter_mut().find(|group| group.iter().any(|own| own.reads_like(fix))) {
+                Some(group) => group.push(fix),
+                None => alike.push(vec![fix]),
+            }
+        }
+        let mut steps = Vec::new();
+        for group in alike {
+            for (position, step) in
+                group.iter().take(1).flat_map(|first| first.0.iter().enumerate())
+            {
+                let commands = group.iter().filter_map(|fix| fix.0.get(position)?.as_command());
+                match step {
+                    Step::Say(_) => steps.push(step.clone()),
+                    Step::Run(_) => {
+                        steps.extend(
+                            Command::combined(commands.cloned()).into_iter().map(Step::Run),
+                        );
+                    }
+                }
+            }
+        }
+        Self(steps)
+    }
+
+    fn reads_like(&self, other: &Self) -> bool {
+        self.0.len() == other.0.len()
+            && self.0.iter().zip(&other.0).all(|pair| match pair {
+                (Step::Run(_), Step::Run(_)) => true,
+                (own, other) => own == other,
+            })
     }
 
     pub fn set_context(&mut self, context: &KubeContext) {

@@ -6,6 +6,7 @@
 //! Every other module imports this one, so nothing here does I/O or knows a Kubernetes client. That
 //! is also why a test can build any of these values by hand.
 
+mod bypass;
 mod catalogue;
 mod command;
 pub mod duration;
@@ -14,23 +15,27 @@ mod fix;
 mod history;
 pub mod json;
 mod lists;
+mod managers;
 mod names;
 mod objects;
 mod patches;
 mod problem;
 mod report;
+mod root_cause;
 mod selector;
 mod snapshot;
 mod status;
 pub mod text;
 mod webhook;
 
+pub use bypass::{AppliedBypass, Bypass, BypassRecord, UnreadableRecord};
 pub use catalogue::{Code, Link, Remedy, Severity};
-pub use command::{Command, KubeContext};
-pub use finding::{Bypass, Finding};
+pub use command::{Command, CommandWrite, KubeContext};
+pub use finding::{Finding, Onset};
 pub use fix::{Fix, Step};
 pub use history::History;
 pub use lists::without_repeats;
+pub use managers::{FieldManager, LastWrite, ManagedBy, WebhookField};
 pub use names::{ApiResource, Location, ObjectName, ObjectRef, User, group_of};
 pub use objects::{
     AllowedIngress, ContainerPort, Endpoint, EndpointSlice, Mesh, Namespace, Namespaces,
@@ -40,12 +45,13 @@ pub use objects::{
 pub use problem::{Clue, Fault, Problem, Unknown, UnknownReason};
 pub use report::{
     ApiServerPath, BackendReport, ConfirmedBy, Gate, LinkState, ProbeResult, RealCallsReport,
-    Report, SCHEMA_VERSION, Timings, Via, WebhookReport,
+    Report, SCHEMA_VERSION, Timings, UnreadyPod, Via, WebhookReport,
 };
+pub use root_cause::{ActiveBypass, ResourceList, RootCause};
 pub use selector::{Labels, Operator, Requirement, Selector};
 pub use snapshot::{ListError, Origin, Provider, SchemaSample, ServiceState, Snapshot, Tunnel};
 pub use status::Status;
 pub use webhook::{
-    Admission, AdmissionWebhook, Configuration, ConvertedResource, Destination, FailurePolicy,
-    Kind, ManagedBy, MatchCondition, Operation, Role, Rule, Scope, Webhook, WebhookId,
+    Admission, AdmissionWebhook, BackendName, Configuration, ConvertedResource, Destination,
+    FailurePolicy, Kind, MatchCondition, Operation, Role, Rule, Scope, Webhook, WebhookId,
 };

@@ -47,7 +47,7 @@ impl fmt::Display for ObjectRef {
 
 /// Identifies exactly one object in a command. Several API groups can have a kind of the same name,
 /// so the group is included.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ObjectName {
     pub group: String,
     pub kind: String,

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
+    managers::{LastWrite, ManagedBy},
     names::{Location, ObjectName, ObjectRef, group_of},
     selector::{Labels, Selector},
     text,
@@ -21,6 +22,9 @@ pub struct Service {
     pub ipv6_first: Option<bool>,
     /// `internalTrafficPolicy` is Local.
     pub only_node_local: bool,
+    /// The Helm release or the Argo CD application that it belongs to.
+    pub managed_by: Option<ManagedBy>,
+    pub last_write: Option<LastWrite>,
     pub location: Option<Location>,
 }
 
@@ -54,6 +58,7 @@ pub struct EndpointSlice {
     /// Each entry has the name of a port of the Service, and the port number on the pods.
     pub ports: Vec<ContainerPort>,
     pub endpoints: Vec<Endpoint>,
+    pub last_written: Option<Timestamp>,
 }
 
 impl EndpointSlice {
@@ -91,6 +96,7 @@ pub struct Pod {
     pub host_network: bool,
     pub ready: bool,
     pub ready_since: Option<Timestamp>,
+    pub not_ready_since: Option<Timestamp>,
     pub has_readiness_probe: bool,
     /// For example a crash loop, an OOM kill or a lack of nodes.
     pub why_not_ready: Option<String>,
@@ -258,10 +264,18 @@ impl Ports<'_> {
         self.0.iter().any(|&(_, port)| port == number)
     }
 
-    /// The port that most likely belongs to a webhook server, judging by its name.
+    /// The port that most likely belongs to a webhook server: the one whose name says so, or else
+    /// the only one whose name does not speak against it.
     pub fn likeliest(&self) -> Option<u16> {
-        let named = |hint: &str| self.0.iter().find(|(name, _)| name.contains(hint));
+        let candidates: Vec<_> =
+            self.0.iter().filter(|(name, _)| !is_for_monitoring(name)).collect();
+        let named = |hint: &str| candidates.iter().find(|(name, _)| name.contains(hint));
         let hinted = ["hook", "admission", "https"].into_iter().find_map(named);
-        hinted.or(self.0.first()).map(|&(_, port)| port)
+        hinted.or(candidates.first().filter(|_| candidates.len() == 1)).map(|(_, port)| *port)
     }
+}
+
+fn is_for_monitoring(port_name: &str) -> bool {
+    let words = ["metric", "prom", "monitor", "health", "probe", "ready", "pprof", "debug"];
+    words.iter().any(|word| port_name.contains(word))
 }

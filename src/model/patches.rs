@@ -1,68 +1,77 @@
-//! The kubectl commands that change a webhook or its Service, which several fixes share.
+//! The kubectl commands that change a webhook, its Service or its pods, which several fixes share.
 
 use serde_json::{Value, json};
 
 use super::{
     command::Command,
     fix::Fix,
-    objects::Service,
+    managers::WebhookField,
+    objects::{Pod, Service},
     webhook::{Role, Webhook},
 };
 
 impl Webhook {
+    /// The resourceVersion in the file's name keeps it apart from the backup of an earlier outage, or
+    /// of another cluster.
     pub fn backup(&self) -> Command {
-        let file = format!("{}.{}.backup.yaml", self.id.configuration, self.id.kind.as_str());
-        Command::kubectl_on(&["get"], &self.id.declaring_object())
-            .args(&["-o", "yaml"])
-            .saved_to(file)
+        let (name, kind) = (&self.id.configuration, self.id.kind.as_str());
+        let file = format!("{name}.{kind}.{}.backup.yaml", self.configuration.resource_version);
+        Command::backup(&self.id.declaring_object(), file)
     }
 
     /// Merges `fields` into this one webhook.
     pub fn patch(&self, fields: Value) -> Command {
-        let (command, patch) = self.patch_parts(fields);
-        command.arg(patch)
-    }
-
-    /// The command up to `-p`, and the patch that follows it.
-    fn patch_parts(&self, mut fields: Value) -> (Command, Value) {
-        let command = Command::kubectl_on(&["patch"], &self.id.declaring_object());
+        let command = Command::patch(&self.id.declaring_object(), self.patch_body(fields));
         match self.role {
-            // The patch finds the webhook by its name, so it still works if the list is reordered.
-            Role::Admission(_) => {
-                if let Some(entry) = fields.as_object_mut() {
-                    entry.insert("name".into(), self.id.name.as_str().into());
-                }
-                (command.arg("-p"), json!({"webhooks": [fields]}))
-            }
-            Role::Conversion(_) => (
-                command.args(&["--type=merge", "-p"]),
-                json!({"spec": {"conversion": {"webhook": fields}}}),
-            ),
+            Role::Admission(_) => command,
+            Role::Conversion(_) => command.arg("--type=merge"),
         }
     }
 
-    pub fn ca_bundle_fix(&self) -> Fix {
+    pub fn patch_body(&self, mut fields: Value) -> Value {
+        match self.role {
+            // The patch finds the webhook by its name, so it still works if the list is reordered.
+            Role::Admission(_) => {
+                super::json::set(&mut fields, &["name"], self.id.name.as_str());
+                json!({"webhooks": [fields]})
+            }
+            Role::Conversion(_) => json!({"spec": {"conversion": {"webhook": fields}}}),
+        }
+    }
+
+    /// The patch of one field, and what the tool that manages the configuration will do to it.
+    pub fn set_field(&self, field: WebhookField, value: impl Into<Value>) -> Fix {
+        let mut fields = json!({});
+        super::json::set(&mut fields, field.path(), value);
+        let fix = Fix::default().then_run(self.patch(fields));
+        self.fate_of_patch(&[field]).into_iter().fold(fix, Fix::then_say)
+    }
+
+    /// `restart` restarts the webhook's own pods.
+    pub fn ca_bundle_fix(&self, restart: Option<Command>) -> Fix {
         if let Some(annotation) = &self.configuration.ca_injector {
             return Fix::say(format!(
                 "An injector should fill in the caBundle ({annotation}). Check that it runs and \
                  that its source exists, and leave caBundle out of the chart."
             ));
         }
-        const PLACEHOLDER: &str = "<ca>";
-        let (command, patch) = self.patch_parts(json!({"clientConfig": {"caBundle": PLACEHOLDER}}));
-        let patch = patch.to_string();
-        let command = (patch.split_once(PLACEHOLDER))
-            .map(|(before, after)| command.arg_around_file(before, "ca.crt", after));
+        if let Some(operator) = self.operator_that_writes_ca_bundle() {
+            return Fix::say(format!(
+                "The caBundle is written by {operator}, which would overwrite a patch. Read its log, \
+                 and have it write the caBundle again. If it runs in the webhook's pods, restart those."
+            ))
+            .then_run(restart);
+        }
         Fix::say(
             "Save the CA that issued the serving certificate as ca.crt, and put it into the caBundle:",
         )
-        .then_run(command)
+        .then(self.set_field(WebhookField::CaBundle, Command::CA_FILE))
     }
 }
 
 impl Service {
-    pub fn patch(&self, patch: &Value) -> Command {
-        Command::kubectl_on(&["patch"], &self.id.as_service()).arg("-p").arg(patch)
+    pub fn patch(&self, patch: Value) -> Command {
+        Command::patch(&self.id.as_service(), patch)
     }
 
     /// Suggests sending the Service's `port` to another port of its pods.
@@ -71,6 +80,16 @@ impl Service {
         Fix::say(format!(
             "If the webhook server listens on {target_port}, make that the targetPort:"
         ))
-        .then_run(self.patch(&patch))
+        .then_run(self.patch(patch))
+    }
+}
+
+impl Pod {
+    /// Restarts the pod's workload. `None` for any other owner, or for none: only deleting the pod
+    /// would restart it, and we do not know that it would come back.
+    pub fn restart(&self) -> Option<Command> {
+        let workload = self.workload.as_ref()?;
+        let can_restart = workload.is_built_in(&["Deployment", "StatefulSet", "DaemonSet"]);
+        can_restart.then(|| Command::restart(&workload.object_name(&self.id.namespace)))
     }
 }

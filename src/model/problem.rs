@@ -169,8 +169,8 @@ impl UnknownReason {
     pub fn fix(&self) -> Fix {
         let try_a_write = |lead: &str| {
             Fix::say(lead)
-                .then_say("A dry run of an object that it intercepts shows whether calls work:")
-                .then_run(Command::kubectl(&["apply", "--dry-run=server", "-f", "FILE"]))
+                .then_say("To see whether calls work, set FILE to the manifest of an object that it intercepts, and dry-run it:")
+                .then_run(Command::kubectl(&["apply", "--dry-run=server"]).flag_from_variable("-f", "FILE"))
         };
         match self {
             Self::ServiceUnreadable => Fix::say(
@@ -188,7 +188,7 @@ impl UnknownReason {
                  {webhook}=FILE."
             )),
             Self::ServedByApiServer => Fix::say("Check the aggregated API behind its path:")
-                .then_run(Command::kubectl(&["get", "apiservices"])),
+                .then_run(Command::kubectl(&["get", "apiservices.apiregistration.k8s.io"])),
             Self::NoRoute | Self::RouteFailed => try_a_write(
                 "Check again. If admitwatch ran outside the cluster, run it in a pod with --via direct.",
             ),

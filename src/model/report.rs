@@ -11,6 +11,7 @@ use super::{
     history::History,
     names::ApiResource,
     objects::Namespaces,
+    root_cause::{ActiveBypass, RootCause},
     snapshot::Origin,
     status::Status,
     text,
@@ -24,6 +25,9 @@ pub const SCHEMA_VERSION: u32 = 1;
 pub struct Report {
     pub schema_version: u32,
     pub generated_at: Timestamp,
+    /// The kubeconfig's context. There is none in a pod, or for files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
     pub gate: Gate,
     pub reason: String,
     /// `None` for files, where nothing is called.
@@ -38,6 +42,9 @@ pub struct Report {
     pub could_not_check: Option<String>,
     /// What was not tested, and why.
     pub notes: Vec<String>,
+    /// The one to fix first is on top.
+    pub causes: Vec<RootCause>,
+    pub bypasses: Vec<ActiveBypass>,
     pub webhooks: Vec<Arc<WebhookReport>>,
     #[serde(skip)]
     pub origin: Origin,
@@ -92,6 +99,9 @@ pub struct WebhookReport {
     /// The most severe finding comes first.
     pub findings: Vec<Finding>,
     pub backends: Vec<BackendReport>,
+    /// The pods that its Service selects, and that get no calls because they are not ready.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unready_pods: Vec<UnreadyPod>,
     /// When the CA that signed the backends' certificates expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca_expires_at: Option<Timestamp>,
@@ -115,6 +125,13 @@ pub struct WebhookReport {
 impl WebhookReport {
     pub fn has(&self, severity: Severity) -> bool {
         self.findings.iter().any(|finding| finding.severity == severity)
+    }
+
+    /// The findings that say why it is broken: its errors, or else the first finding. They are at
+    /// the start of `findings`.
+    pub fn faults(&self) -> impl Iterator<Item = &Finding> + Clone {
+        let errors = self.findings.iter().take_while(|finding| finding.is_error()).count();
+        self.findings.iter().take(if self.status.is_broken() { errors.max(1) } else { 0 })
     }
 
     pub fn awaits_probe(&self) -> bool {
@@ -214,6 +231,16 @@ pub struct BackendReport {
     /// Why the API server's network path to this backend was not tested, for the report's notes.
     #[serde(skip)]
     pub why_path_is_untested: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct UnreadyPod {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    /// For example a crash loop, an OOM kill or a lack of nodes.
+    pub reason: String,
+    pub restarts: u32,
 }
 
 /// How the probe of one replica ended.

@@ -107,10 +107,13 @@ pub struct ServiceState {
     /// If the Service selects no pods, some other pods of its namespace. The selector may have been
     /// meant for one of them.
     pub unselected_pods: Vec<Arc<Pod>>,
+    /// If the Service selects no pods, the Deployments and StatefulSets whose pods it would select.
+    /// Each is given as its pod template.
+    pub workloads_without_pods: Vec<Arc<Pod>>,
     /// If no selected pod is ready, the Warning events of the first pod, newest first.
     pub pod_warnings: Vec<Arc<PodWarning>>,
-    /// If the Service does not exist, the other namespaces that have a Service of the same name.
-    pub same_name_in: Vec<String>,
+    /// If the Service does not exist, the Services of the same name in other namespaces.
+    pub namesakes: Vec<Arc<Service>>,
     /// The NetworkPolicies of its namespace that restrict ingress.
     pub policies: Vec<Arc<NetworkPolicy>>,
 }
@@ -122,8 +125,9 @@ impl Default for ServiceState {
             slices: Ok(Vec::new()),
             pods: Ok(Vec::new()),
             unselected_pods: Vec::new(),
+            workloads_without_pods: Vec::new(),
             pod_warnings: Vec::new(),
-            same_name_in: Vec::new(),
+            namesakes: Vec::new(),
             policies: Vec::new(),
         }
     }

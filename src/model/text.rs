@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 /// One line of at most `limit` characters, with nothing that a terminal would act on.
 pub fn excerpt(text: &str, limit: usize) -> String {
     let mut characters = text.trim().chars();
@@ -94,6 +96,14 @@ pub fn duration(span: Duration) -> String {
         seconds @ 120..7200 => format!("{} min", seconds / 60),
         seconds @ 7200..172_800 => format!("{} h", seconds / 3600),
         seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+/// How long ago `then` was. It is 0 s if the clock that noted it is ahead of ours.
+pub fn age(then: Timestamp, now: Timestamp) -> String {
+    match now.as_second().saturating_sub(then.as_second()) {
+        ..=0 => "0 s".into(),
+        seconds => duration(Duration::from_secs(seconds.unsigned_abs())),
     }
 }
 

@@ -3,9 +3,11 @@
 use std::{fmt, ops::Deref, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{
+    bypass::AppliedBypass,
+    managers::{FieldManager, ManagedBy},
     names::{ApiResource, Location, ObjectName, ObjectRef},
     selector::Selector,
     text,
@@ -74,6 +76,7 @@ pub struct Webhook {
     pub ca_bundle: Result<Arc<[u8]>, base64::DecodeError>,
     pub review_versions: Vec<String>,
     pub role: Role,
+    pub field_managers: Vec<FieldManager>,
 }
 
 /// What the API server calls a webhook for.
@@ -102,6 +105,7 @@ pub struct Admission {
     pub namespace_selector: Selector,
     pub object_selector: Selector,
     pub match_conditions: Vec<MatchCondition>,
+    pub bypass: Option<AppliedBypass>,
 }
 
 /// A webhook that is known to be mutating or validating.
@@ -165,11 +169,29 @@ impl Webhook {
     /// Why the API server never calls this webhook. `None` if it can be called.
     pub fn why_never_called(&self) -> Option<&'static str> {
         match &self.role {
+            Role::Admission(_) if self.applied_bypass().is_some_and(|b| b.changes.switched_off) => {
+                Some("A bypass has switched it off, so nothing calls it.")
+            }
             Role::Admission(admission) => {
                 admission.rules.is_empty().then_some("It has no rules, so nothing calls it.")
             }
             Role::Conversion(crd) => (crd.versions_in_use.len() < 2)
                 .then_some("Its CRD serves and stores only one version, so nothing calls it."),
+        }
+    }
+
+    pub fn applied_bypass(&self) -> Option<&AppliedBypass> {
+        self.as_admission()?.admission.bypass.as_ref()
+    }
+
+    pub fn backend(&self) -> BackendName {
+        match &self.destination {
+            Destination::Service { service, .. } => BackendName::Service(service.clone()),
+            Destination::Url(url) => {
+                let host =
+                    url.parse::<http::Uri>().ok().and_then(|url| Some(url.host()?.to_owned()));
+                BackendName::Host(host.unwrap_or_else(|| "an invalid URL".into()))
+            }
         }
     }
 
@@ -185,22 +207,14 @@ impl Webhook {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Configuration {
     pub created: Option<Timestamp>,
+    /// Empty for a manifest.
+    pub resource_version: String,
     pub managed_by: Option<ManagedBy>,
     /// Field managers, the latest writer first.
     pub managers: Vec<String>,
     /// The annotation by which another controller fills in the caBundle.
     pub ca_injector: Option<String>,
     pub location: Option<Location>,
-}
-
-/// The tool that owns a configuration, and may revert an edit by hand.
-#[derive(Clone, Debug, PartialEq)]
-pub enum ManagedBy {
-    Helm { release: String, namespace: Option<String> },
-    ArgoCd { application: Option<String> },
-    Flux { name: String },
-    Owner { kind: String, name: String },
-    Manager(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -217,6 +231,29 @@ impl fmt::Display for Destination {
             }
             Self::Url(url) => f.write_str(&text::without_tokens(url)),
         }
+    }
+}
+
+/// What serves a webhook. All the webhooks of one backend usually break together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum BackendName {
+    Service(ObjectRef),
+    /// The host of a `clientConfig.url`.
+    Host(String),
+}
+
+impl fmt::Display for BackendName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Service(service) => service.fmt(f),
+            Self::Host(host) => f.write_str(host),
+        }
+    }
+}
+
+impl Serialize for BackendName {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 

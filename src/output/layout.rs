@@ -1,9 +1,9 @@
 //! How findings and notes look in a terminal, for every command.
 
 use anstyle::{AnsiColor, Style};
-use textwrap::{Options, WordSplitter};
+use textwrap::{Options, WordSplitter, core::display_width};
 
-use crate::model::{Bypass, Command, Finding, Severity, Step, text::one_line, without_repeats};
+use crate::model::{Bypass, Command, Finding, Fix, Severity, Step, text::one_line};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -37,46 +37,64 @@ impl Layout {
     /// A finding with its evidence, its fix and its bypass (the commands that let writes past the
     /// webhook until it is fixed).
     pub(super) fn finding(self, finding: &Finding) -> String {
-        self.statement(finding) + &self.fixes(&[finding])
-    }
-
-    /// What was found, and the evidence.
-    pub(super) fn statement(self, finding: &Finding) -> String {
         let style = match finding.severity {
             Severity::Error => RED,
             Severity::Warning => YELLOW,
             Severity::Info => BOLD,
         };
-        let place =
-            finding.location.as_ref().map(|location| format!("{location}: ")).unwrap_or_default();
         let code = format!("  {style}{}{style:#}  ", finding.code.as_str());
-        self.prose(&code, "    ", &format!("{place}{}", finding.message))
-            + &self.labelled("evidence", finding.evidence.iter().cloned().map(Step::Say))
+        let bypass = finding.bypass.as_deref().map(|bypass| {
+            self.bypass(bypass, &finding.fix, Some(&bypass.protection_lost), Some(&bypass.backup))
+        });
+        self.prose(&code, "    ", &finding.located_message())
+            + &self.evidence(finding)
+            + &self.fix(&finding.fix)
+            + &bypass.unwrap_or_default()
     }
 
-    /// Formats the fixes of findings that share a cause. They differ only in the webhook that a
-    /// command names, so each sentence is printed once, followed by the commands for all of them.
-    pub(super) fn fixes(self, findings: &[&Finding]) -> String {
-        let mut steps: Vec<_> =
-            findings.iter().flat_map(|finding| finding.fix.steps().iter().enumerate()).collect();
-        steps.sort_by_key(|(position, _)| *position);
-        let steps = steps.into_iter().map(|(_, step)| step.clone());
+    pub(super) fn evidence(self, finding: &Finding) -> String {
+        self.labelled("evidence", finding.evidence.iter().cloned().map(Step::Say))
+    }
 
-        let bypasses = || findings.iter().filter_map(|finding| finding.bypass.as_deref());
+    pub(super) fn fix(self, fix: &Fix) -> String {
+        self.labelled("fix", fix.steps().iter().cloned())
+    }
+
+    /// The patch is left out if `fix` has shown it already, as its first step.
+    pub(super) fn bypass(
+        self,
+        bypass: &Bypass,
+        fix: &Fix,
+        cost: Option<&str>,
+        backup: Option<&Command>,
+    ) -> String {
+        let words: Vec<_> = cost.into_iter().chain(bypass.restored_by.as_deref()).collect();
+        let words = words.first().map(|_| Step::Say(words.join(" ")));
+        let patch = Some(&bypass.patch).filter(|&patch| fix.commands().all(|shown| shown != patch));
         let commands =
-            |command: fn(&Bypass) -> &Command| bypasses().map(command).cloned().map(Step::Run);
-        let costs = bypasses()
-            .map(|b| &b.protection_lost)
-            .chain(bypasses().filter_map(|b| b.restored_by.as_ref()));
-        let bypass = costs
-            .cloned()
-            .map(Step::Say)
-            .chain(commands(|b| &b.backup))
-            .chain(commands(|b| &b.patch));
+            backup.filter(|_| patch.is_some()).into_iter().chain(patch).cloned().map(Step::Run);
+        self.labelled("bypass", words.into_iter().chain(commands))
+            + &self.labelled("undo", [Step::Run(bypass.undo.clone())])
+    }
 
-        self.labelled("fix", without_repeats(steps))
-            + &self.labelled("bypass", without_repeats(bypass))
-            + &self.labelled("undo", without_repeats(commands(|b| &b.undo)))
+    /// Whether a line, which may have colours, needs no wrapping.
+    pub(super) fn fits(self, line: &str) -> bool {
+        self.wrap_width().is_none_or(|width| display_width(line) <= width)
+    }
+
+    /// Leaves out the words that would go on a second line.
+    pub(super) fn cut_to_one_line(self, lead: &str, words: &str) -> String {
+        let whole = format!("{lead}{}", one_line(words));
+        if self.fits(&whole) {
+            return whole + "\n";
+        }
+        let narrower =
+            Self { width: self.width.map(|width| width.saturating_sub(1).max(MIN_WRAP_WIDTH)) };
+        format!("{}…\n", narrower.prose(lead, "", words).lines().next().unwrap_or_default())
+    }
+
+    fn wrap_width(self) -> Option<usize> {
+        self.width.filter(|width| *width >= MIN_WRAP_WIDTH)
     }
 
     /// The label is printed before the first line. A command is never wrapped, so that it can be
@@ -96,7 +114,7 @@ impl Layout {
     /// `lead` starts the first line, and `indent` each further one.
     pub(super) fn prose(self, lead: &str, indent: &str, words: &str) -> String {
         let words = one_line(words);
-        let Some(width) = self.width.filter(|width| *width >= MIN_WRAP_WIDTH) else {
+        let Some(width) = self.wrap_width() else {
             return format!("{lead}{words}\n");
         };
         // Kubernetes names can be long and contain dashes. They are never split, so that they can
@@ -110,7 +128,7 @@ impl Layout {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Code, Fix};
+    use crate::model::Code;
 
     #[test]
     fn prose_is_wrapped_and_a_command_or_a_name_is_not() {

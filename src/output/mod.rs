@@ -3,10 +3,13 @@
 //! Turns a `Report`, a `Forecast` or an `Explanation` into text. Findings quote clusters and
 //! webhooks, so this is where control characters are made harmless.
 
+mod causes;
 pub mod explanation;
 pub mod forecast;
 mod layout;
 pub mod metrics;
 pub mod report;
+mod warnings;
+mod webhooks;
 
 pub use layout::Layout;

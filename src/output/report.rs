@@ -1,20 +1,24 @@
-//! The report for a person at a terminal: problems first, and one line of summary last.
+//! The report for a person at a terminal: the causes in the order in which to fix them, then what
+//! matters less, and at the end a summary that stays on the screen.
 
-use std::cmp::Reverse;
-
-use super::layout::{BOLD, DIM, GREEN, Layout, MAX_LISTED_WITHOUT_PROBLEMS, RED, YELLOW};
-use crate::model::{
-    ConfirmedBy, Finding, Gate, Link, LinkState, Origin, Report, Severity, Status, Step,
-    WebhookReport,
-    text::{self, one_line},
-    without_repeats,
+use super::{
+    causes::{self, Length},
+    layout::{DIM, GREEN, Layout, MAX_LISTED_WITHOUT_PROBLEMS, RED, YELLOW},
+    warnings::{self, LinePer},
+    webhooks,
 };
+use crate::model::{Gate, Origin, Report, Severity, Status, WebhookReport, text};
+
+/// Past this many lines, the less urgent causes lose their evidence, and warnings their messages.
+const WANTED_LINES: usize = 80;
+/// What every terminal shows without scrolling.
+const SCREEN_LINES: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
-    /// A webhook with nothing to report takes one line.
+    /// A warning takes one line, and so does a webhook with nothing to report.
     Normal,
-    /// Every webhook is shown with its replicas and its notes.
+    /// Every webhook is shown with all its findings and its replicas.
     Verbose,
 }
 
@@ -25,167 +29,125 @@ impl Detail {
 }
 
 pub fn text(report: &Report, detail: Detail, layout: Layout) -> String {
-    let verbose = detail == Detail::Verbose;
-    let mut entries: Vec<&WebhookReport> = report.webhooks.iter().map(|entry| &**entry).collect();
-    entries.sort_by_key(|entry| {
-        (entry.status, Reverse(entry.status.is_broken() && entry.fails_closed()))
-    });
-    let (shown_in_full, without_problems): (Vec<_>, Vec<_>) =
-        entries.into_iter().partition(|entry| {
-            let untested = entry.status == Status::Unknown && report.origin == Origin::Cluster;
-            verbose || untested || entry.has(Severity::Error) || entry.has(Severity::Warning)
-        });
-    let mut out = String::new();
-    for group in grouped(shown_in_full) {
-        out += &block(&group, detail, layout);
+    let body = match detail {
+        Detail::Normal => normal_body(report, layout),
+        Detail::Verbose => verbose_body(report, layout),
+    };
+    body.clone() + &end(report, &body, layout)
+}
+
+fn cause_blocks(report: &Report, length: Length, layout: Layout) -> Vec<String> {
+    let ranked = (1..).zip(&report.causes);
+    ranked
+        .map(|(rank, cause)| causes::block(rank, cause, length, report.generated_at, layout))
+        .collect()
+}
+
+fn not_broken(report: &Report) -> Vec<&WebhookReport> {
+    let entries = report.webhooks.iter().map(|entry| &**entry);
+    let mut entries: Vec<_> = entries.filter(|entry| entry.faults().next().is_none()).collect();
+    entries.sort_by_key(|entry| entry.status);
+    entries
+}
+
+fn verbose_body(report: &Report, layout: Layout) -> String {
+    let groups = webhooks::grouped(not_broken(report));
+    let others = groups.iter().map(|group| webhooks::in_full(group, layout));
+    cause_blocks(report, Length::Verbose, layout).into_iter().chain(others).collect()
+}
+
+fn normal_body(report: &Report, layout: Layout) -> String {
+    let mut blocks = cause_blocks(report, Length::Full, layout);
+    let mut rest = after_causes(report, LinePer::Message, layout);
+    let mut lines = blocks.iter().chain([&rest]).map(|part| part.lines().count()).sum::<usize>()
+        + end(report, &blocks.concat(), layout).lines().count();
+    let briefs = cause_blocks(report, Length::Brief, layout);
+    for (block, brief) in blocks.iter_mut().zip(briefs).skip(1).rev() {
+        if lines > WANTED_LINES {
+            lines = lines + brief.lines().count() - block.lines().count();
+            *block = brief;
+        }
     }
-    if without_problems.len() <= MAX_LISTED_WITHOUT_PROBLEMS {
-        out.extend(without_problems.iter().map(|entry| one_line_summary(entry)));
+    if lines > WANTED_LINES && !report.causes.is_empty() {
+        rest = after_causes(report, LinePer::Code, layout);
+    }
+    blocks.concat() + &rest
+}
+
+/// The bypasses, the webhooks whose status is unknown, the warnings, and the webhooks that work.
+fn after_causes(report: &Report, line_per: LinePer, layout: Layout) -> String {
+    let mut out: String =
+        report.bypasses.iter().map(|bypass| causes::active_bypass(bypass, layout)).collect();
+    let (unknown, others): (Vec<_>, Vec<_>) = not_broken(report)
+        .into_iter()
+        .partition(|entry| entry.status == Status::Unknown && report.origin == Origin::Cluster);
+    let is_switched_off = |entry: &WebhookReport| {
+        entry.webhook.applied_bypass().is_some_and(|b| b.changes.switched_off)
+    };
+    let unknown = unknown.into_iter().filter(|entry| !is_switched_off(entry)).collect();
+    out.extend(webhooks::grouped(unknown).iter().map(|group| unknown_block(group, layout)));
+    let warnings = match report.origin {
+        Origin::Cluster => warnings::lines(report, line_per, layout),
+        Origin::Files => warnings_in_manifests(report, layout),
+    };
+    out += &warnings;
+    if !warnings.is_empty() && report.origin == Origin::Cluster {
+        out += &format!("  {DIM}-v shows each warning in full, with its fix.{DIM:#}\n");
+    }
+    let fine: Vec<_> = others.into_iter().filter(|entry| !entry.has(Severity::Warning)).collect();
+    let listed = if report.causes.len() > 1 { 0 } else { MAX_LISTED_WITHOUT_PROBLEMS };
+    if fine.len() <= listed {
+        out.extend(fine.iter().map(|entry| webhooks::one_line_summary(entry)));
     } else {
-        out += &format!(
-            "{GREEN}✓{GREEN:#} {} with nothing to report; -v lists them\n",
-            text::count(without_problems.len(), "webhook")
-        );
+        let fine = text::count(fine.len(), "webhook");
+        out += &format!("{GREEN}✓{GREEN:#} {fine} with nothing to report; -v lists them\n");
     }
-    out + &layout.notes(&report.notes) + &summary(report)
+    out
 }
 
-/// Groups the webhooks that have the same status and the same most severe finding.
-fn grouped(entries: Vec<&WebhookReport>) -> Vec<Vec<&WebhookReport>> {
-    let mut groups: Vec<Vec<&WebhookReport>> = Vec::new();
-    for entry in entries {
-        let shares_cause = |other: &&WebhookReport| {
-            other.status == entry.status
-                && other
-                    .findings
-                    .first()
-                    .zip(entry.findings.first())
-                    .is_some_and(|(a, b)| is_same(a, b))
-        };
-        match groups.iter_mut().find(|group| group.first().is_some_and(shares_cause)) {
-            Some(group) => group.push(entry),
-            None => groups.push(vec![entry]),
-        }
-    }
-    groups
-}
-
-fn is_same(a: &Finding, b: &Finding) -> bool {
-    a.code == b.code && a.message == b.message
-}
-
-fn block(group: &[&WebhookReport], detail: Detail, layout: Layout) -> String {
-    let verbose = detail == Detail::Verbose;
-    let mut out: String = group.iter().map(|entry| heading(entry, layout)).collect();
-    let Some(first) = group.first() else { return out };
-    if first.status != Status::Healthy {
-        let links: Vec<_> = first
-            .links
-            .iter()
-            .map(|(link, state)| format!("{} {}", link.as_str(), state.mark()))
-            .collect();
-        out += &format!("  {DIM}{}{DIM:#}\n", links.join(" → "));
-    }
-    let all = || group.iter().flat_map(|entry| &entry.findings);
-    let mut shown: Vec<&Finding> = Vec::new();
-    for finding in all() {
-        let explains_status = first.status == Status::Unknown && shown.is_empty();
-        if (verbose || explains_status || finding.severity != Severity::Info)
-            && !shown.iter().any(|s| is_same(s, finding))
-        {
-            out += &layout.statement(finding);
-            out +=
-                &layout.fixes(&all().filter(|other| is_same(other, finding)).collect::<Vec<_>>());
-            shown.push(finding);
-        }
-    }
-    let answer_is_at_fault = first.links.contains(&(Link::Answer, LinkState::Broken));
-    if verbose || answer_is_at_fault || first.status == Status::Degraded {
-        out += &layout.labelled("replicas", replicas(first).map(Step::Say));
-    }
-    if first.status != Status::Healthy || verbose {
-        let basis = without_repeats(group.iter().map(|entry| Step::Say(entry.rests_on.clone())));
-        out += &layout.labelled("basis", basis.into_iter().take(3));
-    }
-    if let ([only], Some(calls)) = (group, &first.real_calls) {
-        out += &layout.labelled("calls", [Step::Say(calls.described(only.webhook.timeout()))]);
-    }
-    out + "\n"
-}
-
-fn mark(entry: &WebhookReport) -> String {
-    let (style, mark) = match entry.status {
-        Status::Failing | Status::Degraded => (RED, "✗"),
-        _ if entry.has(Severity::Warning) => (YELLOW, "!"),
-        Status::Unknown => (YELLOW, "?"),
-        Status::Healthy => (GREEN, "✓"),
-    };
-    format!("{style}{mark}{style:#}")
-}
-
-fn heading(entry: &WebhookReport, layout: Layout) -> String {
-    let effect = match (entry.status.is_broken(), entry.fails_closed()) {
-        (true, true) if entry.status == Status::Degraded => "fails closed · at times blocks",
-        (true, true) => "fails closed · blocks",
-        (true, false) if entry.status == Status::Degraded => "fails open · at times skipped for",
-        (true, false) => "fails open · skipped for",
-        (false, true) => "fails closed · intercepts",
-        (false, false) => "fails open · intercepts",
-    };
-    format!(
-        "{} {BOLD}{}{BOLD:#}  {} · {} {}\n{}",
-        mark(entry),
-        one_line(&entry.id.name),
-        entry.status.as_str(),
-        entry.id.kind.as_str(),
-        one_line(&format!("in {}", entry.id.configuration)),
-        layout.prose("  ", "  ", &format!("{effect} {}", entry.intercepts))
-    )
-}
-
-fn one_line_summary(entry: &WebhookReport) -> String {
-    let slowest = entry.backends.iter().map(|backend| backend.seconds.total()).max();
-    let probed = slowest.map(|took| {
-        format!("{} · {}", text::count(entry.backends.len(), "replica"), text::duration(took))
+/// Why admitwatch cannot tell, and how to find out.
+fn unknown_block(group: &[&WebhookReport], layout: Layout) -> String {
+    let lead = group.first().map(|first| webhooks::mark(first) + " ").unwrap_or_default();
+    let names = webhooks::names(group.iter().copied(), 3);
+    let reasons = group.iter().filter_map(|entry| {
+        entry.findings.iter().find(|finding| finding.is_unknown()).or(entry.findings.first())
     });
-    let codes = entry.findings.iter().map(|finding| finding.code.as_str().to_owned());
-    let basis = match entry.confirmed_by {
-        Some(ConfirmedBy::TestWrite) => Some("test write".into()),
-        Some(ConfirmedBy::Counters) => Some("real calls work".into()),
-        None => slowest.map(|_| "probe only".into()),
-    };
-    let real_latency = entry.real_calls.as_ref().and_then(|calls| {
-        let within = text::duration(calls.p99_at_most_seconds?);
-        Some(format!("99% of real calls within {within} of {} s", entry.timeout_seconds))
+    layout.prose(&lead, "  ", &format!("{names}  unknown"))
+        + &webhooks::findings(reasons, layout)
+        + "\n"
+}
+
+/// Nobody is on call for a manifest, and its warnings are the main result, so they are shown in full.
+fn warnings_in_manifests(report: &Report, layout: Layout) -> String {
+    let warned =
+        report.webhooks.iter().map(|entry| &**entry).filter(|entry| entry.has(Severity::Warning));
+    let groups = webhooks::grouped(warned.collect());
+    let blocks = groups.iter().map(|group| {
+        let findings =
+            group.iter().flat_map(|entry| entry.findings.iter().skip(entry.faults().count()));
+        let warnings = findings.filter(|finding| finding.severity != Severity::Info);
+        webhooks::headings(group, layout) + &webhooks::findings(warnings, layout) + "\n"
     });
-    let facts: Vec<_> = probed.into_iter().chain(basis).chain(real_latency).chain(codes).collect();
-    format!("{} {}  {DIM}{}{DIM:#}\n", mark(entry), one_line(&entry.id.name), facts.join(" · "))
+    blocks.collect()
 }
 
-fn replicas(entry: &WebhookReport) -> impl Iterator<Item = String> {
-    entry.backends.iter().map(|backend| {
-        let phases = [
-            ("connect", backend.seconds.connect),
-            ("TLS", backend.seconds.tls),
-            ("answer", backend.seconds.answer),
-        ];
-        let times = phases
-            .into_iter()
-            .filter_map(|(phase, took)| Some(format!("{phase} {}", text::duration(took?))));
-        let facts: Vec<_> = backend
-            .pod
-            .iter()
-            .cloned()
-            .chain([backend.address.clone(), backend.result.as_str().into()])
-            .chain(times)
-            .collect();
-        facts.join(" · ")
-    })
+/// The notes, the summary of the causes unless `body` shows the only one on the same screen, and the
+/// gate.
+fn end(report: &Report, body: &str, layout: Layout) -> String {
+    let mut out = layout.notes(&report.notes);
+    let fits_screen = body.lines().count() + out.lines().count() < SCREEN_LINES;
+    if report.causes.len() > usize::from(fits_screen) {
+        out += &causes::summary(&report.causes, layout);
+    }
+    out + &gate_line(report)
 }
 
-fn summary(report: &Report) -> String {
-    let (style, gate) =
-        if report.gate == Gate::Open { (GREEN.bold(), "open") } else { (RED, "closed") };
+fn gate_line(report: &Report) -> String {
+    let (style, gate) = match report.gate {
+        Gate::Open if report.bypasses.is_empty() => (GREEN.bold(), "open"),
+        Gate::Open => (YELLOW, "open"),
+        Gate::Closed => (RED, "closed"),
+    };
     let counts = Status::ALL.into_iter().filter_map(|status| {
         let number = report.webhooks.iter().filter(|entry| entry.status == status).count();
         let word = if (status, report.origin) == (Status::Unknown, Origin::Files) {
@@ -207,8 +169,9 @@ fn summary(report: &Report) -> String {
     } else {
         ""
     };
+    let bypassed = if report.bypasses.is_empty() { "" } else { " A bypass is active." };
     format!(
-        "{style}Gate {gate}.{style:#} {}{details}.{why_open}{why_closed}\n",
+        "{style}Gate {gate}.{style:#} {}{details}.{why_open}{why_closed}{bypassed}\n",
         text::count(report.webhooks.len(), "webhook")
     )
 }

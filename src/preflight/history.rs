@@ -91,15 +91,22 @@ impl ReleaseHistory {
             "Revision {number} of release {name} is {status}, so Helm will say that another operation \
              is in progress."
         );
-        let deployed = revisions
-            .iter()
-            .rfind(|revision| matches!(revision.status.as_str(), "deployed" | "superseded"));
-        let (advice, to) = match deployed {
-            Some(deployed) => ("go back to the last deployed revision", deployed.number),
-            None => ("apply that revision again, since none was ever deployed", *number),
+        let helm = |verb| Command::helm(&[verb, name]).in_namespace(namespace);
+        // A superseded revision is no safe target: a rollback gives that status to a failed one too.
+        let (advice, command) = match revisions.iter().rfind(|r| r.status == "deployed") {
+            Some(deployed) => {
+                ("go back to the last deployed revision", helm("rollback").arg(deployed.number))
+            }
+            None if *number == 1 => (
+                "apply that revision again, since it is the only one",
+                helm("rollback").arg(number),
+            ),
+            None => {
+                ("find the last revision that worked, and helm rollback to it", helm("history"))
+            }
         };
-        let fix = Fix::say(format!("If no Helm command is still running, {advice}:"))
-            .then_run(Command::helm(&["rollback", name]).arg(to).in_namespace(namespace));
+        let fix =
+            Fix::say(format!("If no Helm command is still running, {advice}:")).then_run(command);
         Some(Finding::new(Code::ReleasePending, message, fix))
     }
 }

@@ -15,7 +15,7 @@ use crate::{
     client::{AttemptResult, Wait},
     gate::Strictness,
     model::{Code, Finding, Severity, Status, UnknownReason, text},
-    rejection::{MissingObject, Rejection, RejectionKind, Stage},
+    rejection::{self, MissingObject, Rejection, RejectionKind, Stage},
 };
 
 /// `attempts` has one entry for each of the plan's writes.
@@ -107,16 +107,17 @@ fn lookup_findings(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding> {
 /// Hooks belong to no release. Nor does a CRD from `crds/`, which Helm skips once it exists.
 fn ownership_conflict(plan: &ReleasePlan, write: &PlannedWrite) -> Option<Finding> {
     let release = &plan.history.as_ref()?.release;
-    let is_foreign = helm::release_of(write.stored()?).as_ref() != Some(release);
-    (is_foreign && !write.object.is_hook() && !write.object.is_crd()).then(|| {
-        let message = format!(
-            "It exists and is not part of release {}/{}, so Helm will refuse to import it.",
-            release.namespace, release.name
-        );
-        let fix =
-            "Rename the object, or pass --take-ownership to Helm if the release should own it.";
-        Finding::new(Code::FieldConflict, message, fix)
-    })
+    let owner = helm::release_of(write.stored()?);
+    (owner.as_ref() != Some(release) && !write.object.is_hook() && !write.object.is_crd()).then(
+        || {
+            let message = format!(
+                "It exists and is not part of release {}/{}, so Helm will refuse to import it.",
+                release.namespace, release.name
+            );
+            let fix = rejection::ownership_fix(owner.is_some());
+            Finding::new(Code::FieldConflict, message, fix)
+        },
+    )
 }
 
 fn attempt_findings(

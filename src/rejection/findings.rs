@@ -74,8 +74,8 @@ impl Rejection {
             RejectionKind::PolicyBroken { policy, reason } => {
                 let reason = sentence(&quote(reason, subject));
                 let bindings = match policy.starts_with("Validating") {
-                    true => "validatingadmissionpolicybindings",
-                    false => "mutatingadmissionpolicybindings",
+                    true => "validatingadmissionpolicybindings.admissionregistration.k8s.io",
+                    false => "mutatingadmissionpolicybindings.admissionregistration.k8s.io",
                 };
                 let message = format!("The API server cannot evaluate {policy}: {reason}");
                 with_command(Code::PolicyBroken, message, kubectl(&["get", bindings]))
@@ -99,7 +99,8 @@ impl Rejection {
             }
             RejectionKind::BadPatch { .. } => bad_patch(&said),
             RejectionKind::ConditionFailed => {
-                let both_kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
+                let both_kinds = "validatingwebhookconfigurations.admissionregistration.k8s.io,\
+                    mutatingwebhookconfigurations.admissionregistration.k8s.io";
                 let code = Code::MatchConditionFailed;
                 with_command(code, code.meaning(), kubectl(&["get", both_kinds, "-o", "yaml"]))
                     .with_evidence([said])
@@ -151,7 +152,10 @@ impl Rejection {
                     "{} exists and is not part of this release, so Helm refuses to import it.",
                     object.as_deref().unwrap_or("An object")
                 ),
-                "Rename the object, or pass --take-ownership to Helm if the release should own it.",
+                match object.as_ref().is_some_and(|o| o.starts_with("CustomResourceDefinition ")) {
+                    true => CRD_OF_ANOTHER_OWNER,
+                    false => ownership_fix(names_another_release(&self.text)),
+                },
             )
             .with_evidence([said]),
             RejectionKind::ReleasePending => {
@@ -178,6 +182,29 @@ impl Rejection {
         };
         Self { kind, ..self.clone() }.findings(Some(subject))
     }
+}
+
+const CRD_OF_ANOTHER_OWNER: &str = "Switch this CRD off in the chart's values, and leave it to its owner. If this \
+    release took it over, uninstalling the release would delete every object of its kind.";
+
+/// What to do about an object that exists, and that Helm will not import into a release.
+pub fn ownership_fix(has_other_release: bool) -> &'static str {
+    match has_other_release {
+        true => {
+            "It belongs to another release. Rename it or switch it off in this chart. Do not take it \
+             over: uninstalling either release could then delete it."
+        }
+        false => {
+            "Rename the object, or pass --take-ownership to Helm if the release should own it."
+        }
+    }
+}
+
+/// Helm says `missing key` of an annotation that is absent, and `must equal` of one that differs.
+fn names_another_release(error: &str) -> bool {
+    error
+        .split(';')
+        .any(|part| part.contains("meta.helm.sh/release-") && part.contains("must equal"))
 }
 
 fn kubectl(words: &[&str]) -> Command {
@@ -246,7 +273,7 @@ fn aggregated_api_down(api_version: Option<&str>) -> Finding {
     Finding::new(
         Code::AggregatedApiUnavailable,
         format!("The aggregated API{api} does not answer."),
-        fix.then_run(kubectl(&["get", "apiservices"])),
+        fix.then_run(kubectl(&["get", "apiservices.apiregistration.k8s.io"])),
     )
 }
 

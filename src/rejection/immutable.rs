@@ -54,7 +54,13 @@ pub fn fix(kind: &str, field: &str, object: Option<&ObjectName>) -> Fix {
              pods keep running and are adopted, and existing claims stay as they are."
         ))
         .then_run(delete.map(|command| command.arg("--cascade=orphan"))),
-        "Deployment" | "DaemonSet" | "ReplicaSet" | "StatefulSet" => Fix::say(format!(
+        // No command is given, because a StatefulSet's retention policy can delete its claims with it.
+        "StatefulSet" => Fix::say(format!(
+            "{keep} Or delete the StatefulSet with --cascade=orphan and deploy again. Its old pods do \
+             not match the new selector, so delete them afterwards. Without --cascade=orphan, its \
+             persistentVolumeClaimRetentionPolicy may delete its claims and their data."
+        )),
+        "Deployment" | "DaemonSet" | "ReplicaSet" => Fix::say(format!(
             "{keep} Or delete the {kind} and deploy again, which deletes its pods, so it is down \
              meanwhile. With --cascade=orphan the old pods go on serving, and you delete them once \
              the new ones are ready."
@@ -65,8 +71,7 @@ pub fn fix(kind: &str, field: &str, object: Option<&ObjectName>) -> Fix {
              change. Do not use helm --force, which replaces the whole object. Deleting the Service \
              gives up its cluster IP, node ports and load balancer, and cuts traffic until it is \
              back.",
-        )
-        .then_run(delete),
+        ),
         "PersistentVolumeClaim" => Fix::say(
             "Keep the old value: a claim can only grow. Do not use helm --force. Deleting the \
              claim deletes its volume and the data on it, unless the volume's reclaim policy is \
@@ -121,6 +126,8 @@ mod tests {
             fix(kind, "spec", Some(&object)).to_string().lines().nth(1).map(str::to_owned)
         };
         assert_eq!(command("batch", "Job").unwrap(), "  kubectl -n shop delete job.batch/web");
+        assert_eq!(command("", "Service"), None);
+        assert!(command("apps", "StatefulSet").unwrap().ends_with("web --cascade=orphan"));
         assert_eq!(command("batch.volcano.sh", "Job"), None);
         assert_eq!(command("db.example.com", "Cluster"), None);
         assert_eq!(command("apiextensions.k8s.io", "CustomResourceDefinition"), None);

@@ -27,6 +27,7 @@ mod subject;
 mod tests;
 
 pub use failed_call::{Callee, FailedCall};
+pub use findings::ownership_fix;
 pub use kinds::{
     ConflictingField, Denier, FieldFault, MissingObject, Rejection, RejectionKind, Stage,
 };

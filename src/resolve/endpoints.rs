@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
-
 use super::{
     call::Address,
     wiring::{Backend, Followed, unreadable},
@@ -131,7 +129,14 @@ fn why_no_backends(
     let kubectl = |words: &[&str]| Command::kubectl(words).in_namespace(&id.namespace);
     let show_slices = |advice: &str| {
         let label = format!("{}={}", EndpointSlice::SERVICE_LABEL, id.name);
-        Fix::say(advice).then_run(kubectl(&["get", "endpointslices", "-l", &label, "-o", "yaml"]))
+        Fix::say(advice).then_run(kubectl(&[
+            "get",
+            "endpointslices.discovery.k8s.io",
+            "-l",
+            &label,
+            "-o",
+            "yaml",
+        ]))
     };
     let mut endpoints = slices.iter().flat_map(|slice| &slice.endpoints).peekable();
     if !service.selector.is_empty() && state.pods.as_ref().is_ok_and(Vec::is_empty) {
@@ -184,6 +189,9 @@ fn why_no_backends(
 }
 
 fn selects_nothing(service: &Service, state: &ServiceState) -> Finding {
+    if let Some(finding) = workload_without_pods(service, state) {
+        return finding;
+    }
     let selector = Selector::of(service.selector.clone());
     let message = format!("The selector of Service {}, {selector}, matches no pod.", service.id);
     let closeness = |pod: &&Arc<Pod>| -> usize {
@@ -193,31 +201,57 @@ fn selects_nothing(service: &Service, state: &ServiceState) -> Finding {
             .filter_map(|(key, value)| Some(1 + usize::from(pod.labels.get(key)? == value)));
         each.sum()
     };
-    let workloads = Command::kubectl(&["get", "deployments,statefulsets,daemonsets,events"]);
-    let mut fix =
-        Fix::say("If the webhook's workload is scaled down or cannot create pods, this shows why:")
-            .then_run(workloads.in_namespace(&service.id.namespace));
     let evidence = match state.unselected_pods.iter().rev().max_by_key(closeness) {
         None => format!("Namespace {} has no running pods.", service.id.namespace),
-        Some(nearest) => {
-            if closeness(&nearest) > 0 {
-                let keys = service
-                    .selector
-                    .keys()
-                    .map(|key| (key.clone(), json!(nearest.labels.get(key))));
-                let patch = json!({"spec": {"selector": keys.collect::<serde_json::Map<_, _>>()}});
-                fix = Fix::say(format!("If {} is the webhook's pod, select it:", nearest.id.name))
-                    .then_run(service.patch(&patch))
-                    .then(fix);
-            }
-            format!(
-                "The nearest labels are on {}: {}.",
-                nearest.id.name,
-                text::excerpt(&Selector::of(nearest.labels.clone()).to_string(), 400)
+        Some(nearest) => format!(
+            "The nearest labels are on {}: {}.",
+            nearest.id.name,
+            text::excerpt(&Selector::of(nearest.labels.clone()).to_string(), 400)
+        ),
+    };
+    // No patch of the selector is offered. A pod with similar labels is often another part of the
+    // same product, which would then get every object that the webhook intercepts.
+    let workloads =
+        Command::kubectl(&["get", "deployments.apps,statefulsets.apps,daemonsets.apps,events"]);
+    let fix = Fix::say(
+        "Find the webhook's workload. If it is scaled to zero, scale it up. If its pods have other \
+         labels, correct the Service's selector:",
+    )
+    .then_run(workloads.args(&["-o", "wide"]).in_namespace(&service.id.namespace));
+    Finding::new(Code::NoEndpoints, message, fix).with_evidence([evidence])
+}
+
+/// The Service's selector is right, and the workload that it selects has no pods.
+fn workload_without_pods(service: &Service, state: &ServiceState) -> Option<Finding> {
+    let templates = &state.workloads_without_pods;
+    // After a migration, an old workload may be left at zero beside the one that should run.
+    let template = templates.iter().max_by_key(|template| template.replicas)?;
+    let workload = template.workload.as_ref()?;
+    let object = workload.object_name(&service.id.namespace);
+    let (why, fix) = match (template.replicas, templates.len()) {
+        (Some(0), 1) => (
+            format!("{workload} is scaled to zero"),
+            Fix::say("Unless it was stopped on purpose, scale it up:")
+                .then_run(Command::scale(&object, 0, 1)),
+        ),
+        (Some(0), _) => {
+            let names = templates.iter().filter_map(|template| template.workload.as_ref());
+            (
+                format!("{} are scaled to zero", text::list(names, 4)),
+                Fix::say("Scale up the one that should serve the webhook."),
             )
         }
+        _ => (
+            format!("{workload} has created none"),
+            Fix::say("Its conditions and events say why:")
+                .then_run(Command::kubectl_on(&["describe"], &object)),
+        ),
     };
-    Finding::new(Code::NoEndpoints, message, fix).with_evidence([evidence])
+    Some(Finding::new(
+        Code::NoEndpoints,
+        format!("Service {} has no pods, because {why}.", service.id),
+        fix,
+    ))
 }
 
 fn unresolved_port_name(

@@ -78,7 +78,7 @@ impl Resolver {
         let at_configuration =
             |finding: Box<Finding>| Box::new(finding.at(webhook.configuration.location.clone()));
         timeout_in_range(webhook).map_err(at_configuration)?;
-        let trust = self.trust(webhook, snapshot.origin).map_err(at_configuration)?;
+        let trust = self.trust(webhook, snapshot).map_err(at_configuration)?;
         let review = review::choose(webhook, snapshot, &self.policy);
         let (mut call, address) = Call::new(webhook, trust, review).map_err(at_configuration)?;
         passed.push(Link::Configuration);
@@ -101,18 +101,18 @@ impl Resolver {
         Ok(Wiring { call: Arc::new(call), backends, caveat })
     }
 
-    fn trust(&mut self, webhook: &Webhook, origin: Origin) -> Followed<Trust> {
+    fn trust(&mut self, webhook: &Webhook, snapshot: &Snapshot) -> Followed<Trust> {
         let pem = webhook.ca_bundle.as_ref();
-        let pem =
-            pem.map_err(|e| unusable_bundle(webhook, origin, &format!("it is not base64 ({e})")))?;
+        let pem = pem
+            .map_err(|e| unusable_bundle(webhook, snapshot, &format!("it is not base64 ({e})")))?;
         let trust =
             self.trusts.entry(pem.clone()).or_insert_with(|| Trust::from_bundle(pem)).clone();
         // A manifest often has a placeholder where an injector will write the real caBundle.
         let will_be_injected =
-            origin == Origin::Files && webhook.configuration.ca_injector.is_some();
+            snapshot.origin == Origin::Files && webhook.configuration.ca_injector.is_some();
         let trust = trust
             .or_else(|error| if will_be_injected { Trust::from_bundle(b"") } else { Err(error) });
-        trust.map_err(|error| unusable_bundle(webhook, origin, &error.to_string()))
+        trust.map_err(|error| unusable_bundle(webhook, snapshot, &error.to_string()))
     }
 }
 
@@ -148,14 +148,16 @@ impl TargetMaker<'_> {
     }
 }
 
-fn unusable_bundle(webhook: &Webhook, origin: Origin, reason: &str) -> Box<Finding> {
+fn unusable_bundle(webhook: &Webhook, snapshot: &Snapshot, reason: &str) -> Box<Finding> {
     let message = format!("The caBundle of {} is unusable: {reason}.", webhook.id.configuration);
-    let fix = match origin {
+    let fix = match snapshot.origin {
         Origin::Files => {
             "Set caBundle to the CA's PEM in base64, or leave it out for an injector to fill in."
                 .into()
         }
-        Origin::Cluster => webhook.ca_bundle_fix(),
+        Origin::Cluster => {
+            webhook.ca_bundle_fix(snapshot.pods_of(webhook).first().and_then(|pod| pod.restart()))
+        }
     };
     let writer = webhook.configuration.managers.first();
     let writer = writer.map(|name| format!("The configuration was last written by {name}."));

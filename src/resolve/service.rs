@@ -9,7 +9,7 @@ use super::{
 };
 use crate::model::{
     Code, Command, Finding, Fix, Link, ObjectRef, Origin, Role, Service, ServiceState, ServiceType,
-    Severity, Snapshot, UnknownReason, Webhook, text,
+    Severity, Snapshot, UnknownReason, Webhook, WebhookField, text,
 };
 
 /// The backends, and a caveat if the API server's calls may fail even though they answer.
@@ -66,13 +66,13 @@ fn routing_caveat(service: &Service, port: u16) -> Option<Finding> {
         ServiceType::ClusterIp if !has_tcp_port => {
             code = Code::ServicePortMissing;
             let fix = Fix::say(format!("Give port {port} of the Service the protocol TCP:"))
-                .then_run(Command::kubectl_on(&["edit"], &service.id.as_service()));
+                .then_run(Command::edit(&service.id.as_service()));
             (format!("has port {port} only for a protocol other than TCP"), fix)
         }
         ServiceType::ClusterIp if service.only_node_local => {
             let patch = json!({"spec": {"internalTrafficPolicy": "Cluster"}});
             let fix =
-                Fix::say("Set internalTrafficPolicy to Cluster:").then_run(service.patch(&patch));
+                Fix::say("Set internalTrafficPolicy to Cluster:").then_run(service.patch(patch));
             ("has internalTrafficPolicy: Local, which reaches only pods on the caller's own node".into(), fix)
         }
         ServiceType::ClusterIp => return None,
@@ -94,7 +94,8 @@ fn missing(
     state: &ServiceState,
     snapshot: &Snapshot,
 ) -> Finding {
-    let elsewhere = state.same_name_in.first().map(|_| text::list(&state.same_name_in, 5));
+    let namespaces = state.namesakes.iter().map(|service| &service.id.namespace);
+    let elsewhere = state.namesakes.first().map(|_| text::list(namespaces, 5));
     if snapshot.origin == Origin::Files {
         let fix = "Make sure that something else installs it, or pass -n if these files have it without a namespace.";
         return Finding::new(
@@ -118,26 +119,17 @@ fn missing(
         }
         _ => format!("Service {id} does not exist."),
     };
-    let mut fix = Fix::default();
-    if let Some(other) = state.same_name_in.first() {
-        fix = fix
-            .then_say(format!(
-                "If the Service in namespace {other} is the one that was meant, point at it:"
-            ))
-            .then_run(webhook.patch(json!({"clientConfig": {"service": {"namespace": other}}})));
-    }
-    let fix = match webhook.role {
+    let fix = match (namesake_of_same_release(webhook, state), &webhook.role) {
+        (Some(other), _) => Fix::say(format!(
+            "Service {} was installed together with this configuration, so point at it:",
+            other.id
+        ))
+        .then(webhook.set_field(WebhookField::ServiceNamespace, other.id.namespace.as_str())),
         // No delete is offered here, because deleting a CRD deletes every object of its kind.
-        Role::Conversion(_) => {
-            fix.then_say("Install the CRD's controller again, which brings the Service back.")
+        (None, Role::Conversion(_)) => {
+            Fix::say("Install the CRD's controller again, which brings the Service back.")
         }
-        Role::Admission(_) => fix
-            .then_say(
-                "If the product should be running, install it again. If it was removed, this \
-                 configuration is a leftover:",
-            )
-            .then_run(webhook.backup())
-            .then_run(Command::kubectl_on(&["delete"], &webhook.id.declaring_object())),
+        (None, Role::Admission(_)) => remove_leftover(webhook, snapshot),
     };
     let created =
         webhook.configuration.created.map(|at| format!("The configuration dates from {at}."));
@@ -147,6 +139,35 @@ fn missing(
         .with_evidence(same_name.into_iter().chain(created))
 }
 
+/// Many products call their Service `webhook`, so the name alone says nothing. Pointing at another
+/// product's Service would send it every object that the webhook intercepts.
+fn namesake_of_same_release<'a>(webhook: &Webhook, state: &'a ServiceState) -> Option<&'a Service> {
+    let release = webhook.configuration.managed_by.as_ref()?;
+    let mut of_release = state.namesakes.iter().filter(|s| s.managed_by.as_ref() == Some(release));
+    of_release.next().filter(|_| of_release.next().is_none()).map(|service| &**service)
+}
+
+fn remove_leftover(webhook: &Webhook, snapshot: &Snapshot) -> Fix {
+    let configuration = webhook.id.declaring_object();
+    let mut siblings = snapshot.webhooks.iter().filter(|other| {
+        (other.id.kind, &other.id.configuration) == (webhook.id.kind, &webhook.id.configuration)
+    });
+    let lacks_service =
+        |other: &Webhook| snapshot.service_of(other).is_some_and(|s| s.service == Ok(None));
+    let (what, remove) = match siblings.all(|other| lacks_service(other)) {
+        true => (
+            "configuration",
+            Command::kubectl_on(&["delete"], &configuration).arg("--ignore-not-found"),
+        ),
+        false => ("webhook", webhook.patch(json!({"$patch": "delete"}))),
+    };
+    Fix::say(format!(
+        "If the product should be running, install it again. If it was removed, this {what} is a \
+         leftover, so back it up and delete it:"
+    ))
+    .then_run(webhook.backup().and_then(remove))
+}
+
 fn port_missing(webhook: &Webhook, service: &Service, port: u16, origin: Origin) -> Finding {
     let ports = service.named_ports();
     let has = ports.described();
@@ -154,14 +175,14 @@ fn port_missing(webhook: &Webhook, service: &Service, port: u16, origin: Origin)
     let fix = match (ports.likeliest(), origin) {
         (None, Origin::Files) => Fix::say(format!("Add port {port} to the Service.")),
         (None, Origin::Cluster) => Fix::say(format!("Add port {port} to the Service:"))
-            .then_run(Command::kubectl_on(&["edit"], &service.id.as_service())),
+            .then_run(Command::edit(&service.id.as_service())),
         (Some(other), Origin::Files) => Fix::say(format!(
             "Set clientConfig.service.port to {other}, or add port {port} to the Service."
         )),
         (Some(other), Origin::Cluster) => Fix::say(format!(
             "Add port {port} to the Service or, if {other} leads to the webhook server, point the webhook at that port:"
         ))
-        .then_run(webhook.patch(json!({"clientConfig": {"service": {"port": other}}}))),
+        .then(webhook.set_field(WebhookField::ServicePort, other)),
     };
     Finding::new(Code::ServicePortMissing, message, fix).at(service.location.clone())
 }

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{AdmissionWebhook, Command, Fix, Namespace, Origin};
+use crate::model::{AdmissionWebhook, Fix, Namespace, Origin, WebhookField, json::set};
 
 pub enum Edit<'a> {
     ExemptNamespaces(Vec<&'a str>),
@@ -13,29 +13,23 @@ pub enum Edit<'a> {
     Timeout(u64),
 }
 
-/// The fix for one webhook: `advice`, the edits, and a warning if a tool would undo them.
+/// The fix for one webhook: `advice`, the edits, and what its chart or operator will do to them.
 pub fn fix(advice: &str, webhook: AdmissionWebhook<'_>, edits: &[Edit<'_>], origin: Origin) -> Fix {
     let fix = Fix::say(advice).then(step(webhook, edits, origin));
-    match origin == Origin::Cluster && webhook.configuration.managed_by.is_some() {
-        true => fix.then_say("Change its chart or operator too, or that will undo the patch."),
-        false => fix,
+    let sets_timeout = edits.iter().any(|edit| matches!(edit, Edit::Timeout(_)));
+    let fields = Vec::from_iter(sets_timeout.then_some(WebhookField::TimeoutSeconds));
+    match webhook.fate_of_patch(&fields).filter(|_| origin == Origin::Cluster) {
+        Some(fate) => {
+            fix.then_say(format!("{fate} Make the same change where it is installed from."))
+        }
+        None => fix,
     }
 }
 
 /// One kubectl patch, or one instruction, that makes all of these edits.
 pub fn step(webhook: AdmissionWebhook<'_>, edits: &[Edit<'_>], origin: Origin) -> Fix {
     match origin {
-        Origin::Cluster => {
-            // The patch finds the webhook by its position. If the list has changed since we read
-            // it, the `test` operation makes the patch fail, so that it cannot edit the wrong
-            // webhook.
-            let path = format!("/webhooks/{}/name", webhook.admission.position);
-            let test = json!({"op": "test", "path": path, "value": webhook.id.name});
-            let patch: Value =
-                [test].into_iter().chain(edits.iter().map(|e| e.patch(webhook))).collect();
-            let command = Command::kubectl_on(&["patch"], &webhook.id.declaring_object());
-            Fix::default().then_run(command.args(&["--type=json", "-p"]).arg(patch))
-        }
+        Origin::Cluster => Fix::default().then_run(webhook.patch(patched_fields(edits))),
         Origin::Files => {
             let steps: Vec<_> = edits.iter().map(Edit::instruction).collect();
             Fix::say(format!("In webhook {}, {}", webhook.id.name, steps.join(", and ")))
@@ -43,48 +37,46 @@ pub fn step(webhook: AdmissionWebhook<'_>, edits: &[Edit<'_>], origin: Origin) -
     }
 }
 
+/// A patch would replace all the expressions of a namespaceSelector, those of an earlier patch too.
+/// Match conditions are merged by name, so each exemption is a condition of its own.
+fn patched_fields(edits: &[Edit<'_>]) -> Value {
+    let mut fields = json!({});
+    let mut conditions = Vec::new();
+    for edit in edits {
+        match edit {
+            Edit::ExemptNamespaces(names) => conditions.extend(names.iter().map(|name| {
+                let expression =
+                    format!("!has(request.namespace) || request.namespace != {}", json!(name));
+                json!({"name": format!("exempt-namespace/{name}"), "expression": expression})
+            })),
+            Edit::ExemptResources(plurals) => conditions.push(resource_condition(plurals)),
+            Edit::Timeout(seconds) => set(&mut fields, &["timeoutSeconds"], *seconds),
+        }
+    }
+    if !conditions.is_empty() {
+        set(&mut fields, &["matchConditions"], conditions);
+    }
+    fields
+}
+
+/// The first resource is in the name, so that a later exemption of others does not replace this one.
+fn resource_condition(plurals: &[&str]) -> Value {
+    let name = format!("exempt-resources/{}", plurals.first().copied().unwrap_or_default());
+    json!({"name": name, "expression": format!("!(request.resource.resource in {})", json!(plurals))})
+}
+
 impl Edit<'_> {
-    fn field_and_value(&self) -> (&'static str, Value) {
-        match self {
-            Self::ExemptNamespaces(names) => (
-                "namespaceSelector.matchExpressions",
-                json!({"key": Namespace::NAME_LABEL, "operator": "NotIn", "values": names}),
-            ),
-            Self::ExemptResources(plurals) => {
-                let expression = format!("!(request.resource.resource in {})", json!(plurals));
-                (
-                    "matchConditions",
-                    json!({"name": "spare-control-plane", "expression": expression}),
-                )
-            }
-            Self::Timeout(seconds) => ("timeoutSeconds", json!(seconds)),
-        }
-    }
-
     fn instruction(&self) -> String {
-        match (self, self.field_and_value()) {
-            (Self::Timeout(_), (field, value)) => format!("set {field}: {value}"),
-            (_, (field, value)) => format!("add to {field}: {value}"),
+        match self {
+            Self::ExemptNamespaces(names) => {
+                let entry =
+                    json!({"key": Namespace::NAME_LABEL, "operator": "NotIn", "values": names});
+                format!("add to namespaceSelector.matchExpressions: {entry}")
+            }
+            Self::ExemptResources(plurals) => {
+                format!("add to matchConditions: {}", resource_condition(plurals))
+            }
+            Self::Timeout(seconds) => format!("set timeoutSeconds: {seconds}"),
         }
-    }
-
-    fn patch(&self, webhook: AdmissionWebhook<'_>) -> Value {
-        let (field, value) = self.field_and_value();
-        // The API server stores no empty list, so there may be none to append to.
-        let (end, value) = match self {
-            Self::Timeout(_) => ("", value),
-            Self::ExemptNamespaces(_)
-                if webhook.admission.namespace_selector.match_expressions.is_empty() =>
-            {
-                ("", json!([value]))
-            }
-            Self::ExemptResources(_) if webhook.admission.match_conditions.is_empty() => {
-                ("", json!([value]))
-            }
-            _ => ("/-", value),
-        };
-        let path =
-            format!("/webhooks/{}/{}{end}", webhook.admission.position, field.replace('.', "/"));
-        json!({"op": "add", "path": path, "value": value})
     }
 }

@@ -22,6 +22,7 @@ mod users;
 use std::collections::HashMap;
 
 pub use churn::Churn;
+pub use users::pod_creator;
 
 use crate::model::{Finding, Snapshot, WebhookId};
 

@@ -12,7 +12,9 @@ pub fn find(webhook: AdmissionWebhook<'_>, snapshot: &Snapshot) -> Option<Findin
     let service = webhook.service().filter(|_| webhook.fails_closed() && !resources.is_empty())?;
     let (weakness, fix) =
         weakness(service, snapshot.services.get(service)?.known_pods(), snapshot.origin)?;
-    resources.sort();
+    resources.sort_by_key(|name| {
+        (!name.starts_with('*'), !["pods", "nodes"].contains(&name.as_str()), *name)
+    });
     resources.dedup();
     let resources = match resources.first() {
         Some(first) if first.starts_with('*') => "all core resources".to_owned(),
@@ -38,9 +40,8 @@ fn weakness(service: &ObjectRef, pods: &[Arc<Pod>], origin: Origin) -> Option<(S
         }
         (Origin::Files, _) => return None,
         (Origin::Cluster, Some(workload)) => {
-            let scale = Command::kubectl_on(&["scale"], &workload.object_name(&service.namespace));
             Fix::say("If it supports that, run two replicas, and add a PodDisruptionBudget:")
-                .then_run(scale.arg("--replicas=2"))
+                .then_run(Command::scale(&workload.object_name(&service.namespace), 1, 2))
         }
         (Origin::Cluster, None) => Code::SinglePointOfFailure.advice().into(),
     };

@@ -39,6 +39,7 @@ enum StatePart {
     Policies,
     SameName,
     UnselectedPods,
+    Workloads,
     PodWarnings,
 }
 
@@ -124,7 +125,14 @@ impl Assembly {
                 matches!(&state.service, Ok(Some(service)) if !service.selector.is_empty());
             selects && state.pods.as_ref().is_ok_and(Vec::is_empty)
         });
+        let workloads = [ObjectKind::Deployment, ObjectKind::StatefulSet].map(|kind| {
+            let services = empty.clone().filter_map(|(_, state)| state.known_service());
+            let queries =
+                services.map(|s| (s.id.clone(), Arc::new(Query::workloads_behind(kind, s))));
+            queries.take(SEARCHES).collect()
+        });
         self.ask(StatePart::UnselectedPods, search(empty, Query::unselected_pods));
+        workloads.into_iter().for_each(|queries| self.ask(StatePart::Workloads, queries));
         let none_ready = self.snapshot.services.iter().filter_map(|(id, state)| {
             let pods = state.known_pods();
             let first = pods.first().filter(|_| pods.iter().all(|pod| !pod.ready))?;
@@ -147,6 +155,7 @@ impl Assembly {
                 StatePart::Policies,
                 StatePart::SameName,
                 StatePart::UnselectedPods,
+                StatePart::Workloads,
                 StatePart::PodWarnings,
             ],
         );
@@ -242,6 +251,10 @@ fn fill(state: &mut ServiceState, id: &ObjectRef, part: StatePart, objects: List
         StatePart::UnselectedPods => {
             state.unselected_pods = pods(objects, Labels::new()).unwrap_or_default()
         }
+        StatePart::Workloads => {
+            let templates = pods(objects, selector.unwrap_or_default());
+            state.workloads_without_pods.extend(templates.unwrap_or_default());
+        }
         StatePart::PodWarnings => {
             let warnings = in_namespace(id, objects, |object| match object {
                 Object::PodWarning(warning) => Some(warning),
@@ -258,8 +271,11 @@ fn fill(state: &mut ServiceState, id: &ObjectRef, part: StatePart, objects: List
             state.policies = policies.unwrap_or_default();
         }
         StatePart::SameName => {
-            let others = objects.into_iter().flat_map(Objects::keys).filter(|other| *other != id);
-            state.same_name_in = others.map(|other| other.namespace.clone()).collect();
+            let others = objects.into_iter().flatten().filter_map(|(other, object)| match object {
+                Object::Service(service) if other != id => Some(service.clone()),
+                _ => None,
+            });
+            state.namesakes = others.collect();
         }
     }
 }

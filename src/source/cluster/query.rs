@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     client::ListOptions,
-    model::{EndpointSlice, Labels, ObjectRef, Selector},
+    model::{EndpointSlice, Labels, ObjectRef, Selector, Service},
     source::reduce::{Object, ObjectKind},
 };
 
@@ -59,6 +59,13 @@ impl Query {
     pub fn unselected_pods(service: &ObjectRef) -> Self {
         let namespace = Some(service.namespace.clone());
         Self { namespace, keep: Keep::First(SEARCH_RESULTS), ..Self::all(ObjectKind::Pod) }
+    }
+
+    /// The workloads of this kind whose pods the Service would select. No selector can ask for the
+    /// labels of a pod template, so the whole namespace is read.
+    pub fn workloads_behind(kind: ObjectKind, service: &Service) -> Self {
+        let wanted = WantedServices::from([(service.id.clone(), service.selector.clone())]);
+        Self::wide(kind, Some(&service.id.namespace), &wanted)
     }
 
     /// The Events that say why a pod does not start. A volume that cannot be mounted shows nowhere else.

@@ -100,9 +100,9 @@ impl Collector {
 
     fn service_state(&self, id: &ObjectRef, index: &Index) -> ServiceState {
         let Some(service) = self.services.get(id) else {
-            let same_name_in = index.namespaces.get(id.name.as_str()).into_iter().flatten();
-            let same_name_in = same_name_in.take(SUGGESTIONS).map(ToString::to_string).collect();
-            return ServiceState { same_name_in, ..ServiceState::default() };
+            let namesakes = index.services.get(id.name.as_str()).into_iter().flatten();
+            let namesakes = namesakes.take(SUGGESTIONS).copied().cloned().collect();
+            return ServiceState { namesakes, ..ServiceState::default() };
         };
         let pods = index.selected_by(service);
         let selects_none = pods.is_empty() && !service.selector.is_empty();
@@ -124,8 +124,8 @@ impl Collector {
 /// Lookup tables, so that each Service does not have to search through all other objects.
 #[derive(Default)]
 struct Index<'a> {
-    /// For each Service name, the namespaces that have a Service of that name.
-    namespaces: HashMap<&'a str, Vec<&'a str>>,
+    /// By name, in any namespace.
+    services: HashMap<&'a str, Vec<&'a Arc<Service>>>,
     /// By namespace, label and value.
     pods: HashMap<[&'a str; 3], Vec<&'a Arc<Pod>>>,
 }
@@ -133,8 +133,8 @@ struct Index<'a> {
 impl<'a> Index<'a> {
     fn of(collector: &'a Collector) -> Self {
         let mut index = Self::default();
-        for id in collector.services.keys() {
-            index.namespaces.entry(&id.name).or_default().push(&id.namespace);
+        for (id, service) in &collector.services {
+            index.services.entry(&id.name).or_default().push(service);
         }
         for pod in collector.pods.values().flat_map(BTreeMap::values) {
             for (key, value) in &pod.labels {

@@ -1,16 +1,16 @@
 //! Webhook configurations, and the conversion webhooks of CRDs.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
-use super::{error::ReduceError, metadata::Metadata, object::Object};
+use super::{bypass, error::ReduceError, managers, metadata::Metadata, object::Object};
 use crate::admission::schema;
 use crate::model::{
     Admission, Configuration, ConvertedResource, Destination, FailurePolicy, Kind, Location,
-    ManagedBy, MatchCondition, ObjectRef, Role, Rule, SchemaSample, Selector, Webhook, WebhookId,
+    MatchCondition, ObjectRef, Role, Rule, SchemaSample, Selector, Webhook, WebhookId,
 };
 
 const DEFAULT_PORT: u16 = 443;
@@ -18,7 +18,7 @@ const DEFAULT_TIMEOUT_SECONDS: i64 = 10;
 
 #[derive(Deserialize)]
 pub(super) struct AdmissionObject {
-    metadata: Metadata,
+    metadata: Metadata<Value>,
     #[serde(default)]
     webhooks: Vec<WebhookEntry>,
 }
@@ -59,7 +59,7 @@ struct ServiceReference {
 
 #[derive(Deserialize)]
 pub(super) struct CrdObject<'a> {
-    metadata: Metadata,
+    metadata: Metadata<Value>,
     #[serde(borrow)]
     spec: CrdSpec<'a>,
     #[serde(default)]
@@ -127,7 +127,7 @@ pub(super) fn admission(
 ) -> Result<Object, ReduceError> {
     let shared = configuration(&object.metadata, location);
     let webhooks = object.webhooks.into_iter().enumerate().map(|(position, entry)| {
-        let admission = Admission {
+        let mut admission = Admission {
             position,
             failure_policy: entry.failure_policy,
             timeout_seconds: entry.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
@@ -138,8 +138,11 @@ pub(super) fn admission(
             namespace_selector: entry.namespace_selector,
             object_selector: entry.object_selector,
             match_conditions: entry.match_conditions,
+            bypass: None,
         };
         let id = WebhookId { kind, configuration: object.metadata.name.clone(), name: entry.name };
+        let field_managers = managers::of_webhook(&object.metadata, &id);
+        admission.bypass = bypass::applied(&object.metadata, &id.name, &admission, &field_managers);
         Ok(Arc::new(Webhook {
             destination: entry.client_config.destination(&id)?,
             ca_bundle: entry.client_config.ca_bundle(),
@@ -147,6 +150,7 @@ pub(super) fn admission(
             configuration: shared.clone(),
             review_versions: entry.admission_review_versions,
             role: Role::Admission(admission),
+            field_managers,
         }))
     });
     Ok(Object::Webhooks {
@@ -189,6 +193,7 @@ pub(super) fn crd(
         webhooks.push(Arc::new(Webhook {
             destination: entry.client_config.destination(&id)?,
             ca_bundle: entry.client_config.ca_bundle().map(empty_if_blank),
+            field_managers: managers::of_webhook(&metadata, &id),
             id,
             configuration: configuration(&metadata, location),
             review_versions: entry.conversion_review_versions,
@@ -217,67 +222,28 @@ impl ClientConfig {
     }
 }
 
-fn configuration(metadata: &Metadata, location: Option<Location>) -> Arc<Configuration> {
-    let mut writes: Vec<_> = metadata.managed_fields.iter().collect();
-    writes.sort_by_key(|write| Reverse(write.time));
-    let mut managers: Vec<String> = Vec::new();
-    for write in writes {
-        if !managers.contains(&write.manager) {
-            managers.push(write.manager.clone());
-        }
-    }
+fn configuration(metadata: &Metadata<Value>, location: Option<Location>) -> Arc<Configuration> {
     let injects = |key: &str| key.contains("/inject-ca") || key.ends_with("/inject-apiserver-ca");
     let injector = metadata.annotations.iter().find(|(key, _)| injects(key));
     Arc::new(Configuration {
         created: metadata.creation_timestamp,
-        managed_by: managed_by(metadata, &managers),
-        managers,
+        resource_version: metadata.resource_version.clone(),
+        managed_by: managers::managed_by(metadata),
+        managers: managers::names(metadata),
         ca_injector: injector.map(|(key, value)| format!("{key}: {value}")),
         location,
     })
 }
 
-/// Several tools can manage one object. This gives the one that would revert an edit soonest: an
-/// owning operator, then Argo CD or Flux, then Helm.
-fn managed_by(metadata: &Metadata, managers: &[String]) -> Option<ManagedBy> {
-    let annotation_or_label =
-        |key: &str| metadata.annotations.get(key).or(metadata.labels.get(key)).cloned();
-    // Knative and Tekton make a Namespace the owner, only so that the configuration is deleted with it.
-    if let Some(owner) = metadata.owner_references.iter().find(|owner| owner.kind != "Namespace") {
-        return Some(ManagedBy::Owner { kind: owner.kind.clone(), name: owner.name.clone() });
-    }
-    let tracked = annotation_or_label("argocd.argoproj.io/tracking-id")
-        .and_then(|id| id.split(':').next().map(str::to_owned))
-        .or_else(|| annotation_or_label("argocd.argoproj.io/instance"));
-    if tracked.is_some() || managers.iter().any(|manager| manager.starts_with("argocd")) {
-        let application = tracked.or_else(|| annotation_or_label("app.kubernetes.io/instance"));
-        return Some(ManagedBy::ArgoCd { application });
-    }
-    let flux = ["helm.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/name"];
-    if let Some(name) = flux.into_iter().find_map(annotation_or_label) {
-        return Some(ManagedBy::Flux { name });
-    }
-    let by_helm =
-        annotation_or_label("app.kubernetes.io/managed-by").is_some_and(|tool| tool == "Helm");
-    let release = annotation_or_label("meta.helm.sh/release-name")
-        .or_else(|| annotation_or_label("app.kubernetes.io/instance").filter(|_| by_helm));
-    if let Some(release) = release {
-        return Some(ManagedBy::Helm {
-            release,
-            namespace: annotation_or_label("meta.helm.sh/release-namespace"),
-        });
-    }
-    let reverts_nothing =
-        |manager: &&String| manager.starts_with("kubectl") || manager.contains("cainjector");
-    managers.iter().find(|manager| !reverts_nothing(manager)).cloned().map(ManagedBy::Manager)
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
-    use crate::source::reduce::{ObjectKind, reduce};
+    use crate::{
+        model::ManagedBy,
+        source::reduce::{ObjectKind, reduce},
+    };
 
     fn only_webhook(metadata: Value) -> Arc<Webhook> {
         let entry = json!({"name": "a.example.com", "clientConfig": {"service": {"namespace": "n", "name": "s"}}});

@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
-use crate::model::{Labels, ObjectRef};
+use crate::model::{Labels, LastWrite, ObjectRef, text};
 
+/// `Fields` is what is kept of each manager's list of fields. That list is large, and is needed
+/// only for webhooks.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Metadata {
+pub struct Metadata<Fields: Default = IgnoredAny> {
     pub name: String,
     pub namespace: String,
+    pub resource_version: String,
     pub labels: Labels,
     pub annotations: BTreeMap<String, String>,
     #[serde(deserialize_with = "time")]
@@ -19,12 +22,18 @@ pub struct Metadata {
     #[serde(deserialize_with = "time")]
     pub deletion_timestamp: Option<Timestamp>,
     pub owner_references: Vec<OwnerReference>,
-    pub managed_fields: Vec<ManagedFields>,
+    pub managed_fields: Vec<ManagedFields<Fields>>,
 }
 
-impl Metadata {
+impl<Fields: Default> Metadata<Fields> {
     pub fn id(&self) -> ObjectRef {
         ObjectRef::new(&self.namespace, &self.name)
+    }
+
+    /// The latest write to anything but the object's status.
+    pub fn last_write(&self) -> Option<LastWrite> {
+        let writes = self.managed_fields.iter().filter(|write| write.subresource.is_empty());
+        writes.max_by_key(|write| write.time).map(ManagedFields::last_write)
     }
 }
 
@@ -37,11 +46,20 @@ pub struct OwnerReference {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ManagedFields {
+#[serde(default, rename_all = "camelCase")]
+pub struct ManagedFields<Fields: Default> {
     pub manager: String,
+    pub operation: String,
+    pub subresource: String,
     #[serde(deserialize_with = "time")]
     pub time: Option<Timestamp>,
+    pub fields_v1: Fields,
+}
+
+impl<Fields: Default> ManagedFields<Fields> {
+    pub fn last_write(&self) -> LastWrite {
+        LastWrite { manager: text::excerpt(&self.manager, 128), at: self.time }
+    }
 }
 
 /// Clients choose some of an object's times, and the API server accepts some that are out of our range.

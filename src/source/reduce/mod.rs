@@ -3,8 +3,10 @@
 //! Other fields are skipped while parsing, so a CRD's schema is never built as a whole. The API
 //! server's defaults are filled in, because a manifest from a file does not have them yet.
 
+mod bypass;
 mod configuration;
 mod error;
+mod managers;
 mod metadata;
 mod network;
 mod object;
@@ -35,6 +37,9 @@ pub fn reduce(
         ObjectKind::Slice => Object::Slice(Arc::new(network::slice(parse(json)?))),
         ObjectKind::Pod => Object::Pod(Arc::new(pod::pod(parse(json)?, location))),
         ObjectKind::Workload => Object::Pod(Arc::new(pod::template(parse(json)?, location))),
+        ObjectKind::Deployment | ObjectKind::StatefulSet => {
+            Object::Pod(Arc::new(pod::template_of_listed(&kind.resource(), parse(json)?)))
+        }
         ObjectKind::PodWarning => Object::PodWarning(Arc::new(pod::warning(parse(json)?))),
         ObjectKind::Policy => Object::Policy(network::policy(parse(json)?).map(Arc::new)),
     })

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::metadata::Metadata;
+use super::{managers, metadata::Metadata};
 use crate::model::{
-    AllowedIngress, ContainerPort, Endpoint, EndpointSlice, Labels, Location, NetworkPolicy,
-    ObjectRef, PodPeer, PortRef, Selector, Service, ServicePort, ServiceType, Sources,
+    AllowedIngress, ContainerPort, Endpoint, EndpointSlice, Labels, Location, ManagedBy,
+    NetworkPolicy, ObjectRef, PodPeer, PortRef, Selector, Service, ServicePort, ServiceType,
+    Sources,
 };
 
 #[derive(Deserialize)]
@@ -61,6 +62,8 @@ pub(super) fn service(object: WithSpec<ServiceSpec>, location: Option<Location>)
         selector: spec.selector,
         ipv6_first: spec.ip_families.first().map(|family| family == "IPv6"),
         only_node_local: spec.internal_traffic_policy == "Local",
+        managed_by: managers::managed_by(&object.metadata).filter(ManagedBy::names_one_release),
+        last_write: object.metadata.last_write(),
         location,
     }
 }
@@ -121,6 +124,7 @@ pub(super) fn slice(object: SliceObject) -> EndpointSlice {
         ports: ports
             .filter_map(|p| Some(ContainerPort { port: p.port?.try_into().ok()?, name: p.name }))
             .collect(),
+        last_written: metadata.last_write().and_then(|write| write.at),
         service: metadata.labels.remove(EndpointSlice::SERVICE_LABEL).unwrap_or_default(),
     }
 }

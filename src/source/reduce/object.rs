@@ -16,8 +16,11 @@ pub enum ObjectKind {
     Service,
     Slice,
     Pod,
-    /// Anything with a pod template at `spec.template` that keeps pods running.
+    /// In a manifest, anything with a pod template at `spec.template` that keeps pods running.
     Workload,
+    /// In a cluster, these two are listed only to find out why a Service has no pods.
+    Deployment,
+    StatefulSet,
     Policy,
     /// An Event about a pod.
     PodWarning,
@@ -58,6 +61,8 @@ impl ObjectKind {
             Self::Service => ("", "services", "Service"),
             Self::Slice => ("discovery.k8s.io", "endpointslices", "EndpointSlice"),
             Self::Pod | Self::Workload => ("", "pods", "Pod"),
+            Self::Deployment => ("apps", "deployments", "Deployment"),
+            Self::StatefulSet => ("apps", "statefulsets", "StatefulSet"),
             Self::PodWarning => ("", "events", "Event"),
             Self::Policy => ("networking.k8s.io", "networkpolicies", "NetworkPolicy"),
         };

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::metadata::{Metadata, time};
-use crate::model::{ContainerPort, Location, Mesh, Pod, PodWarning, Workload, text};
+use crate::model::{ApiResource, ContainerPort, Location, Mesh, Pod, PodWarning, Workload, text};
 
 /// A mesh's proxy container, and the annotation that lists the inbound ports which bypass it.
 const MESHES: [(&str, &str); 4] = [
@@ -136,6 +136,12 @@ struct WorkloadSpec {
     template: PodObject,
 }
 
+/// The items of a list do not say what kind they are.
+pub(super) fn template_of_listed(kind: &ApiResource, workload: WorkloadObject) -> Pod {
+    let (api_version, kind) = (kind.api_version(), kind.kind.clone());
+    template(WorkloadObject { api_version, kind, ..workload }, None)
+}
+
 pub(super) fn template(workload: WorkloadObject, location: Option<Location>) -> Pod {
     Pod {
         id: workload.metadata.id(),
@@ -182,6 +188,9 @@ pub(super) fn pod(
         has_readiness_probe: long_running.iter().any(|c| c.readiness_probe.is_some()),
         ready_since: passes_probes
             .and_then(|ready| ready.last_transition_time.or(metadata.creation_timestamp)),
+        not_ready_since: (status.conditions.iter())
+            .find(|c| c.r#type == "Ready" && c.status != "True")
+            .and_then(|unready| unready.last_transition_time),
         node: spec.node_name,
         address: status.pod_ip.parse().ok(),
         host_network: spec.host_network,

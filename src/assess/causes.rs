@@ -1,0 +1,140 @@
+//! Turns the findings of single webhooks into causes: one for each broken backend and code.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{bypass, ranking, recovery, scope};
+use crate::model::{
+    ActiveBypass, BackendName, Bypass, BypassRecord, Code, FailurePolicy, Finding, Fix, Origin,
+    RootCause, Snapshot, Webhook, WebhookReport,
+};
+
+/// How many other wordings of a cause's message are kept as its evidence.
+const OTHER_MESSAGES_SHOWN: usize = 3;
+
+/// The causes, with the one to fix first on top. If a webhook would refuse its own fix, its bypass
+/// is put in front of that fix, here and in `webhooks`.
+pub fn ranked(snapshot: &Snapshot, webhooks: &mut [Arc<WebhookReport>]) -> Vec<RootCause> {
+    put_bypass_before_refused_fixes(snapshot, webhooks);
+    let mut groups = BTreeMap::<(BackendName, Code), Vec<_>>::new();
+    for entry in webhooks.iter() {
+        for fault in entry.faults() {
+            groups.entry((entry.webhook.backend(), fault.code)).or_default().push((entry, fault));
+        }
+    }
+    let causes =
+        groups.into_iter().filter_map(|((backend, _), group)| cause(snapshot, backend, &group));
+    ranking::sorted(snapshot, causes.collect())
+}
+
+fn cause(
+    snapshot: &Snapshot,
+    backend: BackendName,
+    group: &[(&Arc<WebhookReport>, &Finding)],
+) -> Option<RootCause> {
+    let mut webhooks: Vec<_> = group.iter().map(|&(entry, _)| entry.clone()).collect();
+    webhooks.dedup_by(|a, b| Arc::ptr_eq(a, b));
+    let faults = || group.iter().map(|&(_, fault)| fault);
+    let refuses = |&(entry, fault): &(&Arc<WebhookReport>, &Finding)| {
+        fault.blocks_despite_ignore
+            || (entry.webhook.fails_closed() && fault.code != Code::AdmittedUnchecked)
+    };
+    let (refusing, admitting): (Vec<_>, Vec<_>) = group.iter().copied().partition(refuses);
+    let resources = |group: &[(&Arc<WebhookReport>, _)]| {
+        scope::resources_of(
+            &Vec::from_iter(group.iter().map(|(entry, _)| &*entry.webhook)),
+            snapshot,
+        )
+    };
+    let onset = faults().filter_map(|fault| fault.onset.as_deref()).min_by_key(|onset| onset.at);
+    let deciding = if refusing.is_empty() { &admitting } else { &refusing };
+    let mut finding =
+        Finding { bypass: bypass_of(snapshot, &webhooks).map(Box::new), ..combined(faults())? };
+    finding.set_context(&snapshot.context);
+    Some(RootCause {
+        backend,
+        finding,
+        status: deciding.iter().map(|(entry, _)| entry.status).min()?,
+        failure_policy: if refusing.is_empty() {
+            FailurePolicy::Ignore
+        } else {
+            FailurePolicy::Fail
+        },
+        blocks: resources(&refusing),
+        unchecked: resources(&admitting),
+        since: onset.map(|onset| onset.at),
+        changed: onset.map(|onset| onset.what_changed.clone()),
+        after: Vec::new(),
+        webhooks,
+    })
+}
+
+/// One finding that stands for all of these, which have the same code.
+fn combined<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Option<Finding> {
+    let worst = findings.clone().min_by_key(|finding| finding.severity)?;
+    let messages = findings.clone().map(|finding| &finding.message);
+    let mut evidence = worst.evidence.clone();
+    for other in messages.filter(|message| **message != worst.message) {
+        if evidence.len() < worst.evidence.len() + OTHER_MESSAGES_SHOWN && !evidence.contains(other)
+        {
+            evidence.push(other.clone());
+        }
+    }
+    let fix = Fix::combined(findings.map(|finding| &finding.fix));
+    Some(Finding { evidence, fix, ..worst.clone() })
+}
+
+fn changes_needed(entry: &WebhookReport) -> Option<(&Webhook, BypassRecord)> {
+    Some((&entry.webhook, bypass::changes_needed(&entry.webhook, entry.faults())?))
+}
+
+fn bypass_of(snapshot: &Snapshot, webhooks: &[Arc<WebhookReport>]) -> Option<Bypass> {
+    let needed: Vec<_> = webhooks.iter().filter_map(|entry| changes_needed(entry)).collect();
+    bypass::offer(&needed).filter(|_| snapshot.origin == Origin::Cluster)
+}
+
+fn put_bypass_before_refused_fixes(snapshot: &Snapshot, webhooks: &mut [Arc<WebhookReport>]) {
+    let mut by_backend = BTreeMap::<_, Vec<_>>::new();
+    for entry in webhooks.iter_mut().filter(|entry| entry.status.is_broken()) {
+        by_backend.entry(entry.webhook.backend()).or_default().push(entry);
+    }
+    for entries in by_backend.into_values().filter(|_| snapshot.origin == Origin::Cluster) {
+        let broken: Vec<_> = entries.iter().map(|entry| Arc::clone(entry)).collect();
+        let needed: Vec<_> = broken.iter().filter_map(|entry| changes_needed(entry)).collect();
+        let Some(Bypass { mut patch, .. }) = bypass::offer(&needed) else { continue };
+        patch.set_context(&snapshot.context);
+        let refusers: Vec<_> = needed.iter().map(|&(webhook, _)| webhook).collect();
+        for entry in entries {
+            let webhook = entry.webhook.clone();
+            let refused = |fault| recovery::refused_by(&refusers, &webhook, fault, snapshot);
+            let what_is_refused: Vec<_> = entry.faults().map(refused).collect();
+            for (position, what) in what_is_refused.into_iter().enumerate() {
+                let Some(what) = what else { continue };
+                // The faults are the first of a webhook's findings.
+                if let Some(fault) = Arc::make_mut(entry).findings.get_mut(position) {
+                    let first = format!("The broken webhook refuses {what}, so bypass it first:");
+                    fault.fix = Fix::say(first).then_run(patch.clone()).then(fault.fix.clone());
+                }
+            }
+        }
+    }
+}
+
+/// The bypasses that are in place, one entry for each backend.
+pub fn active_bypasses(webhooks: &[Arc<WebhookReport>]) -> Vec<ActiveBypass> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for entry in webhooks {
+        if let Some(reminder) = entry.findings.iter().find(|f| f.code == Code::BypassActive) {
+            groups.entry(entry.webhook.backend()).or_default().push((entry, reminder));
+        }
+    }
+    let bypasses = groups.into_iter().filter_map(|(backend, group)| {
+        let applied = group.iter().filter_map(|(entry, _)| entry.webhook.applied_bypass());
+        Some(ActiveBypass {
+            backend,
+            finding: combined(group.iter().map(|&(_, reminder)| reminder))?,
+            since: applied.filter_map(|applied| applied.since).min(),
+            webhooks: group.iter().map(|&(entry, _)| entry.clone()).collect(),
+        })
+    });
+    bypasses.collect()
+}

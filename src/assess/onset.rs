@@ -1,0 +1,81 @@
+//! Since when a webhook has been broken, and what changed then.
+//!
+//! A fault of the wiring follows from a few objects. It has stood at least since the last write to
+//! any of them. Why a server stopped answering is recorded nowhere, so those faults get no time.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::case::Case;
+use crate::model::{Code, LastWrite, Link, Onset, WebhookField};
+
+/// An EndpointSlice that is written this soon after a pod or a Service is only following that change.
+const CONTROLLER_DELAY: SignedDuration = SignedDuration::from_secs(5);
+
+pub fn of(case: &Case, code: Code) -> Option<Onset> {
+    let onset = if code == Code::CertExpired {
+        expiry(case)
+    } else if code == Code::CaBundleInvalid {
+        write_of(case, WebhookField::CaBundle, "the caBundle")
+    } else if code == Code::CertUntrusted {
+        write_of(case, WebhookField::CaBundle, "the caBundle")
+            .filter(|write| is_newer_than_replicas(case, write.at))
+    } else if code == Code::ServiceMissing {
+        let namespace = &case.webhook.service()?.namespace;
+        let at = case.snapshot.namespaces.as_ref()?.get(namespace)?.terminating_since?;
+        Some(Onset { at, what_changed: format!("namespace {namespace} was deleted") })
+    } else if code.breaks(Link::Port) || code.breaks(Link::Endpoints) {
+        last_change_of_wiring(case, code)
+    } else {
+        None
+    };
+    onset.filter(|onset| onset.at <= case.now)
+}
+
+fn expiry(case: &Case) -> Option<Onset> {
+    let served = case.replicas.iter().filter_map(|replica| replica.refused_certificate());
+    let of_leaf = served.map(|leaf| leaf.not_after).filter(|at| *at <= case.now).min();
+    let of_ca = || {
+        let anchors = case.replicas.first()?.target.call.trust.anchors();
+        Some((anchors.into_iter().map(|ca| ca.not_after).max()?, "the CA expired"))
+    };
+    let (at, what) = of_leaf.map(|at| (at, "the certificate expired")).or_else(of_ca)?;
+    Some(Onset { at, what_changed: what.into() })
+}
+
+/// If a pod or its certificate is newer than the caBundle, the fault may have come with that.
+fn is_newer_than_replicas(case: &Case, at: Timestamp) -> bool {
+    case.replicas.iter().all(|replica| {
+        replica.refused_certificate().is_some_and(|leaf| leaf.not_before < at)
+            && replica.pod.and_then(|pod| pod.ready_since).is_some_and(|ready| ready < at)
+    })
+}
+
+fn write_of(case: &Case, field: WebhookField, what: &str) -> Option<Onset> {
+    from_write(&case.webhook.owner_of(field)?.last_write, what)
+}
+
+fn from_write(write: &LastWrite, what: &str) -> Option<Onset> {
+    Some(Onset { at: write.at?, what_changed: format!("{} wrote {what}", write.manager) })
+}
+
+fn last_change_of_wiring(case: &Case, code: Code) -> Option<Onset> {
+    let state = case.snapshot.service_of(case.webhook)?;
+    let of_service = state.known_service()?.last_write.as_ref();
+    let of_service = of_service.and_then(|write| from_write(write, "the Service"));
+    let of_configuration = write_of(case, WebhookField::ServicePort, "the webhook configuration");
+    let pods = state.known_pods().iter().filter(|_| code == Code::EndpointsNotReady);
+    let of_pods = pods.filter_map(|pod| {
+        let what_changed = format!("pod {} was marked as not ready", pod.id.name);
+        Some(Onset { at: pod.not_ready_since?, what_changed })
+    });
+    let latest = of_configuration.into_iter().chain(of_service).chain(of_pods).max_by_key(|o| o.at);
+    // A deleted pod or a removed port leaves no time of its own, but its EndpointSlice is rewritten.
+    let of_slices = state.slices.as_ref().ok()?.iter().filter_map(|slice| slice.last_written).max();
+    match (latest, of_slices) {
+        (Some(latest), Some(at)) if at.duration_since(latest.at) <= CONTROLLER_DELAY => {
+            Some(latest)
+        }
+        (_, Some(at)) => Some(Onset { at, what_changed: "the Service's endpoints changed".into() }),
+        (latest, None) => latest.filter(|_| code == Code::ServicePortMissing),
+    }
+}

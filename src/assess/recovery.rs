@@ -1,0 +1,87 @@
+//! The writes that mending a fault takes, and whether a broken webhook would refuse them.
+
+use crate::{
+    matching::{self, Request},
+    model::{
+        ApiResource, Code, CommandWrite, Finding, Labels, Link, ObjectName, Operation, Snapshot,
+        Webhook,
+    },
+    risks,
+};
+
+/// A write, and the words for it.
+type Write = (Request, &'static str);
+
+/// The words for the first write of `fault`'s fix that one of the `broken` webhooks would refuse.
+/// `webhook` is the one that has the fault.
+pub fn refused_by(
+    broken: &[&Webhook],
+    webhook: &Webhook,
+    fault: &Finding,
+    snapshot: &Snapshot,
+) -> Option<&'static str> {
+    let is_refused = |request: &Request| {
+        let mut admission = broken.iter().filter_map(|webhook| webhook.as_admission());
+        admission.any(|refuser| matching::decide(refuser, request, snapshot).may_call())
+    };
+    writes(webhook, fault, snapshot).iter().find(|(request, _)| is_refused(request)).map(|w| w.1)
+}
+
+fn writes(webhook: &Webhook, fault: &Finding, snapshot: &Snapshot) -> Vec<Write> {
+    let Some(state) = snapshot.service_of(webhook) else { return Vec::new() };
+    let Some(service) = state.known_service() else { return Vec::new() };
+    let pod = state.known_pods().first().or(state.workloads_without_pods.first());
+    // A product's objects mostly carry the labels of its pods, and a webhook that exempts itself by
+    // a label exempts them all.
+    let labels: &Labels = pod.map_or(&service.selector, |pod| &pod.labels);
+    let request = |resource: ApiResource, operation| Request {
+        namespace: resource.namespaced.then(|| service.id.namespace.clone()),
+        ..Request::new(resource, operation).with_labels(labels)
+    };
+    let update = |object: &ObjectName| Request {
+        name: object.name.clone(),
+        ..request(resource_of(object), Operation::Update)
+    };
+    let new_pods = || {
+        let user = pod.and_then(|pod| risks::pod_creator(pod.workload.as_ref()?));
+        (Request { user, ..request(ApiResource::pods(), Operation::Create) }, "new pods of its own")
+    };
+    let mut writes = Vec::new();
+    for write in fault.fix.commands().filter_map(|command| command.write()) {
+        match write {
+            CommandWrite::Update(object) => writes.push((update(object), "this change")),
+            CommandWrite::Scale(workload) => writes.extend([
+                (Request { subresource: "scale".into(), ..update(workload) }, "scaling it up"),
+                new_pods(),
+            ]),
+            CommandWrite::Restart(workload) => {
+                writes.extend([(update(workload), "the restart"), new_pods()]);
+                if workload.kind == "Deployment" {
+                    let resource =
+                        ApiResource::new("apps", "v1", "replicasets", "ReplicaSet", true);
+                    writes.push((request(resource, Operation::Create), "the restart"));
+                }
+            }
+        }
+    }
+    let has_pods = !service.selector.is_empty();
+    // If no command is known, a fault of the server is still mended by rolling out new pods.
+    let is_in_server = fault.code.link() >= Some(Link::Tls)
+        || fault.code.breaks(Link::Endpoints)
+        || fault.code == Code::ConnectionRefused;
+    if has_pods && is_in_server && writes.is_empty() {
+        writes.push(new_pods());
+    }
+    if has_pods && [Code::CertExpired, Code::CertNameMismatch].contains(&fault.code) {
+        let secrets = ApiResource::new("", "v1", "secrets", "Secret", true);
+        writes.push((request(secrets, Operation::Update), "a new certificate in its Secret"));
+    }
+    writes
+}
+
+/// Printed commands change only built-in kinds, whose plurals follow these two rules.
+fn resource_of(object: &ObjectName) -> ApiResource {
+    let kind = object.kind.to_lowercase();
+    let plural = kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies"));
+    ApiResource::new(&object.group, "v1", &plural, &object.kind, object.namespace.is_some())
+}

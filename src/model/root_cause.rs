@@ -1,0 +1,121 @@
+//! What is wrong with a cluster, told once for each backend and not for each of its webhooks. The
+//! JSON form is a released interface.
+
+use std::{fmt, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+
+use super::{
+    finding::Finding,
+    report::WebhookReport,
+    status::Status,
+    webhook::{BackendName, FailurePolicy},
+};
+
+/// One fault of one Service or URL host, with all the webhooks that it breaks.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RootCause {
+    #[serde(rename = "service")]
+    pub backend: BackendName,
+    /// The findings of its webhooks as one: one fix, one bypass and one undo.
+    #[serde(flatten)]
+    pub finding: Finding,
+    /// The worst among its webhooks: failing or degraded.
+    pub status: Status,
+    /// `Fail` if writes are refused. Some faults refuse them even though the webhook has `Ignore`.
+    pub failure_policy: FailurePolicy,
+    #[serde(serialize_with = "names")]
+    pub webhooks: Vec<Arc<WebhookReport>>,
+    /// The resources whose writes are refused.
+    pub blocks: ResourceList,
+    /// The resources whose writes pass without the webhooks that fail open.
+    #[serde(skip_serializing_if = "ResourceList::is_empty")]
+    pub unchecked: ResourceList,
+    /// It has been broken at least since this time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+    /// What happened at that time, as a clause: "the certificate expired".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed: Option<String>,
+    /// The other broken backends whose webhooks would refuse this one's fix.
+    pub after: Vec<BackendName>,
+}
+
+impl RootCause {
+    /// "blocks pods, secrets", or "fails open for pods". At most `shown` resources are named, apart
+    /// from the vital ones.
+    pub fn effect(&self, shown: usize) -> String {
+        let at_times = if self.status == Status::Degraded { "at times " } else { "" };
+        match self.failure_policy {
+            FailurePolicy::Fail => format!("{at_times}blocks {}", self.blocks.described(shown)),
+            FailurePolicy::Ignore => {
+                format!("{at_times}fails open for {}", self.unchecked.described(shown))
+            }
+        }
+    }
+}
+
+/// The printed bypasses that have been applied to the webhooks of one backend, and not undone.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ActiveBypass {
+    #[serde(rename = "service")]
+    pub backend: BackendName,
+    /// `bypass-active`. Its fix has the one command that undoes them all, unless their annotations
+    /// cannot be read.
+    #[serde(flatten)]
+    pub finding: Finding,
+    #[serde(serialize_with = "names")]
+    pub webhooks: Vec<Arc<WebhookReport>>,
+    /// When the earliest of them was applied, if the cluster tells.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+}
+
+fn names<S: Serializer>(webhooks: &[Arc<WebhookReport>], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(webhooks.iter().map(|webhook| &webhook.id.name))
+}
+
+/// Resources as kubectl names them, such as `deployments.apps`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ResourceList {
+    /// Those among pods, leases and nodes. A cluster cannot run without these, so they are never left
+    /// out of a list.
+    pub vital: Vec<String>,
+    pub others: Vec<String>,
+    /// The cluster serves none of them, as after an uninstall that left the configuration behind.
+    pub are_gone: bool,
+    /// The words for the selectors that all of the webhooks have, such as " in namespace shop".
+    pub only_where: String,
+}
+
+impl ResourceList {
+    pub fn is_empty(&self) -> bool {
+        self.vital.is_empty() && self.others.is_empty()
+    }
+
+    /// The vital resources, then others up to `shown` in all, and how many more there are.
+    pub fn described(&self, shown: usize) -> String {
+        let all = self.vital.iter().chain(&self.others);
+        let listed = super::text::list(all, shown.max(self.vital.len()).max(1));
+        match (self.is_empty(), self.are_gone) {
+            (true, _) => "nothing".into(),
+            (false, true) => format!("{listed} (no longer served)"),
+            (false, false) => listed + &self.only_where,
+        }
+    }
+}
+
+impl fmt::Display for ResourceList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.described(usize::MAX))
+    }
+}
+
+impl Serialize for ResourceList {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
