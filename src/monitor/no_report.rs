@@ -12,8 +12,14 @@ const WEBHOOKS_NAMED: usize = 3;
 #[derive(Clone, Debug)]
 pub enum NoReport {
     /// `unprobed` names the webhooks whose first probe has not ended.
-    FirstCheckIsRunning { unprobed: Vec<String> },
-    CannotReadCluster { server: String, lasted: Duration, error: ClientError },
+    FirstCheckIsRunning {
+        unprobed: Vec<String>,
+    },
+    CannotReadCluster {
+        server: String,
+        lasted: Duration,
+        error: ClientError,
+    },
 }
 
 impl NoReport {

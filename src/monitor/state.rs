@@ -369,19 +369,13 @@ impl MonitorState {
         }
         let webhooks =
             self.webhook_states.iter().filter_map(|entry| entry.report.clone()).collect();
-        let mut report = assess::report(
-            snapshot,
-            webhooks,
-            Some(self.via),
-            &Filter::default(),
-            now,
-            |report| {
+        let mut report =
+            assess::report(snapshot, webhooks, Some(self.via), &Filter::default(), now, |report| {
                 report.stale = self.stale();
                 report.tasks = Handle::current().metrics().num_alive_tasks();
                 report.notes.extend(self.recent_calls.metrics_error_note());
                 report.notes.extend(self.resolver.policy.notes(snapshot));
-            },
-        );
+            });
         since::fill_in(&mut report.causes);
         Some(report)
     }

@@ -11,12 +11,7 @@ use http::StatusCode;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{
-    auth::Anonymous,
-    gate_query::GateQuery,
-    listener_state::ListenerState,
-    refusal,
-};
+use super::{auth::Anonymous, gate_query::GateQuery, listener_state::ListenerState, refusal};
 use crate::{
     gate::{self, Filter, GateDecision},
     model::Gate,

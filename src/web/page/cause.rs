@@ -34,7 +34,11 @@ impl<'a> CauseRow<'a> {
 
     /// Red is for a cause that refuses every write that it meets.
     pub fn tone(&self) -> &'static str {
-        if self.fails_closed() && self.cause.status == Status::Failing { "error" } else { "warning" }
+        if self.fails_closed() && self.cause.status == Status::Failing {
+            "error"
+        } else {
+            "warning"
+        }
     }
 
     /// The ID of the folded part that holds the bypass commands.

@@ -6,7 +6,10 @@ use crate::model::{Fix, Step};
 pub enum Part<'a> {
     Prose(&'a str),
     /// `name` tells its copy button from the others: "fix", then "fix 2".
-    Commands { name: String, commands: String },
+    Commands {
+        name: String,
+        commands: String,
+    },
 }
 
 pub fn parts<'a>(fix: &'a Fix, name: &str) -> Vec<Part<'a>> {

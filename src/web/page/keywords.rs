@@ -25,7 +25,8 @@ pub fn of_webhook(report: &WebhookReport, served: &[ApiResource]) -> String {
     }
     for finding in &report.findings {
         words.insert(finding.code.as_str());
-        words.extend(finding.evidence.iter().chain([&finding.message]).flat_map(|text| names(text)));
+        words
+            .extend(finding.evidence.iter().chain([&finding.message]).flat_map(|text| names(text)));
     }
     Vec::from_iter(words).join(" ")
 }
@@ -33,7 +34,8 @@ pub fn of_webhook(report: &WebhookReport, served: &[ApiResource]) -> String {
 /// The words of a text that look like names or addresses. Its ordinary words are left out, or a
 /// search for "pods" would find every webhook that has a problem with its own.
 fn names(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
+    let words =
+        text.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
     words.filter(|word| word.contains(['-', '.', '/']))
 }
 
@@ -44,7 +46,8 @@ pub fn resources(webhook: &Webhook, served: &[ApiResource]) -> BTreeSet<String> 
         Role::Admission(admission) => &admission.rules,
     };
     let mut names = BTreeSet::new();
-    for (rule, entry) in rules.iter().flat_map(|r| r.resources.iter().map(move |entry| (r, entry))) {
+    for (rule, entry) in rules.iter().flat_map(|r| r.resources.iter().map(move |entry| (r, entry)))
+    {
         let (plural, subresource) = entry.split_at(entry.find('/').unwrap_or(entry.len()));
         // A rule pairs each of its groups with each of its resources, and most pairs do not exist.
         let found = served.iter().filter(|r| r.plural == plural && rule.covers_group(&r.group));

@@ -111,7 +111,8 @@ impl Browser {
     #[track_caller]
     pub fn wait_until(&mut self, expression: &str) {
         wait_until(expression, || {
-            self.send("Runtime.evaluate", evaluation(expression))["result"]["result"]["value"] == true
+            self.send("Runtime.evaluate", evaluation(expression))["result"]["result"]["value"]
+                == true
         });
     }
 

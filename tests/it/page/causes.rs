@@ -47,7 +47,8 @@ fn causes_come_first_in_the_order_of_the_report() {
             assert!(first.contains(words), "no {words} in {first}");
         }
         assert_eq!(browser.eval(&is_in_sight("$('.row')")), true);
-        let since: Timestamp = serve.report()["causes"][0]["since"].as_str().unwrap().parse().unwrap();
+        let since: Timestamp =
+            serve.report()["causes"][0]["since"].as_str().unwrap().parse().unwrap();
         assert!((broken_at - SignedDuration::from_secs(1)..Timestamp::now()).contains(&since));
         assert_eq!(browser.complaints, [] as [Value; 0]);
     });
@@ -74,7 +75,10 @@ fn a_bypass_is_shown_with_its_age_and_its_undo_until_it_is_undone() {
         hook.replicas[0].server.restart();
         browser.wait_until("!$('.cause') && $$('.webhook.healthy').length == 3");
         browser.reload();
-        assert_eq!(browser.eval("document.title"), "▲ Gate open, with a bypass active · admitwatch");
+        assert_eq!(
+            browser.eval("document.title"),
+            "▲ Gate open, with a bypass active · admitwatch"
+        );
         let said = browser.text("$('#gate.warning').innerText");
         assert!(said.contains("bypass-active on policy-system/webhook for "), "{said}");
         browser.screenshot("bypass-outlives-outage");

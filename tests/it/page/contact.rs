@@ -12,7 +12,9 @@ fn without_contact_the_headline_no_longer_says_that_the_gate_is_open() {
         let assert_contact_is_lost = |browser: &mut Browser| {
             browser.wait_until("$('#lost').checkVisibility()");
             assert_eq!(browser.eval("$('h1').innerText"), "? No contact with admitwatch");
-            assert!(!browser.text("document.title + document.body.innerText").contains("Gate open"));
+            assert!(
+                !browser.text("document.title + document.body.innerText").contains("Gate open")
+            );
         };
 
         serve.process.signal("STOP");
