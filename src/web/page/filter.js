@@ -35,7 +35,10 @@ export function applyFilter(isSpared = () => false) {
   }
 
   const isFiltering = searches.length > 0 && webhooks.length > 0;
-  const count = isFiltering ? `${found.size} of ${webhooks.length}` : "";
+  // A filter that came with a link must not hide a cause unnoticed.
+  const hidden = causes.filter((row) => row.hidden).length;
+  const hiddenCauses = hidden > 0 ? `, ${hidden} ${hidden === 1 ? "cause" : "causes"} hidden` : "";
+  const count = isFiltering ? `${found.size} of ${webhooks.length}${hiddenCauses}` : "";
   // A screen reader would read it out after every refresh.
   if (byId("matches").value !== count) byId("matches").value = count;
   byId("no-match").hidden = !isFiltering || Boolean(report.querySelector(".row:not([hidden])"));

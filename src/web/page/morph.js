@@ -4,13 +4,17 @@
 // These attributes record what the reader did, so a refresh must not overwrite them.
 const KEPT_ATTRIBUTES = new Set(["open", "hidden", "data-done"]);
 
-// Two nodes are the same if they have the same key. Those that share a key pair up in order.
-const keyOf = (node) => `${node.nodeName} ${node.id || node.dataset?.key || ""}`;
-
-function isSelected(node) {
-  const selection = getSelection();
-  return !selection.isCollapsed && selection.containsNode(node, true);
+// Two nodes are the same if they have the same key. Those that share a key pair up in order. Text goes
+// with the element before it, so that a row that moves does not displace all the others.
+function keyOf(node) {
+  if (node.nodeType === Node.ELEMENT_NODE) return `${node.nodeName} ${node.id || node.dataset.key || ""}`;
+  return `text after ${node.previousElementSibling ? keyOf(node.previousElementSibling) : ""}`;
 }
+
+// The selected range, if there is one. It is read once for each update, because every question to
+// the Selection itself makes the browser lay out the page.
+let selected;
+const isSelected = (node) => selected?.intersectsNode(node);
 
 function copyAttributes(shown, fresh) {
   for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
@@ -42,23 +46,29 @@ function arrange(parent, children) {
   }
 }
 
-export function morph(shown, fresh) {
+function morphNode(shown, fresh) {
   if (shown.isEqualNode(fresh)) return;
   if (shown.nodeType !== Node.ELEMENT_NODE) {
     replaceDifference(shown, fresh.data);
     return;
   }
-  // The script writes into an output. Prose can differ with every probe, so it waits while it is
-  // selected. A status and a command never wait.
-  if (shown.matches("output") || (shown.matches("[data-prose]") && isSelected(shown))) return;
+  // The script writes into an output. A message can differ with every probe, so it waits while it
+  // is selected. A status and a fix never wait.
+  if (shown.matches("output") || (shown.matches("[data-message]") && isSelected(shown))) return;
   copyAttributes(shown, fresh);
 
   const unpaired = Map.groupBy(shown.childNodes, keyOf);
   const children = [...fresh.childNodes].map((child) => {
     const same = unpaired.get(keyOf(child))?.shift();
-    if (same) morph(same, child);
+    if (same) morphNode(same, child);
     return same ?? child;
   });
   for (const gone of [...unpaired.values()].flat()) gone.remove();
   arrange(shown, children);
+}
+
+export function morph(shown, fresh) {
+  const selection = getSelection();
+  selected = selection.isCollapsed ? undefined : selection.getRangeAt(0);
+  morphNode(shown, fresh);
 }

@@ -2,13 +2,15 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
-    process::{Child, ChildStdout, Command, Stdio},
+    process::{Child, Command, Stdio},
+    sync::mpsc,
+    thread,
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{file, scratch, wait_until};
+use super::{WAIT_TIMEOUT, file, scratch, wait_until};
 
 /// The test runs as root in its user namespace, and Chromium cannot use its sandbox as root. It
 /// reads DevTools commands from fd 3 and writes to fd 4.
@@ -18,7 +20,7 @@ const START: &str = r#"exec chromium --headless --no-sandbox --disable-gpu --no-
 
 pub struct Browser {
     chromium: Child,
-    messages: BufReader<ChildStdout>,
+    messages: mpsc::Receiver<Vec<u8>>,
     session: Option<Value>,
     last_id: u64,
     /// Script errors, refusals by the content policy and failed loads.
@@ -30,7 +32,10 @@ impl Browser {
         let mut command = Command::new("sh");
         command.args(["-c", START]).env("HOME", scratch());
         let mut chromium = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let messages = BufReader::new(chromium.stdout.take().unwrap());
+        let (pipe, (sender, messages)) = (chromium.stdout.take().unwrap(), mpsc::channel());
+        thread::spawn(move || {
+            BufReader::new(pipe).split(0).map_while(Result::ok).try_for_each(|m| sender.send(m))
+        });
         let mut browser =
             Self { chromium, messages, session: None, last_id: 0, complaints: vec![] };
 
@@ -76,9 +81,8 @@ impl Browser {
         }
         self.chromium.stdin.as_ref().unwrap().write_all(format!("{command}\0").as_bytes()).unwrap();
         loop {
-            let mut bytes = Vec::new();
-            self.messages.read_until(0, &mut bytes).unwrap();
-            assert_eq!(bytes.pop(), Some(0), "Chromium stopped");
+            let bytes = self.messages.recv_timeout(WAIT_TIMEOUT);
+            let bytes = bytes.unwrap_or_else(|error| panic!("no answer to {command}: {error}"));
             let mut message: Value = serde_json::from_slice(&bytes).unwrap();
             if message["id"] == self.last_id {
                 return message;

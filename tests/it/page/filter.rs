@@ -46,11 +46,14 @@ fn it_finds_pods_every_resource_and_what_a_wildcard_covers() {
         }
 
         browser.type_into("#filter", "partly");
+        assert_eq!(browser.eval("$('#matches').value"), "1 of 5, 1 cause hidden");
         let partly = row("partly");
         assert!(browser.text(&format!("{partly}.innerText")).contains("1 pod not ready"));
         browser.click(&summary(&partly));
         let replicas = browser.text(&format!("{partly}.querySelector('tbody').innerText"));
-        for words in ["kyverno-5c6b7d8e9f-abcde", "not ready", "CrashLoopBackOff", "webhook-0"] {
+        for words in
+            ["kyverno-5c6b7d8e9f-abcde", "not ready", "CrashLoopBackOff", "7 restarts", "webhook-0"]
+        {
             assert!(replicas.contains(words), "no {words} in {replicas}");
         }
         browser.screenshot("unready");

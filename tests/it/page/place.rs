@@ -42,7 +42,9 @@ fn selected_text_stays_selected_while_its_message_and_its_rank_change() {
         browser.eval("getSelection().selectAllChildren(document.body)");
         noisy.set_answer(Reply::allow);
         call_port(&other, 443);
-        browser.wait_until("$('h1').innerText == '✓ Gate open' && !$('.failing, .finding.error')");
+        browser.wait_until(
+            "$('h1').innerText == '✓ Gate open' && !$('.cause, .row.failing, .finding.error')",
+        );
         assert_eq!(browser.complaints, [] as [Value; 0]);
     });
 }
