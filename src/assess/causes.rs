@@ -129,9 +129,10 @@ pub fn active_bypasses(webhooks: &[Arc<WebhookReport>]) -> Vec<ActiveBypass> {
     }
     let bypasses = groups.into_iter().filter_map(|(backend, group)| {
         let applied = group.iter().filter_map(|(entry, _)| entry.webhook.applied_bypass());
+        let finding = combined(group.iter().map(|&(_, reminder)| reminder))?;
         Some(ActiveBypass {
             backend,
-            finding: combined(group.iter().map(|&(_, reminder)| reminder))?,
+            finding: Finding { fix: finding.fix.clone().with_commands_joined(), ..finding },
             since: applied.filter_map(|applied| applied.since).min(),
             webhooks: group.iter().map(|&(entry, _)| entry.clone()).collect(),
         })

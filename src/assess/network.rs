@@ -102,12 +102,10 @@ pub fn still_starting(case: &Case, replica: &Replica) -> Option<Fix> {
         true => "its readinessProbe may not cover this port",
         false => "it has no readinessProbe",
     };
-    let name = Some(&*case.webhook.id.configuration).filter(|name| !name.starts_with('-'));
     (age < NEWLY_READY).then(|| {
         Fix::say(format!(
             "The pod has only just become Ready, and {why}, so it may not listen yet. Give it a \
-             readinessProbe on port {port}, and for now wait:"
+             readinessProbe on port {port}, and for now check again with --wait 2m."
         ))
-        .then_run(Command::admitwatch(&["check"]).args(name.as_slice()).args(&["--wait", "2m"]))
     })
 }

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::case::Case;
 use crate::model::{Code, LastWrite, Link, Onset, WebhookField};
 
-/// An EndpointSlice that is written this soon after a pod or a Service is only following that change.
+/// An EndpointSlice that is written this close to a pod or a Service is only following that change.
 const CONTROLLER_DELAY: SignedDuration = SignedDuration::from_secs(5);
 
 pub fn of(case: &Case, code: Code) -> Option<Onset> {
@@ -55,27 +55,36 @@ fn write_of(case: &Case, field: WebhookField, what: &str) -> Option<Onset> {
 }
 
 fn from_write(write: &LastWrite, what: &str) -> Option<Onset> {
-    Some(Onset { at: write.at?, what_changed: format!("{} wrote {what}", write.manager) })
+    let what_changed = match write.manager.as_str() {
+        LastWrite::UNNAMED_MANAGER => format!("{what} was written"),
+        manager => format!("{manager} wrote {what}"),
+    };
+    Some(Onset { at: write.at?, what_changed })
 }
 
 fn last_change_of_wiring(case: &Case, code: Code) -> Option<Onset> {
     let state = case.snapshot.service_of(case.webhook)?;
     let of_service = state.known_service()?.last_write.as_ref();
     let of_service = of_service.and_then(|write| from_write(write, "the Service"));
-    let of_configuration = write_of(case, WebhookField::ServicePort, "the webhook configuration");
-    let pods = state.known_pods().iter().filter(|_| code == Code::EndpointsNotReady);
-    let of_pods = pods.filter_map(|pod| {
+    let pods = state.known_pods().iter().filter_map(|pod| {
         let what_changed = format!("pod {} was marked as not ready", pod.id.name);
         Some(Onset { at: pod.not_ready_since?, what_changed })
     });
-    let latest = of_configuration.into_iter().chain(of_service).chain(of_pods).max_by_key(|o| o.at);
+    let suspect = if code == Code::EndpointsNotReady {
+        pods.max_by_key(|onset| onset.at)
+    } else {
+        of_service
+    };
     // A deleted pod or a removed port leaves no time of its own, but its EndpointSlice is rewritten.
-    let of_slices = state.slices.as_ref().ok()?.iter().filter_map(|slice| slice.last_written).max();
-    match (latest, of_slices) {
-        (Some(latest), Some(at)) if at.duration_since(latest.at) <= CONTROLLER_DELAY => {
-            Some(latest)
-        }
-        (_, Some(at)) => Some(Onset { at, what_changed: "the Service's endpoints changed".into() }),
-        (latest, None) => latest.filter(|_| code == Code::ServicePortMissing),
+    let slices = state.slices.as_ref().ok()?.iter();
+    let of_backends = slices.filter_map(|slice| slice.last_written).max().map(|at| {
+        let explains_it = |suspect: &Onset| at.duration_since(suspect.at).abs() <= CONTROLLER_DELAY;
+        let unexplained = || Onset { at, what_changed: "the Service's endpoints changed".into() };
+        suspect.clone().filter(explains_it).unwrap_or_else(unexplained)
+    });
+    if code != Code::ServicePortMissing {
+        return of_backends;
     }
+    let of_configuration = write_of(case, WebhookField::ServicePort, "the webhook configuration");
+    [of_backends, suspect, of_configuration].into_iter().flatten().max_by_key(|onset| onset.at)
 }

@@ -80,22 +80,19 @@ fn every_command_of_a_report_names_the_context() {
 fn a_hang_gets_a_bypass_that_also_shortens_the_wait() {
     let bypass =
         |code| assessed(&snapshot(1, &[]), &[fails(code)], None).findings.remove(0).bypass.unwrap();
-    let patch = |fields: &str| {
-        format!(
-            r#"kubectl patch validatingwebhookconfiguration.admissionregistration.k8s.io/a -p '{{"webhooks":[{{{fields}}}]}}'"#
-        )
+    let patch = |code| {
+        let words = shlex::split(&bypass(code).patch.to_string()).unwrap();
+        serde_json::from_str::<serde_json::Value>(&words[4]).unwrap()["webhooks"][0].take()
     };
+    assert_eq!(patch(Code::PathNotFound), json!({"name": "a", "failurePolicy": "Ignore"}));
     assert_eq!(
-        bypass(Code::PathNotFound).patch.to_string(),
-        patch(r#""failurePolicy":"Ignore","name":"a""#)
+        patch(Code::ResponseTimeout),
+        json!({"name": "a", "failurePolicy": "Ignore", "timeoutSeconds": 3})
     );
-    assert_eq!(
-        bypass(Code::ResponseTimeout).patch.to_string(),
-        patch(r#""failurePolicy":"Ignore","name":"a","timeoutSeconds":3"#)
-    );
-    assert_eq!(
-        bypass(Code::ResponseTimeout).undo.to_string(),
-        patch(r#""failurePolicy":"Fail","name":"a","timeoutSeconds":10"#)
+    let undo = bypass(Code::ResponseTimeout).undo.to_string();
+    assert!(
+        undo.contains(r#"[{"failurePolicy":"Fail","name":"a","timeoutSeconds":10}]"#),
+        "{undo}"
     );
 }
 

@@ -10,8 +10,8 @@ use super::{
 use crate::{
     admission::answer::AnswerKind,
     model::{
-        ApiServerPath, BackendReport, Code, Finding, History, Link, Origin, ProbeResult, Problem,
-        Severity, Snapshot, Status, UnreadyPod, WebhookReport,
+        ApiServerPath, BackendReport, Code, Finding, History, Link, Origin, Pod, ProbeResult,
+        Problem, Severity, Snapshot, Status, UnreadyPod, WebhookReport,
     },
     probe::CallResult,
     verdict::{self, Evidence, PathResult, Proof},
@@ -88,7 +88,11 @@ fn findings(case: &Case, risks: Vec<Finding>) -> Vec<Finding> {
 }
 
 fn unready_pods(case: &Case) -> Vec<UnreadyPod> {
-    let pods = case.snapshot.pods_of(case.webhook).iter().filter_map(|pod| {
+    // A Service with publishNotReadyAddresses sends calls to a pod that is not ready.
+    let gets_calls =
+        |pod: &Pod| case.replicas.iter().any(|r| r.target.pod.as_ref() == Some(&pod.id));
+    let pods = case.snapshot.pods_of(case.webhook).iter().filter(|pod| !gets_calls(pod));
+    let pods = pods.filter_map(|pod| {
         Some(UnreadyPod {
             reason: pod.why_not_ready.clone()?,
             name: pod.id.name.clone(),

@@ -89,6 +89,16 @@ impl Fix {
         Self(steps)
     }
 
+    /// Joins the commands that follow each other, so that one paste runs them all.
+    pub fn with_commands_joined(self) -> Self {
+        let runs = self.0.chunk_by(|a, b| a.as_command().is_some() && b.as_command().is_some());
+        let steps = runs.filter_map(|steps| {
+            let commands = steps.iter().filter_map(Step::as_command).cloned();
+            commands.reduce(Command::and_then).map(Step::Run).or(steps.first().cloned())
+        });
+        Self(steps.collect())
+    }
+
     fn reads_like(&self, other: &Self) -> bool {
         self.0.len() == other.0.len()
             && self.0.iter().zip(&other.0).all(|pair| match pair {

@@ -33,6 +33,11 @@ pub struct LastWrite {
     pub at: Option<Timestamp>,
 }
 
+impl LastWrite {
+    /// What the API server calls a client that gives no name.
+    pub const UNNAMED_MANAGER: &str = "unknown";
+}
+
 /// A field manager of a configuration, and what it owns of one webhook.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FieldManager {

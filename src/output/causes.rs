@@ -83,7 +83,7 @@ fn title(rank: usize, cause: &RootCause) -> String {
 fn since(cause: &RootCause, now: Timestamp) -> Option<String> {
     let since = cause.since?;
     let changed = cause.changed.as_ref().map(|what| format!(", when {what}")).unwrap_or_default();
-    Some(format!("{} ({} ago){changed}.", since.strftime("%F %T UTC"), text::age(since, now)))
+    Some(format!("{since} ({} ago){changed}.", text::age(since, now)))
 }
 
 fn after(cause: &RootCause) -> Option<String> {

@@ -60,7 +60,7 @@ impl Layout {
         self.labelled("fix", fix.steps().iter().cloned())
     }
 
-    /// The patch is left out if `fix` has shown it already, as its first step.
+    /// What `fix` has shown already is left out.
     pub(super) fn bypass(
         self,
         bypass: &Bypass,
@@ -68,7 +68,9 @@ impl Layout {
         cost: Option<&str>,
         backup: Option<&Command>,
     ) -> String {
-        let words: Vec<_> = cost.into_iter().chain(bypass.restored_by.as_deref()).collect();
+        let is_new = |words: &&str| !fix.steps().contains(&Step::Say((*words).into()));
+        let fate = bypass.restored_by.as_deref().filter(is_new);
+        let words: Vec<_> = cost.into_iter().chain(fate).collect();
         let words = words.first().map(|_| Step::Say(words.join(" ")));
         let patch = Some(&bypass.patch).filter(|&patch| fix.commands().all(|shown| shown != patch));
         let commands =

@@ -60,7 +60,7 @@ fn normal_body(report: &Report, layout: Layout) -> String {
     let mut blocks = cause_blocks(report, Length::Full, layout);
     let mut rest = after_causes(report, LinePer::Message, layout);
     let mut lines = blocks.iter().chain([&rest]).map(|part| part.lines().count()).sum::<usize>()
-        + end(report, &blocks.concat(), layout).lines().count();
+        + end(report, &(blocks.concat() + &rest), layout).lines().count();
     let briefs = cause_blocks(report, Length::Brief, layout);
     for (block, brief) in blocks.iter_mut().zip(briefs).skip(1).rev() {
         if lines > WANTED_LINES {
@@ -137,6 +137,8 @@ fn end(report: &Report, body: &str, layout: Layout) -> String {
     let mut out = layout.notes(&report.notes);
     let fits_screen = body.lines().count() + out.lines().count() < SCREEN_LINES;
     if report.causes.len() > usize::from(fits_screen) {
+        let needs_blank_line = !out.is_empty() || !body.ends_with("\n\n");
+        out.extend(needs_blank_line.then_some('\n'));
         out += &causes::summary(&report.causes, layout);
     }
     out + &gate_line(report)

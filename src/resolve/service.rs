@@ -133,8 +133,13 @@ fn missing(
     };
     let created =
         webhook.configuration.created.map(|at| format!("The configuration dates from {at}."));
-    let same_name =
-        elsewhere.map(|names| format!("A Service named {} exists in: {names}.", id.name));
+    let same_name = elsewhere.map(|names| {
+        format!(
+            "A Service named {} exists in: {names}. If the product runs there, \
+             clientConfig.service.namespace is wrong.",
+            id.name
+        )
+    });
     Finding::new(Code::ServiceMissing, message, fix)
         .with_evidence(same_name.into_iter().chain(created))
 }

@@ -16,6 +16,7 @@ mod faults;
 mod files;
 mod fixes;
 mod harmless;
+mod incident;
 mod logging;
 mod manifests;
 mod matcher;

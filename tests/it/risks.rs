@@ -26,10 +26,12 @@ fn check(cluster: &Cluster) -> Value {
 #[track_caller]
 fn apply_fix(cluster: &Cluster, configuration: &str, code: &str) {
     let report = check(cluster);
-    let fix = finding(webhook(&report, configuration), code)["fix"].as_str().unwrap();
-    for command in fix.lines().filter(|line| line.starts_with("  ")) {
-        cluster.program("sh", &["-c", command]).run().expect_status(0);
-    }
+    let fix = finding(webhook(&report, configuration), code);
+    let changed = cluster.paste_twice(&commands_of(fix));
+    let is_meant = |field: &String| {
+        field.contains(".matchConditions[exempt-") || field.ends_with(".timeoutSeconds")
+    };
+    assert!(changed.iter().all(is_meant), "{changed:#?}");
     assert!(!check(cluster).to_string().contains(&format!("\"{code}\"")), "{code} outlives: {fix}");
 }
 
@@ -93,6 +95,25 @@ fn the_fix_frees_the_control_plane_and_nothing_else() {
         wait_until("it is gone", || hook.write().admitted());
         let _open = Hook::new("open").by_url().fail_open().webhook(everything).install(cluster);
         apply_fix(cluster, "open", "control-plane-intercepted");
+    });
+}
+
+#[test]
+fn one_exemption_does_not_overwrite_another() {
+    with_cluster(|cluster| {
+        let everywhere = json!({"rules": rules("CREATE", "", "pods"), "namespaceSelector": null});
+        let hook = Hook::new("all").webhook(everywhere).install(cluster);
+        let report = check(cluster);
+        let entry = webhook(&report, "all");
+        assert_eq!(problems(entry), ["self-deadlock", "control-plane-intercepted"]);
+        cluster.paste_twice(&findings(entry).take(2).flat_map(commands_of).collect::<Vec<_>>());
+        assert_eq!(problems(webhook(&check(cluster), "all")), [""; 0]);
+
+        hook.replicas[0].server.stop();
+        wait_until("its own pods start", || restart(cluster, &hook).admitted());
+        let mut elsewhere = hook.replicas[0].pod.clone();
+        elsewhere["metadata"] = json!({"name": "web", "namespace": "default"});
+        assert!(cluster.try_create(&elsewhere).call_failed());
     });
 }
 

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::metadata::Metadata;
 use crate::model::{
-    BypassRecord, FieldManager, Kind, ManagedBy, WebhookField, WebhookId, without_repeats,
+    BypassRecord, FieldManager, Kind, LastWrite, ManagedBy, WebhookField, WebhookId,
+    without_repeats,
 };
 
 /// The names of the field managers, the latest writer first.
@@ -76,7 +77,7 @@ pub fn managed_by<Fields: Default>(metadata: &Metadata<Fields>) -> Option<Manage
     let reverts_nothing = |manager: &&String| {
         manager.starts_with("kubectl")
             || manager.contains("cainjector")
-            || *manager == BypassRecord::FIELD_MANAGER
+            || [BypassRecord::FIELD_MANAGER, LastWrite::UNNAMED_MANAGER].contains(&manager.as_str())
     };
     managers.iter().find(|manager| !reverts_nothing(manager)).cloned().map(ManagedBy::Manager)
 }

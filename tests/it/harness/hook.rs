@@ -24,6 +24,7 @@ pub struct Hook {
     by_url: bool,
     service: Option<Value>,
     webhook: Value,
+    webhook_count: usize,
     configuration: Value,
 }
 
@@ -44,6 +45,7 @@ impl Hook {
             transport: None,
             answer: Arc::new(Reply::allow),
             by_url: false,
+            webhook_count: 1,
             service: Some(json!({
                 "apiVersion": "v1", "kind": "Service",
                 "metadata": {"name": "webhook", "namespace": namespace},
@@ -145,6 +147,12 @@ impl Hook {
         self
     }
 
+    /// Gives the configuration this many webhooks on its one Service, as operators have. The further
+    /// ones are named `x-1.example.com` and so on.
+    pub fn webhooks(self, webhook_count: usize) -> Self {
+        Self { webhook_count, ..self }
+    }
+
     /// Returns once the endpoints exist. The servers stop when the result is dropped.
     #[must_use]
     pub fn install(self, cluster: &Cluster) -> Staged<'_> {
@@ -174,7 +182,11 @@ impl Hook {
         let namespace = format!("{}-system", self.name);
         cluster.create_namespace(&self.name);
         cluster.create_namespace(&namespace);
-        self.configuration["webhooks"] = json!([self.webhook]);
+        let mut webhooks = vec![self.webhook; self.webhook_count];
+        for (number, webhook) in webhooks.iter_mut().enumerate().skip(1) {
+            webhook["name"] = format!("{}-{number}.example.com", self.name).into();
+        }
+        self.configuration["webhooks"] = webhooks.into();
         let mut staged = Staged {
             transport: self.transport.unwrap_or_else(|| (&self.ca.issue(&[&host])).into()),
             answer: self.answer,

@@ -46,6 +46,7 @@ pub mod http;
 mod isolation;
 mod kubelet;
 mod network;
+mod paste;
 mod pod;
 mod product;
 mod program;
@@ -60,6 +61,6 @@ pub use serde_json::{Value, json};
 
 pub use self::{
     access::*, api::*, audit::*, browser::*, certs::*, cluster::*, gateway::*, hook::*,
-    isolation::*, network::*, pod::*, product::*, program::*, relay::*, reply::*, report::*,
-    requirements::*, server::*, wait::*,
+    isolation::*, network::*, paste::*, pod::*, product::*, program::*, relay::*, reply::*,
+    report::*, requirements::*, server::*, wait::*,
 };

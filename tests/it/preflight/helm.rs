@@ -182,10 +182,98 @@ fn a_pending_revision_blocks_until_the_printed_rollback() {
         wait_until("updates are admitted", || cluster.kubectl(&touch).run().status == 0);
 
         let forecast = release.fails_to_upgrade_to(&[config_map("a")], "release-pending").json();
-        let fix = forecast["objects"][1]["findings"][0]["fix"].as_str().unwrap();
-        let arguments: Vec<_> = fix.split_once("\n  helm ").unwrap().1.split(' ').collect();
-        cluster.program("helm", &arguments).run().expect_status(0);
+        assert_eq!(
+            cluster.paste_twice(&commands_of(&forecast["objects"][1]["findings"][0])),
+            [""; 0]
+        );
         release.upgrades_to(&[config_map("a")]);
+    });
+}
+
+#[test]
+fn no_rollback_is_printed_to_a_revision_that_may_have_failed() {
+    with_helm(|cluster| {
+        let release = Release::install(cluster, "shop", true, &[config_map("a")]);
+        release.apply().expect_status(0);
+        let stuck = [
+            "-n",
+            "shop",
+            "label",
+            "secret",
+            "-l",
+            "version=2",
+            "status=pending-rollback",
+            "--overwrite",
+        ];
+        cluster.kubectl(&stuck).run().expect_status(0);
+        let forecast = release.predict(&[config_map("a")]).json();
+        let commands = commands_of(&forecast["objects"][1]["findings"][0]);
+        assert!(commands[0].starts_with("helm -n shop history shop "), "{commands:?}");
+        assert_eq!(cluster.paste_twice(&commands), [""; 0]);
+    });
+}
+
+#[test]
+fn a_printed_delete_removes_one_object_and_lets_the_upgrade_pass() {
+    with_helm(|cluster| {
+        let web = |app: &str| deployment(json!({"app": app}), json!({}));
+        let database = |name: &str| {
+            with(web("db"), json!({"kind": "StatefulSet", "spec": {"serviceName": name}}))
+        };
+        let migrate = |image: &str| job(json!({"image": image}));
+        let release =
+            Release::install(cluster, "shop", true, &[web("a"), database("a"), migrate("a")]);
+        cluster.create(&within("default", web("a")));
+
+        let changed = [web("b"), database("b"), migrate("b")];
+        let forecast = release.predict(&changed).json();
+        let found = forecast["objects"].as_array().unwrap().iter().flat_map(findings);
+        // No garbage collector runs here to finish an orphaning delete, so none is waited for.
+        let commands: Vec<_> =
+            found.flat_map(commands_of).map(|c| format!("{c} --wait=false")).collect();
+        let mut objects =
+            cluster.paste_twice(&commands.iter().map(String::as_str).collect::<Vec<_>>());
+        objects.retain(|field| !field.starts_with("StatefulSet shop/web .metadata.deletion"));
+        assert_eq!(
+            objects,
+            [
+                "Deployment shop/web",
+                "Job shop/migrate",
+                "StatefulSet shop/web .metadata.finalizers"
+            ]
+        );
+        let orphaning = within("shop", database("a"));
+        assert_eq!(cluster.get(&orphaning)["metadata"]["finalizers"], json!(["orphan"]));
+        cluster.patch(&orphaning, json!({"metadata": {"finalizers": null}}));
+        release.upgrades_to(&changed);
+    });
+}
+
+#[test]
+fn taking_ownership_is_offered_only_for_what_no_other_release_has() {
+    with_helm(|cluster| {
+        let release = Release::install(cluster, "shop", true, &[]);
+        let other =
+            json!({"meta.helm.sh/release-name": "other", "meta.helm.sh/release-namespace": "shop"});
+        cluster.create(&within("shop", config_map("free")));
+        cluster.create(&within(
+            "shop",
+            with(config_map("taken"), json!({"metadata": {"annotations": other}})),
+        ));
+        cluster.create(&widget_crd(json!({})));
+        for (object, is_offered) in [
+            (config_map("free"), true),
+            (config_map("taken"), false),
+            (widget_crd(json!({})), false),
+        ] {
+            let forecast = release.predict(&[object]).stdout;
+            let error = release.apply().expect_status(1).stderr;
+            let explanation =
+                admitwatch(&["explain", "--offline", &error]).run().expect_status(0).stdout;
+            for words in [forecast, explanation] {
+                assert_eq!(words.contains("--take-ownership"), is_offered, "{words}");
+            }
+        }
     });
 }
 
