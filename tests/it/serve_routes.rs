@@ -151,9 +151,20 @@ fn bad_settings_end_it_with_one_line() {
 #[test]
 fn the_api_description_fits_the_answers() {
     with_cluster(|cluster| {
-        let _working = Hook::new("working").install(cluster);
+        let record = r#"{"failurePolicy":"Fail","version":1}"#;
+        let annotations = json!({"working.example.com/admitwatch-bypass": record});
+        let _working = (Hook::new("working").fail_open())
+            .configuration(json!({"metadata": {"annotations": annotations}}))
+            .pods([Pod::default(), Pod::default().not_ready()])
+            .install(cluster);
         let _broken = Hook::new("broken").pods([Pod::default().not_listening()]).install(cluster);
         let (serve, _) = serve_both_ports(cluster, &[]);
+        let report = serve.report();
+        for list in
+            [&report["causes"], &report["bypasses"], &webhook(&report, "working")["unreadyPods"]]
+        {
+            assert!(list[0].is_object(), "{report:#}");
+        }
         let api = serve.get("/openapi.json").json();
         for (path, item) in api["paths"].as_object().unwrap() {
             let answer = serve.get(path);
