@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::scope;
 use crate::model::{
     AppliedBypass, Bypass, BypassRecord, Code, Command, FailurePolicy, Finding, Fix, Kind,
-    UnreadableRecord, Webhook, WebhookField, json::set, text, without_repeats,
+    UnreadableRecord, Webhook, WebhookField, WebhookReport, json::set, text, without_repeats,
 };
 
 /// What a bypass has to change so that writes get past a webhook with these faults. `None` if they
@@ -30,6 +30,10 @@ pub fn changes_needed<'a>(
         timeout_seconds: timeout.filter(|_| blocking.any(|fault| fault.code.can_hang())),
         switched_off: false,
     })
+}
+
+pub fn needed_for(entry: &WebhookReport) -> Option<(&Webhook, BypassRecord)> {
+    Some((&entry.webhook, changes_needed(&entry.webhook, entry.faults())?))
 }
 
 /// One bypass for all of these webhooks. `None` if there are none.
@@ -125,6 +129,11 @@ pub fn reminder(webhook: &Webhook, is_healthy: bool, now: Timestamp) -> Option<F
         sentences.push(what_was_changed(applied, now));
         fix = fix
             .then_say(match is_healthy {
+                // It was switched off for failing on real objects, and no longer gets any.
+                true if applied.changes.switched_off => {
+                    "Its probe works, but no real object reaches it. Once it is fixed, undo the \
+                     bypass and check again:"
+                }
                 true => "The webhook works again, so undo the bypass:",
                 false => {
                     "Undo it once the webhook works. Until then, the undo blocks writes again:"

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{bypass, ranking, recovery, scope};
+use super::{bypass, bypass_first, ranking, scope};
 use crate::model::{
-    ActiveBypass, BackendName, Bypass, BypassRecord, Code, FailurePolicy, Finding, Fix, Origin,
-    RootCause, Snapshot, Webhook, WebhookReport,
+    ActiveBypass, BackendName, Bypass, Code, FailurePolicy, Finding, Fix, Origin, RootCause,
+    Snapshot, WebhookReport,
 };
 
 /// How many other wordings of a cause's message are kept as its evidence.
@@ -14,7 +14,7 @@ const OTHER_MESSAGES_SHOWN: usize = 3;
 /// The causes, with the one to fix first on top. If a webhook would refuse its own fix, its bypass
 /// is put in front of that fix, here and in `webhooks`.
 pub fn ranked(snapshot: &Snapshot, webhooks: &mut [Arc<WebhookReport>]) -> Vec<RootCause> {
-    put_bypass_before_refused_fixes(snapshot, webhooks);
+    bypass_first::amend_fixes(snapshot, webhooks);
     let mut groups = BTreeMap::<(BackendName, Code), Vec<_>>::new();
     for entry in webhooks.iter() {
         for fault in entry.faults() {
@@ -83,40 +83,9 @@ fn combined<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Option<F
     Some(Finding { evidence, fix, ..worst.clone() })
 }
 
-fn changes_needed(entry: &WebhookReport) -> Option<(&Webhook, BypassRecord)> {
-    Some((&entry.webhook, bypass::changes_needed(&entry.webhook, entry.faults())?))
-}
-
 fn bypass_of(snapshot: &Snapshot, webhooks: &[Arc<WebhookReport>]) -> Option<Bypass> {
-    let needed: Vec<_> = webhooks.iter().filter_map(|entry| changes_needed(entry)).collect();
+    let needed: Vec<_> = webhooks.iter().filter_map(|entry| bypass::needed_for(entry)).collect();
     bypass::offer(&needed).filter(|_| snapshot.origin == Origin::Cluster)
-}
-
-fn put_bypass_before_refused_fixes(snapshot: &Snapshot, webhooks: &mut [Arc<WebhookReport>]) {
-    let mut by_backend = BTreeMap::<_, Vec<_>>::new();
-    for entry in webhooks.iter_mut().filter(|entry| entry.status.is_broken()) {
-        by_backend.entry(entry.webhook.backend()).or_default().push(entry);
-    }
-    for entries in by_backend.into_values().filter(|_| snapshot.origin == Origin::Cluster) {
-        let broken: Vec<_> = entries.iter().map(|entry| Arc::clone(entry)).collect();
-        let needed: Vec<_> = broken.iter().filter_map(|entry| changes_needed(entry)).collect();
-        let Some(Bypass { mut patch, .. }) = bypass::offer(&needed) else { continue };
-        patch.set_context(&snapshot.context);
-        let refusers: Vec<_> = needed.iter().map(|&(webhook, _)| webhook).collect();
-        for entry in entries {
-            let webhook = entry.webhook.clone();
-            let refused = |fault| recovery::refused_by(&refusers, &webhook, fault, snapshot);
-            let what_is_refused: Vec<_> = entry.faults().map(refused).collect();
-            for (position, what) in what_is_refused.into_iter().enumerate() {
-                let Some(what) = what else { continue };
-                // The faults are the first of a webhook's findings.
-                if let Some(fault) = Arc::make_mut(entry).findings.get_mut(position) {
-                    let first = format!("The broken webhook refuses {what}, so bypass it first:");
-                    fault.fix = Fix::say(first).then_run(patch.clone()).then(fault.fix.clone());
-                }
-            }
-        }
-    }
 }
 
 /// The bypasses that are in place, one entry for each backend.

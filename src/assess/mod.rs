@@ -10,6 +10,7 @@
 mod api_server_calls;
 mod basis;
 mod bypass;
+mod bypass_first;
 mod case;
 mod causes;
 mod faults;

@@ -1,7 +1,7 @@
 //! The order in which to fix causes: by what they block, and after any cause that blocks their fix.
 
 use super::{recovery, scope};
-use crate::model::{FailurePolicy, RootCause, Snapshot, Webhook, without_repeats};
+use crate::model::{BackendName, FailurePolicy, RootCause, Snapshot, Webhook, without_repeats};
 
 /// Only this many of the most urgent causes are tested for blocking the fix of another, because
 /// every such pair costs a match.
@@ -20,8 +20,13 @@ enum Harm {
 
 pub fn sorted(snapshot: &Snapshot, mut causes: Vec<RootCause>) -> Vec<RootCause> {
     causes.sort_by_cached_key(|cause| (harm(cause, snapshot), cause.status));
-    let blockers: Vec<Vec<usize>> =
-        causes.iter().map(|cause| blockers_of(cause, &causes, snapshot)).collect();
+    let suspects: Vec<_> = causes
+        .iter()
+        .take(BLOCKERS_TESTED)
+        .map(|cause| (&cause.backend, refusing(cause)))
+        .collect();
+    let blockers: Vec<_> =
+        causes.iter().map(|cause| blockers_of(cause, &suspects, snapshot)).collect();
     let backends: Vec<_> = causes.iter().map(|cause| cause.backend.clone()).collect();
     for (cause, blockers) in causes.iter_mut().zip(&blockers) {
         cause.after = without_repeats(blockers.iter().filter_map(|&n| backends.get(n).cloned()));
@@ -72,14 +77,16 @@ fn harm(cause: &RootCause, snapshot: &Snapshot) -> Harm {
     }
 }
 
-/// The positions of the causes whose webhooks would refuse this one's fix.
-fn blockers_of(cause: &RootCause, all: &[RootCause], snapshot: &Snapshot) -> Vec<usize> {
+/// The positions of the `suspects` whose webhooks would refuse this cause's fix.
+fn blockers_of(
+    cause: &RootCause,
+    suspects: &[(&BackendName, Vec<&Webhook>)],
+    snapshot: &Snapshot,
+) -> Vec<usize> {
     let Some(entry) = cause.webhooks.first() else { return Vec::new() };
-    let others = all.iter().enumerate().take(BLOCKERS_TESTED);
-    let blockers = others.filter(|(_, other)| {
-        other.backend != cause.backend
-            && recovery::refused_by(&refusing(other), &entry.webhook, &cause.finding, snapshot)
-                .is_some()
+    let writes = recovery::writes(&entry.webhook, &cause.finding, snapshot);
+    let blockers = suspects.iter().enumerate().filter(|(_, (backend, refusing))| {
+        **backend != cause.backend && recovery::first_refused(&writes, refusing, snapshot).is_some()
     });
     blockers.map(|(position, _)| position).collect()
 }

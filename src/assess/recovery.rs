@@ -10,24 +10,23 @@ use crate::{
 };
 
 /// A write, and the words for it.
-type Write = (Request, &'static str);
+pub type NeededWrite = (Request, &'static str);
 
-/// The words for the first write of `fault`'s fix that one of the `broken` webhooks would refuse.
-/// `webhook` is the one that has the fault.
-pub fn refused_by(
+/// The words for the first of these writes that one of the `broken` webhooks would refuse.
+pub fn first_refused(
+    writes: &[NeededWrite],
     broken: &[&Webhook],
-    webhook: &Webhook,
-    fault: &Finding,
     snapshot: &Snapshot,
 ) -> Option<&'static str> {
     let is_refused = |request: &Request| {
         let mut admission = broken.iter().filter_map(|webhook| webhook.as_admission());
         admission.any(|refuser| matching::decide(refuser, request, snapshot).may_call())
     };
-    writes(webhook, fault, snapshot).iter().find(|(request, _)| is_refused(request)).map(|w| w.1)
+    writes.iter().find(|(request, _)| is_refused(request)).map(|&(_, words)| words)
 }
 
-fn writes(webhook: &Webhook, fault: &Finding, snapshot: &Snapshot) -> Vec<Write> {
+/// The writes that it takes to mend this fault of `webhook`.
+pub fn writes(webhook: &Webhook, fault: &Finding, snapshot: &Snapshot) -> Vec<NeededWrite> {
     let Some(state) = snapshot.service_of(webhook) else { return Vec::new() };
     let Some(service) = state.known_service() else { return Vec::new() };
     let pod = state.known_pods().first().or(state.workloads_without_pods.first());

@@ -54,8 +54,7 @@ pub fn webhook(
         history: History::default(),
     };
     if snapshot.origin == Origin::Cluster {
-        let changes = bypass::changes_needed(webhook, report.faults());
-        let bypass = changes.and_then(|changes| bypass::offer(&[(webhook, changes)]));
+        let bypass = bypass::offer(bypass::needed_for(&report).as_slice());
         if let Some(worst) = report.findings.first_mut() {
             worst.bypass = bypass.map(Box::new);
         }

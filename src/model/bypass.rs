@@ -1,14 +1,13 @@
 //! A bypass lets writes through while a webhook is down. Its patch records the old values in an
 //! annotation, so that any later check can print the undo. docs/fixes.md describes that format.
 
+use std::ops::RangeInclusive;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{
-    command::Command,
-    webhook::{FailurePolicy, Webhook},
-};
+use super::{command::Command, failure_policy::FailurePolicy};
 
 /// The commands that apply and undo a bypass.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -56,6 +55,8 @@ pub enum UnreadableRecord {
 
 impl BypassRecord {
     const VERSION: u64 = 1;
+    /// The timeouts that the API server allows, and that a bypass would shorten.
+    const OLD_TIMEOUTS: RangeInclusive<i64> = 4..=30;
     /// The time of this manager's entry in managedFields is the age of the bypass.
     pub const FIELD_MANAGER: &str = "admitwatch-bypass";
     /// Even when it fails open, a webhook that hangs delays every write by its timeout. So a bypass
@@ -87,10 +88,9 @@ impl BypassRecord {
             _ => return Err(Damaged),
         }
         let record: Self = serde_json::from_value(fields.into()).map_err(|_| Damaged)?;
-        let shortened = Self::SHORT_TIMEOUT_SECONDS + 1..=Webhook::MAX_TIMEOUT_SECONDS;
         let is_possible = !record.is_empty()
             && record.failure_policy != Some(FailurePolicy::Ignore)
-            && record.timeout_seconds.is_none_or(|seconds| shortened.contains(&seconds));
+            && record.timeout_seconds.is_none_or(|seconds| Self::OLD_TIMEOUTS.contains(&seconds));
         is_possible.then_some(record).ok_or(Damaged)
     }
 

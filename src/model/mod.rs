@@ -10,6 +10,7 @@ mod bypass;
 mod catalogue;
 mod command;
 pub mod duration;
+mod failure_policy;
 mod finding;
 mod fix;
 mod history;
@@ -21,6 +22,7 @@ mod objects;
 mod patches;
 mod problem;
 mod report;
+mod reverts;
 mod root_cause;
 mod selector;
 mod snapshot;
@@ -31,6 +33,7 @@ mod webhook;
 pub use bypass::{AppliedBypass, Bypass, BypassRecord, UnreadableRecord};
 pub use catalogue::{Code, Link, Remedy, Severity};
 pub use command::{Command, CommandWrite, KubeContext};
+pub use failure_policy::FailurePolicy;
 pub use finding::{Finding, Onset};
 pub use fix::{Fix, Step};
 pub use history::History;
@@ -52,6 +55,6 @@ pub use selector::{Labels, Operator, Requirement, Selector};
 pub use snapshot::{ListError, Origin, Provider, SchemaSample, ServiceState, Snapshot, Tunnel};
 pub use status::Status;
 pub use webhook::{
-    Admission, AdmissionWebhook, BackendName, Configuration, ConvertedResource, Destination,
-    FailurePolicy, Kind, MatchCondition, Operation, Role, Rule, Scope, Webhook, WebhookId,
+    Admission, AdmissionWebhook, BackendName, Configuration, ConvertedResource, Destination, Kind,
+    MatchCondition, Operation, Role, Rule, Scope, Webhook, WebhookId,
 };

@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::{
     catalogue::{Code, Link, Severity},
+    failure_policy::FailurePolicy,
     finding::Finding,
     history::History,
     names::ApiResource,
@@ -15,7 +16,7 @@ use super::{
     snapshot::Origin,
     status::Status,
     text,
-    webhook::{FailurePolicy, Webhook, WebhookId},
+    webhook::{Webhook, WebhookId},
 };
 
 pub const SCHEMA_VERSION: u32 = 1;

@@ -7,10 +7,8 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::{
-    finding::Finding,
-    report::WebhookReport,
-    status::Status,
-    webhook::{BackendName, FailurePolicy},
+    failure_policy::FailurePolicy, finding::Finding, report::WebhookReport, status::Status,
+    webhook::BackendName,
 };
 
 /// One fault of one Service or URL host, with all the webhooks that it breaks.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::{
     bypass::AppliedBypass,
+    failure_policy::FailurePolicy,
     managers::{FieldManager, ManagedBy},
     names::{ApiResource, Location, ObjectName, ObjectRef},
     selector::Selector,
@@ -254,22 +255,6 @@ impl fmt::Display for BackendName {
 impl Serialize for BackendName {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum FailurePolicy {
-    #[default]
-    Fail,
-    Ignore,
-}
-
-impl FailurePolicy {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Fail => "Fail",
-            Self::Ignore => "Ignore",
-        }
     }
 }
 

@@ -85,6 +85,7 @@ fn a_webhook_that_would_refuse_its_own_restart_is_bypassed_first() {
         assert_eq!(cause["changed"], "the certificate expired");
         let [bypass, restart] = commands_of(cause)[..] else { panic!("{cause:#}") };
         assert_eq!(commands_of(&report["webhooks"][1]["findings"][0]), [bypass, restart]);
+        assert_eq!(commands_of(&super::cause(cluster, "expired.example.com")), [bypass, restart]);
         let alone = cluster.paste(restart);
         assert!(alone.stderr.contains("failed calling webhook"), "{alone}");
 

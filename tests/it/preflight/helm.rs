@@ -338,7 +338,9 @@ fn a_namespace_or_an_object_that_helm_cannot_own_is_a_warning() {
         assert_eq!(results(&forecast), ["ok", "unknown namespace-missing probe-inconclusive"]);
         release.fails_with("namespace-missing");
 
-        cluster.create_namespace("new");
+        let forecast = release.predict(&[config_map("a")]).json();
+        let create = commands_of(finding(&forecast["objects"][0], "namespace-missing"));
+        assert_eq!(cluster.paste_twice(&create), ["Namespace /new"]);
         cluster.create(&within("new", config_map("a")));
         assert_eq!(results(&release.predict(&[config_map("a")])), ["ok field-conflict", "ok"]);
         release.fails_with("field-conflict");

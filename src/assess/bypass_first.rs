@@ -1,0 +1,80 @@
+//! A broken webhook may refuse its own fix, such as its restart. That fix has to start with the bypass.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
+
+use super::{bypass, recovery};
+use crate::model::{
+    BypassRecord, Code, Destination, Fix, Link, Origin, Snapshot, Webhook, WebhookId, WebhookReport,
+};
+
+/// The bypass for all the webhooks of a Service is repeated in the fix of each, so the report grows
+/// with the square of their number. Past this many, the fix only refers to it.
+const MAX_WEBHOOKS_REPEATED: usize = 64;
+
+pub fn amend_fixes(snapshot: &Snapshot, webhooks: &mut [Arc<WebhookReport>]) {
+    if snapshot.origin == Origin::Files {
+        return;
+    }
+    let checked: HashSet<&WebhookId> = webhooks.iter().map(|entry| &entry.id).collect();
+    let unchecked: Vec<_> = snapshot.webhooks.iter().filter(|w| !checked.contains(&w.id)).collect();
+    let mut by_backend = BTreeMap::<_, Vec<_>>::new();
+    for entry in webhooks.iter_mut().filter(|entry| entry.status.is_broken()) {
+        by_backend.entry(entry.webhook.backend()).or_default().push(entry);
+    }
+    for entries in by_backend.into_values() {
+        let broken: Vec<_> = entries.iter().map(|entry| Arc::clone(entry)).collect();
+        let mut needed: Vec<_> =
+            broken.iter().filter_map(|entry| bypass::needed_for(entry)).collect();
+        needed.extend(unchecked.iter().filter_map(|other| needed_for_unchecked(other, &broken)));
+        entries.into_iter().for_each(|entry| amend(entry, &needed, snapshot));
+    }
+}
+
+/// The user may have checked only some of a Service's webhooks. A fault of the pods themselves breaks
+/// the others on that port too.
+fn needed_for_unchecked<'a>(
+    webhook: &'a Webhook,
+    broken: &[Arc<WebhookReport>],
+) -> Option<(&'a Webhook, BypassRecord)> {
+    let service_and_port = |webhook: &Webhook| match &webhook.destination {
+        Destination::Service { service, port, .. } => Some((service.clone(), *port)),
+        Destination::Url(_) => None,
+    };
+    let own = service_and_port(webhook)?;
+    let siblings =
+        broken.iter().filter(|entry| service_and_port(&entry.webhook).as_ref() == Some(&own));
+    let shared = siblings.flat_map(|entry| entry.faults()).filter(|fault| {
+        fault.code.breaks(Link::Endpoints)
+            || [Code::ConnectionRefused, Code::CertExpired].contains(&fault.code)
+    });
+    Some((webhook, bypass::changes_needed(webhook, shared)?))
+}
+
+fn amend(entry: &mut Arc<WebhookReport>, needed: &[(&Webhook, BypassRecord)], snapshot: &Snapshot) {
+    let refusers: Vec<_> = needed.iter().map(|&(webhook, _)| webhook).collect();
+    let first_steps = entry.faults().map(|fault| {
+        let writes = recovery::writes(&entry.webhook, fault, snapshot);
+        let what = recovery::first_refused(&writes, &refusers, snapshot)?;
+        let refusal = format!("The broken webhook refuses {what}");
+        let bypass =
+            Some(needed).filter(|all| all.len() <= MAX_WEBHOOKS_REPEATED).and_then(bypass::offer);
+        Some(match bypass {
+            Some(bypass) => {
+                Fix::say(format!("{refusal}, so bypass it first:")).then_run(bypass.patch)
+            }
+            None => Fix::say(format!("{refusal}, so first apply the bypass of its cause.")),
+        })
+    });
+    // The faults are the first of a webhook's findings.
+    for (position, first) in first_steps.collect::<Vec<_>>().into_iter().enumerate() {
+        if let Some(first) = first
+            && let Some(fault) = Arc::make_mut(entry).findings.get_mut(position)
+        {
+            fault.fix = first.then(fault.fix.clone());
+            fault.set_context(&snapshot.context);
+        }
+    }
+}
