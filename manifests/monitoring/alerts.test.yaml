@@ -1,56 +1,7 @@
-# promtool test rules manifests/monitoring/alerts.test.yaml
+# promtool test rules manifests/monitoring/*.test.yaml
+# The alerts about causes and bypasses are tested in causes.test.yaml.
 rule_files: [alerts.yaml]
 tests:
-  - name: two replicas page once for a fail-closed webhook, and stop when it is fixed
-    interval: 1m
-    input_series:
-      - series: admitwatch_webhook_status{instance="a", webhook="w", failure_policy="Fail", status="failing"}
-        values: 0 1x4 0x5
-      - series: admitwatch_webhook_status{instance="b", webhook="w", failure_policy="Fail", status="failing"}
-        values: 0 1x4 0x5
-    alert_rule_test:
-      - { eval_time: 1m, alertname: AdmitwatchWebhookDown }
-      - eval_time: 2m
-        alertname: AdmitwatchWebhookDown
-        exp_alerts:
-          - exp_labels: { severity: critical, webhook: w, failure_policy: Fail, status: failing }
-            exp_annotations:
-              summary: w is down, and the requests that it intercepts are refused.
-              runbook_url: docs/metrics.md#admitwatchwebhookdown
-      - { eval_time: 7m, alertname: AdmitwatchWebhookDown }
-
-  - name: a fail-open webhook warns, and does not page
-    interval: 1m
-    input_series:
-      - series: admitwatch_webhook_status{instance="a", webhook="w", failure_policy="Ignore", status="failing"}
-        values: 1x10
-    alert_rule_test:
-      - { eval_time: 6m, alertname: AdmitwatchWebhookDown }
-      - eval_time: 6m
-        alertname: AdmitwatchWebhookFailingOpen
-        exp_alerts:
-          - exp_labels: { severity: warning, webhook: w, failure_policy: Ignore, status: failing }
-            exp_annotations:
-              summary: w is down, and writes pass unchecked.
-              runbook_url: docs/metrics.md#admitwatchwebhookfailingopen
-
-  - name: degraded warns, unless the other replica already calls it failing
-    interval: 1m
-    input_series:
-      - series: admitwatch_webhook_status{instance="a", webhook="w", failure_policy="Fail", status="degraded"}
-        values: 1x10
-      - series: admitwatch_webhook_status{instance="b", webhook="w", failure_policy="Fail", status="failing"}
-        values: 0x6 1x3
-    alert_rule_test:
-      - eval_time: 6m
-        alertname: AdmitwatchWebhookDegraded
-        exp_alerts:
-          - exp_labels: { severity: warning, webhook: w, failure_policy: Fail, status: degraded }
-            exp_annotations:
-              summary: Some calls to w fail.
-              runbook_url: docs/metrics.md#admitwatchwebhookdegraded
-      - { eval_time: 9m, alertname: AdmitwatchWebhookDegraded }
-
   - name: lasting warnings alert once each
     interval: 1m
     input_series:
@@ -62,6 +13,12 @@ tests:
         values: _x12 1x2 stale
       - series: admitwatch_webhook_finding{instance="a", webhook="old", code="cert-expiring", severity="warning"}
         values: 1x20
+      - series: admitwatch_webhook_finding{instance="a", webhook="old-too", code="cert-expiring", severity="warning"}
+        values: 1x20
+      - series: admitwatch_webhook_info{instance="a", webhook="old", backend_namespace="certs", backend_service="hook"}
+        values: 1x20
+      - series: admitwatch_webhook_info{instance="a", webhook="old-too", backend_namespace="certs", backend_service="hook"}
+        values: 1x20
     alert_rule_test:
       - eval_time: 14m
         alertname: AdmitwatchLatencyNearTimeout
@@ -69,13 +26,15 @@ tests:
           - exp_labels: { severity: warning, webhook: slow, code: latency-near-timeout }
             exp_annotations:
               summary: slow takes 80% of its timeout, or more, to answer.
+              description: Its calls fail if it gets any slower. Look for CPU throttling, and for what its handler waits on.
               runbook_url: docs/metrics.md#admitwatchlatencyneartimeout
       - eval_time: 16m
         alertname: AdmitwatchCertificateExpiring
         exp_alerts:
-          - exp_labels: { severity: warning, webhook: old, code: cert-expiring }
+          - exp_labels: { severity: warning, backend_namespace: certs, backend_service: hook, code: cert-expiring }
             exp_annotations:
-              summary: The certificate of old, or its CA, expires soon.
+              summary: The certificate of certs/hook, or its CA, expires soon.
+              description: It should have been renewed by now. Check its issuer, and that the pods reload it.
               runbook_url: docs/metrics.md#admitwatchcertificateexpiring
 
   - name: unknown is reported only where no replica can tell
@@ -92,6 +51,7 @@ tests:
           - exp_labels: { severity: info, webhook: w, status: unknown }
             exp_annotations:
               summary: admitwatch cannot tell whether w works.
+              description: Its outage would raise no alert. Its finding on admitwatch's page says what is missing.
               runbook_url: docs/metrics.md#admitwatchwebhookunknown
       - { eval_time: 38m, alertname: AdmitwatchWebhookUnknown }
 
@@ -113,6 +73,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: No replica of admitwatch has a fresh report, so its gate is closed.
+              description: A new outage would raise no alert. Check the API server, and then admitwatch's log.
               runbook_url: docs/metrics.md#admitwatchstale
 
   - name: absent only once the last replica has gone
@@ -130,7 +91,51 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: No replica of admitwatch can be scraped, so no webhook is being watched.
+              description: A new outage would raise no alert. Check admitwatch's pods, and the target's error in Prometheus.
               runbook_url: docs/metrics.md#admitwatchabsent
+
+  - name: a lost cluster is absent while another is still scraped
+    interval: 1m
+    input_series:
+      - { series: 'admitwatch_gate_open{cluster="east"}', values: 1x20 }
+      - { series: 'admitwatch_report_stale{cluster="east"}', values: 0x20 }
+      - { series: 'admitwatch_gate_open{cluster="west"}', values: 1 1 stale }
+      - { series: 'admitwatch_report_stale{cluster="west"}', values: 0 0 stale }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: AdmitwatchAbsent
+        exp_alerts:
+          - exp_labels: { severity: warning, cluster: west }
+            exp_annotations:
+              summary: No replica of admitwatch can be scraped, so no webhook is being watched.
+              description: A new outage would raise no alert. Check admitwatch's pods, and the target's error in Prometheus.
+              runbook_url: docs/metrics.md#admitwatchabsent
+
+  - name: an open breaker does not page for an outage that admitwatch pages for
+    interval: 1m
+    input_series:
+      - { series: 'admitwatch_proxy_breaker_open{namespace="policy", path="/admit"}', values: 1x5 }
+      - { series: 'admitwatch_proxy_breaker_open{namespace="mesh", path="/inject"}', values: 1x5 }
+      - series: admitwatch_cause{backend_namespace="policy", backend_service="hook", code="http-error", failure_policy="Fail"}
+        values: _ 1x4
+    promql_expr_test:
+      - expr: count by (alertname, namespace) (count_over_time(ALERTS{alertstate="firing"}[5m]))
+        eval_time: 4m
+        exp_samples:
+          - { labels: '{alertname="AdmitwatchWebhookDown"}', value: 1 }
+          - { labels: '{alertname="AdmitwatchProxyBreakerOpen", namespace="mesh"}', value: 1 }
+
+  - name: a page outlasts the loss of admitwatch by a day, and no longer
+    interval: 1m
+    input_series:
+      - { series: admitwatch_report_stale, values: 0x5 stale }
+      - series: admitwatch_cause{backend_namespace="policy", backend_service="hook", code="http-error", failure_policy="Fail"}
+        values: 1x5 stale
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="AdmitwatchWebhookDown", alertstate="firing"})
+        eval_time: 24h
+        exp_samples: [{ labels: "{}", value: 1 }]
+      - { expr: 'ALERTS{alertname="AdmitwatchWebhookDown"}', eval_time: 24h10m }
 
   - name: two sidecars with an open breaker page once, until it closes
     interval: 1m
@@ -147,6 +152,7 @@ tests:
           - exp_labels: { severity: critical, path: /admit }
             exp_annotations:
               summary: The webhook at /admit did not answer its latest calls, so its sidecar's breaker is open.
+              description: Its calls fail at once, or pass unchecked where it fails open. The log of the container admitwatch has the cause.
               runbook_url: docs/metrics.md#admitwatchproxybreakeropen
       - { eval_time: 6m, alertname: AdmitwatchProxyBreakerOpen }
 
@@ -170,6 +176,7 @@ tests:
           - exp_labels: { severity: warning, path: /admit }
             exp_annotations:
               summary: The webhook at /admit gave no answer when last called, over 10 minutes ago. It may have recovered.
+              description: The next call goes through as a trial. To make one, run admitwatch check.
               runbook_url: docs/metrics.md#admitwatchproxybreakeruntried
       - { eval_time: 17m, alertname: AdmitwatchProxyBreakerUntried }
       - eval_time: 17m
@@ -178,6 +185,7 @@ tests:
           - exp_labels: { severity: critical, path: /admit }
             exp_annotations:
               summary: The webhook at /admit did not answer its latest calls, so its sidecar's breaker is open.
+              description: Its calls fail at once, or pass unchecked where it fails open. The log of the container admitwatch has the cause.
               runbook_url: docs/metrics.md#admitwatchproxybreakeropen
 
   - name: a path that fails from its first call warns, though its series starts above zero
@@ -192,6 +200,7 @@ tests:
           - exp_labels: { severity: warning, path: /moved }
             exp_annotations:
               summary: Over 5% of the calls to /moved fail.
+              description: The label outcome of admitwatch_proxy_requests_total says how they fail.
               runbook_url: docs/metrics.md#admitwatchproxycallsfailing
 
   - name: a sidecar's failing calls warn, while denials, rare errors and unknown paths do not
@@ -215,6 +224,7 @@ tests:
           - exp_labels: { severity: warning, path: /flaky }
             exp_annotations:
               summary: Over 5% of the calls to /flaky fail.
+              description: The label outcome of admitwatch_proxy_requests_total says how they fail.
               runbook_url: docs/metrics.md#admitwatchproxycallsfailing
 
   - name: unchecked admissions before a path's first scrape warn for a while, even once the pod has gone
@@ -234,6 +244,7 @@ tests:
           - exp_labels: { severity: warning, path: /admit }
             exp_annotations:
               summary: Writes were admitted without the webhook at /admit.
+              description: Find them in the audit log by the annotation that ends in /admitwatch-unchecked, and review them.
               runbook_url: docs/metrics.md#admitwatchproxyadmittingunchecked
       - { eval_time: 14m, alertname: AdmitwatchProxyAdmittingUnchecked }
 
@@ -255,6 +266,7 @@ tests:
           - exp_labels: { severity: warning, path: /slow }
             exp_annotations:
               summary: Over 5% of the calls to /slow take over 80% of their timeout.
+              description: They fail if the webhook gets any slower. Look for CPU throttling, and for what its handler waits on.
               runbook_url: docs/metrics.md#admitwatchproxylatencyneartimeout
 
   - name: a sidecar's certificate warns in its last hours
@@ -272,4 +284,5 @@ tests:
           - exp_labels: { severity: warning, certificate: serving }
             exp_annotations:
               summary: A sidecar's serving certificate has under 6 hours left.
+              description: If the Secret holds a newer one, the sidecar's log says why it was not loaded.
               runbook_url: docs/metrics.md#admitwatchproxycertificateexpiring

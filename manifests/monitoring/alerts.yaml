@@ -1,9 +1,14 @@
-# Every rule aggregates over admitwatch's replicas, so that two replicas raise one alert. It keeps
-# the `cluster` label for setups with several clusters. A stale replica's results are out of date,
-# so they raise no webhook alert.
+# A broken Service raises one alert, however many webhooks it serves and however many replicas of
+# admitwatch see it. Every rule keeps the `cluster` label, for setups with several clusters.
+#
+# An alert whose labels change is a new alert, and pages again. So an alert removes the labels that
+# can change during an outage, by setting them to "". Its annotations can still read them.
+#
+# The rules depend on each other, so they must stay in one group and in this order.
 groups:
   - name: admitwatch
     rules:
+      # A stale replica's results are out of date, so every rule leaves them out.
       - record: webhook:admitwatch_webhook_status:max
         expr: |
           max by (cluster, kind, configuration, webhook, failure_policy, status) (
@@ -12,36 +17,151 @@ groups:
           )
       - record: webhook:admitwatch_webhook_finding:max
         expr: |
-          max by (cluster, kind, configuration, webhook, code) (
-            admitwatch_webhook_finding == 1
+          max by (cluster, backend_namespace, backend_service, kind, configuration, webhook, code) (
+            (
+              admitwatch_webhook_finding
+                * ignoring (code, severity, backend_namespace, backend_service)
+                  group_left (backend_namespace, backend_service) admitwatch_webhook_info
+              or ignoring (backend_namespace, backend_service) admitwatch_webhook_finding
+            ) == 1
             unless on (cluster, job, instance) admitwatch_report_stale == 1
           )
+      # 1 while no replica has a fresh report, for a day at most. Meanwhile the causes and bypasses
+      # that were seen last are kept, because nobody has seen them end.
+      - record: cluster:admitwatch_contact_lost:bool
+        expr: |
+          group by (cluster) (min_over_time(admitwatch_report_stale[1d]) == 0)
+          unless on (cluster) admitwatch_report_stale == 0
+      # The causes. A cause alerts even if its details in admitwatch_cause_rank are not stored. An
+      # older admitwatch has no causes, so there each broken configuration stands in for one.
+      - record: cause:admitwatch_cause_rank:min
+        expr: |
+          min by (cluster, backend_namespace, backend_service, code, failure_policy, status, effect, command) (
+            (
+              admitwatch_cause_rank
+              or ignoring (status, effect, command) label_replace(admitwatch_cause, "status", "failing", "", "")
+            )
+            unless on (cluster, job, instance) admitwatch_report_stale == 1
+          )
+          or on (cluster) min by (cluster, backend_service, failure_policy, status) (
+            label_replace(
+              webhook:admitwatch_webhook_status:max{status=~"failing|degraded"},
+              "backend_service", "$1", "configuration", "(.*)"
+            )
+          )
+          or on (cluster) (
+            label_replace(cause:admitwatch_cause_rank:min, "contact", "lost", "", "")
+            and on (cluster) cluster:admitwatch_contact_lost:bool
+          )
+      # This series stays the same when the code changes, so it tells for how long a Service has been broken.
+      - record: backend:admitwatch_broken:bool
+        expr: |
+          group by (cluster, backend_namespace, backend_service, failure_policy, status) (
+            cause:admitwatch_cause_rank:min
+          )
+      # Each Service's first cause. It is kept for 150 s after it ends, which spans the time that a
+      # crash-looping pod is up.
+      - record: backend:admitwatch_recent_cause_rank:min
+        expr: |
+          bottomk by (cluster, backend_namespace, backend_service, failure_policy, status) (
+            1, cause:admitwatch_cause_rank:min
+          )
+          or on (cluster, backend_namespace, backend_service, failure_policy, status) (
+            backend:admitwatch_recent_cause_rank:min
+            and on (cluster, backend_namespace, backend_service, failure_policy, status)
+              count_over_time(backend:admitwatch_broken:bool[150s])
+          )
+      - record: backend:admitwatch_bypass_start_timestamp_seconds:max
+        expr: |
+          topk by (cluster, backend_namespace, backend_service) (
+            1,
+            max by (cluster, backend_namespace, backend_service, command) (
+              admitwatch_bypass_start_timestamp_seconds
+              unless on (cluster, job, instance) admitwatch_report_stale == 1
+            )
+          )
+          or on (cluster) (
+            label_replace(backend:admitwatch_bypass_start_timestamp_seconds:max, "contact", "lost", "", "")
+            and on (cluster) cluster:admitwatch_contact_lost:bool
+          )
+      # It is down now, or has been for over 1 of the last 5 minutes, counted in steps of 10 s.
       - alert: AdmitwatchWebhookDown
-        expr: webhook:admitwatch_webhook_status:max{status="failing", failure_policy="Fail"}
+        expr: |
+          backend:admitwatch_recent_cause_rank:min{status="failing", failure_policy="Fail"}
+          and on (cluster, backend_namespace, backend_service, failure_policy, status) (
+            backend:admitwatch_broken:bool or count_over_time(backend:admitwatch_broken:bool[5m:10s]) > 6
+          )
         for: 1m
-        labels:
-          severity: critical
+        labels: { severity: critical, code: "", effect: "", command: "", contact: "" }
         annotations:
-          summary: "{{ $labels.webhook }} is down, and the requests that it intercepts are refused."
+          summary: >-
+            {{ with $labels.backend_namespace }}{{ . }}/{{ end }}{{ $labels.backend_service }} is down
+            {{ with $labels.code }}({{ . }}) {{ end }}and {{ or $labels.effect "blocks writes" }}.
+          description: >-
+            {{ if $labels.contact }}admitwatch has no fresh report, so this is the last that it saw. {{ end -}}
+            For the fix, and a bypass if writes cannot wait, run this against
+            {{ or $labels.cluster $externalLabels.cluster "the cluster" }}: {{ or $labels.command "admitwatch check" }}
           runbook_url: docs/metrics.md#admitwatchwebhookdown
+      # This and the next hold now, or have for over 5 of the last 15 minutes. Each gives way to a
+      # worse alert about the same Service.
       - alert: AdmitwatchWebhookFailingOpen
-        expr: webhook:admitwatch_webhook_status:max{status="failing", failure_policy="Ignore"}
+        expr: |
+          backend:admitwatch_recent_cause_rank:min{status="failing", failure_policy="Ignore"}
+          and on (cluster, backend_namespace, backend_service, failure_policy, status) (
+            backend:admitwatch_broken:bool or count_over_time(backend:admitwatch_broken:bool[15m:10s]) > 30
+          )
+          unless on (cluster, backend_namespace, backend_service)
+            ALERTS{alertname="AdmitwatchWebhookDown", alertstate="firing"}
         for: 5m
-        labels:
-          severity: warning
+        labels: { severity: warning, code: "", effect: "", command: "", contact: "" }
         annotations:
-          summary: "{{ $labels.webhook }} is down, and writes pass unchecked."
+          summary: >-
+            {{ with $labels.backend_namespace }}{{ . }}/{{ end }}{{ $labels.backend_service }} is down
+            {{ with $labels.code }}({{ . }}) {{ end }}and {{ or $labels.effect "fails open" }}, so writes pass unchecked.
+          description: >-
+            {{ if $labels.contact }}admitwatch has no fresh report, so this is the last that it saw. {{ end -}}
+            For the fix, run this against
+            {{ or $labels.cluster $externalLabels.cluster "the cluster" }}: {{ or $labels.command "admitwatch check" }}
           runbook_url: docs/metrics.md#admitwatchwebhookfailingopen
       - alert: AdmitwatchWebhookDegraded
         expr: |
-          webhook:admitwatch_webhook_status:max{status="degraded"}
-          unless ignoring (status) webhook:admitwatch_webhook_status:max{status="failing"}
+          (
+            backend:admitwatch_recent_cause_rank:min{status="degraded", failure_policy="Fail"}
+            or on (cluster, backend_namespace, backend_service)
+              backend:admitwatch_recent_cause_rank:min{status="degraded"}
+          )
+          and on (cluster, backend_namespace, backend_service, status) (
+            backend:admitwatch_broken:bool or count_over_time(backend:admitwatch_broken:bool[15m:10s]) > 30
+          )
+          unless on (cluster, backend_namespace, backend_service)
+            ALERTS{alertname=~"AdmitwatchWebhookDown|AdmitwatchWebhookFailingOpen", alertstate="firing"}
         for: 5m
-        labels:
-          severity: warning
+        labels: { severity: warning, code: "", effect: "", command: "", contact: "" }
         annotations:
-          summary: "Some calls to {{ $labels.webhook }} fail."
+          summary: >-
+            Some calls to {{ with $labels.backend_namespace }}{{ . }}/{{ end }}{{ $labels.backend_service }} fail
+            {{- with $labels.code }} ({{ . }}){{ end }}{{ with $labels.effect }}, so it {{ . }}{{ end }}.
+          description: >-
+            {{ if $labels.contact }}admitwatch has no fresh report, so this is the last that it saw. {{ end -}}
+            For the fix, run this against
+            {{ or $labels.cluster $externalLabels.cluster "the cluster" }}: {{ or $labels.command "admitwatch check" }}
           runbook_url: docs/metrics.md#admitwatchwebhookdegraded
+      # The value is the bypass's age in seconds, or -1 if the cluster does not tell when it began.
+      - alert: AdmitwatchBypassActive
+        expr: |
+          clamp_min(floor(time() - (backend:admitwatch_bypass_start_timestamp_seconds:max > 0)), 0)
+          or backend:admitwatch_bypass_start_timestamp_seconds:max - 1
+        labels: { severity: warning, code: bypass-active, command: "", contact: "" }
+        annotations:
+          summary: >-
+            {{ with $labels.backend_namespace }}{{ . }}/{{ end }}{{ $labels.backend_service }} has been bypassed for
+            {{ if lt $value 0.0 }}an unknown time{{ else }}{{ humanizeDuration $value }}{{ end }} (bypass-active),
+            so writes can pass without its webhooks.
+          description: >-
+            {{ if $labels.contact }}admitwatch has no fresh report, so this is the last that it saw. {{ end -}}
+            Undo the bypass once the webhooks work. For the exact undo, run this against
+            {{ or $labels.cluster $externalLabels.cluster "the cluster" }}: {{ or $labels.command "admitwatch check" }}
+          runbook_url: docs/metrics.md#admitwatchbypassactive
       - alert: AdmitwatchLatencyNearTimeout
         expr: webhook:admitwatch_webhook_finding:max{code="latency-near-timeout"}
         for: 10m
@@ -49,14 +169,20 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.webhook }} takes 80% of its timeout, or more, to answer."
+          description: Its calls fail if it gets any slower. Look for CPU throttling, and for what its handler waits on.
           runbook_url: docs/metrics.md#admitwatchlatencyneartimeout
       - alert: AdmitwatchCertificateExpiring
-        expr: webhook:admitwatch_webhook_finding:max{code="cert-expiring"}
+        expr: |
+          topk by (cluster, backend_namespace, backend_service) (
+            1, webhook:admitwatch_webhook_finding:max{code="cert-expiring"}
+          )
         for: 15m
-        labels:
-          severity: warning
+        labels: { severity: warning, kind: "", configuration: "", webhook: "" }
         annotations:
-          summary: "The certificate of {{ $labels.webhook }}, or its CA, expires soon."
+          summary: >-
+            The certificate of {{ with $labels.backend_namespace }}{{ . }}/{{ end }}
+            {{- or $labels.backend_service $labels.webhook }}, or its CA, expires soon.
+          description: It should have been renewed by now. Check its issuer, and that the pods reload it.
           runbook_url: docs/metrics.md#admitwatchcertificateexpiring
       - alert: AdmitwatchWebhookUnknown
         expr: |
@@ -67,6 +193,7 @@ groups:
           severity: info
         annotations:
           summary: "admitwatch cannot tell whether {{ $labels.webhook }} works."
+          description: Its outage would raise no alert. Its finding on admitwatch's page says what is missing.
           runbook_url: docs/metrics.md#admitwatchwebhookunknown
       - alert: AdmitwatchStale
         expr: min by (cluster) (admitwatch_report_stale) == 1
@@ -75,14 +202,19 @@ groups:
           severity: warning
         annotations:
           summary: No replica of admitwatch has a fresh report, so its gate is closed.
+          description: A new outage would raise no alert. Check the API server, and then admitwatch's log.
           runbook_url: docs/metrics.md#admitwatchstale
+      # The first line names a cluster that was lost in the last day, even while others are still scraped.
       - alert: AdmitwatchAbsent
-        expr: absent(admitwatch_gate_open)
+        expr: |
+          (cluster:admitwatch_contact_lost:bool unless on (cluster) admitwatch_gate_open)
+          or on () absent(admitwatch_gate_open)
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: No replica of admitwatch can be scraped, so no webhook is being watched.
+          description: A new outage would raise no alert. Check admitwatch's pods, and the target's error in Prometheus.
           runbook_url: docs/metrics.md#admitwatchabsent
       # These alerts are for the sidecar. Without a sidecar they have no series and never fire.
       - record: path:admitwatch_proxy_open_breaker_idle_seconds:min
@@ -90,15 +222,19 @@ groups:
           min by (cluster, namespace, job, path) (
             time() - admitwatch_proxy_last_request_timestamp_seconds and admitwatch_proxy_breaker_open == 1
           )
+      # It gives way to AdmitwatchWebhookDown, which pages for the same outage and names its cause.
       - alert: AdmitwatchProxyBreakerOpen
         expr: |
           max by (cluster, namespace, job, path) (admitwatch_proxy_breaker_open) == 1
           unless path:admitwatch_proxy_open_breaker_idle_seconds:min >= 600
+          unless on (cluster, namespace)
+            label_replace(ALERTS{alertname="AdmitwatchWebhookDown"}, "namespace", "$1", "backend_namespace", "(.*)")
         for: 1m
         labels:
           severity: critical
         annotations:
           summary: "The webhook at {{ $labels.path }} did not answer its latest calls, so its sidecar's breaker is open."
+          description: Its calls fail at once, or pass unchecked where it fails open. The log of the container admitwatch has the cause.
           runbook_url: docs/metrics.md#admitwatchproxybreakeropen
       - alert: AdmitwatchProxyBreakerUntried
         expr: path:admitwatch_proxy_open_breaker_idle_seconds:min >= 600
@@ -106,6 +242,7 @@ groups:
           severity: warning
         annotations:
           summary: "The webhook at {{ $labels.path }} gave no answer when last called, over 10 minutes ago. It may have recovered."
+          description: The next call goes through as a trial. To make one, run admitwatch check.
           runbook_url: docs/metrics.md#admitwatchproxybreakeruntried
       - alert: AdmitwatchProxyCallsFailing
         expr: |
@@ -118,6 +255,7 @@ groups:
           severity: warning
         annotations:
           summary: "Over 5% of the calls to {{ $labels.path }} fail."
+          description: The label outcome of admitwatch_proxy_requests_total says how they fail.
           runbook_url: docs/metrics.md#admitwatchproxycallsfailing
       - alert: AdmitwatchProxyAdmittingUnchecked
         expr: |
@@ -128,6 +266,7 @@ groups:
           severity: warning
         annotations:
           summary: "Writes were admitted without the webhook at {{ $labels.path }}."
+          description: Find them in the audit log by the annotation that ends in /admitwatch-unchecked, and review them.
           runbook_url: docs/metrics.md#admitwatchproxyadmittingunchecked
       - alert: AdmitwatchProxyLatencyNearTimeout
         expr: |
@@ -138,6 +277,7 @@ groups:
           severity: warning
         annotations:
           summary: "Over 5% of the calls to {{ $labels.path }} take over 80% of their timeout."
+          description: They fail if the webhook gets any slower. Look for CPU throttling, and for what its handler waits on.
           runbook_url: docs/metrics.md#admitwatchproxylatencyneartimeout
       - alert: AdmitwatchProxyCertificateExpiring
         expr: |
@@ -149,4 +289,5 @@ groups:
           severity: warning
         annotations:
           summary: "A sidecar's {{ $labels.certificate }} certificate has under 6 hours left."
+          description: If the Secret holds a newer one, the sidecar's log says why it was not loaded.
           runbook_url: docs/metrics.md#admitwatchproxycertificateexpiring
