@@ -1,67 +1,24 @@
-//! The report as Prometheus metrics. Nothing is kept between scrapes, so series vanish with their webhook.
+//! The series for each webhook.
 
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use jiff::Timestamp;
 use prometheus_client::{
-    collector::Collector,
-    encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text},
+    encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet},
     metrics::MetricType,
-    registry::Registry,
 };
 
-use crate::model::{Gate, History, Report, Status, WebhookReport};
+use super::encoding::backend_labels;
+use crate::model::{History, Status, WebhookReport};
 
-pub use prometheus_text::CONTENT_TYPE;
-
-/// Renders the response to one scrape. Before the first report, it shows the gate as closed and the
-/// report as stale.
-pub fn render(report: Option<Arc<Report>>) -> Result<String, fmt::Error> {
-    let mut registry = Registry::with_prefix("admitwatch");
-    registry.register_collector(Box::new(Scrape(report)));
-    let mut text = String::new();
-    prometheus_text::encode(&mut text, &registry)?;
-    Ok(text)
-}
-
-#[derive(Debug)]
-struct Scrape(Option<Arc<Report>>);
-
-impl Collector for Scrape {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let report = self.0.as_deref();
-        let open = report.is_some_and(|report| report.gate == Gate::Open);
-        let stale = report.is_none_or(|report| report.stale.is_some());
-        gauge(&mut encoder, "gate_open", "1 while the gate is open.")?
-            .encode_gauge(&i64::from(open))?;
-        gauge(&mut encoder, "report_stale", "1 while there is no fresh report.")?
-            .encode_gauge(&i64::from(stale))?;
-        gauge(&mut encoder, "build_info", "The running version.")?
-            .encode_family(&[("version", env!("CARGO_PKG_VERSION"))])?
-            .encode_gauge(&1_i64)?;
-
-        let Some(report) = report else { return Ok(()) };
-        gauge(&mut encoder, "report_timestamp_seconds", "When the report was made.")?
-            .encode_gauge(&report.generated_at.as_second())?;
-        gauge(&mut encoder, "tasks", "The monitor's probe schedules, watches and connections.")?
-            .encode_gauge(&(report.tasks as i64))?;
-        for family in FAMILIES {
-            let mut series =
-                encoder.encode_descriptor(family.name, family.help, None, family.kind)?;
-            for webhook in &report.webhooks {
-                (family.encode)(&mut series, webhook)?;
-            }
+pub fn encode(encoder: &mut DescriptorEncoder, webhooks: &[Arc<WebhookReport>]) -> fmt::Result {
+    for family in FAMILIES {
+        let mut series = encoder.encode_descriptor(family.name, family.help, None, family.kind)?;
+        for webhook in webhooks {
+            (family.encode)(&mut series, webhook)?;
         }
-        Ok(())
     }
-}
-
-fn gauge<'a>(
-    encoder: &'a mut DescriptorEncoder,
-    name: &'a str,
-    help: &str,
-) -> Result<MetricEncoder<'a>, fmt::Error> {
-    encoder.encode_descriptor(name, help, None, MetricType::Gauge)
+    Ok(())
 }
 
 /// A metric with series for each webhook.
@@ -72,7 +29,16 @@ struct Family {
     encode: fn(&mut MetricEncoder, &WebhookReport) -> fmt::Result,
 }
 
-const FAMILIES: [Family; 6] = [
+const FAMILIES: [Family; 9] = [
+    Family {
+        name: "webhook_info",
+        help: "1, with the Service or URL host that serves the webhook.",
+        kind: MetricType::Gauge,
+        encode: |series, webhook| {
+            let backend = backend_labels(&webhook.webhook.backend());
+            series.encode_family(&(identity(webhook), backend))?.encode_gauge(&1_i64)
+        },
+    },
     Family {
         name: "webhook_status",
         help: "1 for the webhook's current status, 0 for the others.",
@@ -108,6 +74,18 @@ const FAMILIES: [Family; 6] = [
         help: "When the first serving certificate, or the CA, runs out.",
         kind: MetricType::Gauge,
         encode: certificates,
+    },
+    Family {
+        name: "webhook_real_calls_per_second",
+        help: "The API server's own recent calls to the webhook, by its counters.",
+        kind: MetricType::Gauge,
+        encode: real_call_rates,
+    },
+    Family {
+        name: "webhook_real_call_mean_seconds",
+        help: "How long those calls took on average.",
+        kind: MetricType::Gauge,
+        encode: real_call_latency,
     },
 ];
 
@@ -167,4 +145,25 @@ fn certificates(series: &mut MetricEncoder, webhook: &WebhookReport) -> fmt::Res
     };
     expiry("serving", webhook.serving_expires_at())?;
     expiry("ca", webhook.ca_expires_at)
+}
+
+/// These are rates and not counters, because the report holds only the calls of the last minute.
+fn real_call_rates(series: &mut MetricEncoder, webhook: &WebhookReport) -> fmt::Result {
+    let Some(real) = &webhook.real_calls else { return Ok(()) };
+    let outcomes = [
+        ("answered", real.calls.saturating_sub(real.failures)),
+        ("failed", real.failures.saturating_sub(real.failed_open)),
+        ("failed_open", real.failed_open),
+    ];
+    outcomes.into_iter().try_for_each(|(outcome, calls)| {
+        let rate = calls as f64 / real.over_seconds.max(1) as f64;
+        series.encode_family(&(identity(webhook), [("outcome", outcome)]))?.encode_gauge(&rate)
+    })
+}
+
+fn real_call_latency(series: &mut MetricEncoder, webhook: &WebhookReport) -> fmt::Result {
+    let Some(mean) = webhook.real_calls.as_ref().and_then(|real| real.mean_seconds) else {
+        return Ok(());
+    };
+    series.encode_family(&identity(webhook))?.encode_gauge(&mean.as_secs_f64())
 }

@@ -1,0 +1,118 @@
+//! The scrape, the alerts and the dashboard, read by a real Prometheus.
+
+mod alerts;
+mod dashboard;
+mod server;
+
+use std::fs;
+
+use crate::harness::*;
+
+const MONITORING: &str = "manifests/monitoring";
+const RULE_TESTS: [&str; 2] = ["alerts.test.yaml", "causes.test.yaml"];
+
+fn shipped(name: &str) -> String {
+    fs::read_to_string(format!("{MONITORING}/{name}")).unwrap()
+}
+
+fn not_found(_: &Call) -> Reply {
+    Reply::text(404, "not here")
+}
+
+/// Adds a configuration with `count` more webhooks on the same Service, as operators have.
+fn add_webhooks(cluster: &Cluster, hook: &Staged, configuration: &str, count: usize) -> Value {
+    let webhooks = (0..count).map(|number| {
+        let mut webhook = hook.configuration["webhooks"][0].clone();
+        webhook["name"] = json!(format!("{configuration}-{number}.example.com"));
+        webhook
+    });
+    let mut copy = hook.configuration.clone();
+    merge(
+        &mut copy,
+        json!({"metadata": {"name": configuration}, "webhooks": Vec::from_iter(webhooks)}),
+    );
+    cluster.create(&copy)
+}
+
+#[track_caller]
+fn paste(cluster: &Cluster, command: &str) {
+    cluster.program("sh", &["-ec", command]).current_dir(scratch()).run().expect_status(0);
+}
+
+fn apply_bypass(cluster: &Cluster, hook: &Staged) {
+    let report = cluster.check(&["--via=direct", &hook.name]);
+    paste(cluster, report["causes"][0]["wayOut"]["patch"].as_str().unwrap());
+    wait_until("writes pass", || hook.write().admitted());
+}
+
+#[test]
+fn the_alerts_pass_their_unit_tests() {
+    if require("promtool") {
+        let files = RULE_TESTS.map(|name| format!("{MONITORING}/{name}"));
+        Program::new("promtool", &["test", "rules"]).args(files).run().expect_status(0);
+    }
+}
+
+#[test]
+fn every_alert_is_tested_documented_and_in_the_operators_copy() {
+    let alerts: Value = serde_saphyr::from_str(&shipped("alerts.yaml")).unwrap();
+    let copy = fs::read_to_string("manifests/components/prometheus-operator/prometheus-rule.yaml");
+    assert_eq!(serde_saphyr::from_str::<Value>(&copy.unwrap()).unwrap()["spec"], alerts);
+
+    let (docs, tests) =
+        (fs::read_to_string("docs/metrics.md").unwrap(), RULE_TESTS.map(shipped).concat());
+    for rule in alerts["groups"][0]["rules"].as_array().unwrap() {
+        let Some(name) = rule["alert"].as_str() else { continue };
+        let link = format!("docs/metrics.md#{}", name.to_lowercase());
+        assert_eq!(rule["annotations"]["runbook_url"], link);
+        assert!(rule["annotations"]["description"].is_string(), "{name}");
+        assert!(docs.contains(&format!("\n### {name}\n")) && tests.contains(&link), "{name}");
+    }
+}
+
+#[test]
+fn the_scrape_is_clean_and_series_vanish_with_their_webhook() {
+    if !require("promtool") {
+        return;
+    }
+    with_cluster(|cluster| {
+        let _working = Hook::new("working").replicas(2).timeout(7).install(cluster);
+        let broken =
+            Hook::new("broken").replicas(2).answer(|_| Reply::text(404, "")).install(cluster);
+        let more = add_webhooks(cluster, &broken, "broken-too", 2);
+        let serve = cluster.serve(&["--auth=none", "--via=direct", "--interval=1h"]);
+        let scrape = serve.get("/metrics").text();
+        Program::new("promtool", &["check", "metrics"]).stdin(&scrape).run().expect_status(0);
+
+        for (name, hook, more, value) in [
+            ("webhook_status", "working", r#",status="healthy",failure_policy="Fail""#, 1),
+            ("webhook_status", "broken", r#",status="healthy",failure_policy="Fail""#, 0),
+            ("webhook_finding", "broken", r#",code="path-not-found",severity="error""#, 1),
+            ("webhook_timeout_seconds", "working", "", 7),
+            ("webhook_backends", "broken", r#",status="failing""#, 2),
+            ("probe_duration_seconds_count", "working", "", 2),
+            ("probe_duration_seconds_bucket", "working", r#",le="30""#, 2),
+        ] {
+            let id =
+                format!(r#"kind="validating",configuration="{hook}",webhook="{hook}.example.com""#);
+            let line = format!("\nadmitwatch_{name}{{{id}{more}}} {value}\n");
+            assert_eq!(scrape.matches(&line).count(), 1, "{line}{scrape}");
+        }
+        let causes: Vec<_> =
+            scrape.lines().filter(|line| line.starts_with("admitwatch_cause{")).collect();
+        let backend = r#"backend_namespace="broken-system",backend_service="webhook""#;
+        let cause = r#"code="path-not-found",failure_policy="Fail""#;
+        assert_eq!(causes, [format!("admitwatch_cause{{{backend},{cause}}} 1")]);
+        for overwritten in ["namespace", "service", "pod", "job"] {
+            assert!(
+                ["{", ","]
+                    .iter()
+                    .all(|before| !scrape.contains(&format!("{before}{overwritten}=")))
+            );
+        }
+
+        cluster.delete(&broken.configuration);
+        cluster.delete(&more);
+        wait_until("its series are gone", || !serve.get("/metrics").text().contains("broken"));
+    });
+}
