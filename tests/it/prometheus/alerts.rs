@@ -68,19 +68,22 @@ fn each_broken_service_alerts_once_with_its_cause() {
         let patcher = patcher.install(cluster);
         assert!(policy.write().call_failed() && mesh.write().admitted());
 
-        let down = |name: &str, code: &str| {
-            format!("AdmitwatchWebhookDown: {name} is down ({code}) and blocks configmaps.")
+        let down = |service: &str, code: &str, namespace: &str| {
+            format!(
+                "AdmitwatchWebhookDown: {service} is down ({code}) and blocks configmaps in \
+                 namespace {namespace}."
+            )
         };
         let mut expected = vec![
-            down("policy-system/webhook", "path-not-found"),
-            down("patcher-system/webhook", "real-calls-failing"),
-            down(&format!("odd-system/{ODD_NAME}"), "service-missing"),
-            down(&url.host, "path-not-found"),
+            down("policy-system/webhook", "path-not-found", "policy"),
+            down("patcher-system/webhook", "real-calls-failing", "patcher"),
+            down(&format!("odd-system/{ODD_NAME}"), "service-missing", "odd"),
+            down(&url.host, "path-not-found", "url"),
             "AdmitwatchWebhookFailingOpen: mesh-system/webhook is down (path-not-found) and fails \
-             open for configmaps, so writes pass unchecked."
+             open for configmaps in namespace mesh, so writes pass unchecked."
                 .into(),
             "AdmitwatchWebhookDegraded: Some calls to half-system/webhook fail (path-not-found), \
-             so it at times blocks configmaps."
+             so it at times blocks configmaps in namespace half."
                 .into(),
         ];
         let alerts = wait_for("as many alerts fire as Services are broken", || {

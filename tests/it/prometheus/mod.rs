@@ -98,6 +98,7 @@ fn the_scrape_is_clean_and_series_vanish_with_their_webhook() {
             let line = format!("\nadmitwatch_{name}{{{id}{more}}} {value}\n");
             assert_eq!(scrape.matches(&line).count(), 1, "{line}{scrape}");
         }
+        assert_eq!(scrape.matches(r#"configuration="working""#).count(), 25, "{scrape}");
         let causes: Vec<_> =
             scrape.lines().filter(|line| line.starts_with("admitwatch_cause{")).collect();
         let backend = r#"backend_namespace="broken-system",backend_service="webhook""#;
@@ -114,5 +115,30 @@ fn the_scrape_is_clean_and_series_vanish_with_their_webhook() {
         cluster.delete(&broken.configuration);
         cluster.delete(&more);
         wait_until("its series are gone", || !serve.get("/metrics").text().contains("broken"));
+    });
+}
+
+#[test]
+fn long_names_and_many_configurations_give_short_labels_and_no_duplicate_series() {
+    with_cluster(|cluster| {
+        let hook = Hook::new("gone").without_service().install(cluster);
+        let mut twin = hook.configuration.clone();
+        for (name, last_letter) in [("twin-a", "a"), ("twin-b", "b")] {
+            twin["metadata"]["name"] = json!(name);
+            twin["webhooks"][0]["clientConfig"]["service"]["name"] =
+                json!("line\n".repeat(200) + last_letter);
+            cluster.create(&twin);
+        }
+        for number in 0..4 {
+            add_webhooks(cluster, &hook, &format!("more-{number}"), 1);
+        }
+
+        let scrape = cluster.serve(&["--via=direct"]).get("/metrics").text();
+        let series_of = |name| Vec::from_iter(scrape.lines().filter(|line| line.starts_with(name)));
+        assert_eq!(series_of("admitwatch_cause{").len(), 2, "{scrape}");
+        assert!(scrape.lines().all(|line| line.len() < 600), "{scrape}");
+        let ranks = series_of("admitwatch_cause_rank{");
+        let of_many = ranks.iter().find(|line| line.contains(r#"backend_service="webhook""#));
+        assert!(of_many.unwrap().contains(r#"command="admitwatch check"}"#), "{scrape}");
     });
 }

@@ -6,7 +6,7 @@ use crate::harness::{http::Client, *};
 /// The rules' own times are tested by promtool.
 const SHORTER_TIMES: [(&str, &str); 5] = [
     ("for: 1m", "for: 2s"),
-    ("for: 5m", "for: 4s"),
+    ("for: 5m", "for: 10s"),
     ("[150s]", "[10s]"),
     ("[5m:10s]", "[30s:1s]"),
     ("[15m:10s]", "[90s:1s]"),
