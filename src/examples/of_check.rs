@@ -13,8 +13,8 @@ use crate::{
     gate::Filter,
     model::{
         Code::{self, *},
-        Fault, Finding, ListError, ObjectRef, Origin, Problem, Provider, Report, Service,
-        ServiceState, Snapshot, Status, Via,
+        Fault, Finding, ListError, ObjectRef, Origin, Problem, Provider, RealCallsReport, Report,
+        Service, ServiceState, Snapshot, Status, Via,
     },
     output::{self, Layout, report::Detail},
     probe::{CallResult, Observation, Ping},
@@ -332,5 +332,13 @@ pub fn monitored_report() -> Report {
     webhook.history.record_probe(NOW, Duration::from_millis(1500));
     webhook.history.record_change(NOW, Status::Failing);
     webhook.ca_expires_at = Some(Timestamp::constant(1_900_000_000, 0));
+    webhook.real_calls = Some(RealCallsReport {
+        calls: 30,
+        failures: 10,
+        failed_open: 0,
+        over_seconds: 40,
+        mean_seconds: Some(Duration::from_millis(3500)),
+        p99_at_most_seconds: None,
+    });
     report
 }

@@ -98,7 +98,12 @@ fn each_broken_service_alerts_once_with_its_cause() {
         headlines.sort();
         expected.sort();
         assert_eq!(headlines, expected);
-        let ever_fired = prometheus.query(r#"count_over_time(ALERTS{alertstate="firing"}[1h])"#);
+        let about_webhooks = r#"ALERTS{alertstate="firing", alertname=~"AdmitwatchWebhook.*"}"#;
+        // An alert is stored a moment after it starts to fire.
+        let ever_fired = wait_for("the alerts are stored", || {
+            let stored = prometheus.query(&format!("count_over_time({about_webhooks}[1h])"));
+            (stored.len() >= expected.len()).then_some(stored)
+        });
         assert_eq!(ever_fired.len(), expected.len(), "{ever_fired:#?}");
 
         let commands: BTreeSet<_> = alerts.iter().map(command).collect();

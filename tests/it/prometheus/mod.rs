@@ -98,7 +98,8 @@ fn the_scrape_is_clean_and_series_vanish_with_their_webhook() {
             let line = format!("\nadmitwatch_{name}{{{id}{more}}} {value}\n");
             assert_eq!(scrape.matches(&line).count(), 1, "{line}{scrape}");
         }
-        assert_eq!(scrape.matches(r#"configuration="working""#).count(), 25, "{scrape}");
+        let of_working = scrape.lines().filter(|line| line.contains(r#"configuration="working""#));
+        assert_eq!(of_working.filter(|line| !line.contains("_finding{")).count(), 25, "{scrape}");
         let causes: Vec<_> =
             scrape.lines().filter(|line| line.starts_with("admitwatch_cause{")).collect();
         let backend = r#"backend_namespace="broken-system",backend_service="webhook""#;

@@ -49,8 +49,10 @@ impl Prometheus {
         let program = Program::new("prometheus", &args).args(["--storage.tsdb.path=samples"]);
         let prometheus = Self { _process: program.current_dir(scratch()).spawn(), client };
         wait_until("Prometheus is ready", || prometheus.client.is_ok("/-/ready"));
-        wait_until("every replica is scraped", || {
+        wait_until("every replica is scraped, and the rules have seen that", || {
             prometheus.query("admitwatch_report_stale == 0").len() == targets.len()
+                && !prometheus.query("webhook:admitwatch_webhook_status:max").is_empty()
+                && prometheus.query(r#"ALERTS{alertname="AdmitwatchAbsent"}"#).is_empty()
         });
         prometheus
     }
