@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use super::{add_webhooks, apply_bypass, not_found, paste, server::Prometheus};
+use super::{add_webhooks, apply_bypass, not_found, server::Prometheus};
 use crate::harness::*;
 
 /// The API server accepts any text as the name of a webhook's Service.
@@ -182,7 +182,7 @@ fn a_bypass_alerts_until_the_undo_that_its_command_prints() {
 
         let printed = run_command(cluster, &alert);
         let undo = printed.lines().find(|line| line.trim().starts_with("kubectl patch"));
-        paste(cluster, undo.unwrap_or_else(|| panic!("{printed}")));
+        cluster.paste(undo.unwrap_or_else(|| panic!("{printed}"))).expect_status(0);
         assert_eq!(cluster.get(&policy.configuration)["webhooks"][0]["failurePolicy"], "Fail");
         wait_until("the alert resolves", || prometheus.firing().is_empty());
     });

@@ -34,14 +34,9 @@ fn add_webhooks(cluster: &Cluster, hook: &Staged, configuration: &str, count: us
     cluster.create(&copy)
 }
 
-#[track_caller]
-fn paste(cluster: &Cluster, command: &str) {
-    cluster.program("sh", &["-ec", command]).current_dir(scratch()).run().expect_status(0);
-}
-
 fn apply_bypass(cluster: &Cluster, hook: &Staged) {
     let report = cluster.check(&["--via=direct", &hook.name]);
-    paste(cluster, report["causes"][0]["wayOut"]["patch"].as_str().unwrap());
+    cluster.paste(report["causes"][0]["wayOut"]["patch"].as_str().unwrap()).expect_status(0);
     wait_until("writes pass", || hook.write().admitted());
 }
 
