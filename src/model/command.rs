@@ -48,7 +48,7 @@ pub struct Command {
     program: Program,
     namespace: Option<String>,
     words: Vec<Word>,
-    context: KubeContext,
+    context: Box<KubeContext>,
     backup_file: Option<String>,
     write: Option<CommandWrite>,
     /// It runs only if this command succeeds.
@@ -96,7 +96,7 @@ impl Command {
             program,
             namespace: None,
             words: Vec::new(),
-            context: KubeContext::default(),
+            context: Box::default(),
             backup_file: None,
             write: None,
             next: None,
@@ -239,7 +239,7 @@ impl Command {
     }
 
     pub fn set_context(&mut self, context: &KubeContext) {
-        self.context = context.clone();
+        *self.context = context.clone();
         self.next.iter_mut().for_each(|next| next.set_context(context));
     }
 }
