@@ -1,12 +1,14 @@
 //! Decides from a report, with no I/O, whether a deployment should go ahead.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use crate::{
     matching::{self, Request},
     model::{
-        AdmissionWebhook, ApiResource, Gate, Operation, Origin, Report, Role, Severity, Snapshot,
-        Status, Webhook, WebhookReport, text,
+        AdmissionWebhook, ApiResource, Gate, Namespaces, Operation, Origin, Report, Role, Severity,
+        Snapshot, Status, Webhook, WebhookReport, text,
     },
 };
 
@@ -20,6 +22,25 @@ pub struct Filter {
     /// A webhook's or a configuration's name.
     pub webhook: Option<String>,
     pub strictness: Strictness,
+}
+
+/// Checks the text of a filter's namespace. One that no namespace can have, such as an unset
+/// variable leaves, would match few webhooks and so open the gate.
+pub fn parse_namespace(text: &str) -> Result<String, &'static str> {
+    checked_name(text, "-").ok_or("expected a namespace's name")
+}
+
+pub fn parse_resource(text: &str) -> Result<String, &'static str> {
+    checked_name(&text.to_ascii_lowercase(), "-./")
+        .ok_or("expected a resource such as deployments.apps")
+}
+
+/// Accepts lower-case letters and digits, and `punctuation` anywhere but at the start or end.
+fn checked_name(value: &str, punctuation: &str) -> Option<String> {
+    let alphanumeric = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let inner = value.chars().all(|c| alphanumeric(c) || punctuation.contains(c));
+    let is_valid = inner && value.starts_with(alphanumeric) && value.ends_with(alphanumeric);
+    is_valid.then(|| value.to_owned())
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,25 +82,13 @@ pub fn decide(report: &Report, filter: &Filter) -> GateDecision {
             text::excerpt(name, 253)
         ));
     }
-    let resource = filter
-        .resource
-        .as_deref()
-        .map(|resource| ResourceFilter::parse(resource, &report.resources));
-    // A mistyped resource or a short name must not open the gate either. A resource that the
-    // cluster does not serve is accepted only if its group has a dot, because the release may then
-    // install its CRD.
-    if let Some(ResourceFilter { name, .. }) = resource
-        .as_ref()
-        .filter(|r| r.served.is_empty() && !r.group.is_some_and(|g| g.contains('.')))
-    {
-        return closed(format!(
-            "No resource is named {}; write it as deployments.apps.",
-            text::excerpt(name, 253)
-        ));
-    }
+    let writes = match FilteredWrites::new(filter, &report.namespaces, &report.resources) {
+        Ok(writes) => writes,
+        Err(unknown) => return closed(unknown.to_string()),
+    };
     let blocking: Vec<_> = (report.webhooks.iter())
         .filter(|entry| closes_gate(entry, filter, report.origin) && named(entry))
-        .filter(|entry| may_be_called(&entry.webhook, filter, resource.as_ref(), report))
+        .filter(|entry| writes.may_call(&entry.webhook))
         .collect();
     if let Some(reason) = report.could_not_check.as_ref().filter(|_| blocking.is_empty()) {
         return closed(reason.clone());
@@ -98,6 +107,7 @@ pub fn decide(report: &Report, filter: &Filter) -> GateDecision {
     let cause = worst
         .findings
         .first()
+        .filter(|finding| worst.status != Status::Healthy || finding.severity != Severity::Info)
         .map(|finding| format!(" ({})", finding.code.as_str()))
         .unwrap_or_default();
     let state = if worst.status == Status::Healthy {
@@ -124,7 +134,9 @@ fn closes_gate(entry: &WebhookReport, filter: &Filter, origin: Origin) -> bool {
         // it has been probed.
         Status::Unknown if filter.webhook.is_some() && entry.awaits_probe() => true,
         Status::Unknown if origin == Origin::Cluster => strict,
-        Status::Unknown | Status::Healthy => strict && entry.has(Severity::Warning),
+        Status::Unknown | Status::Healthy => {
+            strict && (entry.has(Severity::Warning) || entry.has_ignored_warning)
+        }
     }
 }
 
@@ -161,37 +173,73 @@ impl<'a> ResourceFilter<'a> {
     }
 }
 
-/// Whether the API server could call the webhook for some write that passes the filter.
-fn may_be_called(
-    webhook: &Webhook,
-    filter: &Filter,
-    resource: Option<&ResourceFilter>,
-    report: &Report,
-) -> bool {
-    let admission = match &webhook.role {
-        Role::Conversion(crd) => return resource.is_none_or(|r| r.is(&crd.group, &crd.plural)),
-        Role::Admission(_)
-            if resource.is_none() && filter.namespace.is_none() && filter.operation.is_none() =>
+#[derive(Debug, thiserror::Error)]
+#[error("No resource is named {}; write it as deployments.apps.", text::excerpt(.0, 253))]
+pub struct UnknownResource(String);
+
+/// The writes that pass a filter, in one cluster.
+pub struct FilteredWrites<'a> {
+    filter: &'a Filter,
+    resource: Option<ResourceFilter<'a>>,
+    /// It has only namespaces and resources, which is all that matching needs.
+    cluster: Snapshot,
+}
+
+impl<'a> FilteredWrites<'a> {
+    /// A mistyped resource or a short name must not open the gate. So a resource that the cluster
+    /// does not serve is accepted only if its group has a dot, because the release may then install
+    /// its CRD.
+    pub fn new(
+        filter: &'a Filter,
+        namespaces: &Option<Arc<Namespaces>>,
+        resources: &'a Arc<Vec<ApiResource>>,
+    ) -> Result<Self, UnknownResource> {
+        let resource =
+            filter.resource.as_deref().map(|text| ResourceFilter::parse(text, resources));
+        if let Some(ResourceFilter { served, name, group, .. }) = &resource
+            && served.is_empty()
+            && !group.is_some_and(|group| group.contains('.'))
         {
-            return true;
+            return Err(UnknownResource((*name).into()));
         }
-        Role::Admission(admission) => AdmissionWebhook { webhook, admission },
-    };
-    let (namespaces, resources) = (report.namespaces.clone(), report.resources.clone());
-    let cluster = Snapshot { namespaces, resources, ..Snapshot::default() };
-    let operations =
-        Operation::ALL.into_iter().filter(|op| filter.operation.is_none_or(|o| o == *op));
-    operations.flat_map(|operation| requests(resource, operation)).any(|request| {
-        let namespace_name =
-            filter.namespace.clone().filter(|_| request.resource.plural == "namespaces");
-        let request = Request {
-            subresource: resource.map_or("", |resource| resource.subresource).into(),
-            namespace: filter.namespace.clone(),
-            name: namespace_name.unwrap_or_default(),
-            ..request
+        let (namespaces, resources) = (namespaces.clone(), resources.clone());
+        let cluster = Snapshot { namespaces, resources, ..Snapshot::default() };
+        Ok(Self { filter, resource, cluster })
+    }
+
+    /// What the filter's resource stands for. There are none if it names no resource.
+    pub fn served_resources(&self) -> impl Iterator<Item = &ApiResource> {
+        self.resource.iter().flat_map(|resource| resource.served.iter().copied())
+    }
+
+    /// Whether the API server could call the webhook for one of these writes.
+    pub fn may_call(&self, webhook: &Webhook) -> bool {
+        let (filter, resource) = (self.filter, self.resource.as_ref());
+        let admission = match &webhook.role {
+            Role::Conversion(crd) => return resource.is_none_or(|r| r.is(&crd.group, &crd.plural)),
+            Role::Admission(_)
+                if resource.is_none()
+                    && filter.namespace.is_none()
+                    && filter.operation.is_none() =>
+            {
+                return true;
+            }
+            Role::Admission(admission) => AdmissionWebhook { webhook, admission },
         };
-        matching::decide(admission, &request, &cluster).may_call()
-    })
+        let operations =
+            Operation::ALL.into_iter().filter(|op| filter.operation.is_none_or(|o| o == *op));
+        operations.flat_map(|operation| requests(resource, operation)).any(|request| {
+            let namespace_name =
+                filter.namespace.clone().filter(|_| request.resource.plural == "namespaces");
+            let request = Request {
+                subresource: resource.map_or("", |resource| resource.subresource).into(),
+                namespace: filter.namespace.clone(),
+                name: namespace_name.unwrap_or_default(),
+                ..request
+            };
+            matching::decide(admission, &request, &self.cluster).may_call()
+        })
+    }
 }
 
 fn requests(resource: Option<&ResourceFilter>, operation: Operation) -> Vec<Request> {

@@ -1,15 +1,35 @@
 //! A line of progress on standard error. It is shown only on a terminal, and goes when it is dropped.
 
-use std::time::Duration;
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+/// The line that is on the terminal. Two would overwrite each other, so while one is there, as during
+/// a check of several contexts, those of its parts stay hidden.
+static SHOWN: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+fn shown() -> MutexGuard<'static, Option<ProgressBar>> {
+    SHOWN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Takes the line of progress away while `print` writes lines that are to stay.
+pub fn make_room_for<T>(print: impl FnOnce() -> T) -> T {
+    let bar = shown().clone();
+    match bar {
+        Some(bar) => bar.suspend(print),
+        None => print(),
+    }
+}
 
 pub struct Progress(ProgressBar);
 
 impl Progress {
     pub fn with_message(message: String) -> Self {
         let progress = Self::new(0, "{wide_msg}");
-        progress.0.set_message(message);
+        progress.set_message(|| message);
         progress
     }
 
@@ -19,12 +39,14 @@ impl Progress {
         if let Ok(style) = ProgressStyle::with_template(&format!("{{spinner}} {template}")) {
             bar.set_style(style);
         }
+        let mut shown = shown();
         // Debug lines go to the same place, and would be mixed up with it.
-        if tracing::enabled!(tracing::Level::DEBUG) {
+        if shown.is_some() || tracing::enabled!(tracing::Level::DEBUG) {
             bar.set_draw_target(ProgressDrawTarget::hidden());
         }
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(120));
+            *shown = Some(bar.clone());
         }
         Self(bar)
     }
@@ -32,10 +54,18 @@ impl Progress {
     pub fn step(&self) {
         self.0.inc(1);
     }
+
+    /// `message` is called only if the line is shown.
+    pub fn set_message(&self, message: impl FnOnce() -> String) {
+        if !self.0.is_hidden() {
+            self.0.set_message(message());
+        }
+    }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
+        shown().take_if(|_| !self.0.is_hidden());
         self.0.finish_and_clear();
     }
 }

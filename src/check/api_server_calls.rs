@@ -1,32 +1,25 @@
 //! Gathers what the API server's own calls show during one check: test writes, and its counters.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::BTreeMap, sync::OnceLock, time::Duration};
 
 use tokio::time::Instant;
 
 use crate::{
     client::{Client, ClientError},
     counters::{NameSharing, Sample},
-    model::{Snapshot, WebhookId},
+    model::{Snapshot, WebhookId, text},
     progress::Progress,
     resolve::{Plan, ProbePolicy},
-    test_write::{self, TestWriteMode, TestWrites},
+    test_write::{self, Round, TestWriteMode, TestWrites},
     verdict::{self, CountedCalls, Evidence, LastWorked},
 };
 
 /// The metrics are megabytes. Without test writes, they are read twice only if this much time has passed.
 const MIN_TIME_BETWEEN_SAMPLES: Duration = Duration::from_secs(2);
 
-pub struct FirstSample {
+struct FirstSample {
     taken: Instant,
     sample: Result<Sample, ClientError>,
-}
-
-/// Returns `None` if there are no webhooks, because the metrics are then not needed.
-pub async fn read_counters(client: &Client, plans: &[Plan]) -> Option<FirstSample> {
-    plans.first()?;
-    let sample = test_write::read_counters(client).await;
-    Some(FirstSample { taken: Instant::now(), sample })
 }
 
 pub struct GatherOptions<'a> {
@@ -36,39 +29,63 @@ pub struct GatherOptions<'a> {
     pub mode: TestWriteMode,
 }
 
+/// Each field is set when its step has ended.
 #[derive(Default)]
 pub struct ApiServerCalls {
-    test_writes: HashMap<WebhookId, TestWrites>,
-    since_start: Option<Result<Sample, ClientError>>,
-    during_check: Option<Sample>,
+    since_start: OnceLock<FirstSample>,
+    /// The webhooks that get test writes, and what came of them before the counters were read again.
+    under_way: OnceLock<BTreeMap<WebhookId, OnceLock<TestWrites>>>,
+    round: OnceLock<Round>,
 }
 
 impl ApiServerCalls {
-    pub async fn gather(
-        options: GatherOptions<'_>,
-        probed: Vec<Evidence<'_>>,
-        first: Option<FirstSample>,
-    ) -> Self {
-        let _progress = Progress::with_message("Sending test writes…".into());
-        let sends_test_writes = options.mode == TestWriteMode::Auto;
-        let webhooks = probed
-            .iter()
-            .filter(|_| sends_test_writes)
-            .map(|evidence| (evidence.plan.webhook.clone(), verdict::summary_of_probes(evidence)));
-        let before = first
-            .as_ref()
-            .filter(|first| sends_test_writes || first.taken.elapsed() >= MIN_TIME_BETWEEN_SAMPLES);
-        let before = before.and_then(|first| first.sample.as_ref().ok());
-        let round = test_write::round(
-            options.client,
-            options.snapshot,
-            options.policy,
-            webhooks.collect(),
-            before,
-        )
-        .await;
-        let since_start = first.map(|first| first.sample);
-        Self { test_writes: round.test_writes, since_start, during_check: round.counted }
+    /// Reads nothing if there are no webhooks, because the metrics are then not needed.
+    pub async fn read_counters(&self, client: &Client, plans: &[Plan]) {
+        if !plans.is_empty() {
+            let sample = test_write::read_counters(client).await;
+            self.since_start.get_or_init(|| FirstSample { taken: Instant::now(), sample });
+        }
+    }
+
+    pub async fn gather(&self, options: GatherOptions<'_>, probed: Vec<Evidence<'_>>) {
+        let GatherOptions { client, snapshot, policy, mode } = options;
+        let sends_test_writes = mode == TestWriteMode::Auto;
+        let webhooks: Vec<_> = (probed.iter().filter(|_| sends_test_writes))
+            .map(|evidence| (evidence.plan.webhook.clone(), verdict::summary_of_probes(evidence)))
+            .collect();
+        let under_way = self.under_way.get_or_init(|| {
+            let tested = webhooks.iter().filter(|(_, probed)| !probed.is_final);
+            tested.map(|(webhook, _)| (webhook.id.clone(), OnceLock::new())).collect()
+        });
+        let progress = Progress::with_message(self.progress());
+        let on_each = |webhook: &WebhookId, writes: &TestWrites| {
+            under_way.get(webhook).map(|ended| ended.get_or_init(|| writes.clone()));
+            progress.set_message(|| self.progress());
+        };
+        let before = (self.since_start.get())
+            .filter(|first| sends_test_writes || first.taken.elapsed() >= MIN_TIME_BETWEEN_SAMPLES)
+            .and_then(|first| first.sample.as_ref().ok());
+        let round = test_write::round(client, snapshot, policy, webhooks, before, on_each).await;
+        self.round.get_or_init(|| round);
+    }
+
+    fn progress(&self) -> String {
+        match text::list(self.awaiting_test_writes().map(|webhook| &webhook.name), 3).as_str() {
+            "" => "Reading the API server's counters…".into(),
+            names => text::one_line(&format!("Sending test writes; waiting for {names}")),
+        }
+    }
+
+    pub fn awaiting_test_writes(&self) -> impl Iterator<Item = &WebhookId> {
+        let each = self.under_way.get().into_iter().flatten();
+        each.filter(|(_, writes)| writes.get().is_none()).map(|(webhook, _)| webhook)
+    }
+
+    fn test_writes(&self, webhook: &WebhookId) -> Option<&TestWrites> {
+        match self.round.get() {
+            Some(round) => round.test_writes.get(webhook),
+            None => self.under_way.get()?.get(webhook)?.get(),
+        }
     }
 
     pub fn add_to<'a>(
@@ -77,12 +94,12 @@ impl ApiServerCalls {
         snapshot: &Snapshot,
     ) -> Vec<Evidence<'a>> {
         let sharing = NameSharing::in_cluster(snapshot);
-        let since_start = self.since_start.as_ref().and_then(|sample| sample.as_ref().ok());
+        let since_start = self.since_start.get().and_then(|first| first.sample.as_ref().ok());
+        let during_check = self.round.get().and_then(|round| round.counted.as_ref());
         let with_calls = probed.into_iter().map(|evidence| {
             let webhook = &*evidence.plan.webhook;
-            let test_writes = self.test_writes.get(&webhook.id);
-            let [recent, since_start] =
-                [self.during_check.as_ref(), since_start].map(|s| s?.counts_for(webhook));
+            let test_writes = self.test_writes(&webhook.id);
+            let [recent, since_start] = [during_check, since_start].map(|s| s?.counts_for(webhook));
             // If a test write has reached it, the calls that were counted meanwhile include that one.
             let was_tested = test_writes.is_some_and(|writes| !writes.tries.is_empty());
             let last_worked =
@@ -100,8 +117,13 @@ impl ApiServerCalls {
 
     /// Most people's accounts may not read the metrics, so that alone is not worth a note.
     pub fn metrics_error_note(&self) -> Option<String> {
-        let error =
-            self.since_start.as_ref()?.as_ref().err().filter(|error| !error.is_access_denied())?;
+        let error = self
+            .since_start
+            .get()?
+            .sample
+            .as_ref()
+            .err()
+            .filter(|error| !error.is_access_denied())?;
         Some(format!(
             "Real calls are not shown, as the API server's /metrics could not be read: {error}"
         ))

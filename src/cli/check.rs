@@ -2,26 +2,30 @@
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::bail;
-use tokio::time::Instant;
+use anyhow::{Context, bail};
+use glob::Pattern;
 
-use super::{cluster::ClusterArgs, output::OutputFormat};
+use super::{
+    cluster::{ClusterArgs, flag_with_value},
+    contexts::SeveralContexts,
+    ctrl_c,
+    early_causes::EarlyCauses,
+    exit_status::INTERRUPTED,
+    ignore_code::IgnoreCodeArgs,
+    output::OutputFormat,
+};
 use crate::{
-    check::{self, Checker, RestartGuard},
-    client::ClientError,
-    gate::{Filter, Strictness},
-    model::{Gate, Report, Snapshot, Webhook, duration, text},
+    check::{CheckOutcome, CheckRequest, Selection},
+    gate::{self, Filter, Strictness},
+    model::{Command, Gate, RootCause, duration},
     output::{self, report::Detail},
-    progress::Progress,
     source::files,
     test_write::TestWriteMode,
 };
 
-const BETWEEN_PASSES: Duration = Duration::from_secs(2);
-
 #[derive(clap::Args)]
 #[command(
-    after_help = "The gate is closed while a webhook that fails closed is failing or degraded.\nExit status: 0 if the gate is open, 1 if it is closed, 2 if the cluster could not be checked."
+    after_help = "The gate is closed while a webhook that fails closed is failing or degraded.\nExit status: 0 if the gate is open, 1 if it is closed, 2 if the cluster could not be checked.\nCtrl-C prints what is known so far, and the exit status is then 130."
 )]
 pub struct Args {
     /// Check only these webhooks or configurations
@@ -30,18 +34,29 @@ pub struct Args {
     /// Check manifests, with no cluster: a file, a folder, or - for standard input; may be repeated
     #[arg(short, long = "filename", value_name = "PATH", conflicts_with = "wait")]
     files: Vec<PathBuf>,
-    /// With -f: the namespace of objects that name none
-    #[arg(short, long, default_value = "default", requires = "files")]
-    namespace: String,
+    /// Check only the webhooks that a write in this namespace can meet. With -f: the namespace of objects that name none [default with -f: default]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Check only the webhooks that a write of this resource can meet, such as pods or deployments.apps
+    #[arg(long, value_parser = gate::parse_resource, conflicts_with = "files")]
+    resource: Option<String>,
+    #[command(flatten)]
+    ignore_code: IgnoreCodeArgs,
+    /// Check every context of the kubeconfig, and print a row for each
+    #[arg(long, conflicts_with_all = ["files", "context", "contexts"])]
+    all_contexts: bool,
+    /// Like --all-contexts, for the contexts whose names match, such as 'prod-*'; may be repeated
+    #[arg(long, value_name = "GLOB", conflicts_with_all = ["files", "context"])]
+    contexts: Vec<Pattern>,
     /// Close the gate for fail-open webhooks, unknown statuses and warnings too
     #[arg(long)]
     strict: bool,
     /// Repeat until each NAME exists and the gate is open, for this long at most
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     wait: Option<Duration>,
-    /// Have the API server call each webhook itself, by a server-side dry run that stores nothing
-    #[arg(long, value_enum, value_name = "WHEN", default_value = "auto")]
-    test_write: TestWriteMode,
+    /// Have the API server call each webhook itself, by a server-side dry run that stores nothing [default: auto, or never with several contexts]
+    #[arg(long, value_enum, value_name = "WHEN")]
+    test_write: Option<TestWriteMode>,
     /// The output format
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
     output: OutputFormat,
@@ -53,80 +68,81 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let report = match args.files.is_empty() {
-        true => args.check_until_gate_opens(&args.cluster.checker(args.test_write).await?).await?,
-        false => args.check_manifests()?,
+    let (request, detail) = (args.request()?, Detail::from_flag(args.verbose));
+    if args.all_contexts || !args.contexts.is_empty() {
+        let several = SeveralContexts {
+            patterns: &args.contexts,
+            cluster: &args.cluster,
+            request: &request,
+            test_write: args.test_write.unwrap_or(TestWriteMode::Never),
+            output: args.output,
+            detail,
+            check_alone: args.as_command(),
+        };
+        return several.run().await;
+    }
+    let outcome = if args.files.is_empty() {
+        args.check_cluster(&request).await?
+    } else {
+        let namespace = args.namespace.as_deref().unwrap_or("default");
+        request.run_on_manifests(&files::snapshot(&args.files, namespace)?)?
     };
-    args.output.print(&report, |layout| {
-        output::report::text(&report, Detail::from_flag(args.verbose), layout)
-    })?;
-    if let Some(reason) = report.could_not_check {
+    args.output.print(&outcome, |layout| output::report::text(&outcome.report, detail, layout))?;
+    if outcome.interrupted.is_some() {
+        return Ok(ExitCode::from(INTERRUPTED));
+    }
+    if let Some(reason) = outcome.report.could_not_check {
         bail!(reason);
     }
-    Ok(if report.gate == Gate::Open { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if outcome.report.gate == Gate::Open { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 impl Args {
-    fn check_manifests(&self) -> anyhow::Result<Report> {
-        let snapshot = files::snapshot(&self.files, &self.namespace)?;
-        self.require_names(&snapshot)?;
-        Ok(check::check_manifests(&snapshot, |webhook| self.wants(webhook), &self.filter()))
+    fn request(&self) -> anyhow::Result<CheckRequest> {
+        let namespace = self.namespace.as_deref().filter(|_| self.files.is_empty());
+        let namespace = namespace.map(gate::parse_namespace).transpose();
+        let filter = Filter {
+            namespace: namespace.map_err(anyhow::Error::msg).context("--namespace")?,
+            resource: self.resource.clone(),
+            strictness: Strictness::from_flag(self.strict),
+            ..Filter::default()
+        };
+        let (names, ignored) = (self.names.clone(), self.cluster.ignored().to_vec());
+        Ok(CheckRequest {
+            selection: Selection { names, ignored, filter },
+            ignored_codes: self.ignore_code.codes(),
+            wait: self.wait.unwrap_or_default(),
+        })
     }
 
-    async fn check_until_gate_opens(&self, checker: &Checker) -> anyhow::Result<Report> {
-        let deadline = Instant::now() + self.wait.unwrap_or_default();
-        let mut restart_guard = RestartGuard::default();
-        loop {
-            let pass = self.pass(checker, &mut restart_guard).await;
-            let waiting_for = match &pass {
-                _ if Instant::now() >= deadline => return pass,
-                Ok(report) if report.gate == Gate::Closed => report.reason.clone(),
-                Err(error) if !error.downcast_ref().is_some_and(ClientError::is_access_denied) => {
-                    error.to_string()
-                }
-                _ => return pass,
-            };
-            let _progress =
-                Progress::with_message(format!("Waiting: {}", text::excerpt(&waiting_for, 150)));
-            tokio::time::sleep_until(deadline.min(Instant::now() + BETWEEN_PASSES)).await;
-        }
+    async fn check_cluster(&self, request: &CheckRequest) -> anyhow::Result<CheckOutcome> {
+        // Until the local files are read, which can be standard input, Ctrl-C just ends the process.
+        let probing = self.cluster.probing()?;
+        let ctrl_c = ctrl_c::listen()?;
+        let client = match ctrl_c.run_until_cancelled(self.cluster.connect()).await {
+            // Ctrl-C reaches a credential plugin too, whose death is then no news.
+            Some(client) if !ctrl_c.is_cancelled() => client?,
+            _ => return Ok(CheckOutcome::interrupted_before_reading(self.cluster.named_context())),
+        };
+        let checker = probing.checker(client, self.test_write.unwrap_or(TestWriteMode::Auto));
+        let Some(early) = EarlyCauses::on_terminal() else {
+            return request.run(&checker, &ctrl_c, None).await;
+        };
+        let show = |causes: &[RootCause]| early.show_new(causes);
+        let outcome = request.run(&checker, &ctrl_c, Some(&show)).await?;
+        early.finish(&outcome.report);
+        Ok(outcome)
     }
 
-    async fn pass(
-        &self,
-        checker: &Checker,
-        restart_guard: &mut RestartGuard,
-    ) -> anyhow::Result<Report> {
-        let snapshot = checker.snapshot().await?;
-        self.require_names(&snapshot)?;
-        Ok(checker
-            .check_again(&snapshot, |webhook| self.wants(webhook), &self.filter(), restart_guard)
-            .await)
-    }
-
-    fn filter(&self) -> Filter {
-        Filter { strictness: Strictness::from_flag(self.strict), ..Filter::default() }
-    }
-
-    fn wants(&self, webhook: &Webhook) -> bool {
-        let named = self.names.is_empty() || webhook.id.is_among(&self.names);
-        named && !self.cluster.ignores(webhook)
-    }
-
-    fn require_names(&self, snapshot: &Snapshot) -> anyhow::Result<()> {
-        let exists =
-            |name: &&String| snapshot.webhooks.iter().any(|webhook| webhook.id.is_named(name));
-        let Some(unknown) = self.names.iter().find(|name| !exists(name)) else { return Ok(()) };
-        let mut known: Vec<_> =
-            snapshot.webhooks.iter().map(|webhook| &webhook.id.configuration).collect();
-        known.sort_by_key(|name| (!name.contains(unknown), *name));
-        known.dedup();
-        match known.as_slice() {
-            [] => bail!("no webhook or configuration is named {unknown}; there are none"),
-            _ => bail!(
-                "no webhook or configuration is named {unknown}; there are {}",
-                text::list(known, 8)
-            ),
-        }
+    /// This check, for one context. It keeps every flag that limits what is sent or what counts.
+    fn as_command(&self) -> Command {
+        let codes = self.ignore_code.codes().0;
+        let values = (self.namespace.iter().map(|name| format!("--namespace={name}")))
+            .chain(self.resource.iter().map(|name| format!("--resource={name}")))
+            .chain(codes.iter().map(|code| format!("--ignore-code={}", code.as_str())))
+            .chain(self.test_write.and_then(|mode| flag_with_value("--test-write", &mode)))
+            .chain(self.strict.then(|| "--strict".into()));
+        let words = self.names.iter().cloned().chain(values).chain(self.cluster.probe_flags());
+        words.fold(Command::admitwatch(&["check"]), Command::arg)
     }
 }

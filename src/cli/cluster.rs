@@ -1,20 +1,24 @@
 //! The flags of every command that looks at a cluster.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow};
+use rustls::ClientConfig;
 use serde_json::Value;
 
 use crate::{
     check::Checker,
-    client,
-    model::{KubeContext, Via, Webhook, duration},
+    client::{self, Client, ClientError, Contexts},
+    model::{KubeContext, Via, duration},
     probe::{self, ProbeSettings},
     resolve::ProbePolicy,
     source::files,
     test_write::TestWriteMode,
     tls::{self, KeyPair},
 };
+
+/// The default of `--connect-timeout`, which a printed command need not repeat.
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster and probes")]
@@ -57,6 +61,19 @@ pub struct ClusterArgs {
 impl ClusterArgs {
     /// Reads local files only; nothing is asked of the cluster yet.
     pub async fn checker(&self, test_write: TestWriteMode) -> anyhow::Result<Checker> {
+        let probing = self.probing()?;
+        Ok(probing.checker(self.connect().await?, test_write))
+    }
+
+    pub async fn connect(&self) -> Result<Client, ClientError> {
+        client::connect(self.kubeconfig.as_deref(), self.named_context()).await
+    }
+
+    pub fn contexts(&self) -> Result<Contexts, ClientError> {
+        Contexts::read(self.kubeconfig.as_deref())
+    }
+
+    pub fn probing(&self) -> anyhow::Result<Probing> {
         let objects = self.probe_object.iter().map(|(name, file)| {
             let object =
                 read_object(file).with_context(|| format!("--probe-object {}", file.display()))?;
@@ -67,6 +84,7 @@ impl ClusterArgs {
             handshake_only: self.handshake_only.clone(),
             objects: objects.collect::<Result<_, _>>()?,
             pads_reviews: true,
+            ..ProbePolicy::default()
         };
         let identity = self
             .client_cert
@@ -76,27 +94,31 @@ impl ClusterArgs {
         let tls = tls::probe_client_config(
             identity.transpose().context("--client-cert and --client-key")?,
         )?;
-        let client = client::connect(self.kubeconfig.as_deref(), self.named_context()).await?;
-        let via = self.via.unwrap_or(if client.in_pod { Via::Direct } else { Via::ApiServer });
-        let near_api_server = client.in_pod || via == Via::Direct;
-        let shares_loopback =
-            client.server.rsplit_once(':').is_some_and(|(host, _)| probe::is_loopback(host));
-        Ok(Checker {
-            client,
-            policy,
-            test_write,
-            settings: ProbeSettings {
-                via,
-                connect_timeout: self.connect_timeout,
-                tls,
-                near_api_server,
-                shares_loopback,
-            },
-        })
+        Ok(Probing { policy, tls, via: self.via, connect_timeout: self.connect_timeout })
     }
 
-    pub fn ignores(&self, webhook: &Webhook) -> bool {
-        webhook.id.is_among(&self.ignore)
+    pub fn ignored(&self) -> &[String] {
+        &self.ignore
+    }
+
+    /// The flags that say how to probe, for a printed command that is to probe in the same way.
+    pub fn probe_flags(&self) -> Vec<String> {
+        let files = [("--client-cert", &self.client_cert), ("--client-key", &self.client_key)];
+        let files = files.map(|(flag, file)| Some(format!("{flag}={}", file.as_ref()?.display())));
+        let objects = self.probe_object.iter();
+        let timeout = (self.connect_timeout != DEFAULT_CONNECT_TIMEOUT)
+            .then(|| format!("--connect-timeout={}ms", self.connect_timeout.as_millis()));
+        (self.via.iter().filter_map(|via| flag_with_value("--via", via)).chain(timeout))
+            .chain(self.ignore.iter().map(|name| format!("--ignore={name}")))
+            .chain(self.handshake_only.iter().map(|name| format!("--handshake-only={name}")))
+            .chain(objects.map(|(name, file)| format!("--probe-object={name}={}", file.display())))
+            .chain(files.into_iter().flatten())
+            .collect()
+    }
+
+    /// Like `named_context`, for one of several contexts.
+    pub fn with_context(&self, name: &str) -> KubeContext {
+        KubeContext { name: Some(name.into()), ..self.named_context() }
     }
 
     /// Returns the kubeconfig, context and user that the flags name, without reading the
@@ -106,6 +128,33 @@ impl ClusterArgs {
         let (as_user, as_groups) = (self.as_user.clone(), self.as_group.clone());
         KubeContext { kubeconfig, name: self.context.clone(), as_user, as_groups }
     }
+}
+
+/// How to probe, with the files that the flags name already read. It holds for any cluster.
+pub struct Probing {
+    policy: ProbePolicy,
+    tls: Arc<ClientConfig>,
+    via: Option<Via>,
+    connect_timeout: Duration,
+}
+
+impl Probing {
+    pub fn checker(&self, client: Client, test_write: TestWriteMode) -> Checker {
+        let via = self.via.unwrap_or(if client.in_pod { Via::Direct } else { Via::ApiServer });
+        let host = client.server.rsplit_once(':').map(|(host, _)| host);
+        let settings = ProbeSettings {
+            via,
+            connect_timeout: self.connect_timeout,
+            tls: self.tls.clone(),
+            near_api_server: client.in_pod || via == Via::Direct,
+            shares_loopback: host.is_some_and(probe::is_loopback),
+        };
+        Checker { client, policy: self.policy.clone(), test_write, settings }
+    }
+}
+
+pub fn flag_with_value(flag: &str, value: &impl clap::ValueEnum) -> Option<String> {
+    Some(format!("{flag}={}", value.to_possible_value()?.get_name()))
 }
 
 fn name_and_file(text: &str) -> anyhow::Result<(String, PathBuf)> {

@@ -5,8 +5,13 @@
 
 mod check;
 mod cluster;
+mod contexts;
+mod ctrl_c;
 mod demo;
+mod early_causes;
+mod exit_status;
 mod explain;
+mod ignore_code;
 mod logging;
 mod output;
 mod preflight;
@@ -51,9 +56,6 @@ enum Command {
     },
 }
 
-/// The exit status of a command that could not do its job.
-const COULD_NOT_CHECK: u8 = 2;
-
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let Cli { command, log } = Cli::parse();
@@ -72,7 +74,7 @@ pub fn run() -> ExitCode {
     result.unwrap_or_else(|error| {
         let line = text::excerpt(&format!("{error:#}"), 2000);
         let _ = writeln!(std::io::stderr(), "admitwatch: {line}");
-        ExitCode::from(COULD_NOT_CHECK)
+        ExitCode::from(exit_status::COULD_NOT_CHECK)
     })
 }
 

@@ -1,13 +1,17 @@
-//! Standard output, which gets a command's result and nothing else.
+//! Standard output gets a command's result and nothing else. What is known before that goes to
+//! standard error.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    os::fd::AsFd,
+};
 
 use serde::Serialize;
 use terminal_size::{Width, terminal_size_of};
 
-use crate::output::Layout;
+use crate::{output::Layout, progress};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum OutputFormat {
     Text,
     Json,
@@ -28,9 +32,16 @@ impl OutputFormat {
 
 /// Text is wrapped at `COLUMNS` if that is set, else at the terminal's width. In a pipe it is not.
 pub fn layout() -> Layout {
+    layout_of(io::stdout())
+}
+
+pub fn layout_of_stderr() -> Layout {
+    layout_of(io::stderr())
+}
+
+fn layout_of(stream: impl AsFd) -> Layout {
     let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-    let terminal_width =
-        || terminal_size_of(io::stdout()).map(|(Width(columns), _)| columns.into());
+    let terminal_width = || terminal_size_of(stream).map(|(Width(columns), _)| columns.into());
     Layout { width: columns.or_else(terminal_width) }
 }
 
@@ -41,4 +52,9 @@ pub fn print(result: &str) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }
+}
+
+/// The lines stay, above the line of progress. If they cannot be written, the result still can.
+pub fn print_to_stderr(lines: &str) {
+    let _ = progress::make_room_for(|| anstream::stderr().lock().write_all(lines.as_bytes()));
 }

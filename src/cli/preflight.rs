@@ -2,12 +2,13 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use super::{cluster::ClusterArgs, output::OutputFormat};
+use super::{cluster::ClusterArgs, ignore_code::IgnoreCodeArgs, output::OutputFormat};
 use crate::{
+    check::IgnoredCodes,
     gate::Strictness,
-    model::Gate,
+    model::{Gate, Severity},
     output,
-    preflight::{self, Release},
+    preflight::{self, Forecast, Release},
     source::files,
     test_write::TestWriteMode,
 };
@@ -32,6 +33,8 @@ pub struct Args {
     /// Close the gate for warnings too, and for whatever could not be tried
     #[arg(long)]
     strict: bool,
+    #[command(flatten)]
+    ignore_code: IgnoreCodeArgs,
     /// The output format
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
     output: OutputFormat,
@@ -55,9 +58,24 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
 
     let cluster = checker.snapshot().await?;
-    let forecast =
-        preflight::predict(&checker, cluster, release, Strictness::from_flag(args.strict)).await?;
+    let strictness = Strictness::from_flag(args.strict);
+    let forecast = preflight::predict(&checker, cluster, release, strictness).await?;
+    let forecast = without_ignored(forecast, &args.ignore_code.codes(), strictness);
 
     args.output.print(&forecast, |layout| output::forecast::text(&forecast, layout))?;
     Ok(if forecast.gate == Gate::Open { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Each object keeps its result, and the forecast its gate. Only the count of warnings changes.
+fn without_ignored(forecast: Forecast, ignored: &IgnoredCodes, strictness: Strictness) -> Forecast {
+    let Forecast { gate, mut objects, mut notes, .. } = forecast;
+    let mut has_hidden_warning = false;
+    for object in &mut objects {
+        for dropped in object.findings.extract_if(.., |finding| ignored.drops(finding)) {
+            has_hidden_warning |= dropped.severity == Severity::Warning;
+        }
+    }
+    let kept = objects.iter().flat_map(|object| &object.findings);
+    notes.extend(ignored.notes(kept, has_hidden_warning, strictness));
+    Forecast { gate, ..Forecast::new(objects, notes, strictness) }
 }

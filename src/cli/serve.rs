@@ -1,11 +1,15 @@
 //! `admitwatch serve`.
 
-use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
-use super::cluster::ClusterArgs;
+use tokio::sync::watch;
+
+use super::{cluster::ClusterArgs, ignore_code::IgnoreCodeArgs};
 use crate::{
+    check::IgnoredCodes,
+    gate::Filter,
     model::duration,
-    monitor::{self, Intervals},
+    monitor::{self, Intervals, Reports},
     server::Listener,
     source::cluster,
     test_write::TestWriteMode,
@@ -26,6 +30,9 @@ pub struct Args {
     /// Have the API server call each webhook itself, by a server-side dry run that stores nothing
     #[arg(long, value_enum, value_name = "WHEN", default_value = "never")]
     test_write: TestWriteMode,
+
+    #[command(flatten)]
+    ignore_code: IgnoreCodeArgs,
 
     /// Who may call the TLS port
     #[arg(long, value_enum, value_name = "MODE", default_value = "kubernetes")]
@@ -102,6 +109,24 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Auth::None => None,
     };
     let reports = monitor::spawn(checker, Intervals::new(args.interval, args.review_interval))?;
-    web::serve(reports, listeners, authorizer).await?;
+    web::serve(without_ignored(reports, args.ignore_code.codes()), listeners, authorizer).await?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Every route reads the reports that this returns, so a code is dropped from all of them.
+fn without_ignored(mut reports: Reports, ignored: IgnoredCodes) -> Reports {
+    if ignored.0.is_empty() {
+        return reports;
+    }
+    let (publisher, filtered) = watch::channel(None);
+    tokio::spawn(async move {
+        while reports.changed().await.is_ok() {
+            let mut latest = reports.borrow_and_update().clone();
+            if let Some(report) = &mut latest {
+                ignored.drop_from(Arc::make_mut(report), &Filter::default());
+            }
+            publisher.send_replace(latest);
+        }
+    });
+    filtered
 }

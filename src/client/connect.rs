@@ -23,8 +23,15 @@ use crate::{
 
 /// `kubeconfig` and `flags` are as the user gave them. Nothing is sent to the cluster yet.
 pub async fn connect(kubeconfig: Option<&Path>, flags: KubeContext) -> Result<Client, ClientError> {
-    let ContextEntries { name, cluster, user, namespace } =
-        kubeconfig::find(kubeconfig, flags.name.as_deref()).map_err(Unconfigured)?;
+    let entries = kubeconfig::find(kubeconfig, flags.name.as_deref()).map_err(Unconfigured)?;
+    connect_to(entries, flags).await
+}
+
+pub(super) async fn connect_to(
+    entries: ContextEntries,
+    flags: KubeContext,
+) -> Result<Client, ClientError> {
+    let ContextEntries { name, cluster, user, namespace } = entries;
     let in_pod = name.is_none();
     let route = Arc::new(route(&cluster, in_pod)?);
     let impersonation = impersonation::headers(&user, &flags)?;

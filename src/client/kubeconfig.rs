@@ -26,16 +26,10 @@ pub(super) struct ContextEntries {
 
 /// `file` and `context` are the values of the flags.
 pub(super) fn find(file: Option<&Path>, context: Option<&str>) -> Result<ContextEntries, String> {
-    let mut files = file.map_or_else(listed_files, |file| vec![file.into()]);
     // If the user chose a kubeconfig or a context, never fall back to the pod's own cluster.
     // Otherwise a mistyped path in a CI job would check the cluster that the job runs in.
-    let chosen = !files.is_empty() || context.is_some();
-    if files.is_empty() {
-        files.extend(env::home_dir().map(|home| home.join(".kube").join("config")));
-    }
-    let merged = files.iter().try_fold(Kubeconfig::default(), |merged, file| {
-        merged.merge(read(file)?).map_err(|error| error.to_string())
-    });
+    let chosen = file.is_some() || !listed_files().is_empty() || context.is_some();
+    let (files, merged) = (files_to_read(file), read_all(file));
     let names_no_cluster = match &merged {
         Ok(merged) => merged.contexts.is_empty(),
         Err(_) => files.iter().all(|file| fs::File::open(file).is_err()),
@@ -44,6 +38,20 @@ pub(super) fn find(file: Option<&Path>, context: Option<&str>) -> Result<Context
         Some(entries) => Ok(entries),
         None => context_entries(merged?, context),
     }
+}
+
+pub(super) fn read_all(file: Option<&Path>) -> Result<Kubeconfig, String> {
+    files_to_read(file).iter().try_fold(Kubeconfig::default(), |merged, file| {
+        merged.merge(read(file)?).map_err(|error| error.to_string())
+    })
+}
+
+fn files_to_read(file: Option<&Path>) -> Vec<PathBuf> {
+    let mut files = file.map_or_else(listed_files, |file| vec![file.into()]);
+    if files.is_empty() {
+        files.extend(env::home_dir().map(|home| home.join(".kube").join("config")));
+    }
+    files
 }
 
 /// The files of KUBECONFIG. kubectl skips those that are missing.
@@ -65,7 +73,10 @@ fn in_cluster_entries() -> Option<ContextEntries> {
     Some(ContextEntries { name: None, cluster, user: config.auth_info, namespace })
 }
 
-fn context_entries(file: Kubeconfig, name: Option<&str>) -> Result<ContextEntries, String> {
+pub(super) fn context_entries(
+    file: Kubeconfig,
+    name: Option<&str>,
+) -> Result<ContextEntries, String> {
     let name = name.filter(|name| !name.is_empty()).map(String::from).or(file.current_context);
     let name = name.ok_or("the kubeconfig has no current context")?;
     let missing =

@@ -20,6 +20,7 @@
 mod address;
 mod busy;
 mod connect;
+mod contexts;
 mod credential;
 mod dialer;
 mod discovery;
@@ -43,6 +44,7 @@ mod warnings;
 mod watch;
 
 pub use connect::connect;
+pub use contexts::Contexts;
 #[cfg(test)]
 pub use dry_run::NotSent;
 pub use dry_run::{

@@ -107,6 +107,9 @@ pub struct WebhookReport {
     /// The API server was too busy for a test write, or did not answer it.
     #[serde(skip)]
     pub test_write_was_interrupted: bool,
+    /// `--ignore-code` has dropped a warning, which still closes a strict gate.
+    #[serde(skip)]
+    pub has_ignored_warning: bool,
     /// Empty outside `serve`.
     #[serde(skip)]
     pub history: History,

@@ -31,8 +31,15 @@ pub async fn run(
         let mut test_writes: HashMap<_, _> =
             webhooks.iter().map(|(w, _)| (w.id.clone(), None)).collect();
         let before = test_write::read_counters(&client).await.ok();
-        let round =
-            test_write::round(&client, &snapshot, &checker.policy, webhooks, before.as_ref()).await;
+        let round = test_write::round(
+            &client,
+            &snapshot,
+            &checker.policy,
+            webhooks,
+            before.as_ref(),
+            |_, _| (),
+        )
+        .await;
         test_writes.extend(round.test_writes.into_iter().map(|(id, writes)| (id, Some(writes))));
         if results.send(RoundResult { started, test_writes }).await.is_err() {
             return;

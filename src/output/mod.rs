@@ -3,6 +3,8 @@
 //! Turns a `Report`, a `Forecast` or an `Explanation` into text. Findings quote clusters and
 //! webhooks, so this is where control characters are made harmless.
 
+pub mod cause_lines;
+pub mod contexts;
 pub mod explanation;
 pub mod forecast;
 mod layout;

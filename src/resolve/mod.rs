@@ -25,5 +25,5 @@ mod wiring;
 pub use call::{Address, Call};
 pub use plan::{Plan, Target};
 pub use pod_proxy::proxy_interceptors;
-pub use policy::ProbePolicy;
+pub use policy::{PreferredWrites, ProbePolicy};
 pub use resolver::Resolver;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::model::{Snapshot, WebhookId};
+use crate::model::{ApiResource, Snapshot, WebhookId};
 
 /// The settings for probes. A name in these fields can be that of a webhook or of a configuration.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,15 @@ pub struct ProbePolicy {
     /// `serve` does not, because it sends thousands and sees such losses in the API server's
     /// counters.
     pub pads_reviews: bool,
+    pub preferred_writes: PreferredWrites,
+}
+
+/// The writes that `-n` and `--resource` ask about. A test write tries these first, because they
+/// meet no webhook that those flags have left out.
+#[derive(Clone, Debug, Default)]
+pub struct PreferredWrites {
+    pub namespace: Option<String>,
+    pub resources: Vec<ApiResource>,
 }
 
 impl ProbePolicy {

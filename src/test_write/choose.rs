@@ -11,6 +11,7 @@ use crate::{
         AdmissionWebhook, ApiResource, Namespace, Operation, Snapshot, json::text_at,
         without_repeats,
     },
+    resolve::PreferredWrites,
 };
 
 /// A rule for all resources covers hundreds of kinds, and trying each takes a LIST request.
@@ -75,6 +76,7 @@ pub fn write_for(operation: Operation) -> Write<'static> {
 pub struct Chooser<'a> {
     pub webhook: AdmissionWebhook<'a>,
     pub snapshot: &'a Snapshot,
+    pub preferred: &'a PreferredWrites,
 }
 
 impl<'a> Chooser<'a> {
@@ -85,7 +87,9 @@ impl<'a> Chooser<'a> {
 
     pub fn kinds(&self) -> Vec<&'a ApiResource> {
         let mut kinds: Vec<&ApiResource> = Vec::new();
-        for resource in sample::served_kinds(self.snapshot) {
+        let served = || sample::served_kinds(self.snapshot);
+        let preferred = served().filter(|resource| self.preferred.resources.contains(resource));
+        for resource in preferred.chain(served()) {
             let is_new =
                 !kinds.iter().any(|k| k.group == resource.group && k.plural == resource.plural);
             if is_new && is_stored_kind(resource) && self.operations(resource).next().is_some() {
@@ -105,7 +109,13 @@ impl<'a> Chooser<'a> {
         let selector = &self.webhook.admission.namespace_selector;
         let named = sample::labels_for(selector).remove(Namespace::NAME_LABEL);
         // The account is likeliest to have rights in the namespace of its own context.
-        let preferred = named.as_deref().into_iter().chain([own, "default"]);
+        let preferred = self
+            .preferred
+            .namespace
+            .iter()
+            .chain(&named)
+            .map(String::as_str)
+            .chain([own, "default"]);
         let Some(all) = &self.snapshot.namespaces else {
             return without_repeats(preferred.map(String::from));
         };

@@ -20,4 +20,4 @@ mod round;
 mod tester;
 
 pub use record::{ProbeSummary, Source, TestObject, TestWrites, Try, TryResult};
-pub use round::{TestWriteMode, read_counters, round};
+pub use round::{Round, TestWriteMode, read_counters, round};

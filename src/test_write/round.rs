@@ -39,19 +39,21 @@ pub async fn read_counters(client: &Client) -> Result<Sample, ClientError> {
 }
 
 /// Each API server has its own metrics. So `client` should use a single connection, and `before`
-/// should have been read over that connection.
+/// should have been read over that connection. `on_each` gets each webhook's test writes as they end,
+/// still without the counts.
 pub async fn round(
     client: &Client,
     snapshot: &Snapshot,
     policy: &ProbePolicy,
     webhooks: Vec<(Arc<Webhook>, ProbeSummary)>,
     before: Option<&Sample>,
+    on_each: impl Fn(&WebhookId, &TestWrites),
 ) -> Round {
     let probed = webhooks.iter().map(|(webhook, probed)| (webhook.id.clone(), *probed)).collect();
     let tester = Tester::new(client, snapshot, policy, &probed);
     let mut tests = Vec::new();
     for (webhook, probed) in webhooks.iter().filter(|(_, probed)| !probed.is_final) {
-        let tester = &tester;
+        let (tester, on_each) = (&tester, &on_each);
         let test = async move {
             let record = match (reason_to_skip(webhook, policy), &webhook.role) {
                 (Some(reason), _) => {
@@ -62,6 +64,7 @@ pub async fn round(
                     tester.test(AdmissionWebhook { webhook, admission }, *probed).await
                 }
             };
+            on_each(&webhook.id, &record);
             (&**webhook, record)
         };
         tests.push(test.instrument(tracing::debug_span!("webhook", webhook = webhook.id.name)));

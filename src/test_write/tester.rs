@@ -64,7 +64,8 @@ impl<'a> Tester<'a> {
     }
 
     pub async fn test(&self, webhook: AdmissionWebhook<'a>, probed: ProbeSummary) -> TestWrites {
-        let chooser = Chooser { webhook, snapshot: self.snapshot };
+        let chooser =
+            Chooser { webhook, snapshot: self.snapshot, preferred: &self.policy.preferred_writes };
         let (kinds, mut record) = (chooser.kinds(), TestWrites::default());
         let namespaces = chooser.namespaces(self.client.default_namespace());
         for resource in &kinds {
@@ -119,7 +120,9 @@ impl<'a> Tester<'a> {
         let everywhere =
             (!resource.namespaced || namespaces.len() > NAMESPACES_TRIED).then_some(None);
         let one_by_one = namespaces.iter().take(NAMESPACES_TRIED).filter(|_| resource.namespaced);
-        let scopes: Vec<_> = everywhere.into_iter().chain(one_by_one.cloned().map(Some)).collect();
+        let mut scopes: Vec<_> =
+            everywhere.into_iter().chain(one_by_one.cloned().map(Some)).collect();
+        scopes.sort_by_key(|scope| scope.is_none() || *scope != chooser.preferred.namespace);
         for namespace in scopes {
             let Some(first) = self.list(chooser, resource, namespace.clone()).await else {
                 continue;

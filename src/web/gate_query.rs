@@ -4,7 +4,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use crate::{
-    gate::{Filter, Strictness},
+    gate::{self, Filter, Strictness},
     model::{Operation, duration},
 };
 
@@ -40,17 +40,8 @@ impl GateQuery {
     fn set(&mut self, key: &str, value: &str) -> Result<(), &'static str> {
         let filter = &mut self.filter;
         match key {
-            "namespace" => {
-                filter.namespace =
-                    Some(checked_name(value, "-").ok_or("expected a namespace's name")?)
-            }
-            "resource" => {
-                let value = value.to_ascii_lowercase();
-                filter.resource = Some(
-                    checked_name(&value, "-./")
-                        .ok_or("expected a resource such as deployments.apps")?,
-                );
-            }
+            "namespace" => filter.namespace = Some(gate::parse_namespace(value)?),
+            "resource" => filter.resource = Some(gate::parse_resource(value)?),
             "webhook" if value.is_empty() => return Err("expected a name"),
             "webhook" => filter.webhook = Some(value.to_owned()),
             "operation" => filter.operation = Some(operation(value)?),
@@ -65,14 +56,6 @@ impl GateQuery {
         }
         Ok(())
     }
-}
-
-/// Accepts lower-case letters and digits, and `punctuation` anywhere but at the start or end.
-fn checked_name(value: &str, punctuation: &str) -> Option<String> {
-    let alphanumeric = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let inner = value.chars().all(|c| alphanumeric(c) || punctuation.contains(c));
-    let is_valid = inner && value.starts_with(alphanumeric) && value.ends_with(alphanumeric);
-    is_valid.then(|| value.to_owned())
 }
 
 fn operation(value: &str) -> Result<Operation, &'static str> {

@@ -54,6 +54,7 @@ mod reply;
 mod report;
 mod requirements;
 mod server;
+mod terminal;
 mod wait;
 
 pub use serde_json::{Value, json};
@@ -61,5 +62,5 @@ pub use serde_json::{Value, json};
 pub use self::{
     access::*, api::*, audit::*, browser::*, certs::*, cluster::*, gateway::*, hook::*,
     isolation::*, network::*, pod::*, product::*, program::*, relay::*, reply::*, report::*,
-    requirements::*, server::*, wait::*,
+    requirements::*, server::*, terminal::*, wait::*,
 };

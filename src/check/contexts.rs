@@ -1,0 +1,126 @@
+//! Runs one check on many contexts at once, so that a dead or slow cluster delays no other.
+
+use std::{pin::pin, time::Duration};
+
+use futures::{StreamExt, stream};
+use serde::Serialize;
+use tokio::{sync::Semaphore, time::timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{checker::Checker, outcome::CheckOutcome, request::CheckRequest};
+use crate::{
+    model::{Gate, SCHEMA_VERSION, text},
+    progress::Progress,
+};
+
+/// This bounds the credential plugins that run, and the connections to API servers.
+const MAX_CONTEXTS_AT_ONCE: usize = 64;
+/// Checks that start together compete for CPU and sockets, and would make each other's webhooks
+/// look slow or unreachable.
+const BUSY_CONTEXTS: usize = 8;
+/// After this long a cluster is assumed to be waiting for something that hangs, so it no longer
+/// counts towards `BUSY_CONTEXTS`.
+const BUSY_FOR: Duration = Duration::from_secs(1);
+
+/// Its JSON form is a released interface.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ContextsReport {
+    pub schema_version: u32,
+    /// Open only if every cluster's is.
+    pub gate: Gate,
+    /// In the order of the kubeconfig.
+    pub clusters: Vec<ContextResult>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum ContextResult {
+    Checked(Box<CheckOutcome>),
+    Failed { context: String, error: String },
+}
+
+impl ContextResult {
+    pub fn context(&self) -> &str {
+        match self {
+            Self::Checked(outcome) => outcome.report.context.as_deref().unwrap_or_default(),
+            Self::Failed { context, .. } => context,
+        }
+    }
+
+    /// `None` if the cluster could not be checked.
+    pub fn known_gate(&self) -> Option<Gate> {
+        match self {
+            Self::Checked(outcome) => outcome.known_gate(),
+            Self::Failed { .. } => None,
+        }
+    }
+}
+
+impl ContextsReport {
+    /// With `None`, it counts the clusters that could not be checked.
+    pub fn count(&self, gate: Option<Gate>) -> usize {
+        self.clusters.iter().filter(|cluster| cluster.known_gate() == gate).count()
+    }
+}
+
+/// `on_result` is called as each cluster ends.
+pub async fn check_all(
+    contexts: &[String],
+    connect: impl AsyncFn(&str) -> anyhow::Result<Checker>,
+    request: &CheckRequest,
+    ctrl_c: &CancellationToken,
+    mut on_result: impl FnMut(&ContextResult),
+) -> ContextsReport {
+    let busy = Semaphore::new(BUSY_CONTEXTS);
+    let check = async |context: &str| {
+        let start = async {
+            let checker = connect(context).await?;
+            // A cluster that does not answer takes no turn from one that does.
+            let answers = checker.client.server_version(BUSY_FOR).await.is_ok();
+            anyhow::Ok((checker, if answers { busy.acquire().await.ok() } else { None }))
+        };
+        let Some((checker, turn)) = ctrl_c.run_until_cancelled(start).await.transpose()? else {
+            anyhow::bail!("the check was interrupted before the cluster had been read");
+        };
+        let mut running = pin!(request.run(&checker, ctrl_c, None));
+        let quick = timeout(BUSY_FOR, &mut running).await;
+        drop(turn);
+        match quick {
+            Ok(outcome) => outcome,
+            Err(_) => running.await,
+        }
+    };
+    let each = stream::iter(contexts.iter().enumerate()).map(async |(position, context)| {
+        let span = tracing::debug_span!("context", context);
+        let result = match check(context).instrument(span).await {
+            Ok(outcome) => ContextResult::Checked(Box::new(outcome)),
+            Err(error) => {
+                let error = text::excerpt(&format!("{error:#}"), 2000);
+                ContextResult::Failed { context: context.clone(), error }
+            }
+        };
+        (position, result)
+    });
+    let mut ended = pin!(each.buffer_unordered(MAX_CONTEXTS_AT_ONCE));
+
+    let mut results: Vec<_> = contexts.iter().map(|_| None).collect();
+    let progress = Progress::with_message(progress_of(contexts, &results));
+    while let Some((position, result)) = ended.next().await {
+        on_result(&result);
+        results[position] = Some(result);
+        progress.set_message(|| progress_of(contexts, &results));
+    }
+    let clusters: Vec<_> = results.into_iter().flatten().collect();
+    let are_open = clusters.iter().all(|cluster| cluster.known_gate() == Some(Gate::Open));
+    let gate = if are_open { Gate::Open } else { Gate::Closed };
+    ContextsReport { schema_version: SCHEMA_VERSION, gate, clusters }
+}
+
+fn progress_of(contexts: &[String], results: &[Option<ContextResult>]) -> String {
+    let left = contexts.iter().zip(results).filter(|(_, result)| result.is_none());
+    let (names, ended) = (text::list(left.map(|(name, _)| name), 3), results.iter().flatten());
+    let (ended, all) = (ended.count(), contexts.len());
+    text::one_line(&format!("Checked {ended} of {all} contexts; waiting for {names}"))
+}

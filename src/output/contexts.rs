@@ -1,0 +1,108 @@
+//! Several clusters for a person at a terminal: a row for each context, and a last line that counts
+//! them.
+
+use super::{
+    cause_lines,
+    layout::{BOLD, GREEN, Layout, RED, YELLOW},
+    report::{self, Detail},
+};
+use crate::{
+    check::contexts::{ContextResult, ContextsReport},
+    model::{Command, Gate, Report, Severity, Status, Step, text},
+};
+
+const CAUSES_SHOWN: usize = 3;
+/// One long name, such as the ARN of an EKS cluster, must not push every other row to the right.
+const MAX_NAME_COLUMN: usize = 32;
+
+#[derive(Clone, Copy)]
+pub struct ContextRows {
+    name_column: usize,
+    detail: Detail,
+    layout: Layout,
+}
+
+impl ContextRows {
+    pub fn new(contexts: &[String], detail: Detail, layout: Layout) -> Self {
+        let widths = contexts.iter().map(|name| name.chars().count());
+        let name_column = widths.filter(|width| *width <= MAX_NAME_COLUMN).max().unwrap_or(0);
+        Self { name_column, detail, layout }
+    }
+
+    /// `check_alone` is the command that checks this context alone.
+    pub fn row(self, result: &ContextResult, check_alone: Command) -> String {
+        let report = match result {
+            ContextResult::Checked(outcome) => &outcome.report,
+            ContextResult::Failed { error, .. } => {
+                return self.heading(result, true, "") + &self.line(error);
+            }
+        };
+        let needs_a_look = !report.bypasses.is_empty()
+            || report.incomplete
+            || report.webhooks.iter().any(|webhook| webhook.status != Status::Healthy);
+        let heading = self.heading(result, needs_a_look, &counts(report));
+        if self.detail == Detail::Verbose {
+            let whole = report::text(report, self.detail, self.layout);
+            return heading + &textwrap::indent(&whole, "  ") + "\n";
+        }
+        let interruption = match result {
+            ContextResult::Checked(outcome) => outcome.interrupted.as_ref().map(|i| &i.message),
+            ContextResult::Failed { .. } => None,
+        };
+        let unfinished = interruption.or(report.could_not_check.as_ref());
+        let lines = self.causes(report) + &unfinished.map(|why| self.line(why)).unwrap_or_default();
+        let next = (needs_a_look || report.gate == Gate::Closed).then_some(Step::Run(check_alone));
+        heading + &lines + &self.layout.labelled("details", next)
+    }
+
+    fn heading(self, result: &ContextResult, needs_a_look: bool, counts: &str) -> String {
+        let (style, mark, gate) = match result.known_gate() {
+            Some(Gate::Closed) => (RED, "✗", "closed"),
+            Some(Gate::Open) if needs_a_look => (YELLOW, "!", "open"),
+            Some(Gate::Open) => (GREEN, "✓", "open"),
+            None => (YELLOW, "?", "could not be checked"),
+        };
+        let (name, width) = (text::one_line(result.context()), self.name_column);
+        let facts = format!("{gate:6}  {counts}");
+        format!("{style}{mark}{style:#} {BOLD}{name:width$}{BOLD:#}  {}\n", facts.trim_end())
+    }
+
+    fn causes(self, report: &Report) -> String {
+        let shown = report.causes.iter().take(CAUSES_SHOWN).map(cause_lines::in_brief);
+        let more = report.causes.len().saturating_sub(CAUSES_SHOWN);
+        let more = (more > 0).then(|| format!("and {}", text::count(more, "more cause")));
+        let bypassed = report.bypasses.first().map(|first| {
+            let backends = report.bypasses.iter().map(|bypass| &bypass.backend);
+            format!("{}: {}", text::list(backends, CAUSES_SHOWN), first.finding.code.as_str())
+        });
+        shown.chain(more).chain(bypassed).map(|line| self.line(&line)).collect()
+    }
+
+    fn line(self, words: &str) -> String {
+        self.layout.prose("    ", "      ", words)
+    }
+}
+
+/// "12 webhooks: 1 failing, 11 healthy, 2 with warnings"
+fn counts(report: &Report) -> String {
+    let webhooks = || report.webhooks.iter();
+    let by_status = Status::ALL
+        .map(|status| (webhooks().filter(|w| w.status == status).count(), status.as_str()));
+    let warned = (webhooks().filter(|w| w.has(Severity::Warning)).count(), "with warnings");
+    let facts = by_status.into_iter().chain([warned]).filter(|(number, _)| *number > 0);
+    let facts = text::list(facts.map(|(number, word)| format!("{number} {word}")), usize::MAX);
+    let colon = if facts.is_empty() { "" } else { ": " };
+    format!("{}{colon}{facts}", text::count(report.webhooks.len(), "webhook"))
+}
+
+pub fn last_line(report: &ContextsReport) -> String {
+    let (style, gate) =
+        if report.gate == Gate::Open { (GREEN.bold(), "open") } else { (RED, "closed") };
+    format!(
+        "{style}Gate {gate}.{style:#} {}: {} open, {} closed, {} could not be checked.\n",
+        text::count(report.clusters.len(), "context"),
+        report.count(Some(Gate::Open)),
+        report.count(Some(Gate::Closed)),
+        report.count(None),
+    )
+}
