@@ -50,7 +50,8 @@ impl SeveralContexts<'_> {
         };
         let row = |result: &ContextResult, detail, layout| {
             let mut command = self.check_alone.clone();
-            command.set_context(&self.cluster.with_context(result.context()));
+            let context = self.cluster.with_context(result.context());
+            command.set_context(&context.with_kubeconfigs(&kubeconfig.files));
             ContextRows::new(&names, detail, layout).row(result, command)
         };
 

@@ -31,7 +31,7 @@ pub(super) async fn connect_to(
     entries: ContextEntries,
     flags: KubeContext,
 ) -> Result<Client, ClientError> {
-    let ContextEntries { name, cluster, user, namespace } = entries;
+    let ContextEntries { name, files, cluster, user, namespace } = entries;
     let in_pod = name.is_none();
     let route = Arc::new(route(&cluster, in_pod)?);
     let impersonation = impersonation::headers(&user, &flags)?;
@@ -43,7 +43,7 @@ pub(super) async fn connect_to(
     tracing::debug!(server, proxy, context = name, in_pod, "found the cluster");
     let wants_gzip = cluster.disable_compression != Some(true);
     let access = Arc::new(Access { route, credentials, impersonation, namespace, wants_gzip });
-    let context = KubeContext { name, ..flags };
+    let context = KubeContext { name, ..flags }.with_kubeconfigs(&files);
     Ok(Client { kube: access.kube_client(false), access, server, context, in_pod })
 }
 

@@ -19,6 +19,8 @@ use crate::{model::text, tls};
 pub(super) struct ContextEntries {
     /// `None` in a pod.
     pub name: Option<String>,
+    /// The kubeconfig files that were merged. There are none in a pod.
+    pub files: Vec<PathBuf>,
     pub cluster: Cluster,
     pub user: AuthInfo,
     pub namespace: String,
@@ -29,24 +31,25 @@ pub(super) fn find(file: Option<&Path>, context: Option<&str>) -> Result<Context
     // If the user chose a kubeconfig or a context, never fall back to the pod's own cluster.
     // Otherwise a mistyped path in a CI job would check the cluster that the job runs in.
     let chosen = file.is_some() || !listed_files().is_empty() || context.is_some();
-    let (files, merged) = (files_to_read(file), read_all(file));
+    let files = files_to_read(file);
+    let merged = read_all(&files);
     let names_no_cluster = match &merged {
         Ok(merged) => merged.contexts.is_empty(),
         Err(_) => files.iter().all(|file| fs::File::open(file).is_err()),
     };
     match (!chosen && names_no_cluster).then(in_cluster_entries).flatten() {
         Some(entries) => Ok(entries),
-        None => context_entries(merged?, context),
+        None => Ok(ContextEntries { files, ..context_entries(merged?, context)? }),
     }
 }
 
-pub(super) fn read_all(file: Option<&Path>) -> Result<Kubeconfig, String> {
-    files_to_read(file).iter().try_fold(Kubeconfig::default(), |merged, file| {
+pub(super) fn read_all(files: &[PathBuf]) -> Result<Kubeconfig, String> {
+    files.iter().try_fold(Kubeconfig::default(), |merged, file| {
         merged.merge(read(file)?).map_err(|error| error.to_string())
     })
 }
 
-fn files_to_read(file: Option<&Path>) -> Vec<PathBuf> {
+pub(super) fn files_to_read(file: Option<&Path>) -> Vec<PathBuf> {
     let mut files = file.map_or_else(listed_files, |file| vec![file.into()]);
     if files.is_empty() {
         files.extend(env::home_dir().map(|home| home.join(".kube").join("config")));
@@ -70,7 +73,13 @@ fn in_cluster_entries() -> Option<ContextEntries> {
         ..Cluster::default()
     };
     let namespace = config.default_namespace.trim().to_owned();
-    Some(ContextEntries { name: None, cluster, user: config.auth_info, namespace })
+    Some(ContextEntries {
+        name: None,
+        files: Vec::new(),
+        cluster,
+        user: config.auth_info,
+        namespace,
+    })
 }
 
 pub(super) fn context_entries(
@@ -91,7 +100,7 @@ pub(super) fn context_entries(
     let user = file.auth_infos.into_iter().find(|entry| Some(&entry.name) == context.user.as_ref());
     let user = user.and_then(|entry| entry.auth_info).unwrap_or_default();
     let namespace = context.namespace.filter(|name| !name.is_empty()).unwrap_or("default".into());
-    Ok(ContextEntries { name: Some(name), cluster, user, namespace })
+    Ok(ContextEntries { name: Some(name), files: Vec::new(), cluster, user, namespace })
 }
 
 /// kube's own reader is not used, because it panics on truncated UTF-16 and resolves an empty path

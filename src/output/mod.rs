@@ -4,11 +4,14 @@
 //! webhooks, so this is where control characters are made harmless.
 
 pub mod cause_lines;
+mod causes;
 pub mod contexts;
 pub mod explanation;
 pub mod forecast;
 mod layout;
 pub mod metrics;
 pub mod report;
+mod warnings;
+mod webhooks;
 
 pub use layout::Layout;
