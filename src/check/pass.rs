@@ -70,7 +70,8 @@ impl<'a> Pass<'a> {
     fn progress_of_probes(&self) -> String {
         let (left, all) = (self.awaiting_probes().count(), self.plans.len());
         let names = text::list(self.awaiting_probes().map(|id| &id.name), 3);
-        text::one_line(&format!("Probed {} of {all} webhooks; waiting for {names}", all - left))
+        let awaited = if left > 0 { &names } else { "the API server's counters" };
+        text::one_line(&format!("Probed {} of {all} webhooks; waiting for {awaited}", all - left))
     }
 
     fn awaiting_probes(&self) -> impl Iterator<Item = &WebhookId> {
@@ -170,7 +171,8 @@ fn mark_as_unfinished(report: &mut WebhookReport) {
     let pending = UnknownReason::FirstProbePending;
     report.findings.retain(|finding| finding.unknown_because.as_ref() != Some(&pending));
     let finding = Finding::unknown(&pending, message);
-    report.findings.push(Finding { fix: "Run the check again.".into(), ..finding });
+    report.findings.insert(0, Finding { fix: "Run the check again.".into(), ..finding });
+    report.findings.sort_by_key(|finding| finding.severity);
     report.status = report.status.min(Status::Unknown);
     report.confirmed_by.take_if(|_| !report.status.is_broken());
 }

@@ -33,6 +33,10 @@ fn is_review(call: &Call) -> bool {
     call.method == "POST"
 }
 
+fn config_map() -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}})
+}
+
 fn saved_report() -> Value {
     serde_json::from_slice(&fs::read(scratch().join("report")).unwrap()).unwrap()
 }
@@ -55,7 +59,7 @@ fn causes_show_on_a_terminal_while_a_probe_hangs() {
         // Only its probes fail, so the test write clears it.
         let picky =
             |call: &Call| if call.is_real() { Reply::allow(call) } else { Reply::text(404, "") };
-        let _picky = Hook::new("picky").answer(picky).install(cluster);
+        let _picky = Hook::new("picky").answer(picky).install_after(cluster, &[config_map()]);
 
         let mut terminal = cluster.admitwatch_on_terminal("check -o json > report");
         terminal.wait_for("Preliminary: gone-system/webhook: service-missing, blocks configmaps");
@@ -89,8 +93,8 @@ fn a_cause_that_only_a_test_write_finds_does_not_wait_for_another_test_write() {
         let _working = Hook::new("working").install(cluster);
         let crashes =
             |call: &Call| if call.is_real() { Reply::text(500, "nil") } else { Reply::allow(call) };
-        let stored = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}});
-        let _crashing = Hook::new("crashing").answer(crashes).install_after(cluster, &[stored]);
+        let _crashing =
+            Hook::new("crashing").answer(crashes).install_after(cluster, &[config_map()]);
 
         let mut terminal = cluster.admitwatch_on_terminal("check -o json > report");
         terminal.wait_for("Preliminary: crashing-system/webhook: http-error");

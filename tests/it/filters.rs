@@ -92,8 +92,14 @@ fn an_ignored_code_is_dropped_everywhere_and_changes_no_status_or_gate() {
         let _expiring = Hook::new("expiring").cert(expiring).install(cluster);
         let _unknown = Hook::new("unknown").answer(|_| Reply::text(400, "who?")).install(cluster);
         let _gone = Hook::new("gone").without_service().install(cluster);
-        let dropped = ["cert-expiring", "probe-inconclusive"];
-        let flag = "--ignore-code=cert-expiring,probe-inconclusive,service-missing";
+        let _bypassed = Hook::new("bypassed").without_service().install(cluster);
+        let broken = cluster.check(&["bypassed"]);
+        let patch = webhook(&broken, "bypassed")["findings"][0]["wayOut"]["patch"].as_str();
+        cluster.program("sh", &["-c", patch.unwrap()]).run().expect_status(0);
+        let dropped = ["cert-expiring", "single-point-of-failure", "bypass-active"];
+        let flag =
+            format!("--ignore-code=probe-inconclusive,service-missing,{}", dropped.join(","));
+        let flag = flag.as_str();
         let serves = [cluster.serve(&[]), cluster.serve(&[flag])];
         let outputs = |flags: &[&str], serve: &Serve| {
             let check = |format| cluster.admitwatch(&["check", "-v", "-o", format]).args(flags);
@@ -109,7 +115,9 @@ fn an_ignored_code_is_dropped_everywhere_and_changes_no_status_or_gate() {
 
         let report = cluster.check(&[flag]);
         Failing("service-missing").expect(&report, "gone");
-        assert_eq!(webhook(&report, "unknown")["status"], "unknown");
+        let unknown = webhook(&report, "unknown");
+        assert!(unknown["status"] == "unknown" && codes(unknown).is_empty(), "{unknown:#}");
+        assert_eq!(report["bypasses"], json!([]));
         assert!(report["notes"].to_string().contains("cannot drop an error"), "{report:#}");
 
         let strict = cluster.admitwatch(&["check", "expiring", "--strict", "-o", "json", flag]);
