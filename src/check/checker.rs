@@ -30,16 +30,26 @@ pub struct Checker {
 impl Checker {
     pub async fn snapshot(&self) -> Result<Snapshot, ClientError> {
         let _spinner = Progress::with_message("Reading the cluster…".into());
-        // The error names the server, because the current context is often not the one that was meant.
+        cluster::read(&self.client).await.map_err(|error| self.with_server(error))
+    }
+
+    /// Fails as `snapshot` would if the API server does not answer, and costs next to nothing.
+    pub(super) async fn first_contact(&self) -> Result<(), ClientError> {
+        let version = self.client.wait_for_version(cluster::FIRST_CONTACT_DEADLINE).await;
+        version.map(drop).map_err(|error| self.with_server(error))
+    }
+
+    /// The error names the server, because the current context is often not the one that was meant.
+    fn with_server(&self, error: ClientError) -> ClientError {
         let unreachable =
             |cause| ClientError::Unreachable(format!("{}: {cause}", self.client.server));
-        cluster::read(&self.client).await.map_err(|error| match error {
+        match error {
             ClientError::Unreachable(cause) => unreachable(cause),
             ClientError::NoAnswer(waited) => {
                 unreachable(format!("nothing came within {}", text::duration(waited)))
             }
             other => other,
-        })
+        }
     }
 
     pub async fn check(&self, snapshot: &Snapshot, wanted: impl Fn(&Webhook) -> bool) -> Report {

@@ -4,7 +4,10 @@ use std::{pin::pin, time::Duration};
 
 use futures::{StreamExt, stream};
 use serde::Serialize;
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep},
+};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -20,8 +23,11 @@ const MAX_CONTEXTS_AT_ONCE: usize = 64;
 /// look slow or unreachable.
 const BUSY_CONTEXTS: usize = 8;
 /// After this long a cluster is assumed to be waiting for something that hangs, so it no longer
-/// counts towards `BUSY_CONTEXTS`.
+/// counts towards `BUSY_CONTEXTS`. Time in which this process is short of CPU is not included.
 const BUSY_FOR: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(50);
+/// A timer that is later than this shows that the process has no CPU to spare.
+const MAX_TIMER_DELAY: Duration = Duration::from_millis(15);
 
 /// Its JSON form is a released interface.
 #[derive(Serialize)]
@@ -78,18 +84,23 @@ pub async fn check_all(
         let start = async {
             let checker = connect(context).await?;
             // A cluster that does not answer takes no turn from one that does.
-            let answers = checker.client.server_version(BUSY_FOR).await.is_ok();
-            anyhow::Ok((checker, if answers { busy.acquire().await.ok() } else { None }))
+            let turn = match checker.first_contact().await {
+                Ok(()) => busy.acquire().await.ok(),
+                Err(error) if request.wait.is_zero() => return Err(error.into()),
+                Err(_) => None,
+            };
+            anyhow::Ok((checker, turn))
         };
         let Some((checker, turn)) = ctrl_c.run_until_cancelled(start).await.transpose()? else {
             anyhow::bail!("the check was interrupted before the cluster had been read");
         };
         let mut running = pin!(request.run(&checker, ctrl_c, None));
-        let quick = timeout(BUSY_FOR, &mut running).await;
-        drop(turn);
-        match quick {
-            Ok(outcome) => outcome,
-            Err(_) => running.await,
+        tokio::select! {
+            outcome = &mut running => outcome,
+            () = sleep_with_cpu_to_spare(BUSY_FOR) => {
+                drop(turn);
+                running.await
+            }
         }
     };
     let each = stream::iter(contexts.iter().enumerate()).map(async |(position, context)| {
@@ -118,9 +129,31 @@ pub async fn check_all(
     ContextsReport { schema_version: SCHEMA_VERSION, gate, clusters }
 }
 
+async fn sleep_with_cpu_to_spare(mut left: Duration) {
+    while !left.is_zero() {
+        let started = Instant::now();
+        sleep(TICK).await;
+        if started.elapsed() <= TICK + MAX_TIMER_DELAY {
+            left = left.saturating_sub(TICK);
+        }
+    }
+}
+
 fn progress_of(contexts: &[String], results: &[Option<ContextResult>]) -> String {
     let left = contexts.iter().zip(results).filter(|(_, result)| result.is_none());
     let (names, ended) = (text::list(left.map(|(name, _)| name), 3), results.iter().flatten());
     let (ended, all) = (ended.count(), contexts.len());
     text::one_line(&format!("Checked {ended} of {all} contexts; waiting for {names}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_turn_does_not_run_out_while_the_process_is_short_of_cpu() {
+        let (started, stall) = (Instant::now(), Duration::from_secs(5));
+        tokio::join!(biased; sleep_with_cpu_to_spare(BUSY_FOR), tokio::time::advance(stall));
+        assert_eq!(started.elapsed(), stall + BUSY_FOR);
+    }
 }

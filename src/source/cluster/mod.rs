@@ -12,4 +12,4 @@ mod reader;
 mod watch;
 
 pub use follow::{ClusterUpdate, follow};
-pub use reader::{read, require_rights};
+pub use reader::{FIRST_CONTACT_DEADLINE, read, require_rights};

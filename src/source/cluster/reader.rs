@@ -15,7 +15,7 @@ use crate::{
     source::reduce::ObjectKind,
 };
 
-const FIRST_CONTACT_DEADLINE: Duration = Duration::from_secs(10);
+pub const FIRST_CONTACT_DEADLINE: Duration = Duration::from_secs(10);
 const RIGHTS_DEADLINE: Duration = Duration::from_secs(2);
 
 /// The cluster as it is now.
