@@ -19,6 +19,7 @@ mod files;
 mod filters;
 mod fixes;
 mod harmless;
+mod incident;
 mod logging;
 mod manifests;
 mod matcher;
