@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     check::contexts::{ContextResult, ContextsReport},
-    model::{Command, Gate, Report, Severity, Status, Step, text},
+    model::{Command, Gate, Report, Severity, Status, text},
 };
 
 const CAUSES_SHOWN: usize = 3;
@@ -51,8 +51,10 @@ impl ContextRows {
         };
         let unfinished = interruption.or(report.could_not_check.as_ref());
         let lines = self.causes(report) + &unfinished.map(|why| self.line(why)).unwrap_or_default();
-        let next = (needs_a_look || report.gate == Gate::Closed).then_some(Step::Run(check_alone));
-        heading + &lines + &self.layout.labelled("details", next)
+        // The command has its line to itself, so that the whole line can be pasted.
+        let has_more = needs_a_look || report.gate == Gate::Closed;
+        let next = if has_more { format!("    {check_alone}\n") } else { String::new() };
+        heading + &lines + &next
     }
 
     fn heading(self, result: &ContextResult, needs_a_look: bool, counts: &str) -> String {

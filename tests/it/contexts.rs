@@ -89,7 +89,7 @@ fn each_context_has_a_row_and_the_last_line_counts_them() {
         let connections = working.replicas[0].server.connections();
         let rows = check(&["--contexts", "prod a", "--ignore", "working"]).stdout;
         assert!(rows.contains("gone-system/webhook: service-missing, blocks configmaps"), "{rows}");
-        let (_, command) = rows.split_once("admitwatch ").unwrap();
+        let (_, command) = rows.split_once("\n    admitwatch ").unwrap();
         let pasted = format!("{} {} -o json", binary(), command.lines().next().unwrap());
         let alone = cluster.program("sh", &["-c", &pasted]).run().expect_status(1).json();
         assert_eq!(alone["context"], "prod a");
