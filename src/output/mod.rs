@@ -3,7 +3,9 @@
 //! Turns a `Report`, a `Forecast` or an `Explanation` into text. Findings quote clusters and
 //! webhooks, so this is where control characters are made harmless.
 
+pub mod cause_lines;
 mod causes;
+pub mod contexts;
 pub mod explanation;
 pub mod forecast;
 mod layout;

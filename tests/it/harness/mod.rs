@@ -55,6 +55,7 @@ mod reply;
 mod report;
 mod requirements;
 mod server;
+mod terminal;
 mod wait;
 
 pub use serde_json::{Value, json};
@@ -62,5 +63,5 @@ pub use serde_json::{Value, json};
 pub use self::{
     access::*, api::*, audit::*, browser::*, certs::*, cluster::*, gateway::*, hook::*,
     isolation::*, network::*, paste::*, pod::*, product::*, program::*, relay::*, reply::*,
-    report::*, requirements::*, server::*, wait::*,
+    report::*, requirements::*, server::*, terminal::*, wait::*,
 };
