@@ -96,7 +96,11 @@ pub fn decide(report: &Report, filter: &Filter) -> GateDecision {
     if blocking.is_empty() && strict && report.incomplete {
         return closed("Not every webhook could be listed.".into());
     }
-    let Some(worst) = blocking.iter().min_by_key(|entry| entry.status) else {
+    // The reason names the webhook that the report says to fix first.
+    let mut ranked = report.causes.iter().flat_map(|cause| &cause.webhooks);
+    let first_to_fix =
+        ranked.find_map(|broken| blocking.iter().find(|entry| entry.id == broken.id));
+    let Some(worst) = first_to_fix.or(blocking.iter().min_by_key(|entry| entry.status)) else {
         let reason = if strict {
             "No webhook is broken, unknown or has a warning."
         } else {
@@ -134,9 +138,7 @@ fn closes_gate(entry: &WebhookReport, filter: &Filter, origin: Origin) -> bool {
         // it has been probed.
         Status::Unknown if filter.webhook.is_some() && entry.awaits_probe() => true,
         Status::Unknown if origin == Origin::Cluster => strict,
-        Status::Unknown | Status::Healthy => {
-            strict && (entry.has(Severity::Warning) || entry.has_ignored_warning)
-        }
+        Status::Unknown | Status::Healthy => strict && entry.has(Severity::Warning),
     }
 }
 

@@ -51,7 +51,6 @@ pub fn webhook(
         test_write_was_interrupted: evidence
             .test_writes
             .is_some_and(|writes| writes.could_not_be_sent()),
-        has_ignored_warning: false,
         history: History::default(),
     };
     if snapshot.origin == Origin::Cluster {

@@ -1,12 +1,13 @@
 //! `--ignore-code`: takes warnings and notes out of a finished report.
 //!
-//! It comes after the statuses and the gate have been decided, so it can change neither.
+//! It comes after the statuses have been decided, so it changes none. A strict gate no longer closes
+//! for a warning that was dropped.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
-    gate::{self, Filter, Strictness},
-    model::{Code, Finding, Gate, Report, Severity, WebhookReport, text},
+    gate::{self, Filter},
+    model::{Code, Finding, Report, WebhookReport, text},
 };
 
 #[derive(Clone, Default)]
@@ -31,41 +32,30 @@ impl IgnoredCodes {
             self.drop_from_webhook(webhook);
         }
         let kept = report.webhooks.iter().flat_map(|webhook| &webhook.findings);
-        let has_hidden_warning = report.webhooks.iter().any(|webhook| webhook.has_ignored_warning);
-        report.notes.extend(self.notes(kept, has_hidden_warning, filter.strictness));
-        if report.gate == Gate::Closed {
-            // The reason may name a code that is gone.
-            report.reason = gate::decide(report, filter).reason;
-        }
+        report.notes.extend(self.note_on_errors(kept));
+        let decision = gate::decide(report, filter);
+        (report.gate, report.reason) = (decision.gate, decision.reason);
     }
 
     fn drop_from_webhook(&self, webhook: &mut Arc<WebhookReport>) {
-        // The gate reads from these findings that the webhook fails closed.
+        // Why a webhook is broken is never dropped, nor that it blocks writes although it fails open.
+        let faults = webhook.faults().count();
         let drops = |finding: &Finding| self.drops(finding) && !finding.blocks_despite_ignore;
-        if webhook.findings.iter().any(drops) {
-            let webhook = Arc::make_mut(webhook);
-            for dropped in webhook.findings.extract_if(.., |finding| drops(finding)) {
-                webhook.has_ignored_warning |= dropped.severity == Severity::Warning;
-            }
+        if webhook.findings.iter().skip(faults).any(drops) {
+            Arc::make_mut(webhook)
+                .findings
+                .extract_if(faults.., |finding| drops(finding))
+                .for_each(drop);
         }
     }
 
     /// Says where the flag does less than the user may expect. `kept` are the findings that remain.
-    pub fn notes<'a>(
-        &self,
-        kept: impl Iterator<Item = &'a Finding>,
-        has_hidden_warning: bool,
-        strictness: Strictness,
-    ) -> Vec<String> {
+    pub fn note_on_errors<'a>(&self, kept: impl Iterator<Item = &'a Finding>) -> Option<String> {
         let errors = kept.filter(|finding| self.0.contains(&finding.code) && finding.is_error());
         let errors: BTreeSet<_> = errors.map(|finding| finding.code.as_str()).collect();
-        let errors = (!errors.is_empty()).then(|| {
+        (!errors.is_empty()).then(|| {
             let codes = text::list(errors, usize::MAX);
             format!("--ignore-code cannot drop an error, so the result still has {codes}.")
-        });
-        let strict = (has_hidden_warning && strictness == Strictness::Strict).then(|| {
-            "--strict closes the gate even for a warning that --ignore-code drops.".into()
-        });
-        errors.into_iter().chain(strict).collect()
+        })
     }
 }

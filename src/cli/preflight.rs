@@ -6,7 +6,7 @@ use super::{cluster::ClusterArgs, ignore_code::IgnoreCodeArgs, output::OutputFor
 use crate::{
     check::IgnoredCodes,
     gate::Strictness,
-    model::{Gate, Severity},
+    model::Gate,
     output,
     preflight::{self, Forecast, Release},
     source::files,
@@ -66,16 +66,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(if forecast.gate == Gate::Open { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Each object keeps its result, and the forecast its gate. Only the count of warnings changes.
+/// Each object keeps its result, so one that could not be tried still closes a strict gate.
 fn without_ignored(forecast: Forecast, ignored: &IgnoredCodes, strictness: Strictness) -> Forecast {
-    let Forecast { gate, mut objects, mut notes, .. } = forecast;
-    let mut has_hidden_warning = false;
-    for object in &mut objects {
-        for dropped in object.findings.extract_if(.., |finding| ignored.drops(finding)) {
-            has_hidden_warning |= dropped.severity == Severity::Warning;
-        }
-    }
-    let kept = objects.iter().flat_map(|object| &object.findings);
-    notes.extend(ignored.notes(kept, has_hidden_warning, strictness));
-    Forecast { gate, ..Forecast::new(objects, notes, strictness) }
+    let Forecast { mut objects, mut notes, .. } = forecast;
+    objects.iter_mut().for_each(|object| object.findings.retain(|finding| !ignored.drops(finding)));
+    notes.extend(ignored.note_on_errors(objects.iter().flat_map(|object| &object.findings)));
+    Forecast::new(objects, notes, strictness)
 }

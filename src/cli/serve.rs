@@ -118,14 +118,17 @@ fn without_ignored(mut reports: Reports, ignored: IgnoredCodes) -> Reports {
     if ignored.0.is_empty() {
         return reports;
     }
-    let (publisher, filtered) = watch::channel(None);
+    let latest = move |reports: &mut Reports| {
+        let mut latest = reports.borrow_and_update().clone();
+        if let Ok(report) = &mut latest {
+            ignored.drop_from(Arc::make_mut(report), &Filter::default());
+        }
+        latest
+    };
+    let (publisher, filtered) = watch::channel(latest(&mut reports));
     tokio::spawn(async move {
         while reports.changed().await.is_ok() {
-            let mut latest = reports.borrow_and_update().clone();
-            if let Some(report) = &mut latest {
-                ignored.drop_from(Arc::make_mut(report), &Filter::default());
-            }
-            publisher.send_replace(latest);
+            drop(publisher.send_replace(latest(&mut reports)));
         }
     });
     filtered

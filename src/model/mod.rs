@@ -29,6 +29,7 @@ mod snapshot;
 mod status;
 pub mod text;
 mod webhook;
+mod webhook_report;
 
 pub use bypass::{AppliedBypass, Bypass, BypassRecord, UnreadableRecord};
 pub use catalogue::{Code, Link, Remedy, Severity};
@@ -46,10 +47,7 @@ pub use objects::{
     Workload,
 };
 pub use problem::{Clue, Fault, Problem, Unknown, UnknownReason};
-pub use report::{
-    ApiServerPath, BackendReport, ConfirmedBy, Gate, LinkState, ProbeResult, RealCallsReport,
-    Report, SCHEMA_VERSION, Timings, UnreadyPod, Via, WebhookReport,
-};
+pub use report::{Gate, Report, SCHEMA_VERSION, Via};
 pub use root_cause::{ActiveBypass, ResourceList, RootCause};
 pub use selector::{Labels, Operator, Requirement, Selector};
 pub use snapshot::{ListError, Origin, Provider, SchemaSample, ServiceState, Snapshot, Tunnel};
@@ -57,4 +55,8 @@ pub use status::Status;
 pub use webhook::{
     Admission, AdmissionWebhook, BackendName, Configuration, ConvertedResource, Destination, Kind,
     MatchCondition, Operation, Role, Rule, Scope, Webhook, WebhookId,
+};
+pub use webhook_report::{
+    ApiServerPath, BackendReport, ConfirmedBy, LinkState, ProbeResult, RealCallsReport, Timings,
+    UnreadyPod, WebhookReport,
 };

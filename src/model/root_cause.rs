@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::{
-    failure_policy::FailurePolicy, finding::Finding, report::WebhookReport, status::Status,
-    webhook::BackendName,
+    failure_policy::FailurePolicy, finding::Finding, status::Status, webhook::BackendName,
+    webhook_report::WebhookReport,
 };
 
 /// One fault of one Service or URL host, with all the webhooks that it breaks.

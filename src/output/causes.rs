@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    layout::{BOLD, Layout, RED, YELLOW},
+    layout::{BOLD, BypassDetail, Layout, RED, YELLOW},
     webhooks,
 };
 use crate::model::{
@@ -62,9 +62,12 @@ pub fn block(
     out += &say("after", after(cause));
     out += &layout.fix(&cause.finding.fix);
     if let Some(bypass) = &cause.finding.bypass {
-        let cost = (length != Length::Brief).then_some(bypass.protection_lost.as_str());
-        let backup = (length == Length::Verbose).then_some(&bypass.backup);
-        out += &layout.bypass(bypass, &cause.finding.fix, cost, backup);
+        let detail = match length {
+            Length::Brief => BypassDetail::PatchOnly,
+            Length::Full => BypassDetail::WithUndo,
+            Length::Verbose => BypassDetail::WithBackup,
+        };
+        out += &layout.bypass(bypass, &cause.finding.fix, detail);
     }
     if length == Length::Verbose {
         let others =

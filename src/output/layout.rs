@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 use textwrap::{Options, WordSplitter, core::display_width};
 
-use crate::model::{Bypass, Command, Finding, Fix, Severity, Step, text::one_line};
+use crate::model::{Bypass, Finding, Fix, Severity, Step, text::one_line};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -18,6 +18,14 @@ const LABEL_WIDTH: usize = 9;
 /// Below this width, wrapping is left to the terminal, because indented lines would be too short to
 /// read.
 const MIN_WRAP_WIDTH: usize = 40;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BypassDetail {
+    PatchOnly,
+    WithUndo,
+    /// With the undo too.
+    WithBackup,
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Layout {
@@ -43,9 +51,9 @@ impl Layout {
             Severity::Info => BOLD,
         };
         let code = format!("  {style}{}{style:#}  ", finding.code.as_str());
-        let bypass = finding.bypass.as_deref().map(|bypass| {
-            self.bypass(bypass, &finding.fix, Some(&bypass.protection_lost), Some(&bypass.backup))
-        });
+        let bypass = finding.bypass.as_deref();
+        let bypass =
+            bypass.map(|bypass| self.bypass(bypass, &finding.fix, BypassDetail::WithBackup));
         self.prose(&code, "    ", &finding.located_message())
             + &self.evidence(finding)
             + &self.fix(&finding.fix)
@@ -60,23 +68,28 @@ impl Layout {
         self.labelled("fix", fix.steps().iter().cloned())
     }
 
-    /// What `fix` has shown already is left out.
-    pub(super) fn bypass(
-        self,
-        bypass: &Bypass,
-        fix: &Fix,
-        cost: Option<&str>,
-        backup: Option<&Command>,
-    ) -> String {
-        let is_new = |words: &&str| !fix.steps().contains(&Step::Say((*words).into()));
-        let fate = bypass.restored_by.as_deref().filter(is_new);
-        let words: Vec<_> = cost.into_iter().chain(fate).collect();
-        let words = words.first().map(|_| Step::Say(words.join(" ")));
-        let patch = Some(&bypass.patch).filter(|&patch| fix.commands().all(|shown| shown != patch));
-        let commands =
-            backup.filter(|_| patch.is_some()).into_iter().chain(patch).cloned().map(Step::Run);
-        self.labelled("bypass", words.into_iter().chain(commands))
-            + &self.labelled("undo", [Step::Run(bypass.undo.clone())])
+    /// What `fix` has shown already is left out. Every command has a line of its own, so that the
+    /// whole line can be copied.
+    pub(super) fn bypass(self, bypass: &Bypass, fix: &Fix, detail: BypassDetail) -> String {
+        let is_in_fix = fix.commands().any(|shown| *shown == bypass.patch);
+        let fate = bypass
+            .restored_by
+            .as_ref()
+            .filter(|&fate| !fix.steps().contains(&Step::Say(fate.clone())));
+        let lead = match (detail, is_in_fix) {
+            (BypassDetail::PatchOnly, true) => "The next check prints the undo of the bypass.",
+            (BypassDetail::PatchOnly, false) => {
+                "This lets the writes pass unchecked. The next check prints its undo."
+            }
+            (BypassDetail::WithUndo | BypassDetail::WithBackup, _) => &bypass.protection_lost,
+        };
+        let words = fate.map_or(lead.into(), |fate| format!("{lead} {fate}"));
+        let backup = (detail == BypassDetail::WithBackup).then_some(&bypass.backup);
+        let commands = backup.into_iter().chain([&bypass.patch]).filter(|_| !is_in_fix);
+        let steps = [Step::Say(words)].into_iter().chain(commands.cloned().map(Step::Run));
+        let undo = [Step::Say("Once it is fixed:".into()), Step::Run(bypass.undo.clone())];
+        self.labelled("bypass", steps)
+            + &self.labelled("undo", undo.into_iter().filter(|_| detail != BypassDetail::PatchOnly))
     }
 
     /// Whether a line, which may have colours, needs no wrapping.
@@ -130,7 +143,7 @@ impl Layout {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Code;
+    use crate::model::{Code, Command};
 
     #[test]
     fn prose_is_wrapped_and_a_command_or_a_name_is_not() {

@@ -81,10 +81,13 @@ fn after_causes(report: &Report, line_per: LinePer, layout: Layout) -> String {
     let (unknown, others): (Vec<_>, Vec<_>) = not_broken(report)
         .into_iter()
         .partition(|entry| entry.status == Status::Unknown && report.origin == Origin::Cluster);
+    // Its bypass has been shown above, and is the whole reason why its status is unknown.
     let is_switched_off = |entry: &WebhookReport| {
-        entry.webhook.applied_bypass().is_some_and(|b| b.changes.switched_off)
+        entry.webhook.applied_bypass().is_some_and(|bypass| bypass.changes.switched_off)
     };
-    let unknown = unknown.into_iter().filter(|entry| !is_switched_off(entry)).collect();
+    let unknown =
+        unknown.into_iter().filter(|entry| report.bypasses.is_empty() || !is_switched_off(entry));
+    let unknown = unknown.collect();
     out.extend(webhooks::grouped(unknown).iter().map(|group| unknown_block(group, layout)));
     let warnings = match report.origin {
         Origin::Cluster => warnings::lines(report, line_per, layout),

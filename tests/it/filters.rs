@@ -82,7 +82,7 @@ fn a_test_write_keeps_clear_of_the_webhooks_that_are_left_out() {
 }
 
 #[test]
-fn an_ignored_code_is_dropped_everywhere_and_changes_no_status_or_gate() {
+fn an_ignored_code_is_dropped_everywhere_and_changes_no_status() {
     with_cluster(|cluster| {
         let expiring = |ca: &Cert, host: &str| {
             let mut params = leaf_params(&[host]);
@@ -120,11 +120,15 @@ fn an_ignored_code_is_dropped_everywhere_and_changes_no_status_or_gate() {
         assert_eq!(report["bypasses"], json!([]));
         assert!(report["notes"].to_string().contains("cannot drop an error"), "{report:#}");
 
-        let strict = cluster.admitwatch(&["check", "expiring", "--strict", "-o", "json", flag]);
-        let strict = strict.run().expect_status(1).stdout;
-        assert!(strict.contains("--strict closes") && !strict.contains(dropped[0]), "{strict}");
-        assert_eq!(serves[1].get("/gate?webhook=expiring&strict=true").status, 503);
-        assert_eq!(serves[1].get("/gate?webhook=expiring").status, 200);
+        for (name, flags, gate) in [
+            ("expiring", &[][..], "closed"),
+            ("expiring", &[flag], "open"),
+            ("unknown", &[flag], "closed"),
+        ] {
+            assert_eq!(cluster.check(&[&[name, "--strict"], flags].concat())["gate"], gate);
+        }
+        let strict_gate = |serve: &Serve| serve.get("/gate?webhook=expiring&strict=true").status;
+        assert_eq!([&serves[0], &serves[1]].map(strict_gate), [503, 200]);
     });
 }
 
@@ -143,7 +147,8 @@ fn preflight_drops_a_code_where_it_is_a_warning_and_keeps_it_where_it_blocks() {
         let quiet = preflight("open", &[flag], 0);
         assert!(!quiet.to_string().contains("service-missing"), "{quiet:#}");
         assert!(quiet["reason"].as_str().unwrap().contains("0 warnings"), "{quiet:#}");
-        preflight("open", &[flag, "--strict"], 1);
+        preflight("open", &["--strict"], 1);
+        preflight("open", &[flag, "--strict"], 0);
         assert_eq!(codes(&preflight("closed", &[flag], 1)["objects"][0]), ["service-missing"]);
     });
 }

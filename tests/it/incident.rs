@@ -60,7 +60,11 @@ fn six_causes_are_ranked_by_what_they_block_and_fit_in_80_lines() {
         let text = check.run().expect_status(1).stdout;
         let lines: Vec<_> = text.lines().collect();
         assert!(lines.len() <= 80, "{text}");
-        assert!(lines.iter().all(|line| line.chars().count() <= 100 || line.contains("kubectl ")));
+        assert!(
+            lines.iter().all(
+                |line| line.chars().count() <= 100 || line.trim_start().starts_with("kubectl ")
+            )
+        );
         assert_eq!(text.matches("--field-manager=admitwatch-bypass").count(), 5);
         let summary = &lines[lines.len() - 7..];
         assert!(ranked.iter().zip(summary).all(|(service, line)| line.contains(service)));
