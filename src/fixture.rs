@@ -30,7 +30,7 @@ pub fn webhook(name: &str, fields: &Value) -> Arc<Webhook> {
     entry.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     let kind =
         if fields["mutating"] == true { ObjectKind::Mutating } else { ObjectKind::Validating };
-    let metadata = json!({"name": name, "resourceVersion": "7"});
+    let metadata = json!({"name": name, "uid": "1234", "resourceVersion": "7"});
     let metadata = merged(metadata, fields.get("metadata").unwrap_or(&json!({})));
     let configuration = json!({"metadata": metadata, "webhooks": [entry]});
     match reduce(kind, &configuration.to_string(), None).unwrap() {

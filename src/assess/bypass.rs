@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::scope;
 use crate::model::{
-    AppliedBypass, Bypass, BypassRecord, Code, Command, FailurePolicy, Finding, Fix, Kind,
+    AppliedBypass, Bypass, BypassRecord, Code, Command, FailurePolicy, Finding, Fix, Kind, Status,
     UnreadableRecord, Webhook, WebhookField, WebhookReport, json::set, text, without_repeats,
 };
 
@@ -49,12 +49,12 @@ pub fn offer(needed: &[(&Webhook, BypassRecord)]) -> Option<Bypass> {
         false => "Failing open",
     };
     let without = match webhooks().any(|webhook| webhook.id.kind == Kind::Mutating) {
-        true => "without this webhook's changes",
+        true => "without being mutated",
         false => "unchecked",
     };
     let writes = match needed {
         [(only, _)] => scope::described(only),
-        _ => "these writes".into(),
+        _ => format!("the writes that these {} webhooks intercept", needed.len()),
     };
     Some(Bypass {
         backup: Command::combined_into_one(webhooks().map(Webhook::backup))?,
@@ -107,7 +107,8 @@ fn undo(webhook: &Webhook, changes: BypassRecord) -> Command {
         let removal = json!([{"name": BypassRecord::OFF_CONDITION, "$patch": "delete"}]);
         set(&mut fields, &["matchConditions"], removal);
     }
-    patch_with_annotation(webhook, fields, Value::Null)
+    // Helm 4 names this manager in a conflict, if a later chart changes one of the fields.
+    patch_with_annotation(webhook, fields, Value::Null).arg("--field-manager=admitwatch-undo")
 }
 
 /// An annotation that we cannot read is left as it is. It may be the only record of the old values.
@@ -120,26 +121,26 @@ fn patch_with_annotation(webhook: &Webhook, fields: Value, annotation: Value) ->
     Command::patch(&webhook.id.declaring_object(), patch)
 }
 
-/// The `bypass-active` finding of a webhook, if a bypass is in place on it.
-pub fn reminder(webhook: &Webhook, is_healthy: bool, now: Timestamp) -> Option<Finding> {
+/// The `bypass-active` finding of a webhook, if a bypass is in place on it. It has no `status` if it
+/// was not checked.
+pub fn reminder(webhook: &Webhook, status: Option<Status>, now: Timestamp) -> Option<Finding> {
     let applied = webhook.applied_bypass()?;
     let mut sentences = Vec::new();
     let mut fix = Fix::default();
     if !applied.changes.is_empty() {
         sentences.push(what_was_changed(applied, now));
-        fix = fix
-            .then_say(match is_healthy {
-                // It was switched off for failing on real objects, and no longer gets any.
-                true if applied.changes.switched_off => {
-                    "Its probe works, but no real object reaches it. Once it is fixed, undo the \
-                     bypass and check again:"
-                }
-                true => "The webhook works again, so undo the bypass:",
-                false => {
-                    "Undo it once the webhook works. Until then, the undo blocks writes again:"
-                }
-            })
-            .then_run(undo(webhook, applied.changes));
+        let advice = match status {
+            // It was switched off for failing on real objects, and no longer gets any.
+            Some(Status::Healthy) if applied.changes.switched_off => {
+                "Its probe works, but no real object reaches it. Once it is fixed, undo the bypass \
+                 and check again:"
+            }
+            Some(Status::Healthy) => "The webhook works again, so undo the bypass:",
+            Some(_) => "Undo it once the webhook works. Until then, the undo blocks writes again:",
+            None => "For the webhooks that were not checked, undo it once they work:",
+        };
+        fix = fix.then_say(advice).then_run(undo(webhook, applied.changes));
+        fix = webhook.fate_of_patch(&fields(applied.changes)).into_iter().fold(fix, Fix::then_say);
     }
     if let Some(unreadable) = applied.unreadable_annotation {
         let (why, advice) = match unreadable {

@@ -29,6 +29,16 @@ pub fn amend_fixes(snapshot: &Snapshot, webhooks: &mut [Arc<WebhookReport>]) {
         let mut needed: Vec<_> =
             broken.iter().filter_map(|entry| bypass::needed_for(entry)).collect();
         needed.extend(unchecked.iter().filter_map(|other| needed_for_unchecked(other, &broken)));
+        // A patch puts the webhooks that it lists into its own order, which is the order of mutation.
+        needed.sort_by_key(|(webhook, _)| {
+            webhook.as_admission().map(|webhook| {
+                (
+                    &webhook.webhook.id.kind,
+                    &webhook.webhook.id.configuration,
+                    webhook.admission.position,
+                )
+            })
+        });
         entries.into_iter().for_each(|entry| amend(entry, &needed, snapshot));
     }
 }
@@ -61,19 +71,23 @@ fn amend(entry: &mut Arc<WebhookReport>, needed: &[(&Webhook, BypassRecord)], sn
         let refusal = format!("The broken webhook refuses {what}");
         let bypass =
             Some(needed).filter(|all| all.len() <= MAX_WEBHOOKS_REPEATED).and_then(bypass::offer);
-        Some(match bypass {
-            Some(bypass) => {
-                Fix::say(format!("{refusal}, so bypass it first:")).then_run(bypass.patch)
+        let first = match (&bypass, needed.len()) {
+            (None, _) => format!("{refusal}, so first apply the bypass of its cause."),
+            (Some(_), 1) => format!("{refusal}, so bypass it first:"),
+            (Some(_), all) => {
+                format!("{refusal}, so first bypass these {all} webhooks of its Service:")
             }
-            None => Fix::say(format!("{refusal}, so first apply the bypass of its cause.")),
-        })
+        };
+        Some((Fix::say(first).then_run(bypass.as_ref().map(|bypass| bypass.patch.clone())), bypass))
     });
     // The faults are the first of a webhook's findings.
     for (position, first) in first_steps.collect::<Vec<_>>().into_iter().enumerate() {
-        if let Some(first) = first
+        if let Some((first, bypass)) = first
             && let Some(fault) = Arc::make_mut(entry).findings.get_mut(position)
         {
             fault.fix = first.then(fault.fix.clone());
+            // The undo has to cover all that this bypass changes.
+            fault.bypass = bypass.map(Box::new).or(fault.bypass.take());
             fault.set_context(&snapshot.context);
         }
     }

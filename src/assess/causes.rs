@@ -2,10 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{bypass, bypass_first, ranking, scope};
+use jiff::Timestamp;
+
+use super::{affected, bypass, bypass_first, ranking};
 use crate::model::{
     ActiveBypass, BackendName, Bypass, Code, FailurePolicy, Finding, Fix, Origin, RootCause,
-    Snapshot, WebhookReport,
+    Snapshot, WebhookReport, text,
 };
 
 /// How many other wordings of a cause's message are kept as its evidence.
@@ -40,15 +42,18 @@ fn cause(
     };
     let (refusing, admitting): (Vec<_>, Vec<_>) = group.iter().copied().partition(refuses);
     let resources = |group: &[(&Arc<WebhookReport>, _)]| {
-        scope::resources_of(
+        affected::resources_of(
             &Vec::from_iter(group.iter().map(|(entry, _)| &*entry.webhook)),
             snapshot,
         )
     };
     let onset = faults().filter_map(|fault| fault.onset.as_deref()).min_by_key(|onset| onset.at);
     let deciding = if refusing.is_empty() { &admitting } else { &refusing };
-    let mut finding =
-        Finding { bypass: bypass_of(snapshot, &webhooks).map(Box::new), ..combined(faults())? };
+    let in_fix = faults().find_map(|fault| {
+        fault.bypass.clone().filter(|bypass| fault.fix.commands().next() == Some(&bypass.patch))
+    });
+    let bypass = in_fix.or_else(|| bypass_of(snapshot, &webhooks).map(Box::new));
+    let mut finding = Finding { bypass, ..combined(faults())? };
     finding.set_context(&snapshot.context);
     Some(RootCause {
         backend,
@@ -88,20 +93,41 @@ fn bypass_of(snapshot: &Snapshot, webhooks: &[Arc<WebhookReport>]) -> Option<Byp
     bypass::offer(&needed).filter(|_| snapshot.origin == Origin::Cluster)
 }
 
-/// The bypasses that are in place, one entry for each backend.
-pub fn active_bypasses(webhooks: &[Arc<WebhookReport>]) -> Vec<ActiveBypass> {
+/// The bypasses that are in place, one entry for each backend. One bypass may have covered webhooks
+/// that this check leaves out, so the undo covers those too.
+pub fn active_bypasses(
+    snapshot: &Snapshot,
+    webhooks: &[Arc<WebhookReport>],
+    now: Timestamp,
+) -> Vec<ActiveBypass> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for entry in webhooks {
         if let Some(reminder) = entry.findings.iter().find(|f| f.code == Code::BypassActive) {
             groups.entry(entry.webhook.backend()).or_default().push((entry, reminder));
         }
     }
+    let bypassed: Vec<_> =
+        snapshot.webhooks.iter().filter(|w| w.applied_bypass().is_some()).collect();
     let bypasses = groups.into_iter().filter_map(|(backend, group)| {
+        let unchecked = bypassed.iter().filter(|webhook| {
+            webhook.backend() == backend && group.iter().all(|(entry, _)| entry.id != webhook.id)
+        });
+        let of_unchecked: Vec<_> =
+            unchecked.clone().filter_map(|w| bypass::reminder(w, None, now)).collect();
+        let names = text::list(unchecked.map(|webhook| &webhook.id.name), 4);
+        let mut finding =
+            combined(group.iter().map(|&(_, reminder)| reminder).chain(&of_unchecked))?
+                .with_evidence(
+                    of_unchecked
+                        .first()
+                        .map(|_| format!("Also bypassed, and not checked: {names}.")),
+                );
+        finding.fix = finding.fix.with_commands_joined();
+        finding.set_context(&snapshot.context);
         let applied = group.iter().filter_map(|(entry, _)| entry.webhook.applied_bypass());
-        let finding = combined(group.iter().map(|&(_, reminder)| reminder))?;
         Some(ActiveBypass {
             backend,
-            finding: Finding { fix: finding.fix.clone().with_commands_joined(), ..finding },
+            finding,
             since: applied.filter_map(|applied| applied.since).min(),
             webhooks: group.iter().map(|&(entry, _)| entry.clone()).collect(),
         })

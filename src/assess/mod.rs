@@ -7,6 +7,7 @@
 //! No status is decided here; `verdict` does that. Nothing does I/O, and the time is an argument,
 //! so tests can compare the exact text.
 
+mod affected;
 mod api_server_calls;
 mod basis;
 mod bypass;

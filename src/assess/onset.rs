@@ -15,9 +15,9 @@ pub fn of(case: &Case, code: Code) -> Option<Onset> {
     let onset = if code == Code::CertExpired {
         expiry(case)
     } else if code == Code::CaBundleInvalid {
-        write_of(case, WebhookField::CaBundle, "the caBundle")
+        write_of(case, WebhookField::CaBundle)
     } else if code == Code::CertUntrusted {
-        write_of(case, WebhookField::CaBundle, "the caBundle")
+        write_of(case, WebhookField::CaBundle)
             .filter(|write| is_newer_than_replicas(case, write.at))
     } else if code == Code::ServiceMissing {
         let namespace = &case.webhook.service()?.namespace;
@@ -50,14 +50,15 @@ fn is_newer_than_replicas(case: &Case, at: Timestamp) -> bool {
     })
 }
 
-fn write_of(case: &Case, field: WebhookField, what: &str) -> Option<Onset> {
-    from_write(&case.webhook.owner_of(field)?.last_write, what)
+/// A manager's time is that of its last change to any of its fields, which need not be this one.
+fn write_of(case: &Case, field: WebhookField) -> Option<Onset> {
+    from_write(&case.webhook.owner_of(field)?.last_write, "the configuration")
 }
 
 fn from_write(write: &LastWrite, what: &str) -> Option<Onset> {
     let what_changed = match write.manager.as_str() {
-        LastWrite::UNNAMED_MANAGER => format!("{what} was written"),
-        manager => format!("{manager} wrote {what}"),
+        LastWrite::UNNAMED_MANAGER => format!("{what} was last written"),
+        manager => format!("{manager} last wrote {what}"),
     };
     Some(Onset { at: write.at?, what_changed })
 }
@@ -85,6 +86,6 @@ fn last_change_of_wiring(case: &Case, code: Code) -> Option<Onset> {
     if code != Code::ServicePortMissing {
         return of_backends;
     }
-    let of_configuration = write_of(case, WebhookField::ServicePort, "the webhook configuration");
+    let of_configuration = write_of(case, WebhookField::ServicePort);
     [of_backends, suspect, of_configuration].into_iter().flatten().max_by_key(|onset| onset.at)
 }

@@ -1,6 +1,8 @@
 //! The order in which to fix causes: by what they block, and after any cause that blocks their fix.
 
-use super::{recovery, scope};
+use std::{cmp::Reverse, collections::HashSet};
+
+use super::{affected, recovery};
 use crate::model::{BackendName, FailurePolicy, RootCause, Snapshot, Webhook, without_repeats};
 
 /// Only this many of the most urgent causes are tested for blocking the fix of another, because
@@ -19,7 +21,9 @@ enum Harm {
 }
 
 pub fn sorted(snapshot: &Snapshot, mut causes: Vec<RootCause>) -> Vec<RootCause> {
-    causes.sort_by_cached_key(|cause| (harm(cause, snapshot), cause.status));
+    causes.sort_by_cached_key(|cause| {
+        (harm(cause, snapshot), cause.status, Reverse(reach(cause, snapshot)))
+    });
     let suspects: Vec<_> = causes
         .iter()
         .take(BLOCKERS_TESTED)
@@ -39,8 +43,8 @@ pub fn sorted(snapshot: &Snapshot, mut causes: Vec<RootCause>) -> Vec<RootCause>
     ranked
 }
 
-/// Places a cause after those that block its fix. Where two block each other's fix, no order is
-/// right, and `after` tells the reader of both.
+/// Places a cause after those that block its fix. Where causes block each other's fixes, one of them
+/// has to be bypassed, and they stay in the order of their harm.
 fn place(
     position: usize,
     blockers: &[Vec<usize>],
@@ -49,9 +53,28 @@ fn place(
 ) {
     let Some(cause) = unplaced.get_mut(position).and_then(Option::take) else { return };
     for &blocker in blockers.get(position).into_iter().flatten() {
-        place(blocker, blockers, unplaced, ranked);
+        if blocker < position || !waits_for(blocker, position, blockers) {
+            place(blocker, blockers, unplaced, ranked);
+        }
     }
     ranked.push(cause);
+}
+
+/// Whether the fix of one cause is blocked by the other, directly or by way of further causes.
+fn waits_for(cause: usize, other: usize, blockers: &[Vec<usize>]) -> bool {
+    let (mut seen, mut next) = (HashSet::from([cause]), vec![cause]);
+    while let Some(position) = next.pop() {
+        next.extend(blockers.get(position).into_iter().flatten().filter(|&&n| seen.insert(n)));
+    }
+    seen.contains(&other)
+}
+
+/// Orders the causes that do the same kind of harm. A greater value stands for more writes.
+fn reach(cause: &RootCause, snapshot: &Snapshot) -> (bool, usize, bool) {
+    let mut webhooks = cause.webhooks.iter();
+    let selects_a_namespace =
+        webhooks.any(|entry| affected::selects_a_namespace(&entry.webhook, snapshot));
+    (selects_a_namespace, cause.blocks.vital.len(), cause.blocks.only_where.is_empty())
 }
 
 fn refusing(cause: &RootCause) -> Vec<&Webhook> {
@@ -68,9 +91,9 @@ fn harm(cause: &RootCause, snapshot: &Snapshot) -> Harm {
         Harm::ResourcesAreGone
     } else if refusing.is_empty() {
         Harm::FailsOpen
-    } else if refusing.iter().any(|webhook| scope::meets_vital_writes(webhook, snapshot)) {
+    } else if refusing.iter().any(|webhook| affected::meets_vital_writes(webhook, snapshot)) {
         Harm::BlocksPodsLeasesOrNodes
-    } else if refusing.iter().any(|webhook| scope::covers_built_in_group(webhook)) {
+    } else if refusing.iter().any(|webhook| affected::covers_built_in_group(webhook)) {
         Harm::BlocksBuiltInResources
     } else {
         Harm::BlocksCustomResources

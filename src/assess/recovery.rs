@@ -41,25 +41,29 @@ pub fn writes(webhook: &Webhook, fault: &Finding, snapshot: &Snapshot) -> Vec<Ne
         name: object.name.clone(),
         ..request(resource_of(object), Operation::Update)
     };
+    let workload = pod.and_then(|pod| pod.workload.as_ref());
     let new_pods = || {
-        let user = pod.and_then(|pod| risks::pod_creator(pod.workload.as_ref()?));
-        (Request { user, ..request(ApiResource::pods(), Operation::Create) }, "new pods of its own")
+        let user = workload.and_then(risks::pod_creator);
+        let mut requests =
+            vec![Request { user, ..request(ApiResource::pods(), Operation::Create) }];
+        if workload.is_some_and(|workload| workload.is_built_in(&["Deployment"])) {
+            let replica_sets = ApiResource::new("apps", "v1", "replicasets", "ReplicaSet", true);
+            requests.extend(
+                [Operation::Create, Operation::Update].map(|op| request(replica_sets.clone(), op)),
+            );
+        }
+        requests.into_iter().map(|request| (request, "new pods of its own"))
     };
     let mut writes = Vec::new();
     for write in fault.fix.commands().filter_map(|command| command.write()) {
         match write {
             CommandWrite::Update(object) => writes.push((update(object), "this change")),
-            CommandWrite::Scale(workload) => writes.extend([
-                (Request { subresource: "scale".into(), ..update(workload) }, "scaling it up"),
-                new_pods(),
-            ]),
+            CommandWrite::Scale(workload) => {
+                let scale = Request { subresource: "scale".into(), ..update(workload) };
+                writes.extend([(scale, "scaling it up")].into_iter().chain(new_pods()));
+            }
             CommandWrite::Restart(workload) => {
-                writes.extend([(update(workload), "the restart"), new_pods()]);
-                if workload.kind == "Deployment" {
-                    let resource =
-                        ApiResource::new("apps", "v1", "replicasets", "ReplicaSet", true);
-                    writes.push((request(resource, Operation::Create), "the restart"));
-                }
+                writes.extend([(update(workload), "the restart")].into_iter().chain(new_pods()));
             }
         }
     }
@@ -69,7 +73,7 @@ pub fn writes(webhook: &Webhook, fault: &Finding, snapshot: &Snapshot) -> Vec<Ne
         || fault.code.breaks(Link::Endpoints)
         || fault.code == Code::ConnectionRefused;
     if has_pods && is_in_server && writes.is_empty() {
-        writes.push(new_pods());
+        writes.extend(new_pods());
     }
     if has_pods && [Code::CertExpired, Code::CertNameMismatch].contains(&fault.code) {
         let secrets = ApiResource::new("", "v1", "secrets", "Secret", true);

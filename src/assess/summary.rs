@@ -51,7 +51,7 @@ pub fn report(
     };
     amend(&mut report);
     report.causes = causes::ranked(snapshot, &mut report.webhooks);
-    report.bypasses = causes::active_bypasses(&report.webhooks);
+    report.bypasses = causes::active_bypasses(snapshot, &report.webhooks, now);
     let decision = gate::decide(&report, filter);
     report.could_not_check.take_if(|_| !decision.blocking.is_empty());
     Report { gate: decision.gate, reason: decision.reason, ..report }

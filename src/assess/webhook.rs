@@ -76,11 +76,7 @@ fn findings(case: &Case, risks: Vec<Finding>) -> Vec<Finding> {
         fault.onset = onset::of(case, fault.code).map(Box::new);
     }
     findings.extend(warnings::findings(case));
-    findings.extend(bypass::reminder(
-        case.webhook,
-        case.verdict.status == Status::Healthy,
-        case.now,
-    ));
+    findings.extend(bypass::reminder(case.webhook, Some(case.verdict.status), case.now));
     findings.extend(risks);
     findings.sort_by_key(|finding| finding.severity);
     findings

@@ -14,8 +14,8 @@ use servers::{Behaviour, CertificateAuthority, Outage};
 use crate::{
     check,
     model::{
-        ApiResource, ContainerPort, Endpoint, EndpointSlice, ObjectRef, Pod, PortRef, Service,
-        ServicePort, ServiceState, Snapshot, Via, Workload,
+        ApiResource, ContainerPort, Endpoint, EndpointSlice, KubeContext, ObjectRef, Pod, PortRef,
+        Service, ServicePort, ServiceState, Snapshot, Via, Workload,
     },
     probe::ProbeSettings,
     source::reduce::{Object, ObjectKind, reduce},
@@ -46,7 +46,9 @@ struct Product {
 
 pub async fn start() -> anyhow::Result<Demo> {
     let ca = CertificateAuthority::new("demo-ca", 100)?;
-    let mut snapshot = Snapshot::default();
+    // No kubeconfig has this context, so a command that is pasted from the demo reaches no cluster.
+    let context = KubeContext { name: Some("admitwatch-demo".into()), ..KubeContext::default() };
+    let mut snapshot = Snapshot { context, ..Snapshot::default() };
     let outage = Outage::default();
     for product in products(&ca, &outage)? {
         install(&mut snapshot, &product, &ca)?;

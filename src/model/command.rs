@@ -49,10 +49,18 @@ pub struct Command {
     namespace: Option<String>,
     words: Vec<Word>,
     context: Box<KubeContext>,
-    backup_file: Option<String>,
+    pipe: Option<Pipe>,
     write: Option<CommandWrite>,
     /// It runs only if this command succeeds.
     next: Option<Box<Command>>,
+}
+
+/// Where the output of a command goes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Pipe {
+    BackupFile(String),
+    /// Nowhere. The command fails unless its output has this text.
+    MustContain(String),
 }
 
 /// What a command writes to the cluster. A broken webhook may refuse that write.
@@ -97,7 +105,7 @@ impl Command {
             namespace: None,
             words: Vec::new(),
             context: Box::default(),
-            backup_file: None,
+            pipe: None,
             write: None,
             next: None,
         };
@@ -147,7 +155,16 @@ impl Command {
     /// Saves an object so that it can be applied again, even after it was changed or deleted. A
     /// second paste leaves the file as it is.
     pub fn backup(object: &ObjectName, file: String) -> Self {
-        Self { backup_file: Some(file), ..Self::kubectl_on(&["get"], object).args(&["-o", "yaml"]) }
+        Self {
+            pipe: Some(Pipe::BackupFile(file)),
+            ..Self::kubectl_on(&["get"], object).args(&["-o", "yaml"])
+        }
+    }
+
+    /// Fails if the object is gone, or if another of the same name has taken its place.
+    pub fn require_uid(object: &ObjectName, uid: &str) -> Self {
+        let command = Self::kubectl_on(&["get"], object).args(&["-o", "jsonpath={.metadata.uid}"]);
+        Self { pipe: Some(Pipe::MustContain(uid.into())), ..command }
     }
 
     pub fn helm(words: &[&str]) -> Self {
@@ -218,8 +235,8 @@ impl Command {
             (Word::Patch(own), Word::Patch(other)) => own == other || own.get("webhooks").is_some(),
             (own, other) => own == other,
         };
-        (self.program, &self.namespace, &self.backup_file, self.words.len())
-            == (other.program, &other.namespace, &other.backup_file, other.words.len())
+        (self.program, &self.namespace, &self.pipe, self.words.len())
+            == (other.program, &other.namespace, &other.pipe, other.words.len())
             && self.words.iter().zip(&other.words).all(words_agree)
             && match (&self.next, &other.next) {
                 (Some(own), Some(other)) => own.can_absorb(other),
@@ -296,9 +313,14 @@ impl fmt::Display for Command {
                 write!(f, " {group_flag} {}", quoted(group))?;
             }
         }
-        if let Some(file) = self.backup_file.as_deref().map(quoted) {
-            // The API server refuses an object whose resourceVersion or uid is out of date.
-            write!(f, " | {{ test -s {file} || grep -Ev '^  (resourceVersion|uid):' > {file}; }}")?;
+        match &self.pipe {
+            Some(Pipe::BackupFile(file)) => {
+                // The API server refuses an object whose resourceVersion or uid is out of date.
+                let (file, without_ids) = (quoted(file), "grep -Ev '^  (resourceVersion|uid):'");
+                write!(f, " | {{ test -s {file} || {without_ids} > {file}; }}")?;
+            }
+            Some(Pipe::MustContain(text)) => write!(f, " | grep -qFe {}", quoted(text))?,
+            None => {}
         }
         self.next.iter().try_for_each(|next| write!(f, " && {next}"))
     }

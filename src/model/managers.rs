@@ -34,6 +34,17 @@ pub struct LastWrite {
 impl LastWrite {
     /// What the API server calls a client that gives no name.
     pub const UNNAMED_MANAGER: &str = "unknown";
+
+    /// Whether it was written by a tool that deploys manifests.
+    pub fn is_by_deployment_tool(&self) -> bool {
+        let tools = ["helm", "argocd", "kustomize", "terraform", "pulumi", "before-first-apply"];
+        tools.iter().any(|tool| self.manager.to_lowercase().contains(tool))
+    }
+
+    /// Whether someone pasted a command, perhaps one of ours.
+    pub fn is_by_hand(&self) -> bool {
+        self.manager.starts_with("kubectl") || self.manager.starts_with("admitwatch-")
+    }
 }
 
 /// A field manager of a configuration, and what it owns of one webhook.

@@ -24,6 +24,7 @@ pub struct Service {
     pub only_node_local: bool,
     /// The Helm release or the Argo CD application that it belongs to.
     pub managed_by: Option<ManagedBy>,
+    /// The latest write by a manager of its `spec`.
     pub last_write: Option<LastWrite>,
     pub location: Option<Location>,
 }

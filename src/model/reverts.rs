@@ -5,9 +5,6 @@ use super::{
     webhook::Webhook,
 };
 
-/// Parts of the names of field managers that write only when someone deploys.
-const DEPLOYMENT_TOOLS: [&str; 7] =
-    ["kubectl", "helm", "argocd", "kustomize", "terraform", "pulumi", "before-first-apply"];
 /// A field manager is named after its program, and these are usual in the name of an operator's.
 const OPERATOR_WORDS: [&str; 5] = ["manager", "controller", "operator", "webhook", "injector"];
 
@@ -30,8 +27,9 @@ impl Webhook {
             || matches!(self.configuration.managed_by, Some(ManagedBy::Owner { .. }))
             || is_named_like_the_service
             || OPERATOR_WORDS.iter().any(|word| name.contains(word));
-        let is_deployment_tool = DEPLOYMENT_TOOLS.iter().any(|tool| name.contains(tool));
-        (is_operator && !is_deployment_tool).then_some(&owner.last_write.manager)
+        let write = &owner.last_write;
+        (is_operator && !write.is_by_deployment_tool() && !write.is_by_hand())
+            .then_some(&write.manager)
     }
 
     /// What the tool that manages the configuration will do after a patch of these fields. No
@@ -85,7 +83,7 @@ impl Webhook {
             )
         } else {
             format!(
-                "If the chart sets {names}, the next upgrade of Helm release {release} reverts it."
+                "If the chart sets {names}, the next upgrade of Helm release {release} reverts this."
             )
         }
     }

@@ -79,7 +79,7 @@ fn names<S: Serializer>(webhooks: &[Arc<WebhookReport>], to: S) -> Result<S::Ok,
 /// Resources as kubectl names them, such as `deployments.apps`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ResourceList {
-    /// Those among pods, leases and nodes. A cluster cannot run without these, so they are never left
+    /// Pods, leases, nodes and wildcards. A cluster cannot run without these, so they are never left
     /// out of a list.
     pub vital: Vec<String>,
     pub others: Vec<String>,

@@ -208,7 +208,8 @@ impl Webhook {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Configuration {
     pub created: Option<Timestamp>,
-    /// Empty for a manifest.
+    /// These two are empty for a manifest.
+    pub uid: String,
     pub resource_version: String,
     pub managed_by: Option<ManagedBy>,
     /// Field managers, the latest writer first.

@@ -16,9 +16,12 @@ const WEBHOOKS_SHOWN: usize = 3;
 /// The summary and the gate's line have to fit into the 20 lines that any terminal still shows.
 const MAX_SUMMARY_LINES: usize = 18;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Ordered shortest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Length {
-    /// What is wrong, and the commands.
+    /// What is wrong, and the fix.
+    Shortest,
+    /// With the time and the bypass.
     Brief,
     /// With the webhooks' names, the steps of the call and the evidence.
     Full,
@@ -42,14 +45,14 @@ pub fn block(
         out += &webhooks::headings(&group, layout);
     }
     out.extend(
-        group.first().filter(|_| length != Length::Brief).map(|first| webhooks::links(first)),
+        group.first().filter(|_| length >= Length::Full).map(|first| webhooks::links(first)),
     );
     out += &layout.prose("  ", "  ", &cause.finding.located_message());
     let say = |label, words: Option<String>| layout.labelled(label, words.map(Step::Say));
     if length == Length::Full {
         out += &say("webhooks", Some(webhooks::names(group.iter().copied(), WEBHOOKS_SHOWN)));
     }
-    if length != Length::Brief {
+    if length >= Length::Full {
         out += &layout.evidence(&cause.finding);
     }
     if length == Length::Full && cause.status == Status::Degraded {
@@ -58,12 +61,12 @@ pub fn block(
             group.iter().take(1).flat_map(|entry| webhooks::replicas(entry)).map(Step::Say),
         );
     }
-    out += &say("since", since(cause, now));
+    out += &say("since", since(cause, now).filter(|_| length >= Length::Brief));
     out += &say("after", after(cause));
     out += &layout.fix(&cause.finding.fix);
-    if let Some(bypass) = &cause.finding.bypass {
+    if let Some(bypass) = cause.finding.bypass.as_ref().filter(|_| length >= Length::Brief) {
         let detail = match length {
-            Length::Brief => BypassDetail::PatchOnly,
+            Length::Shortest | Length::Brief => BypassDetail::PatchOnly,
             Length::Full => BypassDetail::WithUndo,
             Length::Verbose => BypassDetail::WithBackup,
         };
@@ -86,12 +89,12 @@ fn title(rank: usize, cause: &RootCause) -> String {
 fn since(cause: &RootCause, now: Timestamp) -> Option<String> {
     let since = cause.since?;
     let changed = cause.changed.as_ref().map(|what| format!(", when {what}")).unwrap_or_default();
-    Some(format!("{since} ({} ago){changed}.", text::age(since, now)))
+    Some(format!("at least {since} ({} ago){changed}.", text::age(since, now)))
 }
 
 fn after(cause: &RootCause) -> Option<String> {
     let others = cause.after.first().map(|_| text::list(&cause.after, 4))?;
-    Some(format!("First fix or bypass {others}, whose webhooks refuse this fix."))
+    Some(format!("{others}, which refuses this fix until it is fixed or bypassed."))
 }
 
 pub fn active_bypass(bypass: &ActiveBypass, layout: Layout) -> String {
@@ -133,5 +136,6 @@ fn shortest_effect(cause: &RootCause) -> String {
     };
     let some = if resources.only_where.is_empty() || resources.are_gone { "" } else { "some " };
     let resources = ResourceList { only_where: String::new(), ..resources.clone() };
-    format!("{verb} {some}{}", resources.described(1))
+    let at_times = if cause.status == Status::Degraded { "at times " } else { "" };
+    format!("{at_times}{verb} {some}{}", resources.described(1))
 }

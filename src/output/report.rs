@@ -9,7 +9,7 @@ use super::{
 };
 use crate::model::{Gate, Origin, Report, Severity, Status, WebhookReport, text};
 
-/// Past this many lines, the less urgent causes lose their evidence, and warnings their messages.
+/// Past this many lines, the less urgent causes are shortened, and warnings lose their messages.
 const WANTED_LINES: usize = 80;
 /// What every terminal shows without scrolling.
 const SCREEN_LINES: usize = 20;
@@ -56,20 +56,31 @@ fn verbose_body(report: &Report, layout: Layout) -> String {
     cause_blocks(report, Length::Verbose, layout).into_iter().chain(others).collect()
 }
 
+/// It gives up details, the least important first, until it is short enough. The first cause keeps all.
 fn normal_body(report: &Report, layout: Layout) -> String {
     let mut blocks = cause_blocks(report, Length::Full, layout);
     let mut rest = after_causes(report, LinePer::Message, layout);
-    let mut lines = blocks.iter().chain([&rest]).map(|part| part.lines().count()).sum::<usize>()
-        + end(report, &(blocks.concat() + &rest), layout).lines().count();
-    let briefs = cause_blocks(report, Length::Brief, layout);
-    for (block, brief) in blocks.iter_mut().zip(briefs).skip(1).rev() {
-        if lines > WANTED_LINES {
-            lines = lines + brief.lines().count() - block.lines().count();
-            *block = brief;
+    let count = |text: &str| text.lines().count();
+    let end_lines = count(&end(report, &(blocks.concat() + &rest), layout));
+    for length in [Length::Brief, Length::Shortest] {
+        let mut lines = count(&blocks.concat()) + count(&rest) + end_lines;
+        if lines <= WANTED_LINES || report.causes.is_empty() {
+            break;
         }
-    }
-    if lines > WANTED_LINES && !report.causes.is_empty() {
-        rest = after_causes(report, LinePer::Code, layout);
+        if length == Length::Shortest {
+            lines -= count(&rest);
+            let hint =
+                format!("{DIM}Some details and bypasses are left out; -v shows them.{DIM:#}\n");
+            rest = after_causes(report, LinePer::Code, layout) + &hint;
+            lines += count(&rest);
+        }
+        let shorter = cause_blocks(report, length, layout);
+        for (block, shorter) in blocks.iter_mut().zip(shorter).skip(1).rev() {
+            if lines > WANTED_LINES {
+                lines = lines + count(&shorter) - count(block);
+                *block = shorter;
+            }
+        }
     }
     blocks.concat() + &rest
 }
@@ -174,7 +185,13 @@ fn gate_line(report: &Report) -> String {
     } else {
         ""
     };
-    let bypassed = if report.bypasses.is_empty() { "" } else { " A bypass is active." };
+    let mut applied =
+        report.bypasses.iter().flat_map(|b| &b.webhooks).filter_map(|e| e.webhook.applied_bypass());
+    let bypassed = match applied.any(|bypass| !bypass.changes.is_empty()) {
+        true => " A bypass is active.",
+        false if report.bypasses.is_empty() => "",
+        false => " A bypass may be active.",
+    };
     format!(
         "{style}Gate {gate}.{style:#} {}{details}.{why_open}{why_closed}{bypassed}\n",
         text::count(report.webhooks.len(), "webhook")

@@ -160,17 +160,16 @@ fn remove_leftover(webhook: &Webhook, snapshot: &Snapshot) -> Fix {
     let lacks_service =
         |other: &Webhook| snapshot.service_of(other).is_some_and(|s| s.service == Ok(None));
     let (what, remove) = match siblings.all(|other| lacks_service(other)) {
-        true => (
-            "configuration",
-            Command::kubectl_on(&["delete"], &configuration).arg("--ignore-not-found"),
-        ),
+        true => ("configuration", Command::kubectl_on(&["delete"], &configuration)),
         false => ("webhook", webhook.patch(json!({"$patch": "delete"}))),
     };
+    // A paste after the product was installed again must not delete its new configuration.
+    let is_still_the_leftover = Command::require_uid(&configuration, &webhook.configuration.uid);
     Fix::say(format!(
         "If the product should be running, install it again. If it was removed, this {what} is a \
          leftover, so back it up and delete it:"
     ))
-    .then_run(webhook.backup().and_then(remove))
+    .then_run(is_still_the_leftover.and_then(webhook.backup()).and_then(remove))
 }
 
 fn port_missing(webhook: &Webhook, service: &Service, port: u16, origin: Origin) -> Finding {

@@ -50,7 +50,7 @@ fn six_causes_are_ranked_by_what_they_block_and_fit_in_80_lines() {
         assert_eq!(causes[1]["after"], json!([ranked[0]]));
         assert_eq!(causes[2]["after"], json!([]));
         assert!(
-            causes[2]["changed"].as_str().unwrap().ends_with(" was written"),
+            causes[2]["changed"].as_str().unwrap().ends_with(" was last written"),
             "{:#}",
             causes[2]
         );
@@ -65,7 +65,7 @@ fn six_causes_are_ranked_by_what_they_block_and_fit_in_80_lines() {
                 |line| line.chars().count() <= 100 || line.trim_start().starts_with("kubectl ")
             )
         );
-        assert_eq!(text.matches("--field-manager=admitwatch-bypass").count(), 5);
+        assert_eq!(text.matches("f-policy-5.example.com/admitwatch-bypass").count(), 2, "{text}");
         let summary = &lines[lines.len() - 7..];
         assert!(ranked.iter().zip(summary).all(|(service, line)| line.contains(service)));
         assert!(summary[0].contains("pods") && summary[6].starts_with("Gate closed."));
@@ -89,5 +89,46 @@ fn a_cause_comes_after_a_lesser_one_that_would_refuse_its_fix() {
         assert_eq!(second["after"], json!(["services-system/webhook"]));
         let refused = cluster.paste(commands_of(second)[0]);
         assert!(refused.stderr.contains("services.example.com"), "{refused}");
+    });
+}
+
+#[test]
+fn causes_that_block_each_other_keep_the_order_of_their_harm_and_fit_a_narrow_terminal() {
+    with_cluster(|cluster| {
+        let crashing = |name: &str, rules: Value, namespaces: &[&str]| {
+            let fields = json!({"rules": rules, "namespaceSelector": in_namespaces(namespaces)});
+            Hook::new(name)
+                .pods([Pod::default().not_ready()])
+                .webhook(fields)
+                .install_backend(cluster)
+        };
+        let own_namespaces = ["a", "b", "c", "d", "e"].map(|name| format!("{name}-system"));
+        let hooks = [
+            crashing("a", rules("DELETE", "", "pods"), &["a"]),
+            crashing("b", rules("CREATE", "", "pods"), &["nowhere"]),
+            crashing("c", rules("CREATE", "", "secrets"), &["c"]),
+            crashing("d", rules("CREATE", "", "pods/binding"), &["d"]),
+            crashing("e", rules("CREATE", "", "pods"), &["f-system"]),
+            crashing(
+                "f",
+                rules("CREATE", "*", "*"),
+                &own_namespaces.each_ref().map(String::as_str),
+            ),
+        ];
+        hooks.iter().for_each(|hook| drop(cluster.create(&hook.configuration)));
+
+        let report = cluster.check(&["--via", "direct"]);
+        let causes = report["causes"].as_array().unwrap();
+        let ranked: String =
+            causes.iter().map(|cause| &cause["service"].as_str().unwrap()[..1]).collect();
+        assert_eq!(ranked, "fdeacb");
+        assert_eq!(causes[0]["after"], json!(["e-system/webhook"]));
+        assert_eq!(causes[3]["blocks"], "the deletion of pods in namespace a");
+
+        let check = cluster.admitwatch(&["check", "--via", "direct"]).env("COLUMNS", "80");
+        let text = check.run().expect_status(1).stdout;
+        assert!(text.lines().count() <= 80, "{text}");
+        let (_, summary) = text.split_once("Fix in this order").unwrap();
+        assert!(summary.contains("pods, leases, nodes, all resources"), "{summary}");
     });
 }

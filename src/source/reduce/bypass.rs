@@ -20,14 +20,17 @@ pub fn applied(
     let recorded = parsed.and_then(Result::ok).unwrap_or_default();
     let patch =
         metadata.managed_fields.iter().find(|write| write.manager == BypassRecord::FIELD_MANAGER);
-    // A chart may come to set the same value on purpose, after it has reverted the bypass. The
-    // patch's manager then still owns the annotation, but not the field.
+    let applied_at = patch.and_then(|write| write.time);
+    // A chart may come to set the same value on purpose, after it has reverted the bypass.
     let is_from_the_patch = |field| {
-        let owns_it = |manager: &FieldManager| {
-            manager.last_write.manager == BypassRecord::FIELD_MANAGER
-                && manager.fields.contains(&field)
+        let mut owners = field_managers.iter().filter(|manager| manager.fields.contains(&field));
+        let owns_it_by_patch =
+            owners.clone().any(|m| m.last_write.manager == BypassRecord::FIELD_MANAGER);
+        let is_later_deployment = |FieldManager { last_write, .. }: &FieldManager| {
+            last_write.is_by_deployment_tool()
+                && applied_at.is_some_and(|at| last_write.at > Some(at))
         };
-        patch.is_none() || field_managers.iter().any(owns_it)
+        owns_it_by_patch || !owners.any(is_later_deployment)
     };
     let fails_open = admission.failure_policy == FailurePolicy::Ignore
         && is_from_the_patch(WebhookField::FailurePolicy);
@@ -41,7 +44,7 @@ pub fn applied(
         }),
     };
     let unreadable_annotation = parsed.and_then(Result::err);
-    let since = patch.and_then(|write| write.time).filter(|_| annotation.is_some());
+    let since = applied_at.filter(|_| annotation.is_some());
     (!changes.is_empty() || unreadable_annotation.is_some()).then_some(AppliedBypass {
         changes,
         unreadable_annotation,

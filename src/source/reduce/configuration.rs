@@ -227,6 +227,7 @@ fn configuration(metadata: &Metadata<Value>, location: Option<Location>) -> Arc<
     let injector = metadata.annotations.iter().find(|(key, _)| injects(key));
     Arc::new(Configuration {
         created: metadata.creation_timestamp,
+        uid: metadata.uid.clone(),
         resource_version: metadata.resource_version.clone(),
         managed_by: managers::managed_by(metadata),
         managers: managers::names(metadata),

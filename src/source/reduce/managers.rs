@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use super::metadata::Metadata;
 use crate::model::{
-    BypassRecord, FieldManager, Kind, LastWrite, ManagedBy, WebhookField, WebhookId,
-    without_repeats,
+    FieldManager, Kind, LastWrite, ManagedBy, WebhookField, WebhookId, without_repeats,
 };
 
 /// The names of the field managers, the latest writer first.
@@ -77,7 +76,8 @@ pub fn managed_by<Fields: Default>(metadata: &Metadata<Fields>) -> Option<Manage
     let reverts_nothing = |manager: &&String| {
         manager.starts_with("kubectl")
             || manager.contains("cainjector")
-            || [BypassRecord::FIELD_MANAGER, LastWrite::UNNAMED_MANAGER].contains(&manager.as_str())
+            || manager.starts_with("admitwatch-")
+            || *manager == LastWrite::UNNAMED_MANAGER
     };
     managers.iter().find(|manager| !reverts_nothing(manager)).cloned().map(ManagedBy::Manager)
 }

@@ -7,13 +7,14 @@ use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
 use crate::model::{Labels, LastWrite, ObjectRef, text};
 
-/// `Fields` is what is kept of each manager's list of fields. That list is large, and is needed
-/// only for webhooks.
+/// `Fields` is what is kept of each manager's list of fields. That list is large, and most kinds
+/// need none of it.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata<Fields: Default = IgnoredAny> {
     pub name: String,
     pub namespace: String,
+    pub uid: String,
     pub resource_version: String,
     pub labels: Labels,
     pub annotations: BTreeMap<String, String>,
@@ -30,9 +31,9 @@ impl<Fields: Default> Metadata<Fields> {
         ObjectRef::new(&self.namespace, &self.name)
     }
 
-    /// The latest write to anything but the object's status.
-    pub fn last_write(&self) -> Option<LastWrite> {
-        let writes = self.managed_fields.iter().filter(|write| write.subresource.is_empty());
+    /// The latest write among the managers whose fields are `of_interest`.
+    pub fn last_write(&self, of_interest: impl Fn(&Fields) -> bool) -> Option<LastWrite> {
+        let writes = self.managed_fields.iter().filter(|write| of_interest(&write.fields_v1));
         writes.max_by_key(|write| write.time).map(ManagedFields::last_write)
     }
 }
@@ -50,7 +51,6 @@ pub struct OwnerReference {
 pub struct ManagedFields<Fields: Default> {
     pub manager: String,
     pub operation: String,
-    pub subresource: String,
     #[serde(deserialize_with = "time")]
     pub time: Option<Timestamp>,
     pub fields_v1: Fields,

@@ -11,9 +11,16 @@ use crate::model::{
 
 #[derive(Deserialize)]
 pub(super) struct WithSpec<Spec: Default> {
-    metadata: Metadata,
+    metadata: Metadata<OwnedParts>,
     #[serde(default)]
     spec: Spec,
+}
+
+/// Which top-level parts of an object a field manager owns something of.
+#[derive(Default, Deserialize)]
+struct OwnedParts {
+    #[serde(rename = "f:spec")]
+    spec: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,7 +70,7 @@ pub(super) fn service(object: WithSpec<ServiceSpec>, location: Option<Location>)
         ipv6_first: spec.ip_families.first().map(|family| family == "IPv6"),
         only_node_local: spec.internal_traffic_policy == "Local",
         managed_by: managers::managed_by(&object.metadata).filter(ManagedBy::names_one_release),
-        last_write: object.metadata.last_write(),
+        last_write: object.metadata.last_write(|owned| owned.spec.is_some()),
         location,
     }
 }
@@ -124,7 +131,7 @@ pub(super) fn slice(object: SliceObject) -> EndpointSlice {
         ports: ports
             .filter_map(|p| Some(ContainerPort { port: p.port?.try_into().ok()?, name: p.name }))
             .collect(),
-        last_written: metadata.last_write().and_then(|write| write.at),
+        last_written: metadata.last_write(|_| true).and_then(|write| write.at),
         service: metadata.labels.remove(EndpointSlice::SERVICE_LABEL).unwrap_or_default(),
     }
 }

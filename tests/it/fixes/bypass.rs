@@ -52,9 +52,9 @@ fn one_bypass_and_one_undo_serve_all_the_webhooks_of_a_cause() {
         // The backup was pasted a second time after the patch, and is applied after another.
         cluster.paste(step(&cause, "patch"));
         for backup in backups() {
-            cluster.kubectl(&["apply", "-f", &backup]).run().expect_status(0);
+            cluster.kubectl(&["replace", "-f", &backup]).run().expect_status(0);
         }
-        assert_eq!((state().0.0, state().1), (before.0.0, before.1));
+        assert_eq!(state(), before);
         assert_eq!(check(cluster, "hang")["bypasses"], json!([]));
     });
 }
@@ -85,6 +85,32 @@ fn a_fault_that_blocks_under_ignore_is_switched_off_and_one_undo_reverts_both_by
         assert_eq!(commands_of(&report["bypasses"][0]), [step(&cause, "undo")]);
         cluster.paste_twice(&[step(&cause, "undo")]);
         assert_eq!(stored(cluster, &hook), before);
+    });
+}
+
+#[test]
+fn a_bypass_counts_until_a_later_deployment_sets_the_same_value() {
+    with_cluster(|cluster| {
+        let hook = installed_broken(cluster, Hook::new("late").replicas(0));
+        let cause = cause(cluster, "late");
+        let set_policy = |policy: &str, manager: &str| {
+            let patch =
+                json!({"webhooks": [{"name": "late.example.com", "failurePolicy": policy}]});
+            let patch =
+                ["patch", VALIDATING, "late", "--field-manager", manager, "-p", &patch.to_string()];
+            cluster.kubectl(&patch).run().expect_status(0);
+        };
+        let bypasses = || check(cluster, &hook.name)["bypasses"].as_array().unwrap().len();
+        set_policy("Ignore", "kubectl-edit");
+        cluster.paste_twice(&[step(&cause, "patch")]);
+        assert_eq!(bypasses(), 1);
+
+        // The times in managedFields are whole seconds.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        for policy in ["Fail", "Ignore"] {
+            set_policy(policy, "helm");
+            assert_eq!(bypasses(), 0, "{policy}");
+        }
     });
 }
 

@@ -51,6 +51,6 @@ fn a_ca_bundle_that_an_operator_writes_is_not_patched() {
         let cause = cause(cluster, "rotated");
         assert!(cause["fix"].as_str().unwrap().contains("written by rotator"), "{cause:#}");
         assert_eq!(commands_of(&cause), [""; 0]);
-        assert_eq!(cause["changed"], "rotator wrote the caBundle");
+        assert_eq!(cause["changed"], "rotator last wrote the configuration");
     });
 }

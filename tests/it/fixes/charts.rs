@@ -15,7 +15,7 @@ fn the_words_on_the_next_upgrade_are_true() {
                 "reverted",
                 false,
                 true,
-                "the next upgrade of Helm release reverted reverts it",
+                "the next upgrade of Helm release reverted reverts this",
                 0,
                 "Fail",
             ),

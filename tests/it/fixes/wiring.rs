@@ -93,7 +93,12 @@ fn a_leftover_is_deleted_only_after_a_backup_that_brings_it_back() {
 
         assert_eq!(cluster.paste_twice(&commands), [format!("{VALIDATING} /leftover")]);
         cluster.kubectl(&["apply", "-f", &backups()[0]]).run().expect_status(0);
-        assert_eq!(cluster.get(&hook.configuration)["webhooks"], webhooks);
+        cluster.paste(commands[0]);
+        assert_eq!(
+            cluster.get(&hook.configuration)["webhooks"],
+            webhooks,
+            "a late paste deleted it"
+        );
 
         let working = Hook::new("working").install_backend(cluster);
         let both = json!({"webhooks": [working.configuration["webhooks"][0], webhooks[0]]});

@@ -101,6 +101,33 @@ fn a_webhook_that_would_refuse_its_own_restart_is_bypassed_first() {
 }
 
 #[test]
+fn the_bypass_before_a_fix_keeps_the_order_of_mutation_and_has_one_undo_under_a_filter() {
+    with_controllers(|cluster| {
+        let own = json!({"matchLabels": {"kubernetes.io/metadata.name": "zero-system"}});
+        let on_replica_sets =
+            json!({"namespaceSelector": own, "rules": rules("UPDATE", "apps", "replicasets")});
+        let hook = Hook::new("zero").mutating().webhooks(3).replicas(0).webhook(on_replica_sets);
+        let hook = hook.install(cluster);
+        cluster.create(&workload("Deployment", &hook.namespace, "webhook", 0));
+        let touch =
+            ["-n", &hook.namespace, "label", "replicasets", "--all", "a=b", "--dry-run=server"];
+        wait_until("updates are refused", || cluster.kubectl(&touch).run().status != 0);
+        let webhooks = || cluster.get(&hook.configuration)["webhooks"].take();
+        let before = webhooks();
+
+        let cause = cause(cluster, "zero-2.example.com");
+        cluster.paste_twice(&commands_of(&cause));
+        wait_until("it has a pod", || new_pods(cluster, &hook.namespace) == 1);
+        cluster.paste_twice(&[cause["wayOut"]["undo"].as_str().unwrap()]);
+        assert_eq!(webhooks(), before);
+
+        cluster.paste(commands_of(&cause)[0]);
+        cluster.paste_twice(&commands_of(&check(cluster, "zero-2.example.com")["bypasses"][0]));
+        assert_eq!(webhooks(), before);
+    });
+}
+
+#[test]
 fn the_commands_for_a_look_change_nothing_and_a_second_replica_is_added_once() {
     with_cluster(|cluster| {
         let hook = Hook::new("single").pods([pod_of_deployment()]).install(cluster);
