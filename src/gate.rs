@@ -7,10 +7,27 @@ use serde::Serialize;
 use crate::{
     matching::{self, Request},
     model::{
-        AdmissionWebhook, ApiResource, Gate, Namespaces, Operation, Origin, Report, Role, Severity,
-        Snapshot, Status, Webhook, WebhookReport, text,
+        AdmissionWebhook, ApiResource, BUILT_IN_GROUPS, Gate, Namespaces, Operation, Origin,
+        Report, Role, Severity, Snapshot, Status, Webhook, WebhookReport, text,
     },
 };
+
+const BUILT_IN_SUBRESOURCES: [&str; 14] = [
+    "approval",
+    "attach",
+    "binding",
+    "ephemeralcontainers",
+    "eviction",
+    "exec",
+    "finalize",
+    "log",
+    "portforward",
+    "proxy",
+    "resize",
+    "scale",
+    "status",
+    "token",
+];
 
 /// Which writes the caller is about to make. A field that is `None` matches everything.
 #[derive(Clone, Debug, Default)]
@@ -189,7 +206,7 @@ pub struct FilteredWrites<'a> {
 
 impl<'a> FilteredWrites<'a> {
     /// A mistyped resource or a short name must not open the gate. So a resource that the cluster
-    /// does not serve is accepted only if its group has a dot, because the release may then install
+    /// does not serve is accepted only in a group that a CRD can have, because the release may then install
     /// its CRD.
     pub fn new(
         filter: &'a Filter,
@@ -198,11 +215,16 @@ impl<'a> FilteredWrites<'a> {
     ) -> Result<Self, UnknownResource> {
         let resource =
             filter.resource.as_deref().map(|text| ResourceFilter::parse(text, resources));
-        if let Some(ResourceFilter { served, name, group, .. }) = &resource
-            && served.is_empty()
-            && !group.is_some_and(|group| group.contains('.'))
-        {
-            return Err(UnknownResource((*name).into()));
+        if let Some(ResourceFilter { served, name, group, subresource }) = &resource {
+            let is_built_in =
+                |group: &str| !group.contains('.') || BUILT_IN_GROUPS.contains(&group);
+            if served.is_empty() && group.is_none_or(is_built_in) {
+                return Err(UnknownResource((*name).into()));
+            }
+            let is_known = subresource.is_empty() || BUILT_IN_SUBRESOURCES.contains(subresource);
+            if !is_known && served.iter().any(|served| is_built_in(&served.group)) {
+                return Err(UnknownResource(format!("{name}/{subresource}")));
+            }
         }
         let (namespaces, resources) = (namespaces.clone(), resources.clone());
         let cluster = Snapshot { namespaces, resources, ..Snapshot::default() };

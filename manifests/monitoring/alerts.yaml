@@ -2,7 +2,9 @@
 # admitwatch see it. Every rule keeps the `cluster` label, for setups with several clusters.
 #
 # An alert whose labels change is a new alert, and pages again. So an alert removes the labels that
-# can change during an outage, by setting them to "". Its annotations can still read them.
+# can change during an outage, by setting them to "". Its annotations can still read them. Each such
+# alert picks one series for a Service, because a rule fails as a whole if two end up with the same labels.
+# After a restart of Prometheus, a recorded series with an old code is still there for 5 minutes.
 #
 # The rules depend on each other, so they must stay in one group and in this order.
 groups:
@@ -27,11 +29,12 @@ groups:
             unless on (cluster, job, instance) admitwatch_report_stale == 1
           )
       # 1 while no replica has a fresh report, for a day at most. Meanwhile the causes and bypasses
-      # that were seen last are kept, because nobody has seen them end.
+      # that were seen last are kept, because nobody has seen them end. Series without a `cluster` label
+      # are not missed while others are fresh: that label has then been added to the scrape.
       - record: cluster:admitwatch_contact_lost:bool
         expr: |
           group by (cluster) (min_over_time(admitwatch_report_stale[1d]) == 0)
-          unless on (cluster) admitwatch_report_stale == 0
+          unless on (cluster) (admitwatch_report_stale == 0 or group(admitwatch_report_stale == 0))
       # The causes. A cause alerts even if its details in admitwatch_cause_rank are not stored. An
       # older admitwatch has no causes, so there each broken configuration stands in for one.
       - record: cause:admitwatch_cause_rank:min
@@ -50,7 +53,7 @@ groups:
             )
           )
           or on (cluster) (
-            label_replace(cause:admitwatch_cause_rank:min, "contact", "lost", "", "")
+            label_replace(min without (contact) (cause:admitwatch_cause_rank:min), "contact", "lost", "", "")
             and on (cluster) cluster:admitwatch_contact_lost:bool
           )
       # This series stays the same when the code changes, so it tells for how long a Service has been broken.
@@ -81,15 +84,18 @@ groups:
             )
           )
           or on (cluster) (
-            label_replace(backend:admitwatch_bypass_start_timestamp_seconds:max, "contact", "lost", "", "")
+            label_replace(max without (contact) (backend:admitwatch_bypass_start_timestamp_seconds:max), "contact", "lost", "", "")
             and on (cluster) cluster:admitwatch_contact_lost:bool
           )
       # It is down now, or has been for over 1 of the last 5 minutes, counted in steps of 10 s.
       - alert: AdmitwatchWebhookDown
         expr: |
-          backend:admitwatch_recent_cause_rank:min{status="failing", failure_policy="Fail"}
-          and on (cluster, backend_namespace, backend_service, failure_policy, status) (
-            backend:admitwatch_broken:bool or count_over_time(backend:admitwatch_broken:bool[5m:10s]) > 6
+          bottomk by (cluster, backend_namespace, backend_service) (
+            1,
+            backend:admitwatch_recent_cause_rank:min{status="failing", failure_policy="Fail"}
+            and on (cluster, backend_namespace, backend_service, failure_policy, status) (
+              backend:admitwatch_broken:bool or count_over_time(backend:admitwatch_broken:bool[5m:10s]) > 6
+            )
           )
         for: 1m
         labels: { severity: critical, code: "", effect: "", command: "", contact: "" }
@@ -106,12 +112,15 @@ groups:
       # worse alert about the same Service.
       - alert: AdmitwatchWebhookFailingOpen
         expr: |
-          backend:admitwatch_recent_cause_rank:min{status="failing", failure_policy="Ignore"}
-          and on (cluster, backend_namespace, backend_service, failure_policy, status) (
-            backend:admitwatch_broken:bool or count_over_time(backend:admitwatch_broken:bool[15m:10s]) > 30
+          bottomk by (cluster, backend_namespace, backend_service) (
+            1,
+            backend:admitwatch_recent_cause_rank:min{status="failing", failure_policy="Ignore"}
+            and on (cluster, backend_namespace, backend_service, failure_policy, status) (
+              backend:admitwatch_broken:bool or count_over_time(backend:admitwatch_broken:bool[15m:10s]) > 30
+            )
+            unless on (cluster, backend_namespace, backend_service)
+              ALERTS{alertname="AdmitwatchWebhookDown", alertstate="firing"}
           )
-          unless on (cluster, backend_namespace, backend_service)
-            ALERTS{alertname="AdmitwatchWebhookDown", alertstate="firing"}
         for: 5m
         labels: { severity: warning, code: "", effect: "", command: "", contact: "" }
         annotations:
@@ -125,16 +134,19 @@ groups:
           runbook_url: docs/metrics.md#admitwatchwebhookfailingopen
       - alert: AdmitwatchWebhookDegraded
         expr: |
-          (
-            backend:admitwatch_recent_cause_rank:min{status="degraded", failure_policy="Fail"}
-            or on (cluster, backend_namespace, backend_service)
-              backend:admitwatch_recent_cause_rank:min{status="degraded"}
+          bottomk by (cluster, backend_namespace, backend_service) (
+            1,
+            (
+              backend:admitwatch_recent_cause_rank:min{status="degraded", failure_policy="Fail"}
+              or on (cluster, backend_namespace, backend_service)
+                backend:admitwatch_recent_cause_rank:min{status="degraded"}
+            )
+            and on (cluster, backend_namespace, backend_service, status) (
+              backend:admitwatch_broken:bool or count_over_time(backend:admitwatch_broken:bool[15m:10s]) > 30
+            )
+            unless on (cluster, backend_namespace, backend_service)
+              ALERTS{alertname=~"AdmitwatchWebhookDown|AdmitwatchWebhookFailingOpen", alertstate="firing"}
           )
-          and on (cluster, backend_namespace, backend_service, status) (
-            backend:admitwatch_broken:bool or count_over_time(backend:admitwatch_broken:bool[15m:10s]) > 30
-          )
-          unless on (cluster, backend_namespace, backend_service)
-            ALERTS{alertname=~"AdmitwatchWebhookDown|AdmitwatchWebhookFailingOpen", alertstate="firing"}
         for: 5m
         labels: { severity: warning, code: "", effect: "", command: "", contact: "" }
         annotations:
@@ -149,8 +161,11 @@ groups:
       # The value is the bypass's age in seconds, or -1 if the cluster does not tell when it began.
       - alert: AdmitwatchBypassActive
         expr: |
-          clamp_min(floor(time() - (backend:admitwatch_bypass_start_timestamp_seconds:max > 0)), 0)
-          or backend:admitwatch_bypass_start_timestamp_seconds:max - 1
+          topk by (cluster, backend_namespace, backend_service) (
+            1,
+            clamp_min(floor(time() - (backend:admitwatch_bypass_start_timestamp_seconds:max > 0)), 0)
+            or backend:admitwatch_bypass_start_timestamp_seconds:max - 1
+          )
         labels: { severity: warning, code: bypass-active, command: "", contact: "" }
         annotations:
           summary: >-
@@ -222,13 +237,19 @@ groups:
           min by (cluster, namespace, job, path) (
             time() - admitwatch_proxy_last_request_timestamp_seconds and admitwatch_proxy_breaker_open == 1
           )
-      # It gives way to AdmitwatchWebhookDown, which pages for the same outage and names its cause.
+      # An open breaker answers probes with an HTTP error, so it does not start to page where that
+      # raises AdmitwatchWebhookDown. Once it fires, only the breaker's closing resolves it.
       - alert: AdmitwatchProxyBreakerOpen
         expr: |
           max by (cluster, namespace, job, path) (admitwatch_proxy_breaker_open) == 1
           unless path:admitwatch_proxy_open_breaker_idle_seconds:min >= 600
-          unless on (cluster, namespace)
-            label_replace(ALERTS{alertname="AdmitwatchWebhookDown"}, "namespace", "$1", "backend_namespace", "(.*)")
+          unless on (cluster, namespace) (
+            label_replace(
+              backend:admitwatch_recent_cause_rank:min{code="http-error", status="failing", failure_policy="Fail"},
+              "namespace", "$1", "backend_namespace", "(.*)"
+            )
+            unless on (cluster, namespace) ALERTS{alertname="AdmitwatchProxyBreakerOpen", alertstate="firing"}
+          )
         for: 1m
         labels:
           severity: critical

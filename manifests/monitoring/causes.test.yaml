@@ -379,3 +379,42 @@ tests:
               description: "admitwatch has no fresh report, so this is the last that it saw. Undo the bypass once the webhooks work. For the exact undo, run this against the cluster: admitwatch check policy"
               runbook_url: docs/metrics.md#admitwatchbypassactive
       - { eval_time: 20m, alertname: AdmitwatchBypassActive }
+
+  - name: a recorded series that is left from before a restart of Prometheus does not stop the page
+    interval: 1m
+    input_series:
+      - series: >-
+          backend:admitwatch_recent_cause_rank:min{backend_namespace="policy", backend_service="hook",
+          code="no-endpoints", failure_policy="Fail", status="failing"}
+        values: "2"
+      - series: admitwatch_cause{backend_namespace="policy", backend_service="hook", code="http-error", failure_policy="Fail"}
+        values: 1x5
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="AdmitwatchWebhookDown", alertstate="firing"})
+        eval_time: 2m
+        exp_samples: [{ labels: "{}", value: 1 }]
+
+  - name: adding the cluster label to a scrape loses no cluster
+    interval: 1m
+    input_series:
+      - { series: admitwatch_report_stale, values: 0x5 stale }
+      - series: admitwatch_cause{backend_namespace="policy", backend_service="hook", code="http-error", failure_policy="Fail"}
+        values: 1x5 stale
+      - { series: 'admitwatch_report_stale{cluster="prod"}', values: _x6 0x20 }
+      - { series: 'admitwatch_gate_open{cluster="prod"}', values: _x6 1x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 20m }
+
+  - name: the outage of a neighbour neither resolves nor holds back the page for an open breaker
+    interval: 1m
+    input_series:
+      - { series: 'admitwatch_proxy_breaker_open{namespace="a", path="/admit"}', values: 1x10 }
+      - series: admitwatch_cause{backend_namespace="a", backend_service="other", code="http-error", failure_policy="Fail"}
+        values: _x5 1x5
+      - { series: 'admitwatch_proxy_breaker_open{namespace="b", path="/admit"}', values: 1x10 }
+      - series: admitwatch_cause{backend_namespace="b", backend_service="other", code="no-endpoints", failure_policy="Fail"}
+        values: 1x10
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="AdmitwatchProxyBreakerOpen", alertstate="firing"})
+        eval_time: 9m
+        exp_samples: [{ labels: "{}", value: 2 }]

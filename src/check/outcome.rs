@@ -15,6 +15,9 @@ pub struct CheckOutcome {
     pub report: Report,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interrupted: Option<Interruption>,
+    /// Those of the report's notes that may point to a typo in a filter.
+    #[serde(skip)]
+    pub assumptions: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -28,12 +31,12 @@ pub struct Interruption {
 
 impl CheckOutcome {
     pub fn finished(report: Report) -> Self {
-        Self { report, interrupted: None }
+        Self { report, interrupted: None, assumptions: Vec::new() }
     }
 
     pub fn interrupted(mut report: Report, message: String, not_checked: Vec<String>) -> Self {
         report.notes.insert(0, message.clone());
-        Self { report, interrupted: Some(Interruption { message, not_checked }) }
+        Self { interrupted: Some(Interruption { message, not_checked }), ..Self::finished(report) }
     }
 
     pub fn interrupted_before_reading(context: KubeContext) -> Self {

@@ -114,6 +114,7 @@ impl CheckRequest {
             CheckOutcome::interrupted(pass.unfinished_report(filter, &message), message, awaited)
         };
         outcome.report.notes.extend(checker.notes(&pass).chain(selected.notes()));
+        outcome.assumptions = selected.assumptions();
         self.ignored_codes.drop_from(&mut outcome.report, filter);
         Ok(outcome)
     }

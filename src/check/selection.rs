@@ -1,5 +1,7 @@
 //! Which webhooks a check is about. The others are sent no probe, and are not in the report.
 
+use std::collections::BTreeSet;
+
 use anyhow::bail;
 
 use crate::{
@@ -27,7 +29,10 @@ impl Selection {
     pub fn apply_to<'a>(&'a self, snapshot: &'a Snapshot) -> anyhow::Result<Selected<'a>> {
         self.require_names(snapshot)?;
         let writes = FilteredWrites::new(&self.filter, &snapshot.namespaces, &snapshot.resources)?;
-        Ok(Selected { selection: self, snapshot, writes })
+        let selected = Selected { selection: self, snapshot, writes };
+        selected.require_named_webhooks()?;
+        selected.require_resource_of_served_group()?;
+        Ok(selected)
     }
 
     fn names(&self, webhook: &Webhook) -> bool {
@@ -58,6 +63,42 @@ impl Selected<'_> {
         self.selection.names(webhook) && self.writes.may_call(webhook)
     }
 
+    /// `check NAME -n NAMESPACE` is easily typed for a webhook that runs in that namespace, and most
+    /// webhooks exempt their own.
+    fn require_named_webhooks(&self) -> anyhow::Result<()> {
+        for name in &self.selection.names {
+            let mut named =
+                self.snapshot.webhooks.iter().filter(|webhook| webhook.id.is_named(name));
+            if !named.any(|webhook| self.writes.may_call(webhook)) {
+                bail!(
+                    "no write that passes the filters can meet {name}. -n is the namespace of the \
+                     write, and not the one in which the webhook runs"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// In a group that is installed, an unknown name is more likely a short name than a coming CRD.
+    fn require_resource_of_served_group(&self) -> anyhow::Result<()> {
+        let Some(resource) = self.unserved_resource() else { return Ok(()) };
+        let group = resource.split('/').next().and_then(|name| Some(name.split_once('.')?.1));
+        let in_group = self.snapshot.resources.iter().filter(|other| Some(&*other.group) == group);
+        let plurals: BTreeSet<_> = in_group.map(|other| &other.plural).collect();
+        if !plurals.is_empty() {
+            bail!("no resource is named {resource}; its group has {}", text::list(plurals, 8));
+        }
+        Ok(())
+    }
+
+    fn unserved_resource(&self) -> Option<&String> {
+        self.selection
+            .filter
+            .resource
+            .as_ref()
+            .filter(|_| self.writes.served_resources().next().is_none())
+    }
+
     /// Says what the filters have left out, so that an open gate is not taken for the whole cluster's.
     pub fn notes(&self) -> Vec<String> {
         let Filter { namespace, resource, .. } = &self.selection.filter;
@@ -69,18 +110,25 @@ impl Selected<'_> {
             let webhooks = text::count(left_out, "webhook");
             format!("The check leaves out {webhooks} that no write{of}{place} can meet.")
         });
+        self.assumptions().into_iter().chain(left_out).collect()
+    }
+
+    /// What is assumed of a namespace or a resource that does not exist. Either may be a typo.
+    pub fn assumptions(&self) -> Vec<String> {
         let is_missing = |name: &&String| {
             self.snapshot.namespaces.as_ref().is_some_and(|all| !all.contains_key(*name))
         };
-        let new_namespace = namespace.as_ref().filter(is_missing).map(|name| {
-            format!("Namespace {name} does not exist. It is taken to be a new one with no labels.")
-        });
-        let is_unserved = |_: &&String| self.writes.served_resources().next().is_none();
-        let new_resource = resource.as_ref().filter(is_unserved).map(|name| {
+        let new_namespace =
+            self.selection.filter.namespace.as_ref().filter(is_missing).map(|name| {
+                format!(
+                    "Namespace {name} does not exist. It is taken to be a new one with no labels."
+                )
+            });
+        let new_resource = self.unserved_resource().map(|name| {
             format!(
                 "The cluster does not serve {name}. It is taken to be a CRD that is yet to come."
             )
         });
-        [new_namespace, new_resource, left_out].into_iter().flatten().collect()
+        new_namespace.into_iter().chain(new_resource).collect()
     }
 }

@@ -7,7 +7,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct IgnoreCodeArgs {
-    /// Drop the warnings and notes that have this code. Errors, statuses and the gate stay as they are; may be repeated
+    /// Drop the warnings and notes that have this code. A strict gate no longer closes for them. Errors and statuses stay; may be repeated
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = code)]
     ignore_code: Vec<Code>,
 }

@@ -7,35 +7,7 @@ use super::{
     path::{api_root, encoded},
     requests::{Client, JSON, LIST_DEADLINE},
 };
-use crate::model::ApiResource;
-
-/// The groups that kube-apiserver serves itself. The suffix `.k8s.io` proves nothing: metrics.k8s.io
-/// is an aggregated API.
-const BUILT_IN_GROUPS: [&str; 23] = [
-    "",
-    "admissionregistration.k8s.io",
-    "apiextensions.k8s.io",
-    "apiregistration.k8s.io",
-    "apps",
-    "authentication.k8s.io",
-    "authorization.k8s.io",
-    "autoscaling",
-    "batch",
-    "certificates.k8s.io",
-    "coordination.k8s.io",
-    "discovery.k8s.io",
-    "events.k8s.io",
-    "flowcontrol.apiserver.k8s.io",
-    "internal.apiserver.k8s.io",
-    "networking.k8s.io",
-    "node.k8s.io",
-    "policy",
-    "rbac.authorization.k8s.io",
-    "resource.k8s.io",
-    "scheduling.k8s.io",
-    "storage.k8s.io",
-    "storagemigration.k8s.io",
-];
+use crate::model::{ApiResource, BUILT_IN_GROUPS};
 
 /// Which program stores the objects of a kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -40,7 +40,7 @@ pub use fix::{Fix, Step};
 pub use history::History;
 pub use lists::without_repeats;
 pub use managers::{FieldManager, LastWrite, ManagedBy, WebhookField};
-pub use names::{ApiResource, Location, ObjectName, ObjectRef, User, group_of};
+pub use names::{ApiResource, BUILT_IN_GROUPS, Location, ObjectName, ObjectRef, User, group_of};
 pub use objects::{
     AllowedIngress, ContainerPort, Endpoint, EndpointSlice, Mesh, Namespace, Namespaces,
     NetworkPolicy, Pod, PodPeer, PodWarning, PortRef, Service, ServicePort, ServiceType, Sources,

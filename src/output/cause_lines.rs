@@ -22,6 +22,6 @@ pub fn preliminary(cause: &RootCause, layout: Layout) -> String {
 
 pub fn withdrawn(cause: &RootCause, layout: Layout) -> String {
     let (backend, code) = (&cause.backend, cause.finding.code.as_str());
-    let words = format!("{backend}: {code}. Later evidence did not bear it out as a cause.");
+    let words = format!("{backend}: {code}. It has ended, or later evidence did not bear it out.");
     layout.prose("Withdrawn: ", "  ", &words)
 }

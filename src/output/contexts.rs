@@ -7,7 +7,10 @@ use super::{
     report::{self, Detail},
 };
 use crate::{
-    check::contexts::{ContextResult, ContextsReport},
+    check::{
+        CheckOutcome,
+        contexts::{ContextResult, ContextsReport},
+    },
     model::{Command, Gate, Report, Severity, Status, text},
 };
 
@@ -31,13 +34,14 @@ impl ContextRows {
 
     /// `check_alone` is the command that checks this context alone.
     pub fn row(self, result: &ContextResult, check_alone: Command) -> String {
-        let report = match result {
-            ContextResult::Checked(outcome) => &outcome.report,
+        let CheckOutcome { report, interrupted, assumptions } = match result {
+            ContextResult::Checked(outcome) => &**outcome,
             ContextResult::Failed { error, .. } => {
                 return self.heading(result, true, "") + &self.line(error);
             }
         };
         let needs_a_look = !report.bypasses.is_empty()
+            || !assumptions.is_empty()
             || report.incomplete
             || report.webhooks.iter().any(|webhook| webhook.status != Status::Healthy);
         let heading = self.heading(result, needs_a_look, &counts(report));
@@ -45,12 +49,11 @@ impl ContextRows {
             let whole = report::text(report, self.detail, self.layout);
             return heading + &textwrap::indent(&whole, "  ") + "\n";
         }
-        let interruption = match result {
-            ContextResult::Checked(outcome) => outcome.interrupted.as_ref().map(|i| &i.message),
-            ContextResult::Failed { .. } => None,
-        };
-        let unfinished = interruption.or(report.could_not_check.as_ref());
-        let lines = self.causes(report) + &unfinished.map(|why| self.line(why)).unwrap_or_default();
+        let unfinished =
+            interrupted.as_ref().map(|i| &i.message).or(report.could_not_check.as_ref());
+        let notes: String =
+            assumptions.iter().chain(unfinished).map(|note| self.line(note)).collect();
+        let lines = self.causes(report) + &notes;
         // The command has its line to itself, so that the whole line can be pasted.
         let has_more = needs_a_look || report.gate == Gate::Closed;
         let next = if has_more { format!("    {check_alone}\n") } else { String::new() };

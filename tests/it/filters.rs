@@ -44,8 +44,18 @@ fn a_namespace_and_a_resource_choose_the_webhooks_as_the_gate_does() {
         let text = cluster.admitwatch(&["check", "-n", "typo"]).run().expect_status(0).stdout;
         assert!(text.contains("Namespace typo does not exist"), "{text}");
         assert!(text.contains("leaves out 3 webhooks that no write in typo can meet"), "{text}");
+        let row = cluster.admitwatch(&["check", "--all-contexts", "-n", "typo"]).run().stdout;
+        assert!(
+            row.starts_with("! admin") && row.contains("Namespace typo does not exist"),
+            "{row}"
+        );
+        crate::conversion::install_crd(cluster, &shop);
         for (flags, words) in [
             (["--resource", "deploy"].as_slice(), "No resource is named deploy"),
+            (&["--resource", "ing.networking.k8s.io"], "No resource is named ing"),
+            (&["--resource", "pods/exce"], "No resource is named pods/exce"),
+            (&["--resource", "wg.example.com"], "its group has widgets"),
+            (&["shop", "-n", "shop-system"], "-n is the namespace of the write"),
             (&["--resource", "pods,secrets"], "expected a resource"),
             (&["-n", ""], "--namespace: expected a namespace's name"),
             (&["--resource", "pods", "-f", "-"], "cannot be used with"),

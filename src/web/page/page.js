@@ -57,6 +57,7 @@ function show(page) {
   for (const id of ["counts", "report"]) morph(byId(id), page.getElementById(id));
   for (const fold of folds()) if (fold.open && !known.has(fold)) openIds.add(fold.id);
   applyFilter(isBeingRead);
+  if (byId(readAddress().target)) byId("gone").hidden = true;
 }
 
 function showNoContact() {
