@@ -111,6 +111,7 @@ async fn probed(
     let backend = &mut Arc::make_mut(&mut report.webhooks[0]).backends[0];
     let Timings { connect, tls, answer } = &mut backend.seconds;
     [connect, tls, answer].into_iter().flatten().for_each(|took| *took = Duration::from_millis(2));
+    report.causes.iter_mut().for_each(|cause| cause.webhooks = report.webhooks.clone());
     let mut example = of_check::example(code, about, &report);
     let time = Regex::new(r"\d{4}-\d\d-\d\dT[\d:]{8}Z").unwrap();
     for form in [&mut example.text, &mut example.json] {
