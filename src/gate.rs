@@ -117,7 +117,8 @@ pub fn decide(report: &Report, filter: &Filter) -> GateDecision {
     let mut ranked = report.causes.iter().flat_map(|cause| &cause.webhooks);
     let first_to_fix =
         ranked.find_map(|broken| blocking.iter().find(|entry| entry.id == broken.id));
-    let Some(worst) = first_to_fix.or(blocking.iter().min_by_key(|entry| entry.status)) else {
+    let Some(worst) = first_to_fix.or_else(|| blocking.iter().min_by_key(|entry| entry.status))
+    else {
         let reason = if strict {
             "No webhook is broken, unknown or has a warning."
         } else {
@@ -128,7 +129,6 @@ pub fn decide(report: &Report, filter: &Filter) -> GateDecision {
     let cause = worst
         .findings
         .first()
-        .filter(|finding| worst.status != Status::Healthy || finding.severity != Severity::Info)
         .map(|finding| format!(" ({})", finding.code.as_str()))
         .unwrap_or_default();
     let state = if worst.status == Status::Healthy {

@@ -1,13 +1,15 @@
 //! A broken webhook may refuse its own fix, such as its restart. That fix has to start with the bypass.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, HashSet},
     sync::Arc,
 };
 
 use super::{bypass, recovery};
 use crate::model::{
-    BypassRecord, Code, Destination, Fix, Link, Origin, Snapshot, Webhook, WebhookId, WebhookReport,
+    Bypass, BypassRecord, Code, Destination, Fix, Link, Origin, Snapshot, Webhook, WebhookId,
+    WebhookReport,
 };
 
 /// The bypass for all the webhooks of a Service is repeated in the fix of each, so the report grows
@@ -30,16 +32,19 @@ pub fn amend_fixes(snapshot: &Snapshot, webhooks: &mut [Arc<WebhookReport>]) {
             broken.iter().filter_map(|entry| bypass::needed_for(entry)).collect();
         needed.extend(unchecked.iter().filter_map(|other| needed_for_unchecked(other, &broken)));
         // A patch puts the webhooks that it lists into its own order, which is the order of mutation.
-        needed.sort_by_key(|(webhook, _)| {
-            webhook.as_admission().map(|webhook| {
-                (
-                    &webhook.webhook.id.kind,
-                    &webhook.webhook.id.configuration,
-                    webhook.admission.position,
-                )
-            })
+        needed.sort_by_key(|&(webhook, _)| {
+            let position = webhook.as_admission().map(|webhook| webhook.admission.position);
+            (webhook.id.kind, &webhook.id.configuration, position)
         });
-        entries.into_iter().for_each(|entry| amend(entry, &needed, snapshot));
+        let refusers: Vec<_> = needed.iter().map(|&(webhook, _)| webhook).collect();
+        let bypass = LazyCell::new(|| {
+            Some(needed.as_slice())
+                .filter(|all| all.len() <= MAX_WEBHOOKS_REPEATED)
+                .and_then(bypass::offer)
+        });
+        entries
+            .into_iter()
+            .for_each(|entry| amend(entry, &refusers, || (*bypass).clone(), snapshot));
     }
 }
 
@@ -63,15 +68,19 @@ fn needed_for_unchecked<'a>(
     Some((webhook, bypass::changes_needed(webhook, shared)?))
 }
 
-fn amend(entry: &mut Arc<WebhookReport>, needed: &[(&Webhook, BypassRecord)], snapshot: &Snapshot) {
-    let refusers: Vec<_> = needed.iter().map(|&(webhook, _)| webhook).collect();
+/// `bypass_of_all` gives the one bypass for all the `refusers`.
+fn amend(
+    entry: &mut Arc<WebhookReport>,
+    refusers: &[&Webhook],
+    bypass_of_all: impl Fn() -> Option<Bypass>,
+    snapshot: &Snapshot,
+) {
     let first_steps = entry.faults().map(|fault| {
         let writes = recovery::writes(&entry.webhook, fault, snapshot);
-        let what = recovery::first_refused(&writes, &refusers, snapshot)?;
+        let what = recovery::first_refused(&writes, refusers, snapshot)?;
         let refusal = format!("The broken webhook refuses {what}");
-        let bypass =
-            Some(needed).filter(|all| all.len() <= MAX_WEBHOOKS_REPEATED).and_then(bypass::offer);
-        let first = match (&bypass, needed.len()) {
+        let bypass = bypass_of_all();
+        let first = match (&bypass, refusers.len()) {
             (None, _) => format!("{refusal}, so first apply the bypass of its cause."),
             (Some(_), 1) => format!("{refusal}, so bypass it first:"),
             (Some(_), all) => {

@@ -41,7 +41,7 @@ impl IgnoredCodes {
         // Why a webhook is broken is never dropped, nor that it blocks writes although it fails open.
         let faults = webhook.faults().count();
         let drops = |finding: &Finding| self.drops(finding) && !finding.blocks_despite_ignore;
-        if webhook.findings.iter().skip(faults).any(drops) {
+        if webhook.other_findings().any(drops) {
             Arc::make_mut(webhook)
                 .findings
                 .extract_if(faults.., |finding| drops(finding))

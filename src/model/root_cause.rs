@@ -45,11 +45,25 @@ impl RootCause {
     /// "blocks pods, secrets", or "fails open for pods". At most `shown` resources are named, apart
     /// from the vital ones.
     pub fn effect(&self, shown: usize) -> String {
+        self.effect_on(|resources| resources.described(shown))
+    }
+
+    /// Like `effect`, with one resource, and "some" in place of the words on namespaces and selectors.
+    pub fn shortest_effect(&self) -> String {
+        self.effect_on(|resources| {
+            let some =
+                if resources.only_where.is_empty() || resources.are_gone { "" } else { "some " };
+            let everywhere = ResourceList { only_where: String::new(), ..resources.clone() };
+            format!("{some}{}", everywhere.described(1))
+        })
+    }
+
+    fn effect_on(&self, describe: impl Fn(&ResourceList) -> String) -> String {
         let at_times = if self.status == Status::Degraded { "at times " } else { "" };
         match self.failure_policy {
-            FailurePolicy::Fail => format!("{at_times}blocks {}", self.blocks.described(shown)),
+            FailurePolicy::Fail => format!("{at_times}blocks {}", describe(&self.blocks)),
             FailurePolicy::Ignore => {
-                format!("{at_times}fails open for {}", self.unchecked.described(shown))
+                format!("{at_times}fails open for {}", describe(&self.unchecked))
             }
         }
     }

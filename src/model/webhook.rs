@@ -170,7 +170,7 @@ impl Webhook {
     /// Why the API server never calls this webhook. `None` if it can be called.
     pub fn why_never_called(&self) -> Option<&'static str> {
         match &self.role {
-            Role::Admission(_) if self.applied_bypass().is_some_and(|b| b.changes.switched_off) => {
+            Role::Admission(_) if self.is_switched_off() => {
                 Some("A bypass has switched it off, so nothing calls it.")
             }
             Role::Admission(admission) => {
@@ -183,6 +183,10 @@ impl Webhook {
 
     pub fn applied_bypass(&self) -> Option<&AppliedBypass> {
         self.as_admission()?.admission.bypass.as_ref()
+    }
+
+    pub fn is_switched_off(&self) -> bool {
+        self.applied_bypass().is_some_and(|bypass| bypass.changes.switched_off)
     }
 
     pub fn backend(&self) -> BackendName {

@@ -72,6 +72,11 @@ impl WebhookReport {
         self.findings.iter().take(if self.status.is_broken() { errors.max(1) } else { 0 })
     }
 
+    /// The findings that follow its `faults`.
+    pub fn other_findings(&self) -> impl Iterator<Item = &Finding> + Clone {
+        self.findings.iter().skip(self.faults().count())
+    }
+
     pub fn awaits_probe(&self) -> bool {
         self.backends.iter().any(|backend| backend.result == ProbeResult::Pending)
     }

@@ -7,7 +7,7 @@ use super::{
     webhooks,
 };
 use crate::model::{
-    ActiveBypass, FailurePolicy, ResourceList, RootCause, Status, Step, WebhookReport,
+    ActiveBypass, RootCause, Status, Step, WebhookReport,
     text::{self, one_line},
 };
 
@@ -73,8 +73,7 @@ pub fn block(
         out += &layout.bypass(bypass, &cause.finding.fix, detail);
     }
     if length == Length::Verbose {
-        let others =
-            group.iter().flat_map(|entry| entry.findings.iter().skip(entry.faults().count()));
+        let others = group.iter().flat_map(|entry| entry.other_findings());
         out += &webhooks::findings(others, layout);
         out += &webhooks::observations(&group, layout);
     }
@@ -117,25 +116,14 @@ pub fn summary(causes: &[RootCause], layout: Layout) -> String {
         let lead = format!("  {}", title(rank, cause));
         let mut wordings = (1..=RESOURCES_SHOWN).rev().map(|shown| cause.effect(shown));
         let fitting = wordings.find(|effect| layout.fits(&format!("{lead}{effect}")));
-        out += &format!("{lead}{}\n", one_line(&fitting.unwrap_or_else(|| shortest_effect(cause))));
+        out +=
+            &format!("{lead}{}\n", one_line(&fitting.unwrap_or_else(|| cause.shortest_effect())));
     }
     if !has_line_each {
         let rest = causes.iter().skip(own_lines);
         let rest: Vec<_> =
-            rest.map(|cause| format!("{} {}", cause.backend, shortest_effect(cause))).collect();
+            rest.map(|cause| format!("{} {}", cause.backend, cause.shortest_effect())).collect();
         out += &format!("  Then: {}\n", one_line(&rest.join("; ")));
     }
     out
-}
-
-/// Without the words on namespaces and selectors.
-fn shortest_effect(cause: &RootCause) -> String {
-    let (verb, resources) = match cause.failure_policy {
-        FailurePolicy::Fail => ("blocks", &cause.blocks),
-        FailurePolicy::Ignore => ("fails open for", &cause.unchecked),
-    };
-    let some = if resources.only_where.is_empty() || resources.are_gone { "" } else { "some " };
-    let resources = ResourceList { only_where: String::new(), ..resources.clone() };
-    let at_times = if cause.status == Status::Degraded { "at times " } else { "" };
-    format!("{at_times}{verb} {some}{}", resources.described(1))
 }

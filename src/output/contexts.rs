@@ -11,7 +11,7 @@ use crate::{
         CheckOutcome,
         contexts::{ContextResult, ContextsReport},
     },
-    model::{Command, Gate, Report, Severity, Status, text},
+    model::{Command, Gate, Report, Status, text},
 };
 
 const CAUSES_SHOWN: usize = 3;
@@ -44,7 +44,7 @@ impl ContextRows {
             || !assumptions.is_empty()
             || report.incomplete
             || report.webhooks.iter().any(|webhook| webhook.status != Status::Healthy);
-        let heading = self.heading(result, needs_a_look, &counts(report));
+        let heading = self.heading(result, needs_a_look, &report::counts(report));
         if self.detail == Detail::Verbose {
             let whole = report::text(report, self.detail, self.layout);
             return heading + &textwrap::indent(&whole, "  ") + "\n";
@@ -86,18 +86,6 @@ impl ContextRows {
     fn line(self, words: &str) -> String {
         self.layout.prose("    ", "      ", words)
     }
-}
-
-/// "12 webhooks: 1 failing, 11 healthy, 2 with warnings"
-fn counts(report: &Report) -> String {
-    let webhooks = || report.webhooks.iter();
-    let by_status = Status::ALL
-        .map(|status| (webhooks().filter(|w| w.status == status).count(), status.as_str()));
-    let warned = (webhooks().filter(|w| w.has(Severity::Warning)).count(), "with warnings");
-    let facts = by_status.into_iter().chain([warned]).filter(|(number, _)| *number > 0);
-    let facts = text::list(facts.map(|(number, word)| format!("{number} {word}")), usize::MAX);
-    let colon = if facts.is_empty() { "" } else { ": " };
-    format!("{}{colon}{facts}", text::count(report.webhooks.len(), "webhook"))
 }
 
 pub fn last_line(report: &ContextsReport) -> String {

@@ -92,12 +92,10 @@ fn after_causes(report: &Report, line_per: LinePer, layout: Layout) -> String {
     let (unknown, others): (Vec<_>, Vec<_>) = not_broken(report)
         .into_iter()
         .partition(|entry| entry.status == Status::Unknown && report.origin == Origin::Cluster);
-    // Its bypass has been shown above, and is the whole reason why its status is unknown.
-    let is_switched_off = |entry: &WebhookReport| {
-        entry.webhook.applied_bypass().is_some_and(|bypass| bypass.changes.switched_off)
-    };
-    let unknown =
-        unknown.into_iter().filter(|entry| report.bypasses.is_empty() || !is_switched_off(entry));
+    // If a webhook is switched off, its bypass above is the whole reason why its status is unknown.
+    let unknown = unknown
+        .into_iter()
+        .filter(|entry| report.bypasses.is_empty() || !entry.webhook.is_switched_off());
     let unknown = unknown.collect();
     out.extend(webhooks::grouped(unknown).iter().map(|group| unknown_block(group, layout)));
     let warnings = match report.origin {
@@ -137,8 +135,7 @@ fn warnings_in_manifests(report: &Report, layout: Layout) -> String {
         report.webhooks.iter().map(|entry| &**entry).filter(|entry| entry.has(Severity::Warning));
     let groups = webhooks::grouped(warned.collect());
     let blocks = groups.iter().map(|group| {
-        let findings =
-            group.iter().flat_map(|entry| entry.findings.iter().skip(entry.faults().count()));
+        let findings = group.iter().flat_map(|entry| entry.other_findings());
         let warnings = findings.filter(|finding| finding.severity != Severity::Info);
         webhooks::headings(group, layout) + &webhooks::findings(warnings, layout) + "\n"
     });
@@ -164,19 +161,6 @@ fn gate_line(report: &Report) -> String {
         Gate::Open => (YELLOW, "open"),
         Gate::Closed => (RED, "closed"),
     };
-    let counts = Status::ALL.into_iter().filter_map(|status| {
-        let number = report.webhooks.iter().filter(|entry| entry.status == status).count();
-        let word = if (status, report.origin) == (Status::Unknown, Origin::Files) {
-            "not called"
-        } else {
-            status.as_str()
-        };
-        (number > 0).then(|| format!("{number} {word}"))
-    });
-    let warned = report.webhooks.iter().filter(|entry| entry.has(Severity::Warning)).count();
-    let facts: Vec<_> =
-        counts.chain((warned > 0).then(|| format!("{warned} with warnings"))).collect();
-    let details = if facts.is_empty() { String::new() } else { format!(": {}", facts.join(", ")) };
     let broken = report.webhooks.iter().any(|entry| entry.status.is_broken());
     let why_open =
         if broken && report.gate == Gate::Open { " What is broken fails open." } else { "" };
@@ -192,8 +176,23 @@ fn gate_line(report: &Report) -> String {
         false if report.bypasses.is_empty() => "",
         false => " A bypass may be active.",
     };
-    format!(
-        "{style}Gate {gate}.{style:#} {}{details}.{why_open}{why_closed}{bypassed}\n",
-        text::count(report.webhooks.len(), "webhook")
-    )
+    format!("{style}Gate {gate}.{style:#} {}.{why_open}{why_closed}{bypassed}\n", counts(report))
+}
+
+/// "12 webhooks: 1 failing, 11 healthy, 2 with warnings"
+pub(super) fn counts(report: &Report) -> String {
+    let counts = Status::ALL.into_iter().filter_map(|status| {
+        let number = report.webhooks.iter().filter(|entry| entry.status == status).count();
+        let word = if (status, report.origin) == (Status::Unknown, Origin::Files) {
+            "not called"
+        } else {
+            status.as_str()
+        };
+        (number > 0).then(|| format!("{number} {word}"))
+    });
+    let warned = report.webhooks.iter().filter(|entry| entry.has(Severity::Warning)).count();
+    let facts: Vec<_> =
+        counts.chain((warned > 0).then(|| format!("{warned} with warnings"))).collect();
+    let details = if facts.is_empty() { String::new() } else { format!(": {}", facts.join(", ")) };
+    text::count(report.webhooks.len(), "webhook") + &details
 }

@@ -18,7 +18,7 @@ pub enum LinePer {
 pub fn lines(report: &Report, line_per: LinePer, layout: Layout) -> String {
     let mut groups = BTreeMap::<_, Vec<&WebhookReport>>::new();
     for entry in &report.webhooks {
-        let others = entry.findings.iter().skip(entry.faults().count());
+        let others = entry.other_findings();
         for finding in
             others.filter(|f| f.severity != Severity::Info && f.code != Code::BypassActive)
         {
