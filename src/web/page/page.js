@@ -85,7 +85,7 @@ async function refresh() {
 
 function onToggle({ target: fold }) {
   if (fold.open && fold.querySelector(".unloaded")) setTimeout(refresh);
-  // The event also comes for a row that the server or this script has opened.
+  // This is also called for a row that this script has opened.
   if (fold.open === openIds.has(fold.id)) return;
   if (fold.open) openIds.add(fold.id);
   else openIds.delete(fold.id);
@@ -147,8 +147,8 @@ function onClick(event) {
 
 filter.addEventListener("input", onFilter);
 document.addEventListener("click", onClick);
-// Toggle events do not bubble, so this listens in the capture phase.
-report.addEventListener("toggle", onToggle, true);
+// A toggle event can come after the reader's next click, which would then lose the row just opened.
+new MutationObserver((changes) => changes.forEach(onToggle)).observe(report, { subtree: true, attributeFilter: ["open"] });
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 window.addEventListener("popstate", restoreFromAddress);
 

@@ -74,8 +74,12 @@ fn the_filter_and_the_open_rows_survive_back_a_reload_and_a_restart() {
         assert_eq!(browser.eval(&view), expected, "after a restart");
         assert_eq!(browser.eval("$('#lost').checkVisibility()"), false);
 
-        browser.click(&summary(&cause("shop-a")));
-        browser.click(&format!("{}.querySelector('dd a')", cause("shop-a")));
+        // A busy browser handles both clicks before it sends the toggle event of the first.
+        browser.eval(&format!(
+            "(async () => {{ {}.click(); await null; {}.querySelector('dd a').click() }})()",
+            summary(&cause("shop-a")),
+            cause("shop-a"),
+        ));
         let linked = row("shop-a");
         assert_eq!(browser.eval(&format!("{linked}.open && {}", is_in_sight(&linked))), true);
         browser.eval("history.back()");
