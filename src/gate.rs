@@ -192,6 +192,12 @@ impl<'a> ResourceFilter<'a> {
     }
 }
 
+/// The served resources that a name such as `deployment` or `deployments.apps` can mean, with the
+/// one that kubectl would choose first.
+pub fn resources_named<'a>(name: &'a str, served: &'a [ApiResource]) -> Vec<&'a ApiResource> {
+    ResourceFilter::parse(name, served).served
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("No resource is named {}; write it as deployments.apps.", text::excerpt(.0, 253))]
 pub struct UnknownResource(String);

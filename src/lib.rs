@@ -8,6 +8,8 @@ mod model;
 mod once_map;
 mod progress;
 
+mod fields;
+
 mod admission;
 mod matching;
 mod rejection;
@@ -32,10 +34,16 @@ mod assess;
 
 mod check;
 
+mod monitor;
+mod replay;
+
+mod missed;
+mod preflight;
+
+mod trace;
+
 mod demo;
 mod explain;
-mod monitor;
-mod preflight;
 
 mod output;
 

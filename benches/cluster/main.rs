@@ -5,6 +5,7 @@ pub mod harness;
 
 mod cost;
 mod fleet;
+mod missed;
 mod percent;
 mod scale;
 mod scorecard;
@@ -23,7 +24,7 @@ use crate::{
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench")]
 struct Args {
-    #[arg(default_values = ["probe-cost", "proxy-cost", "hung", "test-writes", "scale"])]
+    #[arg(default_values = ["probe-cost", "proxy-cost", "hung", "test-writes", "scale", "missed"])]
     benchmarks: Vec<Benchmark>,
     /// Shrink counts and durations to this share, for a trial run
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u8).range(1..=100))]
@@ -48,6 +49,8 @@ enum Benchmark {
     TestWrites,
     /// `serve` with 1,000 webhooks of 3 replicas, among 10,000 other objects
     Scale,
+    /// `missed` with 10,000 pods of 200 workloads
+    Missed,
     /// 15 minutes of `serve` and `proxy`, with webhooks coming and going
     Soak,
 }
@@ -71,6 +74,7 @@ fn main() {
                 Benchmark::Hung => scale::hung,
                 Benchmark::TestWrites => scale::test_writes,
                 Benchmark::Scale => scale::thousand,
+                Benchmark::Missed => missed::run,
                 Benchmark::Soak => soak::run,
             };
             run(&fleet, percent, &mut card);

@@ -197,7 +197,7 @@ tests:
           - exp_labels: { severity: warning, backend_namespace: policy, backend_service: hook, failure_policy: Ignore, status: failing }
             exp_annotations:
               summary: policy/hook is down (no-endpoints) and fails open for pods, so writes pass unchecked.
-              description: "For the fix, run this against the cluster: admitwatch check policy"
+              description: "Once it works again, admitwatch missed lists what got in unchecked. For the fix, run this against the cluster: admitwatch check policy"
               runbook_url: docs/metrics.md#admitwatchwebhookfailingopen
 
   - name: a fail-open mutator whose patch fails every write pages, and is not said to let writes pass
@@ -363,12 +363,12 @@ tests:
           - exp_labels: { severity: warning, backend_namespace: policy, backend_service: hook, code: bypass-active }
             exp_annotations:
               summary: policy/hook has been bypassed for 1m 30s (bypass-active), so writes can pass without its webhooks.
-              description: "Undo the bypass once the webhooks work. For the exact undo, run this against the cluster: admitwatch check policy"
+              description: "Undo the bypass once the webhooks work; admitwatch missed then lists what got in unchecked. For the exact undo, run this against the cluster: admitwatch check policy"
               runbook_url: docs/metrics.md#admitwatchbypassactive
           - exp_labels: { severity: warning, backend_namespace: mesh, backend_service: hook, code: bypass-active }
             exp_annotations:
               summary: mesh/hook has been bypassed for an unknown time (bypass-active), so writes can pass without its webhooks.
-              description: "Undo the bypass once the webhooks work. For the exact undo, run this against the cluster: admitwatch check mesh"
+              description: "Undo the bypass once the webhooks work; admitwatch missed then lists what got in unchecked. For the exact undo, run this against the cluster: admitwatch check mesh"
               runbook_url: docs/metrics.md#admitwatchbypassactive
       - eval_time: 19m
         alertname: AdmitwatchBypassActive
@@ -376,7 +376,7 @@ tests:
           - exp_labels: { severity: warning, backend_namespace: policy, backend_service: hook, code: bypass-active }
             exp_annotations:
               summary: policy/hook has been bypassed for 18m 30s (bypass-active), so writes can pass without its webhooks.
-              description: "admitwatch has no fresh report, so this is the last that it saw. Undo the bypass once the webhooks work. For the exact undo, run this against the cluster: admitwatch check policy"
+              description: "admitwatch has no fresh report, so this is the last that it saw. Undo the bypass once the webhooks work; admitwatch missed then lists what got in unchecked. For the exact undo, run this against the cluster: admitwatch check policy"
               runbook_url: docs/metrics.md#admitwatchbypassactive
       - { eval_time: 20m, alertname: AdmitwatchBypassActive }
 

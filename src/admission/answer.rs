@@ -24,7 +24,11 @@ pub struct Answer {
 #[derive(Clone, Debug, PartialEq)]
 pub enum AnswerKind {
     Allowed,
-    Denied { code: i32, message: String },
+    /// The message is whole, and not yet safe to show.
+    Denied {
+        code: i32,
+        message: String,
+    },
     Converted,
 }
 
@@ -190,7 +194,7 @@ fn admission(
     if response.allowed != Some(true) {
         let status = response.status.unwrap_or_default();
         let message = status.message.or(status.reason).unwrap_or_default();
-        let (code, message) = (status.code.unwrap_or_default(), text::excerpt(&message, 300));
+        let code = status.code.unwrap_or_default();
         return Ok(Answer {
             kind: AnswerKind::Denied { code, message },
             patch: Vec::new(),
@@ -203,7 +207,7 @@ fn admission(
     // With v1beta1, the API server ignores a validating webhook's patch.
     let patch = if review.kind == Kind::Mutating { patch } else { Vec::new() };
     if !patch.is_empty() {
-        patch::check(&patch, patch_type, request.object.as_ref()).map_err(|error| match error {
+        patch::apply(&patch, patch_type, request.object.as_ref()).map_err(|error| match error {
             PatchError::DoesNotApply(reason) if !review.realistic => {
                 BadAnswer::ObjectRejected(reason)
             }

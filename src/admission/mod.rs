@@ -7,7 +7,7 @@
 //! Nothing here does I/O. The API server's rules stand in one place, whichever route carries the bytes.
 
 pub mod answer;
-mod patch;
+pub mod patch;
 pub mod review;
 pub mod sample;
 pub mod schema;

@@ -1,13 +1,15 @@
 //! A mutating webhook's JSON patch, applied as leniently as the API server applies it.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use json_patch::{AddOperation, PatchOperation};
+use json_patch::{AddOperation, CopyOperation, MoveOperation, PatchOperation, ReplaceOperation};
 use serde_json::{Map, Value};
 
 use crate::model::{Labels, text};
 
-/// Each `copy` can double the object's size, so a patch with more of them is not tried.
-const COPIES_TRIED: usize = 8;
+/// Each `copy` can double the object's size. The API server ends a patch at 3 MiB of copies.
+const MAX_BYTES_COPIED_OR_MOVED: usize = 3 << 20;
+/// No real object comes near this, and the code that walks objects is recursive.
+const MAX_DEPTH: usize = 200;
 
 pub enum PatchError {
     /// The API server treats this as a failed call, so failurePolicy decides whether the write goes
@@ -31,18 +33,19 @@ pub fn bytes(field: Option<Value>) -> Result<Vec<u8>, &'static str> {
     .ok_or("response.patch is not base64")
 }
 
-/// Tries the patch on `object`, which is `None` for a DELETE.
-pub fn check(
+/// Applies the patch to `object`, which is `None` for a DELETE. The result is `None` if there is no
+/// object, or if the patch is past the limits above.
+pub fn apply(
     patch: &[u8],
     patch_type: Option<&str>,
     object: Option<&Value>,
-) -> Result<(), PatchError> {
+) -> Result<Option<Value>, PatchError> {
     let malformed = |reason: &str| PatchError::Malformed(reason.to_owned());
     let operations: Option<Vec<Map<String, Value>>> = serde_json::from_slice(patch)
         .map_err(|_| malformed("its patch is not a list of operations"))?;
     let operations = operations.unwrap_or_default();
     if operations.is_empty() {
-        return Ok(());
+        return Ok(object.cloned());
     }
     let Some(object) = object else {
         return Err(PatchError::Unusable("it patches an object that is being deleted".into()));
@@ -50,39 +53,76 @@ pub fn check(
     if patch_type != Some("JSONPatch") {
         return Err(malformed("its patchType is not JSONPatch"));
     }
-    let (mut object, mut copies) = (object.clone(), 0);
+    let (mut object, mut bytes_carried) = (object.clone(), 0);
     for mut fields in operations {
         fields.entry("value").or_insert(Value::Null);
+        resolve_negative_indexes(&mut fields, &object);
         let operation: PatchOperation = serde_json::from_value(fields.into()).map_err(|error| {
             PatchError::Unusable(text::excerpt(
                 &format!("its patch has a bad operation: {error}"),
                 200,
             ))
         })?;
-        copies += usize::from(matches!(operation, PatchOperation::Copy(_)));
-        // The API server's library takes a negative index to count from the end of a list. Ours
-        // cannot, so such a patch is not tried.
-        let from_the_end = operation
-            .path()
-            .as_str()
-            .split('/')
-            .any(|step| step.parse::<i64>().is_ok_and(|n| n < 0));
-        if from_the_end || copies > COPIES_TRIED {
-            return Ok(());
+        let written = match &operation {
+            PatchOperation::Copy(CopyOperation { from, .. })
+            | PatchOperation::Move(MoveOperation { from, .. }) => {
+                let carried = object.pointer(from.as_str());
+                bytes_carried += carried.map_or(0, |value| value.to_string().len());
+                carried
+            }
+            PatchOperation::Add(AddOperation { value, .. })
+            | PatchOperation::Replace(ReplaceOperation { value, .. }) => Some(value),
+            PatchOperation::Remove(_) | PatchOperation::Test(_) => None,
+        };
+        let depth = written.map_or(0, |value| operation.path().count() + depth(value));
+        if bytes_carried > MAX_BYTES_COPIED_OR_MOVED || depth > MAX_DEPTH {
+            return Ok(None);
         }
-        apply(&mut object, operation)?;
+        apply_one(&mut object, operation)?;
     }
     let still_decodes = ["/metadata/labels", "/metadata/annotations"].into_iter().all(|path| {
         object
             .pointer(path)
             .is_none_or(|map| serde_json::from_value::<Option<Labels>>(map.clone()).is_ok())
     });
-    still_decodes.then_some(()).ok_or_else(|| {
+    still_decodes.then_some(Some(object)).ok_or_else(|| {
         PatchError::Unusable("its patch sets a label or annotation that is not a string".into())
     })
 }
 
-fn apply(object: &mut Value, operation: PatchOperation) -> Result<(), PatchError> {
+fn depth(value: &Value) -> usize {
+    let deepest_child = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(fields) => fields.values().map(depth).max(),
+        _ => None,
+    };
+    deepest_child.map_or(0, |depth| depth + 1)
+}
+
+/// The API server's library counts a negative index from the end of the list, and ours does not.
+/// There, -1 appends an item, and so does not mean the last one, where the path ends in it.
+fn resolve_negative_indexes(operation: &mut Map<String, Value>, object: &Value) {
+    let inserts = operation.get("op").is_some_and(|op| op == "add" || op == "move");
+    for (field, inserts) in [("from", false), ("path", inserts)] {
+        let Some(Value::String(pointer)) = operation.get_mut(field) else { continue };
+        if !pointer.starts_with('/') || !pointer.contains("/-") {
+            continue;
+        }
+        let mut resolved = String::new();
+        let mut steps = pointer.split('/').skip(1).peekable();
+        while let Some(step) = steps.next() {
+            let beyond = usize::from(inserts && steps.peek().is_none());
+            let index = step.strip_prefix('-').and_then(|number| {
+                let length = object.pointer(&resolved)?.as_array()?.len();
+                (length + beyond).checked_sub(number.parse().ok()?)
+            });
+            resolved += &index.map_or_else(|| format!("/{step}"), |index| format!("/{index}"));
+        }
+        *pointer = resolved;
+    }
+}
+
+fn apply_one(object: &mut Value, operation: PatchOperation) -> Result<(), PatchError> {
     let path = text::excerpt(operation.path().as_str(), 120);
     let parent = operation.path().parent().and_then(|parent| object.pointer(parent.as_str()));
     let operation = match operation {
@@ -93,8 +133,37 @@ fn apply(object: &mut Value, operation: PatchOperation) -> Result<(), PatchError
         other => other,
     };
     json_patch::patch(object, &[operation]).map_err(|_| {
-        PatchError::DoesNotApply(format!(
-            "its patch does not apply to the probe's object at {path}"
-        ))
+        PatchError::DoesNotApply(format!("its patch does not apply to the object at {path}"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn patched(operations: Value) -> Option<Value> {
+        let object = json!({"list": [{"n": 1}, {"n": 2}]});
+        apply(operations.to_string().as_bytes(), Some("JSONPatch"), Some(&object)).ok().unwrap()
+    }
+
+    #[test]
+    fn a_negative_index_counts_from_the_end() {
+        let operations = json!([
+            {"op": "replace", "path": "/list/-1/n", "value": 3},
+            {"op": "add", "path": "/list/-1", "value": "last"},
+            {"op": "remove", "path": "/list/-3"},
+        ]);
+        assert_eq!(patched(operations), Some(json!({"list": [{"n": 3}, "last"]})));
+    }
+
+    #[test]
+    fn a_patch_that_grows_without_bound_is_not_followed() {
+        let doubling = (0..64).map(|n| json!({"op": "copy", "from": "", "path": format!("/{n}")}));
+        assert_eq!(patched(doubling.collect()), None);
+        let nesting =
+            (1..MAX_DEPTH + 2).map(|n| json!({"op": "add", "path": "/a".repeat(n), "value": {}}));
+        assert_eq!(patched(nesting.collect()), None);
+    }
 }

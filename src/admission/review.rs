@@ -44,8 +44,12 @@ impl AdmissionRequest {
             Operation::Update => (Some(object.clone()), Some(object)),
             Operation::Delete => (None, Some(object)),
         };
-        // The user name is easy to find in a webhook's log, and has no permissions anywhere.
-        Self { operation, object, old_object, user: User::new("admitwatch:probe", &[]) }
+        Self { operation, object, old_object, user: Self::probe_user() }
+    }
+
+    /// The name is easy to find in a webhook's log, and has no permissions anywhere.
+    pub fn probe_user() -> User {
+        User::new("admitwatch:probe", &[])
     }
 }
 

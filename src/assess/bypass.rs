@@ -141,6 +141,7 @@ pub fn reminder(webhook: &Webhook, status: Option<Status>, now: Timestamp) -> Op
         };
         fix = fix.then_say(advice).then_run(undo(webhook, applied.changes));
         fix = webhook.fate_of_patch(&fields(applied.changes)).into_iter().fold(fix, Fix::then_say);
+        fix = fix.then_say("After the undo, admitwatch missed lists what got in unchecked.");
     }
     if let Some(unreadable) = applied.unreadable_annotation {
         let (why, advice) = match unreadable {

@@ -35,7 +35,7 @@ impl Selection {
         Ok(selected)
     }
 
-    fn names(&self, webhook: &Webhook) -> bool {
+    pub fn names(&self, webhook: &Webhook) -> bool {
         let named = self.names.is_empty() || webhook.id.is_among(&self.names);
         named && !webhook.id.is_among(&self.ignored)
     }

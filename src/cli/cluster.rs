@@ -163,13 +163,8 @@ fn name_and_file(text: &str) -> anyhow::Result<(String, PathBuf)> {
 }
 
 fn read_object(file: &PathBuf) -> anyhow::Result<Value> {
-    let mut objects = Vec::new();
-    files::read(std::slice::from_ref(file), |manifest| {
-        objects.push(manifest.object);
-        Ok(())
-    })?;
-    let [object] = objects
+    let [manifest] = files::read_all(std::slice::from_ref(file))?
         .try_into()
         .map_err(|all: Vec<_>| anyhow!("expected one object, found {}", all.len()))?;
-    Ok(object)
+    Ok(manifest.object)
 }

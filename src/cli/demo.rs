@@ -34,7 +34,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let demo::Demo { snapshot, settings, outage } = demo::start().await?;
     drop(starting);
     let report = check::without_api_server(&snapshot, settings.clone()).await;
-    print(&output::report::text(&report, Detail::from_flag(args.verbose), layout()))?;
+    let (trace, detail) =
+        (demo::chain::trace(settings.clone()).await?, Detail::from_flag(args.verbose));
+    print("admitwatch trace shows what each webhook does to one object:\n\n")?;
+    print(&output::trace::block(&trace, detail, layout()))?;
+    print("admitwatch check finds the webhooks that are broken:\n\n")?;
+    print(&output::report::text(&report, detail, layout()))?;
     if let Some(listeners) = listeners {
         print(&format!(
             "The page is at http://{}/ until you press Ctrl-C.\n",

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IsTerminal, Read, Write},
+    path::PathBuf,
     process::ExitCode,
     time::Duration,
 };
@@ -10,9 +11,11 @@ use anyhow::{Context, ensure};
 
 use super::{cluster::ClusterArgs, output::OutputFormat};
 use crate::{
-    explain::{self, Cause, Explanation, PasteReader},
+    explain::{self, Cause, Explanation, Leads, PasteReader},
+    gate,
     model::{Code, text},
     output,
+    source::files,
     test_write::TestWriteMode,
 };
 
@@ -31,6 +34,12 @@ pub struct Args {
     /// Read the text alone, and do not look at the cluster
     #[arg(long)]
     offline: bool,
+    /// The manifests that were refused, to find the webhook whose patch is the cause; may be repeated
+    #[arg(short, long = "filename", value_name = "PATH", conflicts_with = "offline")]
+    files: Vec<PathBuf>,
+    /// The namespace of the refused write, if the error does not name it
+    #[arg(short, long, value_parser = gate::parse_namespace)]
+    namespace: Option<String>,
     /// Have the API server call each webhook itself, by a server-side dry run that stores nothing
     #[arg(long, value_enum, value_name = "WHEN", default_value = "auto")]
     test_write: TestWriteMode,
@@ -43,7 +52,11 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let pasted = match args.text.join(" ") {
-        text if args.text.is_empty() || text == "-" => standard_input()?,
+        text if args.text.is_empty() || text == "-" => {
+            let is_taken = args.files.iter().any(|path| path == "-");
+            ensure!(!is_taken, "-f - takes standard input, so give the error as an argument");
+            standard_input()?
+        }
         text => text,
     };
     let explanation = match Code::from_name(pasted.trim()) {
@@ -57,9 +70,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn diagnose(pasted: &str, args: &Args) -> anyhow::Result<Explanation> {
     let mut explanation = PasteReader::new()?.read(pasted);
     explanation.set_context(&args.cluster.named_context());
+    let manifests = if args.files.is_empty() { Vec::new() } else { files::read_all(&args.files)? };
+    // A trace sends dry runs, which --test-write never rules out.
+    let leads = (args.test_write != TestWriteMode::Never
+        && explain::may_come_from_a_patch(&explanation))
+    .then_some(Leads { pasted, manifests, namespace: args.namespace.as_deref() });
     if !args.offline
-        && explain::concerns_webhooks(&explanation)
-        && let Err(error) = check_cluster(args, &mut explanation).await
+        && (leads.is_some() || explain::concerns_webhooks(&explanation))
+        && let Err(error) = check_cluster(args, leads, &mut explanation).await
     {
         let reason = text::excerpt(&format!("{error:#}"), 400);
         explanation.notes.push(format!("The cluster was not checked: {reason}"));
@@ -67,16 +85,26 @@ async fn diagnose(pasted: &str, args: &Args) -> anyhow::Result<Explanation> {
     Ok(explanation)
 }
 
-async fn check_cluster(args: &Args, explanation: &mut Explanation) -> anyhow::Result<()> {
+async fn check_cluster(
+    args: &Args,
+    leads: Option<Leads<'_>>,
+    explanation: &mut Explanation,
+) -> anyhow::Result<()> {
     let read = tokio::time::timeout(CLUSTER_READ_TIMEOUT, async {
         let checker = args.cluster.checker(args.test_write).await?;
         anyhow::Ok((checker.snapshot().await?, checker))
     });
     let late = || format!("it could not be read within {}", text::duration(CLUSTER_READ_TIMEOUT));
     let (snapshot, checker) = read.await.ok().with_context(late)??;
-    explain::check_cluster(&checker, &snapshot, explanation).await;
+    if explain::concerns_webhooks(explanation) {
+        explain::check_cluster(&checker, &snapshot, explanation).await;
+    }
+    let named = match leads {
+        Some(leads) => explain::name_mutators(&checker, &snapshot, leads, explanation).await,
+        None => Ok(()),
+    };
     explanation.set_context(&snapshot.context);
-    Ok(())
+    named
 }
 
 fn standard_input() -> anyhow::Result<String> {

@@ -13,10 +13,12 @@ mod exit_status;
 mod explain;
 mod ignore_code;
 mod logging;
+mod missed;
 mod output;
 mod preflight;
 mod proxy;
 mod serve;
+mod trace;
 
 use std::{io::Write, process::ExitCode};
 
@@ -43,6 +45,10 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Predict whether applying manifests would succeed now, without changing anything
     Preflight(Box<preflight::Args>),
+    /// Show what each webhook does to one object, and whose patch gets it refused
+    Trace(Box<trace::Args>),
+    /// List the stored objects that a webhook would change or deny, as after it failed open
+    Missed(Box<missed::Args>),
     /// Name the cause of a pasted error, or document a code
     Explain(Box<explain::Args>),
     /// Run beside one webhook server, and turn its hangs into quick, named failures
@@ -83,6 +89,8 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check(args) => check::run(*args).await,
         Command::Serve(args) => serve::run(*args).await,
         Command::Preflight(args) => preflight::run(*args).await,
+        Command::Trace(args) => trace::run(*args).await,
+        Command::Missed(args) => missed::run(*args).await,
         Command::Explain(args) => explain::run(*args).await,
         Command::Proxy(args) => proxy::run(*args).await,
         Command::Demo(args) => demo::run(*args).await,

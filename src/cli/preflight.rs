@@ -43,11 +43,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut manifests = Vec::new();
-    files::read(&args.files, |manifest| {
-        manifests.push(manifest);
-        Ok(())
-    })?;
+    let manifests = files::read_all(&args.files)?;
     // The dry runs of the release's own objects take the place of test writes.
     let checker = args.cluster.checker(TestWriteMode::Never).await?;
     let release = Release {

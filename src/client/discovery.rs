@@ -22,6 +22,19 @@ pub(super) enum ServedBy {
 impl Client {
     /// Every served kind, in two requests however many groups there are.
     pub async fn discover_all(&self) -> Result<Vec<ApiResource>, ClientError> {
+        let all = self.discover_with_short_names().await?;
+        Ok(all.into_iter().map(|(resource, _)| resource).collect())
+    }
+
+    /// The first kind that has this short name, such as `deploy`, as kubectl chooses it.
+    pub async fn find_short_name(&self, name: &str) -> Result<Option<ApiResource>, ClientError> {
+        let mut all = self.discover_with_short_names().await?.into_iter();
+        Ok(all.find(|(_, names)| names.iter().any(|own| own == name)).map(|(resource, _)| resource))
+    }
+
+    async fn discover_with_short_names(
+        &self,
+    ) -> Result<Vec<(ApiResource, Vec<String>)>, ClientError> {
         let (core, others) = tokio::try_join!(
             self.within(LIST_DEADLINE, self.kube.list_core_api_versions_aggregated()),
             self.within(LIST_DEADLINE, self.kube.list_api_groups_aggregated()),
@@ -36,13 +49,14 @@ impl Client {
             let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
             for version in group.versions {
                 resources.extend(version.resources.into_iter().filter_map(|resource| {
-                    Some(ApiResource {
+                    let served = ApiResource {
                         group: name.clone(),
                         version: version.version.clone()?,
                         plural: resource.resource?,
                         kind: resource.response_kind?.kind.filter(|kind| !kind.is_empty())?,
                         namespaced: resource.scope? == "Namespaced",
-                    })
+                    };
+                    Some((served, resource.short_names))
                 }));
             }
         }
@@ -67,9 +81,14 @@ impl Client {
         Ok(kinds.collect())
     }
 
+    /// Whether the kind is known to belong to an aggregated API, which has its own admission.
+    pub async fn is_aggregated(&self, resource: &ApiResource) -> Result<bool, ClientError> {
+        Ok(self.served_by(resource).await? == ServedBy::AggregatedApi)
+    }
+
     /// Discovery shows a CRD's kind and an aggregated API's alike, so this reads their definitions.
     pub(super) async fn served_by(&self, resource: &ApiResource) -> Result<ServedBy, ClientError> {
-        let ApiResource { group, version, plural, .. } = resource;
+        let ApiResource { group, version, .. } = resource;
         if BUILT_IN_GROUPS.contains(&group.as_str()) {
             return Ok(ServedBy::ApiServer);
         }
@@ -78,12 +97,17 @@ impl Client {
             let is_local = found.pointer("/spec/service").is_none_or(Value::is_null);
             return Ok(if is_local { ServedBy::ApiServer } else { ServedBy::AggregatedApi });
         }
-        let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-        let crd = self.find(crds, &format!("{plural}.{group}")).await?;
+        let crd = self.find_crd(resource).await?;
         // An aggregated API can serve another version of a CRD's group.
         let versions = crd.iter().filter_map(|crd| crd.pointer("/spec/versions")?.as_array());
         let serves_it = |entry: &Value| entry["name"] == **version && entry["served"] == true;
         Ok(if versions.flatten().any(serves_it) { ServedBy::ApiServer } else { ServedBy::Unknown })
+    }
+
+    /// `None` if the kind has no CRD, or if the account may not list CRDs.
+    pub async fn find_crd(&self, resource: &ApiResource) -> Result<Option<Value>, ClientError> {
+        let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+        self.find(crds, &format!("{}.{}", resource.plural, resource.group)).await
     }
 
     /// `None` if the object is missing or the account is not allowed to read it. This uses `list`

@@ -27,7 +27,9 @@ use super::{
 };
 use crate::{
     matching::{self, Request},
-    model::{ApiResource, Code, Finding, Operation, Role, Snapshot, UnknownReason, Webhook, json},
+    model::{
+        ApiResource, Code, Finding, Operation, Role, Snapshot, UnknownReason, User, Webhook, json,
+    },
     once_map::OnceMap,
     rejection::{Rejection, RejectionKind},
 };
@@ -72,7 +74,8 @@ pub struct Attempt {
 
 #[derive(Clone, Debug)]
 pub enum AttemptResult {
-    /// The write would succeed. The value is the object as it would be stored.
+    /// The write would succeed. The value is the object as it would be stored, or null if that is
+    /// not known.
     Admitted(Value),
     Rejected(Box<Rejection>),
     NotSent(NotSent),
@@ -171,6 +174,22 @@ impl<'a> DryRunner<'a> {
         let attempt = Attempt { result, warnings, took: started.elapsed() };
         log(dry_run, &attempt);
         Ok(attempt)
+    }
+
+    /// The user that the API server takes us for. `None` if it does not say in time.
+    ///
+    /// The question stores nothing, but it meets webhooks as any write does, so it gets their guards.
+    pub async fn own_user(&self) -> Option<User> {
+        let (group, kind) = ("authentication.k8s.io", "SelfSubjectReview");
+        let resource = ApiResource::new(group, "v1", "selfsubjectreviews", kind, false);
+        let path = &ObjectPath::new(&resource, None, "").ok()?;
+        let object = &serde_json::json!({"apiVersion": resource.api_version(), "kind": kind});
+        let attempt =
+            self.send(DryRun { write: Write::Create, path, object, wait: Wait::Brief }).await;
+        let AttemptResult::Admitted(answer) = attempt.ok()?.result else { return None };
+        let user = answer.pointer("/status/userInfo")?;
+        let groups = serde_json::from_value(user["groups"].clone()).unwrap_or_default();
+        Some(User { name: user["username"].as_str()?.into(), groups })
     }
 
     async fn send_if_safe(

@@ -5,9 +5,8 @@ use serde_json::Value;
 use super::{
     error::ClientError,
     path::{ObjectPath, encoded},
-    requests::{Client, JSON},
+    requests::Client,
 };
-use crate::model::json;
 
 const LIMIT: u32 = 10;
 
@@ -27,23 +26,11 @@ impl Client {
         path: &ObjectPath,
         labels: &str,
     ) -> Result<FirstObjects, ClientError> {
-        let resource = &path.resource;
-        if resource.group.is_empty() && resource.plural == "secrets" {
+        if path.resource.is_secrets() {
             return Ok(FirstObjects::default());
         }
-        let query =
-            format!("{}?limit={LIMIT}&labelSelector={}", path.of_collection, encoded(labels));
-        let mut list = self.get(&query, JSON).await?;
-        let has_more = !json::text_at(&list, "/metadata/continue").is_empty();
-        let mut objects = match list.get_mut("items").map(Value::take) {
-            Some(Value::Array(items)) => items,
-            _ => Vec::new(),
-        };
-        // The items of a built-in kind's list come without these two fields.
-        for object in &mut objects {
-            json::set(object, &["apiVersion"], resource.api_version());
-            json::set(object, &["kind"], resource.kind.as_str());
-        }
-        Ok(FirstObjects { objects, has_more })
+        let query = format!("limit={LIMIT}&labelSelector={}", encoded(labels));
+        let (objects, next) = self.page(path, &query).await?;
+        Ok(FirstObjects { objects, has_more: next.is_some() })
     }
 }

@@ -29,6 +29,7 @@ mod error;
 mod first_objects;
 mod impersonation;
 mod kubeconfig;
+mod pages;
 mod path;
 mod plugin;
 mod pods;
@@ -45,10 +46,8 @@ mod watch;
 
 pub use connect::connect;
 pub use contexts::Contexts;
-#[cfg(test)]
-pub use dry_run::NotSent;
 pub use dry_run::{
-    Attempt, AttemptResult, BRIEF_WAIT, DryRun, DryRunError, DryRunner, Wait, Write,
+    Attempt, AttemptResult, BRIEF_WAIT, DryRun, DryRunError, DryRunner, NotSent, Wait, Write,
 };
 pub use error::ClientError;
 pub use first_objects::FirstObjects;

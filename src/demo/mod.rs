@@ -3,6 +3,7 @@
 //! `start` gives a `Snapshot` and the settings to probe it. The usual pipeline does the rest, so the
 //! demo shows real findings and needs no cluster.
 
+pub mod chain;
 pub mod servers;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -54,14 +55,7 @@ pub async fn start() -> anyhow::Result<Demo> {
         install(&mut snapshot, &product, &ca)?;
     }
     snapshot.webhooks.sort_by(|a, b| a.id.cmp(&b.id));
-    let connect_timeout = Duration::from_secs(TIMEOUT_SECONDS);
-    let settings = ProbeSettings {
-        via: Via::Direct,
-        connect_timeout,
-        tls: tls::probe_client_config(None)?,
-        near_api_server: true,
-        shares_loopback: true,
-    };
+    let settings = probe_settings()?;
     // In a real outage the sidecar would have seen calls time out before, so some are made now.
     let mut with_sidecar = snapshot.clone();
     with_sidecar.webhooks.retain(|webhook| webhook.id.configuration == WITH_SIDECAR);
@@ -70,6 +64,17 @@ pub async fn start() -> anyhow::Result<Demo> {
     )
     .await;
     Ok(Demo { snapshot, settings, outage })
+}
+
+/// The demo's servers are all on loopback.
+pub fn probe_settings() -> anyhow::Result<ProbeSettings> {
+    Ok(ProbeSettings {
+        via: Via::Direct,
+        connect_timeout: Duration::from_secs(TIMEOUT_SECONDS),
+        tls: tls::probe_client_config(None)?,
+        near_api_server: true,
+        shares_loopback: true,
+    })
 }
 
 fn products(ca: &CertificateAuthority, outage: &Outage) -> anyhow::Result<Vec<Product>> {

@@ -24,6 +24,7 @@ use time::OffsetDateTime;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    model::json,
     proxy::{Proxy, ProxySettings, Upstream, UpstreamTls},
     server::Listener,
     tls::{KeyPair, Trust},
@@ -100,6 +101,8 @@ pub enum Behaviour {
     /// would.
     WrongPath,
     Hangs,
+    /// Gives the fields of its response for an object.
+    Answers(fn(&Value) -> Value),
 }
 
 /// Serves until the process ends.
@@ -108,6 +111,9 @@ pub fn webhook(key_pair: &KeyPair, behaviour: Behaviour) -> anyhow::Result<Socke
         Behaviour::Allows => Router::new().route(PATH, post(allow)),
         Behaviour::AllowsExceptDuring(outage) => {
             Router::new().route(PATH, post(|review| outage.answer(review)))
+        }
+        Behaviour::Answers(answer) => {
+            Router::new().route(PATH, post(move |review| async move { respond(review, answer) }))
         }
         Behaviour::WrongPath => Router::new().route("/v1alpha1/validate", post(allow)),
         Behaviour::Hangs => {
@@ -143,8 +149,13 @@ fn listen(key_pair: &KeyPair) -> anyhow::Result<Listener> {
     Ok(listener.with_tls(key_pair.server_config()?))
 }
 
-async fn allow(Json(review): Json<Value>) -> Json<Value> {
-    let response = json!({"uid": review.pointer("/request/uid"), "allowed": true});
+async fn allow(review: Json<Value>) -> Json<Value> {
+    respond(review, |_| json!({"allowed": true}))
+}
+
+fn respond(Json(review): Json<Value>, answer: fn(&Value) -> Value) -> Json<Value> {
+    let mut response = answer(&review["request"]["object"]);
+    json::set(&mut response, &["uid"], review["request"]["uid"].clone());
     Json(
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
     )

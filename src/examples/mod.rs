@@ -9,6 +9,7 @@ mod of_check;
 mod of_explain;
 mod of_preflight;
 mod of_probes;
+mod of_replays;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ async fn every_code_has_examples_and_they_are_unchanged() {
     let mut examples = of_check::examples();
     examples.extend(of_probes::examples().await);
     examples.extend(of_preflight::examples());
+    examples.extend(of_replays::examples().await);
     examples.extend(of_explain::examples());
 
     for &code in Code::ALL {

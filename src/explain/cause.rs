@@ -2,7 +2,10 @@
 
 use serde::{Serialize, Serializer};
 
-use crate::model::{Code, Finding, KubeContext, ObjectRef, SCHEMA_VERSION};
+use crate::{
+    model::{Code, Finding, KubeContext, ObjectRef, SCHEMA_VERSION},
+    rejection::Rejection,
+};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +38,9 @@ pub struct Cause {
     /// The group and kind whose conversion failed.
     #[serde(skip)]
     pub converts: Option<(String, String)>,
+    /// The pasted error, if a webhook's patch could be behind it.
+    #[serde(skip)]
+    pub refusal: Option<Box<Rejection>>,
 }
 
 /// Ordered strongest first.
@@ -51,7 +57,14 @@ pub enum Basis {
 
 impl Cause {
     pub fn from_text(finding: Finding) -> Self {
-        Self { finding, webhook: None, service: None, basis: Basis::Text, converts: None }
+        Self {
+            finding,
+            webhook: None,
+            service: None,
+            basis: Basis::Text,
+            converts: None,
+            refusal: None,
+        }
     }
 
     /// The documentation of a code, in the form of a cause.

@@ -127,11 +127,10 @@ fn causes_in_cluster(cause: &Cause, checked: &[&WebhookReport]) -> Vec<Cause> {
         (finding.severity, !fits, Reverse(report.timeout_seconds))
     });
     let live = findings.into_iter().map(|(report, finding)| Cause {
-        finding: behind_sidecar(finding),
         webhook: Some(report.id.name.clone()),
         service: report.webhook.service().cloned(),
         basis: Basis::Cluster,
-        converts: None,
+        ..Cause::from_text(behind_sidecar(finding))
     });
     live.collect()
 }

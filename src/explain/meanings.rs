@@ -34,6 +34,7 @@ fn cause(rejection: &Rejection, mut finding: Finding) -> Cause {
             Callee::Converter { group, kind } => Some((group.clone(), kind.clone())),
             Callee::Webhook(_) | Callee::Unnamed => None,
         }),
+        refusal: rejection.may_come_from_a_patch().then(|| rejection.clone().into()),
         ..Cause::from_text(finding)
     }
 }

@@ -6,6 +6,7 @@
 //!   -> a Rejection for each API server error in it    (rejection::find_all)
 //!   -> Causes, from the text alone
 //!   -> Causes, checked against the cluster            (mod live)
+//!   -> and the webhook whose patch is behind one      (mod mutators)
 //! ```
 //!
 //! `rejection` knows what an error of the API server means. This module deals with what is special
@@ -15,11 +16,14 @@
 mod cause;
 mod live;
 mod meanings;
+mod mutators;
 mod paste;
 mod reader;
+mod symptoms;
 #[cfg(test)]
 mod tests;
 
 pub use cause::{Basis, Cause, Explanation};
 pub use live::{check_cluster, concerns_webhooks};
+pub use mutators::{Leads, may_come_from_a_patch, name_mutators};
 pub use reader::PasteReader;

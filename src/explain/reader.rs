@@ -7,6 +7,7 @@ use super::{
     cause::{Basis, Cause, Explanation},
     meanings,
     paste::{Paste, PasteCleaner},
+    symptoms,
 };
 use crate::{model::Code, rejection};
 
@@ -45,7 +46,8 @@ fn causes(paste: &Paste) -> Vec<Cause> {
         let Cause { finding, webhook, service, .. } = cause;
         seen.insert((finding.code, finding.message.clone(), webhook.clone(), service.clone()))
     });
-    causes.collect()
+    let causes: Vec<_> = causes.collect();
+    if causes.is_empty() { symptoms::causes(&paste.text) } else { causes }
 }
 
 /// A score for the causes of one reading. Joining the lines wrongly breaks words apart, which loses

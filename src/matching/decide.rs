@@ -7,7 +7,7 @@ use super::{
     rules::{self, RuleMatch},
     selectors,
 };
-use crate::model::{AdmissionWebhook, Snapshot};
+use crate::model::{Admission, AdmissionWebhook, Snapshot};
 
 const EXEMPT_GROUP: &str = "admissionregistration.k8s.io";
 
@@ -16,7 +16,15 @@ pub fn decide<'a>(
     request: &Request,
     snapshot: &Snapshot,
 ) -> Decision<'a> {
-    let admission = webhook.admission;
+    decide_by_settings(webhook.admission, request, snapshot)
+}
+
+/// An admission policy has the same settings for this as a webhook.
+pub fn decide_by_settings<'a>(
+    admission: &'a Admission,
+    request: &Request,
+    snapshot: &Snapshot,
+) -> Decision<'a> {
     if request.resource.group == EXEMPT_GROUP {
         return Decision::Skip(SkipReason::ExemptResource);
     }

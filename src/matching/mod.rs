@@ -21,6 +21,6 @@ mod selectors;
 mod tests;
 
 pub use chain_time::{calls_in_series, longest_wait};
-pub use decide::decide;
-pub use decision::{Decision, Match};
+pub use decide::{decide, decide_by_settings};
+pub use decision::{Decision, Match, SkipReason};
 pub use request::Request;

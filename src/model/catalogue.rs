@@ -640,6 +640,61 @@ catalogue! {
         advice: "Change the object as the message asks, or ask the policy's owner.",
     }
 
+    MutationRefused {
+        name: "mutation-refused",
+        severity: Error,
+        link: None,
+        can_hang: false,
+        remedy: AdviceOnly,
+        title: "A webhook's patch gets the object refused",
+        meaning: "A mutating webhook works, and changes the object into one that validation, Pod Security, a quota or another webhook refuses. The error names the object, though the cause is not in its manifest.",
+        advice: "Change the settings of the mutating webhook, exempt the object from it, or allow what it adds.",
+    }
+
+    MutationOverwritten {
+        name: "mutation-overwritten",
+        severity: Warning,
+        link: None,
+        can_hang: false,
+        remedy: AdviceOnly,
+        title: "A webhook overwrites or drops a value",
+        meaning: "A mutating webhook replaces or removes a value that the user or another webhook set. The write succeeds without a word, and the stored object differs from what was asked for.",
+        advice: "If that is not meant, exempt the object from the webhook or change its settings. A webhook that drops fields which it does not know needs an upgrade.",
+    }
+
+    JobMayNotFinish {
+        name: "job-may-not-finish",
+        severity: Warning,
+        link: None,
+        can_hang: false,
+        remedy: AdviceOnly,
+        title: "An injected container may keep a Job from ending",
+        meaning: "A mutating webhook adds a container to the pods of a Job. A Job ends only when all its containers do, and a sidecar usually runs for ever. Helm then waits for such a hook until its timeout.",
+        advice: "Exempt the Job's pods from the injector, or have it inject a native sidecar: an init container with restartPolicy Always.",
+    }
+
+    MutationMissed {
+        name: "mutation-missed",
+        severity: Error,
+        link: None,
+        can_hang: false,
+        remedy: AdviceOnly,
+        title: "A stored object lacks what a webhook would add",
+        meaning: "A mutating webhook would change this object, and the stored one lacks that change. It was probably created while the webhook failed open or was bypassed, or before the webhook had its present settings.",
+        advice: "Create the object again, so that it passes the webhook. For the pods of a workload, restart the workload.",
+    }
+
+    ValidationMissed {
+        name: "validation-missed",
+        severity: Error,
+        link: None,
+        can_hang: false,
+        remedy: AdviceOnly,
+        title: "A stored object would be denied by a webhook",
+        meaning: "A webhook would deny this object. It was probably stored while the webhook failed open or was bypassed, or before the webhook had its present rules.",
+        advice: "Change the object, or its workload, as the denial asks. Do not delete it first, because the webhook would refuse its replacement.",
+    }
+
     PolicyBroken {
         name: "policy-broken",
         severity: Error,

@@ -116,6 +116,10 @@ impl ApiResource {
         Self::new("", "v1", "pods", "Pod", true)
     }
 
+    pub fn is_secrets(&self) -> bool {
+        self.group.is_empty() && self.plural == "secrets"
+    }
+
     pub fn api_version(&self) -> String {
         if self.group.is_empty() {
             self.version.clone()

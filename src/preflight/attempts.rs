@@ -1,6 +1,8 @@
 //! What the dry runs of one object have shown.
 
-use super::chain::ChainEntry;
+use serde_json::Value;
+
+use super::{chain::ChainEntry, planned_write::PlannedWrite};
 use crate::{
     client::{AttemptResult, Wait},
     model::{Code, Link, WebhookId},
@@ -11,7 +13,23 @@ use crate::{
 pub struct WriteAttempts {
     pub of_object: Attempts,
     /// `None` for an object that makes no pods.
-    pub of_pod: Option<Attempts>,
+    pub of_pod: Option<Box<PodAttempts>>,
+}
+
+pub struct PodAttempts {
+    /// It is made from the workload as the API server would store it.
+    pub pod: PlannedWrite,
+    /// The same pod, made from what the user wrote.
+    pub as_written: Value,
+    pub attempts: Attempts,
+}
+
+/// How the dry run that gave the result was sent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SentAs {
+    Create,
+    Replace,
+    Apply { manager: &'static str },
 }
 
 pub enum Attempts {
@@ -34,6 +52,7 @@ pub struct UnreachableWebhook {
 pub struct DryRuns {
     /// The result of the dry run that comes closest to the real write.
     pub result: AttemptResult,
+    pub sent_as: SentAs,
     pub wait: Wait,
     /// The fields that a server-side apply would have to take over from another manager.
     pub conflicts: Vec<ConflictingField>,
@@ -49,9 +68,10 @@ pub struct DryRuns {
 }
 
 impl DryRuns {
-    pub fn new(result: AttemptResult, wait: Wait) -> Self {
+    pub fn new(result: AttemptResult, sent_as: SentAs, wait: Wait) -> Self {
         Self {
             result,
+            sent_as,
             wait,
             conflicts: Vec::new(),
             only_server_side: false,
@@ -80,8 +100,10 @@ impl WriteAttempts {
     /// The webhooks whose calls have failed in a way that does not depend on the object.
     pub fn unreachable_webhooks(&self, chain: &[ChainEntry]) -> Vec<UnreachableWebhook> {
         let chain: Vec<_> = chain.iter().collect();
-        let unreachable =
-            [&self.of_object].into_iter().chain(&self.of_pod).filter_map(|attempts| {
+        let unreachable = [&self.of_object]
+            .into_iter()
+            .chain(self.of_pod.iter().map(|pod| &pod.attempts))
+            .filter_map(|attempts| {
                 let Attempts::Made(dry_runs) = attempts else { return None };
                 let (entry, &FailedCall { code, .. }) = dry_runs.failed_call(&chain)?;
                 (code == Code::CallTimeout || code.breaks(Link::Network))

@@ -38,7 +38,8 @@ pub fn of_admission(
     snapshot: &Snapshot,
 ) -> Vec<ChainEntry> {
     let object_chain = matching_webhooks(write, webhooks, snapshot);
-    let pod_chain = pods::of(&write.object).map(|pod| matching_webhooks(&pod, webhooks, snapshot));
+    let pod = pods::of(&write.object.value).filter(|_| pods::will_start(&write.object));
+    let pod_chain = pod.map(|pod| matching_webhooks(&pod, webhooks, snapshot));
     let pod_chain =
         pod_chain.into_iter().flatten().map(|entry| ChainEntry { for_pods: true, ..entry });
     object_chain.into_iter().chain(pod_chain).collect()

@@ -6,24 +6,23 @@ use super::{
     attempts::{Attempts, DryRuns, UnreachableWebhook, WriteAttempts},
     chain::ChainEntry,
     forecast::{Forecast, ObjectForecast, WebhookCall, means_untested},
-    helm, order, own_webhooks,
+    helm,
+    mutations::{Harm, Mutations, WriteMutations},
+    order, own_webhooks,
     plan::ReleasePlan,
     planned_write::{Lookup, PlannedWrite},
-    pods,
+    rehearsal::Rehearsal,
 };
 use crate::{
     client::{AttemptResult, Wait},
     gate::Strictness,
     model::{Code, Finding, Severity, Status, UnknownReason, text},
     rejection::{self, MissingObject, Rejection, RejectionKind, Stage},
+    replay::WebhookFinding,
 };
 
-/// `attempts` has one entry for each of the plan's writes.
-pub fn forecast(
-    plan: &ReleasePlan,
-    attempts: &[WriteAttempts],
-    strictness: Strictness,
-) -> Forecast {
+pub fn forecast(rehearsal: &Rehearsal, mutations: &Mutations, strictness: Strictness) -> Forecast {
+    let Rehearsal { plan, attempts } = rehearsal;
     let each = || plan.writes.iter().zip(&plan.chains).zip(attempts);
     let unreachable: HashSet<_> = each()
         .flat_map(|((_, chain), tried)| tried.unreachable_webhooks(chain))
@@ -36,25 +35,29 @@ pub fn forecast(
     };
     let order_findings_per_write =
         own_webhooks::order_findings(plan).into_iter().zip(order::findings(plan));
-    let objects = each().zip(order_findings_per_write).map(
-        |(((write, chain), attempts), (webhook_order_findings, phase_order_findings))| {
+    let objects = each().zip(&mutations.of_writes).zip(order_findings_per_write).map(
+        |(
+            (((write, chain), attempts), mutations),
+            (webhook_order_findings, phase_order_findings),
+        )| {
             let mut findings = lookup_findings(plan, write);
             findings.extend(ownership_conflict(plan, write));
             findings.extend(own_webhooks::configuration_findings(plan, write));
             findings.extend(webhook_order_findings.into_iter().chain(phase_order_findings));
-            findings.extend(attempt_findings(plan, write, chain, attempts));
+            findings.extend(attempt_findings(plan, write, chain, attempts, mutations));
             findings.iter_mut().for_each(|finding| finding.set_context(&plan.cluster.context));
             ObjectForecast::new(&write.object, chain.iter().map(call).collect(), findings)
         },
     );
     let webhook_list_errors = plan.cluster.webhook_list_errors.iter().map(ToString::to_string);
     let mut notes: Vec<_> = webhook_list_errors.chain(plan.health.notes.clone()).collect();
+    notes.extend(mutations.notes.clone());
     notes.sort();
     notes.dedup();
     Forecast::new(objects.collect(), notes, strictness)
 }
 
-fn lookup_findings(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding> {
+pub fn lookup_findings(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding> {
     let (kind, api_version) = (write.object.kind(), write.object.api_version());
     let not_served = format!("The cluster does not serve {kind} in {api_version}");
     let finding = match &write.lookup {
@@ -125,14 +128,40 @@ fn attempt_findings(
     write: &PlannedWrite,
     chain: &[ChainEntry],
     attempts: &WriteAttempts,
+    mutations: &WriteMutations,
 ) -> Vec<Finding> {
     let (pod_chain, own_chain): (Vec<_>, Vec<_>) = chain.iter().partition(|entry| entry.for_pods);
-    let mut findings = Judge { plan, write, chain: &own_chain }.findings(&attempts.of_object);
-    if let Some((pod, attempts)) = pods::of(&write.object).zip(attempts.of_pod.as_ref()) {
-        let of_pod = Judge { plan, write: &pod, chain: &pod_chain }.findings(attempts);
-        findings.extend(of_pod.into_iter().map(|finding| for_workload(finding, attempts)));
+    let of_object = dry_run_findings(plan, write, &own_chain, &attempts.of_object);
+    let mut findings = with_harm(of_object, &mutations.of_object, "");
+    if let Some(pod) = &attempts.of_pod {
+        let of_pod = dry_run_findings(plan, &pod.pod, &pod_chain, &pod.attempts);
+        let of_pod = of_pod.into_iter().map(|finding| for_workload(finding, &pod.attempts));
+        findings.extend(with_harm(of_pod.collect(), &mutations.of_pod, "This is about its pods. "));
     }
     findings
+}
+
+/// Adds what a replay has shown. `lead` starts each message that comes from it.
+fn with_harm(mut findings: Vec<Finding>, harm: &Harm, lead: &str) -> Vec<Finding> {
+    if let Some(refusal) = findings.last_mut() {
+        refusal.evidence.extend(harm.blame.note.clone());
+    }
+    let of_dry_run = findings.into_iter().map(|finding| WebhookFinding { finding, webhook: None });
+    let with_lead =
+        |finding: Finding| Finding { message: format!("{lead}{}", finding.message), ..finding };
+    let amended = harm.blame.amend(of_dry_run.collect()).into_iter();
+    let amended =
+        amended.map(|own| if own.webhook.is_some() { with_lead(own.finding) } else { own.finding });
+    amended.chain(harm.warnings.iter().cloned().map(with_lead)).collect()
+}
+
+pub fn dry_run_findings(
+    plan: &ReleasePlan,
+    write: &PlannedWrite,
+    chain: &[&ChainEntry],
+    attempts: &Attempts,
+) -> Vec<Finding> {
+    Judge { plan, write, chain }.findings(attempts)
 }
 
 /// Judges the attempts at one write: an object's, or its pod's.

@@ -1,14 +1,15 @@
 //! Predicts whether applying manifests would succeed now, without changing anything.
 //!
 //! ```text
-//! Release ──plan──▶ PlannedWrite ──send──▶ Attempts ──judge──▶ Forecast
-//!           reads the cluster      dry runs            pure
+//! Release ──plan──▶ PlannedWrite ──send──▶ Attempts ──mutations──▶ Harm ──judge──▶ Forecast
+//!           reads the cluster      dry runs           replays             pure
 //! ```
 //!
 //! Between the first two steps, the webhooks that the writes would call are probed. A dry run through
 //! a webhook that hangs would otherwise take 30 s, and say only that it timed out.
 //!
-//! No step changes what an earlier one has made, and only `judge` makes the findings of an object.
+//! No step changes what an earlier one has made, and only `judge` puts together the findings of an
+//! object. `trace` shares the first two steps, as a `Rehearsal`.
 
 mod attempts;
 mod chain;
@@ -18,6 +19,7 @@ mod helm;
 mod history;
 mod judge;
 mod lookup;
+mod mutations;
 mod object;
 mod order;
 mod own_webhooks;
@@ -25,22 +27,21 @@ mod ownership;
 mod plan;
 mod planned_write;
 mod pods;
+mod rehearsal;
 mod release;
 mod send;
 #[cfg(test)]
 pub mod staged;
+mod tried_write;
 mod unknown_fields;
 mod update;
 
 pub use forecast::{Forecast, ObjectForecast, Prediction, WebhookCall};
+pub use rehearsal::Rehearsal;
 pub use release::Release;
+pub use tried_write::TriedWrite;
 
-use crate::{
-    check::Checker,
-    client::{DryRunError, DryRunner},
-    gate::Strictness,
-    model::Snapshot,
-};
+use crate::{check::Checker, client::DryRunError, gate::Strictness, model::Snapshot};
 
 pub async fn predict(
     checker: &Checker,
@@ -48,9 +49,8 @@ pub async fn predict(
     release: Release,
     strictness: Strictness,
 ) -> Result<Forecast, DryRunError> {
-    let plan = plan::make(checker, cluster, release).await?;
-    let runner =
-        DryRunner::new(&checker.client, &plan.cluster, checker.policy.excluded_from_reviews());
-    let attempts = send::all(&checker.client, &runner, &plan).await?;
-    Ok(judge::forecast(&plan, &attempts, strictness))
+    let plan = plan::make(checker, cluster, release, plan::Purpose::Forecast).await?;
+    let rehearsal = Rehearsal::of_plan(checker, plan).await?;
+    let mutations = mutations::find(checker, &rehearsal).await;
+    Ok(judge::forecast(&rehearsal, &mutations, strictness))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::json::text_at;
+use crate::{fields::managed, model::json::text_at};
 
 /// The field managers of each deploying tool. The first is the name under which it applies
 /// server-side.
@@ -35,10 +35,8 @@ impl<'a> Applier<'a> {
     }
 
     fn new(stored: &'a Value, managers: &'static [&'static str]) -> Self {
-        let all = stored.pointer("/metadata/managedFields").and_then(Value::as_array);
-        let entries = all.into_iter().flatten().filter(|entry| {
-            managers.contains(&text_at(entry, "/manager")) && entry.get("subresource").is_none()
-        });
+        let entries =
+            managed::entries(stored).filter(|entry| managers.contains(&text_at(entry, "/manager")));
         Self { managers, entries: entries.collect() }
     }
 

@@ -20,9 +20,20 @@ use crate::{
     client::ClientError,
     model::{ApiResource, Snapshot, json::text_at},
     progress::Progress,
+    replay::UserInput,
 };
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Forecast,
+    /// A trace calls each webhook itself, so none is probed first. It also shows the pod of a
+    /// workload that is scaled to zero.
+    TraceOfManifests,
+    TraceOfStoredObject,
+}
+
 pub struct ReleasePlan {
+    pub purpose: Purpose,
     /// In the order of the input, and then Helm's release Secret.
     pub writes: Vec<PlannedWrite>,
     /// For each write, the webhooks that it and its pods will call.
@@ -44,6 +55,7 @@ pub async fn make(
     checker: &Checker,
     mut cluster: Snapshot,
     release: Release,
+    purpose: Purpose,
 ) -> Result<ReleasePlan, ClientError> {
     let Release { manifests, namespace, name, creates_namespace } = release;
     let history = match name {
@@ -60,19 +72,24 @@ pub async fn make(
         ReleaseContents::new(applied, &namespace, creates_namespace.then(|| namespace.clone()));
     contents.add_namespaces_to(&mut cluster);
 
-    let objects = manifests
-        .into_iter()
-        .map(|manifest| ReleaseObject::from_manifest(manifest, &namespace, action));
+    let objects = manifests.into_iter().map(|manifest| {
+        let object = ReleaseObject::from_manifest(manifest, &namespace, action);
+        // Whoever traces a test hook wants to see it as if it ran.
+        if purpose == Purpose::Forecast {
+            object
+        } else {
+            ReleaseObject { phase: Phase::Main, ..object }
+        }
+    });
     let (mut writes, conversion_health) =
         look_up(checker, &cluster, &contents, objects.collect()).await?;
     let release = history.as_ref().map(|history| &history.release);
     writes = writes.into_iter().map(|write| with_helm_metadata(write, release)).collect();
     writes.extend(history.as_ref().map(ReleaseHistory::next_secret));
 
-    let mut chains: Vec<_> = writes
-        .iter()
-        .map(|write| chain::of_admission(write, &cluster.webhooks, &cluster))
-        .collect();
+    let to_probe: &[_] = if purpose == Purpose::Forecast { &cluster.webhooks } else { &[] };
+    let mut chains: Vec<_> =
+        writes.iter().map(|write| chain::of_admission(write, to_probe, &cluster)).collect();
     let health =
         conversion_health.and(Health::probe(checker, &cluster, chains.iter().flatten()).await);
     for (write, chain) in writes.iter().zip(&mut chains) {
@@ -80,7 +97,29 @@ pub async fn make(
             write.resource.as_ref().and_then(|resource| chain::of_conversion(resource, &cluster)),
         );
     }
-    Ok(ReleasePlan::new(writes, chains, health, contents, history, cluster))
+    Ok(ReleasePlan {
+        purpose,
+        ..ReleasePlan::new(writes, chains, health, contents, history, cluster)
+    })
+}
+
+/// The plan for one object that comes from the cluster. With `stored` it is an update.
+pub fn of_stored(
+    cluster: Snapshot,
+    resource: ApiResource,
+    object: Value,
+    stored: Option<Value>,
+) -> ReleasePlan {
+    let object = ReleaseObject { value: object, location: None, phase: Phase::Main };
+    let write = PlannedWrite {
+        object,
+        resource: Some(resource),
+        lookup: stored.map_or(Lookup::New, Lookup::Stored),
+    };
+    let contents = ReleaseContents::new([].iter(), "", None);
+    let plan =
+        ReleasePlan::new(vec![write], vec![Vec::new()], Health::default(), contents, None, cluster);
+    ReleasePlan { purpose: Purpose::TraceOfStoredObject, ..plan }
 }
 
 /// Conversion webhooks are probed first, because a read through a dead one hangs for 30 s.
@@ -139,7 +178,26 @@ impl ReleasePlan {
         let helm_method = ordinary.filter_map(PlannedWrite::stored).find_map(Method::of);
         let helm_method = helm_method.filter(|_| history.is_some());
         let changed_schemas = writes.iter().filter_map(changed_schema).collect();
-        Self { writes, chains, health, contents, history, helm_method, changed_schemas, cluster }
+        let purpose = Purpose::Forecast;
+        Self {
+            purpose,
+            writes,
+            chains,
+            health,
+            contents,
+            history,
+            helm_method,
+            changed_schemas,
+            cluster,
+        }
+    }
+
+    /// Says where an object of this plan comes from.
+    pub fn input<'a>(&self, object: &'a Value) -> UserInput<'a> {
+        match self.purpose {
+            Purpose::Forecast | Purpose::TraceOfManifests => UserInput::Manifest(object),
+            Purpose::TraceOfStoredObject => UserInput::Stored(object),
+        }
     }
 
     pub fn is_helm(&self) -> bool {

@@ -22,6 +22,13 @@ pub struct Release {
     pub creates_namespace: bool,
 }
 
+impl Release {
+    /// Manifests that no particular tool is known to apply.
+    pub fn of_manifests(manifests: Vec<Manifest>, namespace: String) -> Self {
+        Self { manifests, namespace, name: None, creates_namespace: false }
+    }
+}
+
 pub struct ReleaseContents {
     /// Its webhooks, CRDs and namespaces.
     pub snapshot: Snapshot,

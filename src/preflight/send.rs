@@ -6,18 +6,19 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use serde_json::Value;
 
 use super::{
-    attempts::{Attempts, DryRuns, UnreachableWebhook, WriteAttempts},
+    attempts::{Attempts, DryRuns, PodAttempts, SentAs, UnreachableWebhook, WriteAttempts},
     chain::ChainEntry,
     helm::Method,
     lookup::MAX_CONCURRENT_REQUESTS,
     ownership::Applier,
-    plan::ReleasePlan,
+    plan::{Purpose, ReleasePlan},
     planned_write::PlannedWrite,
     pods, unknown_fields,
     update::Update,
 };
 use crate::{
     client::{AttemptResult, Client, DryRun, DryRunError, DryRunner, ObjectPath, Wait, Write},
+    fields::workload,
     model::{WebhookId, json},
     progress::Progress,
     rejection::{FieldFault, Rejection, RejectionKind, Stage},
@@ -101,17 +102,38 @@ impl Sender<'_> {
         let (of_pod, of_object): (Vec<_>, Vec<_>) =
             job.chain.iter().partition(|entry| entry.for_pods);
         let of_object = self.try_write(job.write, &of_object, unreachable).await?;
-        // A controller builds its pods from the stored workload, which has no unknown fields.
-        let mut workload = job.write.object.clone();
-        if let Attempts::Made(dry_runs) = &of_object {
-            unknown_fields::remove(&mut workload.value, &dry_runs.unknown_fields);
-        }
-        let of_pod = match pods::of(&workload) {
-            None => None,
-            Some(_) if !self.should_dry_run_pod(job.write, &of_object) => Some(Attempts::NotTried),
-            Some(pod) => Some(self.try_pod(pod, &of_pod, unreachable).await?),
+        let pod = self.pod_of(job.write, &of_object);
+        let Some((mut pod, as_written)) = pod else {
+            return Ok(WriteAttempts { of_object, of_pod: None });
         };
-        Ok(WriteAttempts { of_object, of_pod })
+        let attempts = match self.should_dry_run_pod(job.write, &of_object) {
+            true => self.try_pod(&mut pod, &of_pod, unreachable).await?,
+            false => Attempts::NotTried,
+        };
+        Ok(WriteAttempts {
+            of_object,
+            of_pod: Some(PodAttempts { pod, as_written, attempts }.into()),
+        })
+    }
+
+    /// The pod that the controller will create, and that pod as the user wrote it.
+    fn pod_of(&self, write: &PlannedWrite, attempts: &Attempts) -> Option<(PlannedWrite, Value)> {
+        if self.plan.purpose == Purpose::Forecast && !pods::will_start(&write.object) {
+            return None;
+        }
+        let as_written = workload::pod_of(&self.plan.input(&write.object.value).object())?;
+        // A controller builds its pods from the stored workload. That has the patches of webhooks,
+        // and no unknown fields.
+        let mut workload = write.object.value.clone();
+        if let Attempts::Made(dry_runs) = attempts {
+            match &dry_runs.result {
+                AttemptResult::Admitted(admitted) if !admitted.is_null() => {
+                    workload = admitted.clone()
+                }
+                _ => drop(unknown_fields::remove(&mut workload, &dry_runs.unknown_fields)),
+            }
+        }
+        Some((pods::of(&workload)?, as_written))
     }
 
     /// False if a dry run of the pod would only repeat the workload's error, such as an invalid
@@ -142,11 +164,11 @@ impl Sender<'_> {
 
     async fn try_pod(
         &self,
-        pod: PlannedWrite,
+        pod: &mut PlannedWrite,
         chain: &[&ChainEntry],
         unreachable: &Unreachable,
     ) -> Result<Attempts, DryRunError> {
-        let attempts = self.try_write(&pod, chain, unreachable).await?;
+        let attempts = self.try_write(pod, chain, unreachable).await?;
         let Attempts::Made(first) = &attempts else { return Ok(attempts) };
         let missing = first.result.rejection().and_then(|rejection| {
             self.plan.contents.missing_object_in_release(&pod.object, rejection)
@@ -156,7 +178,8 @@ impl Sender<'_> {
         {
             return Ok(attempts);
         }
-        Ok(match self.try_write(&pods::with_default_account(pod), chain, unreachable).await? {
+        pods::use_default_account(pod);
+        Ok(match self.try_write(pod, chain, unreachable).await? {
             Attempts::Made(second) => {
                 Attempts::Made(Box::new(DryRuns { used_default_account: true, ..*second }))
             }
@@ -226,6 +249,12 @@ impl Sender<'_> {
         wait: Wait,
     ) -> Result<DryRuns, DryRunError> {
         let Self { client, runner, plan, .. } = *self;
+        // An empty patch keeps the object, which may be a Secret, out of the audit log.
+        if write.stored() == Some(object) {
+            let attempt =
+                runner.send(DryRun { write: Write::EmptyPatch, path, object, wait }).await?;
+            return Ok(DryRuns::new(attempt.result, SentAs::Replace, wait));
+        }
         if let Some(stored) = write.to_be_updated() {
             let applier =
                 if plan.is_helm() { Applier::helm(stored) } else { Applier::likeliest(stored) };
@@ -237,10 +266,8 @@ impl Sender<'_> {
         let exists = result
             .rejection()
             .is_some_and(|rejection| rejection.kind == RejectionKind::AlreadyExists);
-        Ok(DryRuns::new(
-            if exists { AttemptResult::Admitted(object.clone()) } else { result },
-            wait,
-        ))
+        let result = if exists { AttemptResult::Admitted(Value::Null) } else { result };
+        Ok(DryRuns::new(result, SentAs::Create, wait))
     }
 
     /// In a client-side write, the API server drops unknown fields and Helm only warns of them.

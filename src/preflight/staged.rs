@@ -4,14 +4,16 @@ use kube::core::Status;
 use serde_json::Value;
 
 use super::{
-    attempts::{Attempts, DryRuns, WriteAttempts},
+    attempts::{Attempts, DryRuns, SentAs, WriteAttempts},
     forecast::Forecast,
     health::Health,
     helm::Phase,
     judge,
+    mutations::Mutations,
     object::ReleaseObject,
     plan::ReleasePlan,
     planned_write::{Lookup, PlannedWrite},
+    rehearsal::Rehearsal,
     release::ReleaseContents,
 };
 use crate::{
@@ -38,7 +40,9 @@ pub fn forecast(staged: Vec<StagedWrite>) -> Forecast {
         (vec![Vec::new(); writes.len()], ReleaseContents::new([].iter(), "shop", None));
     let plan =
         ReleasePlan::new(writes, chains, Health::default(), contents, None, Snapshot::default());
-    judge::forecast(&plan, &attempts, Strictness::Normal)
+    let of_writes = attempts.iter().map(|_| Default::default()).collect();
+    let mutations = Mutations { of_writes, notes: Vec::new() };
+    judge::forecast(&Rehearsal { plan, attempts }, &mutations, Strictness::Normal)
 }
 
 fn plan_and_attempt(
@@ -50,6 +54,6 @@ fn plan_and_attempt(
     let resource = Some(ApiResource::new(object.group(), "v1", &plural, object.kind(), true));
     let write =
         PlannedWrite { object, resource, lookup: stored.map_or(Lookup::New, Lookup::Stored) };
-    let of_object = Attempts::Made(DryRuns::new(result, Wait::Full).into());
+    let of_object = Attempts::Made(DryRuns::new(result, SentAs::Create, Wait::Full).into());
     (write, WriteAttempts { of_object, of_pod: None })
 }

@@ -7,7 +7,11 @@
 
 use serde_json::Value;
 
-use super::{attempts::DryRuns, lookup::separate_refusal, ownership::Applier};
+use super::{
+    attempts::{DryRuns, SentAs},
+    lookup::separate_refusal,
+    ownership::Applier,
+};
 use crate::{
     client::{AttemptResult, Client, DryRun, DryRunError, DryRunner, ObjectPath, Wait, Write},
     model::json::{set, text_at},
@@ -41,15 +45,13 @@ impl Update<'_> {
             result = self.send(Write::Apply { manager, force: true }, self.object).await?;
         }
         let dry_runs = match result {
-            AttemptResult::Admitted(applied) => {
-                DryRuns::new(self.try_removals(applied).await?, self.wait)
-            }
+            AttemptResult::Admitted(applied) => self.as_apply(self.try_removals(applied).await?),
             AttemptResult::Rejected(rejection)
                 if is_validation(&rejection) && !self.applier.applies_server_side() =>
             {
                 self.confirm_with_put(rejection).await?
             }
-            result => DryRuns::new(result, self.wait),
+            result => self.as_apply(result),
         };
         Ok(DryRuns { conflicts, ..dry_runs })
     }
@@ -76,22 +78,26 @@ impl Update<'_> {
     ) -> Result<DryRuns, DryRunError> {
         let replaced = self.replace(self.object.clone()).await?;
         let Some(put_rejection) = replaced.rejection() else {
-            return Ok(DryRuns::new(replaced, self.wait));
+            return Ok(DryRuns::new(replaced, SentAs::Replace, self.wait));
         };
         if let RejectionKind::Forbidden { .. } = put_rejection.kind {
             return Ok(DryRuns {
                 only_server_side: true,
-                ..DryRuns::new(AttemptResult::Rejected(apply_rejection), self.wait)
+                ..self.as_apply(AttemptResult::Rejected(apply_rejection))
             });
         }
         // A PUT gives false alarms too, because it drops what the cluster has filled in. So where both
         // refuse the same fields, only those count.
         let in_both = apply_rejection
             .with_only(|a| put_rejection.invalid_fields().iter().any(|b| a.field == b.field));
-        Ok(DryRuns::new(
-            in_both.map_or(replaced, |rejection| AttemptResult::Rejected(rejection.into())),
-            self.wait,
-        ))
+        Ok(match in_both {
+            Some(rejection) => self.as_apply(AttemptResult::Rejected(rejection.into())),
+            None => DryRuns::new(replaced, SentAs::Replace, self.wait),
+        })
+    }
+
+    fn as_apply(&self, result: AttemptResult) -> DryRuns {
+        DryRuns::new(result, SentAs::Apply { manager: self.applier.manager() }, self.wait)
     }
 
     async fn replace(&self, mut object: Value) -> Result<AttemptResult, DryRunError> {

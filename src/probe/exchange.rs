@@ -90,9 +90,11 @@ pub async fn ask(
 impl From<Result<Answer, AskError>> for CallResult {
     fn from(asked: Result<Answer, AskError>) -> Self {
         match asked {
-            Ok(Answer { kind: AnswerKind::Denied { code, message }, .. })
-                if denial::is_crash(&message) =>
-            {
+            Ok(Answer { kind: AnswerKind::Denied { code, message }, .. }) => {
+                let message = text::excerpt(&message, 300);
+                if !denial::is_crash(&message) {
+                    return Self::Answered(AnswerKind::Denied { code, message });
+                }
                 let detail = format!("Its handler fails, and denies with: \"{message}\".");
                 let fault =
                     Fault { blocks_despite_ignore: true, ..Fault::new(Code::HandlerError, detail) };

@@ -9,7 +9,8 @@
 //! | `port_forward` | The certificate | Anything about the network |
 //!
 //! No route shows everything, so most probes take two. Whichever route carries a review, it is sent
-//! and read by `exchange::ask`.
+//! and read by `exchange::ask`. Once a probe has shown which route works, `Prober::ask` sends further
+//! reviews on that route alone.
 
 mod direct;
 mod exchange;
@@ -21,6 +22,7 @@ mod port_forward;
 mod prober;
 mod session;
 
+pub use exchange::AskError;
 pub use observation::{CallResult, Observation, Ping, PortForwardResult, ProbeDetails, Routes};
-pub use prober::{ProbeSettings, Prober, is_loopback};
+pub use prober::{ProbeSettings, Prober, ReviewRoute, is_loopback};
 pub use session::response_timeout_fault;

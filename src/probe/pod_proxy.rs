@@ -54,6 +54,11 @@ impl<'a> PodProxy<'a> {
         Self { client, target, pod, round_trip, overhead: Duration::ZERO }
     }
 
+    /// For a request that follows no ping of its own.
+    pub fn with_least_overhead(self) -> Self {
+        Self { overhead: self.round_trip, ..self }
+    }
+
     /// Asks the API server to reach the backend's port, and measures the overhead.
     ///
     /// A slow server must not be mistaken for a firewall. So this waits at least until shortly

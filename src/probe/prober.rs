@@ -14,7 +14,7 @@ use tracing::Instrument;
 
 use super::{
     direct::Direct,
-    exchange,
+    exchange::{self, AskError},
     limiter::Limiter,
     observation::{CallResult, Observation, Ping, PortForwardResult, ProbeDetails, Routes},
     pod_proxy::PodProxy,
@@ -22,7 +22,7 @@ use super::{
     session::HANDSHAKE_LIMIT,
 };
 use crate::{
-    admission::review::Review,
+    admission::{answer::Answer, review::Review},
     client::Client,
     model::{Problem, Timings, Unknown, UnknownReason, Via, text},
     resolve::Target,
@@ -42,6 +42,12 @@ pub struct ProbeSettings {
     /// The API server runs on this machine. Otherwise a webhook on its loopback, as GKE and EKS have,
     /// cannot be dialled.
     pub shares_loopback: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReviewRoute {
+    Direct,
+    PodProxy,
 }
 
 pub struct Prober {
@@ -82,6 +88,32 @@ impl Prober {
             *took = took.saturating_sub(stalled);
         }
         Observation { at: Timestamp::now(), routes, details, stalled }
+    }
+
+    /// Sends one review, and gives the whole answer and how long the webhook took for it.
+    pub async fn ask(
+        &self,
+        target: &Target,
+        route: ReviewRoute,
+        review: &Review,
+    ) -> (Result<Answer, AskError>, Option<Duration>) {
+        let mut details = ProbeDetails::default();
+        let cluster = self.cluster.as_ref().zip(target.pod.as_ref());
+        let answer = match (route, cluster) {
+            (ReviewRoute::Direct, _) => {
+                exchange::ask(&self.direct(target), &target.call, review, &mut details).await
+            }
+            (ReviewRoute::PodProxy, Some(((client, round_trip), pod))) => {
+                let proxy = PodProxy::new(client, target, pod, *round_trip).with_least_overhead();
+                exchange::ask(&proxy, &target.call, review, &mut details).await
+            }
+            (ReviewRoute::PodProxy, None) => Err(AskError::Failed(no_pod_proxy().into())),
+        };
+        (answer, details.timings.answer)
+    }
+
+    fn direct<'a>(&'a self, target: &'a Target) -> Direct<'a> {
+        Direct { target, tls: &self.settings.tls, connect_timeout: self.connect_timeout(target) }
     }
 
     async fn take_routes(
@@ -134,11 +166,7 @@ impl Prober {
         target: &Target,
         review: Option<&Review>,
     ) -> (CallResult, ProbeDetails) {
-        let route = Direct {
-            target,
-            tls: &self.settings.tls,
-            connect_timeout: self.connect_timeout(target),
-        };
+        let route = self.direct(target);
         let mut details = ProbeDetails::default();
         let result = match review {
             Some(review) => exchange::ask(&route, &target.call, review, &mut details).await.into(),

@@ -9,7 +9,7 @@ const MAX_CHANGES_SHOWN: usize = 5;
 
 /// The fields of `spec` that can be changed. For these kinds the API server's error names all of
 /// `spec`, so a change to one of these fields must not be shown as the cause.
-const MUTABLE_SPEC_FIELDS: [(&str, &[&str]); 2] = [
+pub const MUTABLE_SPEC_FIELDS: [(&str, &[&str]); 2] = [
     (
         "StatefulSet",
         &[

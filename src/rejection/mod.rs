@@ -11,6 +11,7 @@
 //! the same message means the same in a dry run, a probe through `pods/proxy` and a pasted error.
 
 pub mod denial;
+mod escapes;
 mod failed_call;
 mod findings;
 mod go_error;
@@ -19,6 +20,7 @@ mod immutable;
 mod immutable_diff;
 mod kinds;
 mod log_line;
+mod objection;
 mod parse;
 mod redact;
 pub mod sidecar;
@@ -28,8 +30,11 @@ mod tests;
 
 pub use failed_call::{Callee, FailedCall};
 pub use findings::ownership_fix;
+pub use immutable_diff::MUTABLE_SPEC_FIELDS;
 pub use kinds::{
     ConflictingField, Denier, FieldFault, MissingObject, Rejection, RejectionKind, Stage,
 };
+pub use objection::{Bound, FieldObjection, Objection};
 pub use parse::{Found, find_all};
+pub use redact::{REDACTED, SecretValues};
 pub use subject::Subject;

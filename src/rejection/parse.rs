@@ -159,6 +159,11 @@ impl Rejection {
         quote(&self.text, None)
     }
 
+    /// It can quote a Secret's values, so the caller must redact it.
+    pub fn unredacted_text(&self) -> &str {
+        &self.text
+    }
+
     pub fn is_over_quota(&self) -> bool {
         matches!(&self.kind, RejectionKind::Denied { reason, .. } if reason.contains("exceeded quota"))
     }

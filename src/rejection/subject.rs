@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::redact::redact;
+use super::redact::SecretValues;
 use crate::model::{ObjectName, group_of, json::text_at, text};
 
 /// The rejected object. When it is known, a finding can show old and new values, name the object in
@@ -32,9 +32,9 @@ impl Subject<'_> {
 
     /// What the API server or a webhook says of this object, made safe to show.
     pub fn quote(&self, words: &str) -> String {
-        let secrets = [self.object].into_iter().chain(self.stored).filter(|_| self.is_secret());
+        let secrets = SecretValues::of([self.object].into_iter().chain(self.stored));
         // Redacting comes first, because a value that is cut in two is no longer recognised.
-        text::excerpt(&redact(words, secrets), 800)
+        text::excerpt(&secrets.redact(words), 800)
     }
 }
 

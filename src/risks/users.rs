@@ -16,6 +16,7 @@ pub fn pod_creator(workload: &Workload) -> Option<User> {
         ("apps", "Deployment" | "ReplicaSet") => "replicaset-controller",
         ("apps", "DaemonSet") => "daemon-set-controller",
         ("apps", "StatefulSet") => "statefulset-controller",
+        ("batch", "Job") => "job-controller",
         _ => return None,
     };
     let groups = ["system:serviceaccounts", "system:serviceaccounts:kube-system"];

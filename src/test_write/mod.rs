@@ -19,5 +19,6 @@ mod record;
 mod round;
 mod tester;
 
+pub use copy::for_create;
 pub use record::{ProbeSummary, Source, TestObject, TestWrites, Try, TryResult};
 pub use round::{Round, TestWriteMode, read_counters, round};

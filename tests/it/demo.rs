@@ -19,6 +19,14 @@ fn it_diagnoses_each_staged_fault_in_plain_text() {
     assert!(!run.stdout.contains('\x1b'), "colour in a pipe: {run}");
 }
 
+#[test]
+fn it_shows_a_trace_that_blames_a_patch() {
+    let run = admitwatch(&["demo"]).run().expect_status(0);
+    for words in ["+ spec.containers[proxy]:", "mutation-refused  Webhook mesh.example.com"] {
+        assert!(run.stdout.contains(words), "no {words} in {run}");
+    }
+}
+
 /// On a busy machine, a probe can hang up before the sidecar's deadline, and then does not count.
 #[test]
 fn it_shows_a_hang_behind_an_open_breaker() {

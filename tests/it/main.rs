@@ -6,6 +6,7 @@ mod access;
 mod authentication;
 mod causes;
 mod certificates;
+mod chains;
 mod check;
 mod contexts;
 mod control_plane;

@@ -138,6 +138,7 @@ spec:
               {{ with $labels.code }}({{ . }}) {{ end }}and {{ or $labels.effect "fails open" }}, so writes pass unchecked.
             description: >-
               {{ if $labels.contact }}admitwatch has no fresh report, so this is the last that it saw. {{ end -}}
+              Once it works again, admitwatch missed lists what got in unchecked.
               For the fix, run this against
               {{ or $labels.cluster $externalLabels.cluster "the cluster" }}: {{ or $labels.command "admitwatch check" }}
             runbook_url: docs/metrics.md#admitwatchwebhookfailingopen
@@ -183,7 +184,8 @@ spec:
               so writes can pass without its webhooks.
             description: >-
               {{ if $labels.contact }}admitwatch has no fresh report, so this is the last that it saw. {{ end -}}
-              Undo the bypass once the webhooks work. For the exact undo, run this against
+              Undo the bypass once the webhooks work; admitwatch missed then lists what got in unchecked.
+              For the exact undo, run this against
               {{ or $labels.cluster $externalLabels.cluster "the cluster" }}: {{ or $labels.command "admitwatch check" }}
             runbook_url: docs/metrics.md#admitwatchbypassactive
         - alert: AdmitwatchLatencyNearTimeout

@@ -14,5 +14,5 @@ mod snapshot;
 mod yaml;
 
 pub use manifest::Manifest;
-pub use read::read;
+pub use read::read_all;
 pub use snapshot::{Collector, snapshot};

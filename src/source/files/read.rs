@@ -41,3 +41,13 @@ pub fn read(
         _ => Ok(()),
     }
 }
+
+/// Every object in `paths`, in their order.
+pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Manifest>, InputError> {
+    let mut manifests = Vec::new();
+    read(paths, |manifest| {
+        manifests.push(manifest);
+        Ok(())
+    })?;
+    Ok(manifests)
+}

@@ -1,0 +1,89 @@
+//! The object that a server-side apply hands to admission.
+
+use serde_json::Value;
+
+use super::{
+    changes::differences,
+    managed,
+    path::{FieldPath, item_keys},
+};
+use crate::model::{BUILT_IN_GROUPS, group_of, json::text_at};
+
+/// The lists of built-in kinds that are merged item by item. Any other list is replaced as a whole.
+const MERGED_LISTS: [&str; 11] = [
+    "containers",
+    "env",
+    "finalizers",
+    "imagePullSecrets",
+    "initContainers",
+    "ownerReferences",
+    "ports",
+    "secrets",
+    "volumeDevices",
+    "volumeMounts",
+    "volumes",
+];
+
+/// `stored` with the values of `manifest`, and without the fields that only `manager` applied before
+/// and that `manifest` now lacks.
+pub fn server_side_apply(stored: &Value, manifest: &Value, manager: &str) -> Value {
+    let is_own = |entry: &Value| entry["manager"] == manager && entry["operation"] == "Apply";
+    let applied_before = managed::owned_part(stored, &managed::sets(stored, is_own));
+    let of_others = managed::owned_part(stored, &managed::sets(stored, |entry| !is_own(entry)));
+    let is_unwanted = |path: &FieldPath| path.get(manifest).or(path.get(&of_others)).is_none();
+
+    let mut object = stored.clone();
+    for change in differences(&applied_before, manifest) {
+        // A probe, say, goes as a whole, with the defaults that the API server has added to it.
+        let parents = std::iter::successors(Some(change.path), |path| Some(path.parent()));
+        if let Some(outermost) = parents.take_while(is_unwanted).last() {
+            outermost.set(&mut object, None);
+        }
+    }
+    let is_built_in = BUILT_IN_GROUPS.contains(&group_of(text_at(stored, "/apiVersion")));
+    merge(&mut object, manifest, "", if is_built_in { &MERGED_LISTS } else { &["finalizers"] });
+    object
+}
+
+fn merge(into: &mut Value, new: &Value, name: &str, merged_lists: &[&str]) {
+    match (into, new) {
+        (Value::Object(fields), Value::Object(new)) => {
+            for (name, child) in new {
+                merge(fields.entry(name).or_insert(Value::Null), child, name, merged_lists);
+            }
+        }
+        (Value::Array(items), Value::Array(new)) if merged_lists.contains(&name) => {
+            let keys: Vec<_> = item_keys(items).collect();
+            for (key, item) in item_keys(new).zip(new) {
+                match keys.iter().position(|own| *own == key).and_then(|at| items.get_mut(at)) {
+                    Some(own) => merge(own, item, "", merged_lists),
+                    None => items.push(item.clone()),
+                }
+            }
+        }
+        (into, new) => *into = new.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_injected_container_stays_and_a_probe_that_left_the_manifest_goes() {
+        let web = json!({".": {}, "f:name": {}, "f:image": {}, "f:livenessProbe": {"f:exec": {}}});
+        let owned = json!({"f:spec": {"f:containers": {r#"k:{"name":"web"}"#: web}}});
+        let entry = json!({"manager": "helm", "operation": "Apply", "fieldsV1": owned});
+        let probe = json!({"exec": {"command": ["true"]}, "periodSeconds": 10});
+        let web = json!({"name": "web", "image": "web:1", "livenessProbe": probe});
+        let stored = json!({
+            "apiVersion": "v1", "metadata": {"managedFields": [entry]},
+            "spec": {"containers": [{"name": "mesh"}, web]},
+        });
+        let web = json!({"name": "web", "image": "web:2"});
+        let applied = server_side_apply(&stored, &json!({"spec": {"containers": [web]}}), "helm");
+        assert_eq!(applied["spec"], json!({"containers": [{"name": "mesh"}, web]}));
+    }
+}
