@@ -87,7 +87,8 @@ impl Layout {
         let backup = (detail == BypassDetail::WithBackup).then_some(&bypass.backup);
         let commands = backup.into_iter().chain([&bypass.patch]).filter(|_| !is_in_fix);
         let steps = [Step::Say(words)].into_iter().chain(commands.cloned().map(Step::Run));
-        let when = "Once it is fixed; admitwatch missed then lists what got in unchecked:";
+        let when =
+            "Once it is fixed, run this. admitwatch missed then lists what got in unchecked.";
         let undo = [Step::Say(when.into()), Step::Run(bypass.undo.clone())];
         self.labelled("bypass", steps)
             + &self.labelled("undo", undo.into_iter().filter(|_| detail != BypassDetail::PatchOnly))

@@ -291,7 +291,15 @@ fn app(object: &mut Value, kind: &str) {
             }
             (own, "updateStrategy", json!({"partition": 0}))
         }
-        "DaemonSet" => (json!({}), "updateStrategy", json!({"maxSurge": 0, "maxUnavailable": 1})),
+        "DaemonSet" => {
+            fill(object, "metadata", json!({"annotations": {}}));
+            fill(
+                object,
+                "metadata/annotations",
+                json!({"deprecated.daemonset.template.generation": "0"}),
+            );
+            (json!({}), "updateStrategy", json!({"maxSurge": 0, "maxUnavailable": 1}))
+        }
         "ReplicaSet" => return fill(object, "spec", json!({"replicas": 1})),
         _ => return,
     };
