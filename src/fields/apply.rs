@@ -40,9 +40,29 @@ pub fn server_side_apply(stored: &Value, manifest: &Value, manager: &str) -> Val
             outermost.set(&mut object, None);
         }
     }
-    let is_built_in = BUILT_IN_GROUPS.contains(&group_of(text_at(stored, "/apiVersion")));
-    merge(&mut object, manifest, "", if is_built_in { &MERGED_LISTS } else { &["finalizers"] });
+    let mut merged_lists =
+        if is_built_in(stored) { MERGED_LISTS.into() } else { vec!["finalizers"] };
+    managed::sets(stored, |_| true)
+        .into_iter()
+        .for_each(|set| lists_merged_by_name(set, &mut merged_lists));
+    merge(&mut object, manifest, "", &merged_lists);
     object
+}
+
+pub fn is_built_in(object: &Value) -> bool {
+    BUILT_IN_GROUPS.contains(&group_of(text_at(object, "/apiVersion")))
+}
+
+/// A custom resource's schema can make a list a map. Then managedFields has an entry for each item.
+fn lists_merged_by_name<'a>(set: &'a Value, names: &mut Vec<&'a str>) {
+    for (key, child) in set.as_object().into_iter().flatten() {
+        let mut keys = child.as_object().into_iter().flat_map(|fields| fields.keys());
+        let has_named_items =
+            keys.any(|item| item.starts_with("k:{\"name\":") || item.starts_with("v:"));
+        names
+            .extend(key.strip_prefix("f:").filter(|name| has_named_items && !names.contains(name)));
+        lists_merged_by_name(child, names);
+    }
 }
 
 fn merge(into: &mut Value, new: &Value, name: &str, merged_lists: &[&str]) {

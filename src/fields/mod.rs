@@ -14,7 +14,7 @@ pub mod pattern;
 mod quantity;
 pub mod workload;
 
-pub use apply::server_side_apply;
+pub use apply::{is_built_in, server_side_apply};
 pub use changes::{Change, differences, is_empty};
 pub use path::FieldPath;
 pub use quantity::Quantity;

@@ -28,6 +28,8 @@ pub(super) struct ItemKey {
 fn label(item: &Value) -> Option<String> {
     let telling = match item {
         Value::Object(fields) => ITEM_KEYS.iter().find_map(|key| fields.get(*key))?,
+        // In quotes, an argument such as "80" is not taken for a position.
+        Value::String(_) => return Some(item.to_string()),
         other => other,
     };
     match telling {

@@ -10,17 +10,18 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::{
+    input::{self, FirstInput},
     lacking::{self, InStored},
     scope::operation_for,
 };
 use crate::{
+    client::Client,
     fields::{Change, pattern, workload},
     matching::{self, Request},
     model::{ApiResource, Code, Kind, Snapshot, Webhook, json::text_at, text, without_repeats},
     rejection::denial,
     replay::{
-        self, Replay, Replayer, SentWrite, ServerOutcome, StepOutcome, UserInput, Varying,
-        WriteMethod,
+        Replay, Replayer, SentWrite, ServerOutcome, StepOutcome, UserInput, Varying, WriteMethod,
     },
     risks,
 };
@@ -43,6 +44,8 @@ pub enum Opinion {
 }
 
 pub struct Examiner<'a> {
+    /// `None` in tests that have no API server.
+    pub client: Option<&'a Client>,
     pub replayer: &'a Replayer<'a>,
     pub cluster: &'a Snapshot,
     pub resource: &'a ApiResource,
@@ -69,7 +72,7 @@ impl Examiner<'_> {
     }
 
     pub async fn examine(&self, stored: &Value) -> Opinions {
-        let input = replay::original(stored);
+        let FirstInput { object: input, is_exact } = input::of(self.client, stored).await;
         let as_admitted = as_admitted(stored, &input);
         let create = SentWrite {
             resource: self.resource,
@@ -78,12 +81,12 @@ impl Examiner<'_> {
             input: UserInput::Stored(stored),
             outcome: ServerOutcome::Stored(stored),
         };
-        let mut opinions = self.ask_about(create, stored, &as_admitted).await;
+        let mut opinions = self.ask_about(create, is_exact, stored, &as_admitted).await;
         // An object that nobody has updated cannot have missed a webhook for updates.
         if stored["metadata"]["generation"] != 1 {
             let update =
                 SentWrite { object: stored, method: WriteMethod::Replace { stored }, ..create };
-            opinions.extend(self.ask_about(update, stored, stored).await);
+            opinions.extend(self.ask_about(update, false, stored, stored).await);
         }
         opinions
     }
@@ -91,6 +94,7 @@ impl Examiner<'_> {
     async fn ask_about(
         &self,
         write: SentWrite<'_>,
+        input_is_exact: bool,
         stored: &Value,
         as_admitted: &Value,
     ) -> Opinions {
@@ -109,7 +113,8 @@ impl Examiner<'_> {
         if webhooks.iter().any(|webhook| webhook.id.kind == Kind::Mutating) {
             replay.ask_mutating_webhooks().await;
         }
-        let case = StoredCase { replay, stored, as_admitted, varying: OnceCell::new() };
+        let case =
+            StoredCase { replay, input_is_exact, stored, as_admitted, varying: OnceCell::new() };
         let each = webhooks
             .into_iter()
             .map(async |webhook| Some((webhook.clone(), case.opinion_of(webhook).await?)));
@@ -128,11 +133,15 @@ fn as_admitted(stored: &Value, input: &Value) -> Value {
             pattern::remove(&mut object, "spec/nodeName");
         }
     }
+    if stored.pointer("/metadata/annotations/pv.kubernetes.io~1bound-by-controller").is_some() {
+        pattern::remove(&mut object, "spec/volumeName|claimRef");
+    }
     object
 }
 
 struct StoredCase<'a> {
     replay: Replay<'a>,
+    input_is_exact: bool,
     stored: &'a Value,
     as_admitted: &'a Value,
     /// From a second replay, which is made only if it is needed.
@@ -199,33 +208,55 @@ impl StoredCase<'_> {
             .split(|character: char| character.is_whitespace() || "\"'`,;()[]".contains(character));
         denial::is_crash(reason)
             || denial::is_about_dry_runs(reason)
-            || words.any(|word| ["already", &user].contains(&word.trim_end_matches(['.', ':'])))
+            || words.any(|word| word.trim_end_matches(['.', ':']) == user)
+            || ["already", "duplicate", "conflicts with", "in use"]
+                .iter()
+                .any(|clash| reason.to_lowercase().contains(clash))
     }
 
     async fn of_changes(&self, webhook: &Arc<Webhook>, changes: Vec<&Change>) -> Opinion {
-        let (mut lacking, mut has_some) = (Vec::new(), false);
+        let mut found = Vec::new();
         for change in changes {
-            let mut found = lacking::look_for(change, &self.replay.end, self.stored);
-            if found == InStored::LackingUnlessItVaries {
-                found = lacking::with_second_replay(
-                    change,
-                    self.varying.get_or_init(|| self.replay.varying()).await,
-                );
-            }
-            has_some |= found == InStored::Present;
-            lacking.extend((found == InStored::Lacking).then_some(change));
+            let in_stored = match lacking::look_for(change, &self.replay.end, self.stored) {
+                InStored::AbsentOrRenamed => {
+                    let varying = self.varying.get_or_init(|| self.replay.varying()).await;
+                    if varying.renames(&change.path) { InStored::Present } else { InStored::Absent }
+                }
+                in_stored => in_stored,
+            };
+            found.push((change, in_stored));
         }
+        let has = |wanted| found.iter().any(|(_, in_stored)| *in_stored == wanted);
+        let lacking =
+            found.iter().filter(|(_, own)| matches!(own, InStored::Absent | InStored::Unchanged));
+        let lacking: Vec<_> = lacking.map(|(change, _)| *change).collect();
         if lacking.is_empty() {
-            return Opinion::Fine;
+            return match has(InStored::ShortLived) && !has(InStored::Present) {
+                true => Opinion::CannotTell(
+                    "it adds only a scheduling gate, which is removed again later".into(),
+                ),
+                false => Opinion::Fine,
+            };
         }
-        // It has probably passed an older version of the webhook, which may be content with it as it is.
-        if has_some
-            && matches!(
-                self.replay.ask(webhook, self.as_admitted).await,
-                StepOutcome::Allowed | StepOutcome::Skipped { .. }
-            )
+        // The input may be the webhook's own work, on which it then builds a second time.
+        let may_be_own_work =
+            !self.input_is_exact && lacking.iter().all(|change| rewrites_input(change));
+        if has(InStored::Present) {
+            // It has probably passed an older version of the webhook, which may be content with it.
+            let outcome = self.replay.ask(webhook, self.as_admitted).await;
+            if may_be_own_work
+                || matches!(outcome, StepOutcome::Allowed | StepOutcome::Skipped { .. })
+            {
+                return Opinion::Fine;
+            }
+        } else if may_be_own_work
+            && let StepOutcome::Patched { changes, .. } =
+                self.replay.ask(webhook, &self.replay.end).await
+            && changes
+                .iter()
+                .any(|change| rewrites_input(change) && !lacking::repeats_itself(change))
         {
-            return Opinion::Fine;
+            return Opinion::CannotTell("it changes the same value anew at each call".into());
         }
         let described =
             without_repeats(lacking.iter().map(|change| self.replay.censor.name(change)));
@@ -236,4 +267,10 @@ impl StoredCase<'_> {
         );
         Opinion::Missed { code: Code::MutationMissed, message: message.into() }
     }
+}
+
+/// managedFields do not show that a webhook has replaced a value, or added a word to a list of them.
+fn rewrites_input(change: &Change) -> bool {
+    change.old.is_some()
+        || (change.path.is_item() && change.new.as_ref().is_some_and(Value::is_string))
 }

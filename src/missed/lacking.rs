@@ -5,21 +5,20 @@
 
 use serde_json::Value;
 
-use crate::{
-    fields::{Change, differences, is_empty, pattern},
-    replay::Varying,
-};
-
-/// The API server writes the first two itself, and a controller removes a scheduling gate later.
-const SHORT_LIVED: [&str; 3] = ["status", "metadata/managedFields", "spec/schedulingGates"];
+use crate::fields::{Change, differences, is_empty, pattern};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InStored {
     Present,
-    Lacking,
-    /// It is lacking, unless the webhook makes up a new name or value at each call.
-    LackingUnlessItVaries,
-    /// It shows nothing either way.
+    /// The stored object has no such field or item.
+    Absent,
+    /// It is absent, but the stored object has another beside it that may be the same under a random name.
+    AbsentOrRenamed,
+    /// The stored object has the value that the webhook would replace or remove.
+    Unchanged,
+    /// A controller removes it again, so its absence shows nothing.
+    ShortLived,
+    /// It does not show whether the webhook has seen the object.
     Irrelevant,
 }
 
@@ -27,16 +26,16 @@ pub enum InStored {
 pub fn look_for(change: &Change, end: &Value, stored: &Value) -> InStored {
     let path = &change.path;
     let (at_end, in_stored) = (path.get(end), path.get(stored));
-    if change.is_only_structure()
-        || change.only_reorders()
-        || SHORT_LIVED.iter().any(|p| path.is_within_pattern(p))
-    {
+    let is_written_by_api_server =
+        ["status", "metadata/managedFields"].iter().any(|own| path.is_within_pattern(own));
+    if change.is_only_structure() || change.only_reorders() || is_written_by_api_server {
         return InStored::Irrelevant;
     }
     match (&change.old, &change.new) {
-        // A later webhook undoes it.
+        // In these three, a later webhook undoes it.
         (_, Some(_)) if at_end.is_none() => InStored::Irrelevant,
-        (Some(_), new) if at_end != new.as_ref() => InStored::Irrelevant,
+        (Some(_), Some(new)) if at_end != Some(new) => InStored::Irrelevant,
+        (old, None) if at_end == old.as_ref() => InStored::Irrelevant,
         (None, Some(_)) if path.is_repeated_item() => InStored::Present,
         (None, Some(new)) => {
             let is_there = match path.has_unnamed_item() {
@@ -45,24 +44,30 @@ pub fn look_for(change: &Change, end: &Value, stored: &Value) -> InStored {
             };
             if is_there {
                 InStored::Present
+            } else if path.is_within_pattern("spec/schedulingGates") {
+                InStored::ShortLived
             } else if has_sibling_beyond(change, stored, end) {
-                InStored::LackingUnlessItVaries
+                InStored::AbsentOrRenamed
             } else {
-                InStored::Lacking
+                InStored::Absent
             }
         }
         (old, _) if in_stored != old.as_ref() => InStored::Present,
-        (Some(old), Some(new)) if change.is_new_timestamp() || repeats_an_affix(old, new) => {
-            InStored::Present
-        }
-        (Some(_), Some(_)) => InStored::LackingUnlessItVaries,
-        (_, None) => InStored::Lacking,
+        _ if repeats_itself(change) => InStored::Present,
+        _ => InStored::Unchanged,
     }
 }
 
-/// Settles `LackingUnlessItVaries`.
-pub fn with_second_replay(change: &Change, varying: &Varying) -> InStored {
-    if varying.includes(&change.path) { InStored::Present } else { InStored::Lacking }
+/// Whether the change shows that the webhook has made it before: it stamps a time anew, appends an
+/// item that is there, or puts text around a value that has that text already.
+pub fn repeats_itself(change: &Change) -> bool {
+    change.is_new_timestamp()
+        || change.path.is_repeated_item()
+        || change
+            .old
+            .as_ref()
+            .zip(change.new.as_ref())
+            .is_some_and(|(old, new)| repeats_an_affix(old, new))
 }
 
 /// Whether `stored` has a field or an item beside the changed one that the replay does not have.
@@ -86,8 +91,6 @@ fn includes(stored: &Value, added: &Value) -> bool {
     }
 }
 
-/// Whether the webhook puts text around a value that has that text already, as when it adds its
-/// registry to an image a second time.
 fn repeats_an_affix(old: &Value, new: &Value) -> bool {
     let Some((old, new)) = old.as_str().zip(new.as_str()).filter(|(old, _)| !old.is_empty()) else {
         return false;
@@ -108,17 +111,12 @@ mod tests {
         let value = |value: &str| json!({"a": value});
         let rule = json!({"a": [{"maxSkew": 1}]});
         for (input, end, stored, expected) in [
-            (named(&["web"]), named(&["web", "mesh"]), named(&["web"]), Lacking),
+            (named(&["web"]), named(&["web", "mesh"]), named(&["web"]), Absent),
             (named(&["web"]), named(&["web", "mesh"]), named(&["mesh", "web"]), Present),
             (named(&["mesh"]), named(&["mesh", "mesh"]), named(&["mesh"]), Present),
-            (
-                named(&["web"]),
-                named(&["web", "x-1"]),
-                named(&["web", "x-2"]),
-                LackingUnlessItVaries,
-            ),
+            (named(&["web"]), named(&["web", "x-1"]), named(&["web", "x-2"]), AbsentOrRenamed),
             (json!({}), value("new ID"), value("old ID"), Present),
-            (value("web"), value("mirror/web"), value("web"), LackingUnlessItVaries),
+            (value("web"), value("mirror/web"), value("web"), Unchanged),
             (value("mirror/web"), value("mirror/mirror/web"), value("mirror/web"), Present),
             (
                 value("2026-01-02T03:04:05Z"),
@@ -126,9 +124,9 @@ mod tests {
                 value("2026-01-02T03:04:05Z"),
                 Present,
             ),
-            (value("host"), json!({}), value("host"), Lacking),
+            (value("host"), json!({}), value("host"), Unchanged),
             (rule.clone(), json!({"a": [{"maxSkew": 1}, {"maxSkew": 1}]}), rule.clone(), Present),
-            (rule.clone(), json!({"a": [{"maxSkew": 1}, {"maxSkew": 2}]}), rule, Lacking),
+            (rule.clone(), json!({"a": [{"maxSkew": 1}, {"maxSkew": 2}]}), rule, Absent),
             (json!({}), json!({"status": {"a": 1}}), json!({}), Irrelevant),
         ] {
             let changes = differences(&input, &end);

@@ -8,6 +8,7 @@
 //! Only one page is in memory at a time, and like pods of one owner are asked about once.
 
 mod examine;
+mod input;
 mod lacking;
 mod likeness;
 mod remedy;

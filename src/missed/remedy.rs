@@ -1,20 +1,20 @@
 //! How to replace the pods of a workload.
 //!
-//! A restart does harm if the new pods are refused, because a StatefulSet or a DaemonSet deletes an old
-//! pod first. So a new pod is dry-run before the command is printed.
+//! A restart does harm if the new pods are refused, or if another injector is down by now and they lose
+//! its sidecar. So a new pod is dry-run and replayed before the command is printed.
 
 use std::collections::HashMap;
 
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::examine::MAX_CONCURRENT_OBJECTS;
+use super::{examine::MAX_CONCURRENT_OBJECTS, input::read_workload};
 use crate::{
     check::Checker,
     client::{DryRun, DryRunner, ObjectPath, Wait, Write},
     fields::workload,
     model::{ApiResource, Command, Fix, ObjectName, Snapshot, Workload, json::text_at},
-    replay::{Replayer, ServerOutcome},
+    replay::{Replayer, SentWrite, ServerOutcome, StepOutcome, UserInput, WriteMethod},
 };
 
 /// The object that a pod's ownerReference names.
@@ -26,9 +26,11 @@ pub struct WorkloadRemedy {
     pub fix: Fix,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(PartialEq, Eq)]
 pub enum NewPod {
     Admitted,
+    /// It would be admitted without the work of this mutating webhook, which the old pods may have.
+    WouldMiss(String),
     Refused,
     Untried,
 }
@@ -42,10 +44,7 @@ pub async fn for_workloads(
 ) -> HashMap<PodOwner, WorkloadRemedy> {
     let runner = DryRunner::new(&checker.client, cluster, checker.policy.excluded_from_reviews());
     let read = async |workload: &Workload, namespace: &str| {
-        let plural = workload.kind.to_lowercase() + "s";
-        let resource = ApiResource::new("apps", "v1", &plural, &workload.kind, true);
-        let path = ObjectPath::new(&resource, Some(namespace), &workload.name).ok();
-        checker.client.get_object(&path.filter(|_| workload.group == "apps")?).await.ok()?
+        read_workload(&checker.client, workload, namespace).await
     };
     let each = stream::iter(owners).map(async |(owner, is_denied)| {
         let namespace = owner.namespace.clone().unwrap_or_default();
@@ -82,10 +81,21 @@ async fn try_new_pod(
     replayer.wait_for_turn().await;
     let attempt =
         runner.send(DryRun { write: Write::Create, path, object, wait: Wait::Full }).await.ok()?;
-    match ServerOutcome::from(&attempt.result) {
-        ServerOutcome::Admitted(_) => Some(NewPod::Admitted),
-        ServerOutcome::Refused(_) => Some(NewPod::Refused),
-        ServerOutcome::Unknown | ServerOutcome::Stored(_) => None,
+    let outcome = ServerOutcome::from(&attempt.result);
+    if outcome.rejection().is_some() {
+        return Some(NewPod::Refused);
+    }
+    let (resource, input) = (&ApiResource::pods(), UserInput::Manifest(object));
+    let replay = replayer
+        .replay(SentWrite { resource, object, method: WriteMethod::Create, input, outcome })
+        .await;
+    match replay
+        .steps
+        .iter()
+        .find(|step| matches!(step.outcome, StepOutcome::Failed(_) | StepOutcome::FailedOpen(_)))
+    {
+        Some(failing) => Some(NewPod::WouldMiss(failing.webhook.id.name.clone())),
+        None => outcome.dry_run_object().map(|_| NewPod::Admitted),
     }
 }
 
@@ -94,10 +104,22 @@ pub fn fix(workload: &Workload, namespace: &str, object: &Value, new_pod: NewPod
     let trace = Command::admitwatch(&["trace"]).arg(workload).in_namespace(namespace);
     let restart = Command::restart(&workload.object_name(namespace));
     let is_built_in = workload.group == "apps";
-    if new_pod == NewPod::Refused {
-        let lead = "Do not restart these yet, because their new pods would be refused. Change the workload first.";
-        return Fix::say(lead).then_run(is_built_in.then_some(trace));
-    }
+    let lead = match new_pod {
+        NewPod::Refused => {
+            let lead = "Do not restart these yet, because their new pods would be refused.";
+            return Fix::say(lead).then_run(is_built_in.then_some(trace));
+        }
+        NewPod::WouldMiss(webhook) => {
+            let lead = format!(
+                "Do not restart these yet. Webhook {webhook} is failing, so their new pods would lack what it adds."
+            );
+            return Fix::say(lead).then_run(Command::admitwatch(&["check"]));
+        }
+        NewPod::Admitted => "A dry run of a new pod is admitted.",
+        NewPod::Untried => {
+            "A new pod could not be dry-run from here, so watch that the new pods start."
+        }
+    };
     if !workload.is_built_in(&["Deployment", "StatefulSet", "DaemonSet"]) {
         return Fix::say(
             "kubectl cannot restart this kind of owner. Have it replace its pods, so that they pass the webhook.",
@@ -111,15 +133,14 @@ pub fn fix(workload: &Workload, namespace: &str, object: &Value, new_pod: NewPod
             "Its update strategy is OnDelete, so a restart does nothing. Replace its pods one at a time.",
         );
     }
+    if object["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_u64() > Some(0) {
+        return Fix::say(
+            "Its update strategy has a partition, and a restart leaves the pods below that as they are. Replace its pods one at a time.",
+        );
+    }
     let stops_all = match text_at(object, "/spec/strategy/type") {
         "Recreate" => " Its strategy is Recreate, so all its pods stop before the new ones start.",
         _ => "",
-    };
-    let lead = match new_pod {
-        NewPod::Admitted => "A dry run of a new pod is admitted.",
-        NewPod::Untried | NewPod::Refused => {
-            "A new pod could not be dry-run from here, so watch that the new pods start."
-        }
     };
     Fix::say(format!("{lead}{stops_all} Restart the workload, so that its pods pass the webhook:"))
         .then_run(restart)

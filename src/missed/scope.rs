@@ -20,9 +20,12 @@ pub struct SearchScope {
     pub since: Option<Timestamp>,
 }
 
+#[derive(Default)]
 pub struct Coverage {
     /// Each kind to list, with the webhooks that may cover it.
     pub resources: Vec<(ApiResource, Vec<Arc<Webhook>>)>,
+    /// The webhooks that the user has named, and that cover none of those kinds.
+    pub named_without_objects: Vec<Arc<Webhook>>,
     pub notes: Vec<String>,
 }
 
@@ -46,15 +49,15 @@ impl SearchScope {
         if let Some((name, all)) = filter.namespace.as_ref().zip(cluster.namespaces.as_ref()) {
             ensure!(all.contains_key(name), "there is no namespace named {name}");
         }
-        let mut coverage = Coverage { resources: Vec::new(), notes: Vec::new() };
+        let mut coverage = Coverage::default();
         coverage.notes.extend(cluster.webhook_list_errors.iter().map(ToString::to_string));
         let mut has_left_out_secrets = false;
         for resource in cluster.resources.iter() {
             let is_wanted = match filter.resource {
                 Some(_) => asked_for.contains(&resource),
-                // Events are many and short-lived, and nobody repairs one.
+                // Events are many and short-lived, and component statuses are never stored.
                 None => {
-                    resource.plural != "events"
+                    !["events", "componentstatuses"].contains(&resource.plural.as_str())
                         && (resource.namespaced || filter.namespace.is_none())
                 }
             };
@@ -74,7 +77,30 @@ impl SearchScope {
         }
         let note = "Secrets were left out. --resource secrets reads them, and sends them to the webhooks that cover them.";
         coverage.notes.extend(has_left_out_secrets.then(|| note.into()));
-        Ok(coverage)
+        let asked = || {
+            coverage
+                .resources
+                .iter()
+                .flat_map(|(resource, all)| all.iter().map(move |one| (resource, one)))
+        };
+        let named =
+            cluster.webhooks.iter().filter(|webhook| webhook.id.is_among(&self.selection.names));
+        let without_objects = named.filter(|webhook| {
+            selected.includes(webhook) && asked().all(|(_, other)| other != *webhook)
+        });
+        let named_without_objects = without_objects.cloned().collect();
+        let covers_updates =
+            asked().any(|(resource, webhook)| covers(webhook, resource, Operation::Update));
+        let note = match self.since {
+            Some(_) => {
+                "--since goes by creation, so an older object that was only updated since then was left out."
+            }
+            None => {
+                "What an update has replaced is not stored, so a rule that compares the old and the new object was not tested."
+            }
+        };
+        coverage.notes.extend(covers_updates.then(|| note.into()));
+        Ok(Coverage { named_without_objects, ..coverage })
     }
 
     /// The same objects are served in several versions. A webhook is asked about the first that its
@@ -120,8 +146,13 @@ impl SearchScope {
 
 /// The operation to ask the webhook about. Every object was created, so that comes first.
 pub fn operation_for(webhook: &Webhook, resource: &ApiResource) -> Option<Operation> {
-    let rules = &webhook.as_admission()?.admission.rules;
     [Operation::Create, Operation::Update]
         .into_iter()
-        .find(|&operation| rules.iter().any(|rule| rule.covers(resource, operation)))
+        .find(|&operation| covers(webhook, resource, operation))
+}
+
+fn covers(webhook: &Webhook, resource: &ApiResource, operation: Operation) -> bool {
+    webhook
+        .as_admission()
+        .is_some_and(|own| own.admission.rules.iter().any(|rule| rule.covers(resource, operation)))
 }

@@ -31,8 +31,17 @@ pub async fn find(
     let replayer = Replayer::new(checker, cluster, reviews_per_second).await;
     let progress = Progress::with_message("Listing objects…".into());
     let mut tally = Tally::default();
+    for webhook in &coverage.named_without_objects {
+        tally.has_nothing_to_ask(webhook);
+    }
     for (resource, webhooks) in &coverage.resources {
-        let examiner = Examiner { replayer: &replayer, cluster, resource, webhooks };
+        let examiner = Examiner {
+            client: Some(&checker.client),
+            replayer: &replayer,
+            cluster,
+            resource,
+            webhooks,
+        };
         match examine_all(&checker.client, scope, &examiner, &mut tally, &progress).await {
             // Some kinds, such as bindings and reviews, can be created but are never stored.
             Err(ClientError::Status(status)) if matches!(status.code, 404 | 405) => {}

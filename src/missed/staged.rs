@@ -18,8 +18,13 @@ use crate::{
 
 /// The owners of `pods` must be StatefulSets.
 pub async fn report(replayer: &Replayer<'_>, cluster: &Snapshot, pods: &[Value]) -> MissedReport {
-    let examiner =
-        Examiner { replayer, cluster, resource: &ApiResource::pods(), webhooks: &cluster.webhooks };
+    let examiner = Examiner {
+        client: None,
+        replayer,
+        cluster,
+        resource: &ApiResource::pods(),
+        webhooks: &cluster.webhooks,
+    };
     let mut tally = Tally::default();
     examine_page(&examiner, pods, &mut HashMap::new(), &mut tally).await;
     let remedies = tally.owners_of_listed_pods().into_iter().map(|(owner, is_denied)| {

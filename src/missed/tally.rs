@@ -77,6 +77,11 @@ impl Tally {
         gap
     }
 
+    pub fn has_nothing_to_ask(&mut self, webhook: &Webhook) {
+        let reason = "it covers only Secrets, Events, subresources or deletions. Of those, --resource can name the first two";
+        self.gap(webhook, reason).unlisted_resources.push("what it covers".into());
+    }
+
     pub fn could_not_list(
         &mut self,
         resource: &ApiResource,

@@ -681,7 +681,7 @@ catalogue! {
         remedy: AdviceOnly,
         title: "A stored object lacks what a webhook would add",
         meaning: "A mutating webhook would change this object, and the stored one lacks that change. It was probably created while the webhook failed open or was bypassed, or before the webhook had its present settings.",
-        advice: "Create the object again, so that it passes the webhook. For the pods of a workload, restart the workload.",
+        advice: "A pod has to be created again, so restart its workload if it has one. Give any other object the change by hand, or update it if the webhook also covers updates. Do not delete it for that, because its data may go with it.",
     }
 
     ValidationMissed {

@@ -293,7 +293,9 @@ impl fmt::Display for Command {
             write!(f, "KUBECONFIG={} ", quoted(files))?;
         }
         f.write_str(program)?;
-        option(f, "-n", &self.namespace)?;
+        // admitwatch takes its flags only after the command's name.
+        let has_namespace_last = self.program == Program::Admitwatch;
+        option(f, "-n", if has_namespace_last { &None } else { &self.namespace })?;
         for word in &self.words {
             match word {
                 Word::Text(text) => write!(f, " {}", quoted(text))?,
@@ -305,6 +307,7 @@ impl fmt::Display for Command {
                 }
             }
         }
+        option(f, "-n", if has_namespace_last { &self.namespace } else { &None })?;
         if let Some([context_flag, user_flag, group_flag]) = cluster_flags {
             option(f, "--kubeconfig", &self.context.kubeconfig)?;
             option(f, context_flag, &self.context.name)?;

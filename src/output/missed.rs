@@ -82,6 +82,7 @@ fn summary(report: &MissedReport) -> String {
     let (style, lead) = match (listed.is_empty(), report.unanswered.is_empty()) {
         (false, _) => (RED, "Some objects got past a webhook."),
         (true, false) => (YELLOW, "admitwatch cannot tell."),
+        (true, true) if report.examined == 0 => (BOLD, "No object was examined."),
         (true, true) => (GREEN.bold(), "Nothing was missed."),
     };
     format!(

@@ -18,7 +18,7 @@ use crate::{
     gate::Strictness,
     model::{Code, Finding, Severity, Status, UnknownReason, text},
     rejection::{self, MissingObject, Rejection, RejectionKind, Stage},
-    replay::WebhookFinding,
+    replay::{WebhookFinding, without_quotation},
 };
 
 pub fn forecast(rehearsal: &Rehearsal, mutations: &Mutations, strictness: Strictness) -> Forecast {
@@ -143,6 +143,9 @@ fn attempt_findings(
 
 /// Adds what a replay has shown. `lead` starts each message that comes from it.
 fn with_harm(mut findings: Vec<Finding>, harm: &Harm, lead: &str) -> Vec<Finding> {
+    if harm.may_quote_secret {
+        findings = findings.into_iter().map(without_quotation).collect();
+    }
     if let Some(refusal) = findings.last_mut() {
         refusal.evidence.extend(harm.blame.note.clone());
     }

@@ -36,6 +36,8 @@ pub struct WriteMutations {
 pub struct Harm {
     pub blame: Blame,
     pub warnings: Vec<Finding>,
+    /// The refusal must not be quoted.
+    pub may_quote_secret: bool,
 }
 
 /// A write that is worth a replay.
@@ -112,7 +114,8 @@ impl Suspicion<'_> {
         let mut warnings = replay.overwritten(Loss::DroppedFromInput);
         warnings.extend(replay.injected_containers().into_iter().filter(|_| self.must_end));
         let warnings = warnings.into_iter().map(|own| own.finding).collect();
-        Harm { blame: replay.blame(self.workload).await, warnings }
+        let may_quote_secret = replay.refusal_may_quote_unknown_secret();
+        Harm { blame: replay.blame(self.workload).await, warnings, may_quote_secret }
     }
 }
 

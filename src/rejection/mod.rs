@@ -36,5 +36,5 @@ pub use kinds::{
 };
 pub use objection::{Bound, FieldObjection, Objection};
 pub use parse::{Found, find_all};
-pub use redact::{REDACTED, SecretValues};
+pub use redact::{LAST_APPLIED, REDACTED, SecretValues};
 pub use subject::Subject;

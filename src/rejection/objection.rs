@@ -80,7 +80,9 @@ impl Rejection {
     /// `None` if the error does not say enough, as with an admission policy or a webhook.
     pub fn objections(&self) -> Option<Vec<Objection<'_>>> {
         let objections = match &self.kind {
-            RejectionKind::Invalid { fields, .. } => fields.iter().map(of_field).collect(),
+            RejectionKind::Invalid { fields, .. } => {
+                Some(fields.iter().filter_map(of_field).collect())
+            }
             RejectionKind::Denied { by: Denier::BuiltIn, reason } => self.of_plugin(reason),
             RejectionKind::BadPatch { .. } => {
                 let field = between(&self.text, "into Go struct field ", " of type ")?;

@@ -15,6 +15,7 @@ use super::escapes::{self, Unescaped};
 use crate::fields::pattern;
 
 pub const REDACTED: &str = "[redacted]";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const SHARED_BYTES: usize = 8;
 /// A shorter value is taken out only where it is a word of its own. A value such as "e" would
 /// otherwise destroy the whole message.
@@ -33,9 +34,16 @@ impl SecretValues {
     pub fn of<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Self {
         let mut values = Vec::new();
         for secret in objects.into_iter().filter(|object| object["kind"] == "Secret") {
-            pattern::all(secret, "data|stringData")
+            // kubectl's annotation can hold the values from before a rotation.
+            let applied = secret["metadata"]["annotations"][LAST_APPLIED].as_str();
+            let applied =
+                applied.and_then(|json| serde_json::from_str(json).ok()).unwrap_or(Value::Null);
+            for data in [secret, &applied]
                 .into_iter()
-                .for_each(|data| collect(data, &mut values));
+                .flat_map(|form| pattern::all(form, "data|stringData"))
+            {
+                collect(data, &mut values);
+            }
         }
         values.sort();
         values.dedup();
@@ -194,6 +202,18 @@ mod tests {
         for echo in echoes {
             assert_eq!(redact(&format!("weak: [{echo}]."), secret.clone()), "weak: [#].", "{echo}");
         }
+    }
+
+    #[test]
+    fn a_value_from_before_a_rotation_goes() {
+        let applied = json!({"stringData": {"password": "old-password"}}).to_string();
+        assert_eq!(
+            redact(
+                "was old-password",
+                json!({"metadata": {"annotations": {LAST_APPLIED: applied}}})
+            ),
+            "was #"
+        );
     }
 
     #[test]

@@ -1,22 +1,16 @@
-//! Finds the webhook whose patch gets an object refused.
-//!
-//! The object is built again without one webhook's changes at a time, and tested against whatever
-//! refused it. A webhook is blamed only if that test shows its changes to make the difference.
+//! Names the webhook whose patch gets an object refused, in a finding.
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::{
-    built_ins,
-    objections::Refusal,
+    culprits::{Culprits, Objector, Patch},
     replayer::Replay,
     sent_write::{SentWrite, WriteMethod},
     server_outcome::ServerOutcome,
     step::{ChainStep, StepOutcome, WebhookFinding},
 };
 use crate::{
-    fields::{Change, differences, workload},
+    fields::{differences, workload},
     model::{Code, Finding, Kind, Severity, Webhook, text, without_repeats},
     rejection::{Denier, Objection, RejectionKind},
 };
@@ -31,32 +25,6 @@ pub struct Blame {
     pub findings: Vec<WebhookFinding>,
     /// Says so if patches may be the cause, and that could not be tested.
     pub note: Option<String>,
-}
-
-/// The changes of one call.
-#[derive(Clone)]
-struct Patch {
-    webhook: Arc<Webhook>,
-    changes: Vec<Change>,
-    /// The webhook changed the workload from which this pod is made.
-    is_inherited: bool,
-}
-
-/// What refuses the object.
-enum Objector<'a> {
-    Webhook(&'a Arc<Webhook>),
-    ApiServer(Vec<Objection<'a>>),
-    /// An admission policy, or an error that says too little.
-    Untestable,
-}
-
-enum Culprits {
-    /// The object passes without the last of these. It would also without any other.
-    Together(Vec<Arc<Webhook>>),
-    /// Each is enough to get the object refused.
-    Each(Vec<Arc<Webhook>>),
-    Nobody,
-    Unknown,
 }
 
 impl Blame {
@@ -75,6 +43,11 @@ impl Blame {
             refusal.into_iter().filter(|own| !is_replaced(own.finding.code)).map(|mut own| {
                 if is_replaced(Code::MutationRefused) && is_about_object(own.finding.code) {
                     own.finding.fix = CAUSE_IS_A_PATCH.into();
+                    // Its comparison of the manifest with the stored object would point the wrong way.
+                    if own.finding.code == Code::ImmutableField {
+                        own.finding.message =
+                            "The update changes a field that cannot be changed.".into();
+                    }
                 }
                 own
             });
@@ -186,73 +159,6 @@ impl Replay<'_> {
             }
             _ => return None,
         })
-    }
-
-    async fn search(&self, objector: &Objector<'_>, start: &Value, patches: &[Patch]) -> Culprits {
-        if patches.is_empty() {
-            return Culprits::Nobody;
-        }
-        let refuses_with = async |keep: &dyn Fn(&Arc<Webhook>) -> bool| {
-            let mut object = start.clone();
-            for patch in patches.iter().filter(|patch| keep(&patch.webhook)) {
-                patch.changes.iter().for_each(|change| change.apply_to(&mut object));
-            }
-            self.chain.built_ins.fill_defaults(&mut object);
-            self.chain.built_ins.run_plugins(&mut object);
-            self.refuses(objector, &object).await
-        };
-        if refuses_with(&|_| true).await != Some(true) {
-            return Culprits::Unknown;
-        }
-        // In the order of their last patches.
-        let mut webhooks: Vec<Arc<Webhook>> = Vec::new();
-        for patch in patches {
-            webhooks.retain(|earlier| *earlier != patch.webhook);
-            webhooks.push(patch.webhook.clone());
-        }
-        let mut needed = Vec::new();
-        for webhook in &webhooks {
-            if refuses_with(&|other| other != webhook).await == Some(false) {
-                needed.push(webhook.clone());
-            }
-        }
-        if !needed.is_empty() {
-            return Culprits::Together(needed);
-        }
-        match refuses_with(&|_| false).await {
-            Some(true) => return Culprits::Nobody,
-            Some(false) => {}
-            None => return Culprits::Unknown,
-        }
-        let mut enough = Vec::new();
-        for webhook in &webhooks {
-            if refuses_with(&|other| other == webhook).await == Some(true) {
-                enough.push(webhook.clone());
-            }
-        }
-        if enough.is_empty() { Culprits::Unknown } else { Culprits::Each(enough) }
-    }
-
-    /// `None` if that cannot be told.
-    async fn refuses(&self, objector: &Objector<'_>, object: &Value) -> Option<bool> {
-        match objector {
-            Objector::Untestable => None,
-            Objector::Webhook(webhook) => {
-                let with_identity =
-                    (webhook.id.kind == Kind::Validating).then(|| built_ins::with_identity(object));
-                let outcome = self.ask(webhook, with_identity.as_ref().unwrap_or(object)).await;
-                (!outcome.is_unseen()).then_some(outcome.ends_the_write())
-            }
-            Objector::ApiServer(objections) => {
-                let refusal = Refusal { refused: &self.end, stored: self.chain.stored };
-                // One error often brings others with it, which the test here does not reproduce.
-                let reproduced =
-                    objections.iter().filter(|one| refusal.holds(one, &self.end) == Some(true));
-                let results: Vec<_> = reproduced.map(|one| refusal.holds(one, object)).collect();
-                let is_decided = !results.is_empty() && !results.contains(&None);
-                if results.contains(&Some(true)) { Some(true) } else { is_decided.then_some(false) }
-            }
-        }
     }
 
     /// What webhooks do to the pod template of `workload`. An update may leave the template as it is,

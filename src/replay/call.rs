@@ -35,7 +35,7 @@ impl Chain<'_> {
             name: text_at(object, "/metadata/name").into(),
             object: Some(object.clone()),
             old_object: self.stored.cloned(),
-            user: self.user.clone(),
+            user: self.user.clone().filter(|_| self.is_real_writer),
             ..Request::new(self.resource.clone(), self.operation())
         }
     }
@@ -53,7 +53,9 @@ impl Chain<'_> {
                 reason: reason.to_string(),
                 by_rules: matches!(reason, SkipReason::Rules | SkipReason::ExemptResource),
             }),
-            Decision::Unknown => untried("only the API server can tell whether it is called"),
+            Decision::Unknown => untried(
+                "admitwatch cannot tell whether it is called, which may depend on who writes",
+            ),
             Decision::Error(condition) => {
                 let message = format!(
                     "Its match condition {} reads a field that the object lacks.",
@@ -143,23 +145,21 @@ impl Chain<'_> {
         if operations.as_array().is_none_or(Vec::is_empty) {
             return (StepOutcome::Allowed, None);
         }
-        let Ok(Some(as_written)) = patch::apply(patch, Some("JSONPatch"), Some(object)) else {
+        let Ok(Some(mut as_written)) = patch::apply(patch, Some("JSONPatch"), Some(object)) else {
             return (
                 StepOutcome::Untried("its patch is too large for admitwatch to apply".into()),
                 None,
             );
         };
+        self.built_ins.normalize(&mut as_written);
         let mut patched = as_written.clone();
         self.built_ins.fill_defaults(&mut patched);
-        // The defaults inside an injected container are not the webhook's doing.
+        // A default is not the webhook's doing, be it in an injected container or in place of a value
+        // that the webhook has removed.
         let changes = differences(object, &patched).into_iter().filter_map(|change| {
-            match (&change.old, change.path.get(&as_written)) {
-                (None, None) => None,
-                (None, Some(written)) if change.path.is_item() => {
-                    Some(Change { new: Some(written.clone()), ..change })
-                }
-                _ => Some(change),
-            }
+            let written = change.path.get(&as_written).filter(|value| !value.is_null());
+            (change.old.is_some() || written.is_some())
+                .then(|| Change { new: written.cloned(), ..change })
         });
         (StepOutcome::Patched { patch: operations, changes: changes.collect() }, Some(patched))
     }

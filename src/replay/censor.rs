@@ -4,15 +4,26 @@ use serde_json::Value;
 
 use crate::{
     fields::{Change, FieldPath},
-    model::{Finding, text},
-    rejection::{REDACTED, SecretValues},
+    model::{Code, Finding, text},
+    rejection::{LAST_APPLIED, REDACTED, SecretValues},
 };
 
 /// kubectl's annotation holds a whole earlier manifest, perhaps with values that are no longer known.
-const SECRET_FIELDS: [&str; 3] =
-    ["data", "stringData", "kubectl.kubernetes.io/last-applied-configuration"];
+const SECRET_FIELDS: [&str; 3] = ["data", "stringData", LAST_APPLIED];
 const MAX_TEXT_CHARACTERS: usize = 1000;
 const MAX_QUOTED_CHARACTERS: usize = 120;
+
+/// Takes the words of the API server out of a finding on a Secret.
+pub fn without_quotation(finding: Finding) -> Finding {
+    if ![Code::Denied, Code::HandlerError, Code::InvalidObject].contains(&finding.code) {
+        return finding;
+    }
+    let message = format!(
+        "{}. The reason is not shown, because it may quote a value that a webhook has put into the Secret.",
+        finding.code.title()
+    );
+    Finding { message, evidence: Vec::new(), ..finding }
+}
 
 /// `None` for any other kind than Secret.
 #[derive(Default)]

@@ -20,8 +20,10 @@ pub struct Chain<'a> {
     pub resource: &'a ApiResource,
     /// `None` for a create.
     pub stored: Option<&'a Value>,
-    /// `None` if it is not known who writes.
+    /// The user that the reviews name. `None` if the API server did not say who we are.
     pub user: Option<User>,
+    /// If somebody else made the write, a match condition on the user cannot be decided.
+    pub is_real_writer: bool,
     pub built_ins: BuiltIns,
     pub outcome: ServerOutcome<'a>,
 }

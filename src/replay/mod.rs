@@ -18,6 +18,7 @@ mod built_ins;
 mod call;
 mod censor;
 mod chain;
+mod culprits;
 mod defaults;
 mod job;
 mod objections;
@@ -35,7 +36,7 @@ mod suspects;
 mod varying;
 
 pub use blame::{Blame, CAUSE_IS_A_PATCH};
-pub use censor::Censor;
+pub use censor::{Censor, without_quotation};
 pub use original::original;
 pub use overwritten::{Loss, lacks_a_written_value};
 pub use plugins::TOKEN_VOLUME_PREFIX;

@@ -116,6 +116,9 @@ impl Refusal<'_> {
                     {
                         !self.differs_in_named_field(object, message)?
                     }
+                    Some(value) if !has_same_value() && path.get(object).is_some() => {
+                        is_bad_too(path.get(object)?, value, message)?
+                    }
                     _ => {
                         has_same_value()
                             && self.differs_in_named_field(object, message) != Some(true)
@@ -183,6 +186,34 @@ fn field_and_name(resource: &str) -> (&'static str, &str) {
 
 fn amount(holder: &Value, field: &str, name: &str) -> Option<Quantity> {
     Quantity::of(holder.get("resources")?.get(field)?.get(name)?)
+}
+
+/// What the object takes of the first quota that it exceeds.
+pub fn use_of_quota(objections: &[Objection], object: &Value) -> Option<Quantity> {
+    objections.iter().find_map(|objection| match objection {
+        Objection::OverQuota { resource, .. } => use_of(object, resource),
+        _ => None,
+    })
+}
+
+/// Whether the value that a patch has replaced is bad in the same way. `None` if that cannot be told.
+fn is_bad_too(replaced: &Value, refused: &Value, message: &str) -> Option<bool> {
+    let number_after = |words: &str| {
+        let rest = message.split_once(words)?.1;
+        rest.split([' ', ',']).next()?.parse::<f64>().ok()
+    };
+    if let Some((_, supported)) = message.split_once("supported values: ") {
+        Some(!supported.contains(&replaced.to_string()))
+    } else if let Some(number) = replaced.as_f64() {
+        let least = number_after("greater than or equal to ").or(number_after("between "));
+        let most = number_after("less than or equal to ").or(number_after(" and "));
+        Some(least.is_some_and(|least| number < least) || most.is_some_and(|most| number > most))
+    } else {
+        // The patch has only added to the text, so the fault may lie in the part that was there.
+        let is_kept =
+            replaced.as_str().zip(refused.as_str()).is_some_and(|(old, new)| new.contains(old));
+        (!is_kept).then_some(false)
+    }
 }
 
 /// What the object takes of a quota. `None` if that does not depend on its content.

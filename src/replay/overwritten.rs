@@ -7,13 +7,13 @@ use serde_json::Value;
 use super::{
     defaults::{self, is_zero},
     replayer::Replay,
-    self_check::{SelfCheck, made_by_admission},
+    self_check::SelfCheck,
     sent_write::UserInput,
     step::WebhookFinding,
 };
 use crate::{
-    fields::{Change, FieldPath},
-    model::{BUILT_IN_GROUPS, Code, Finding, Kind, Webhook, group_of, json::text_at, text},
+    fields::{Change, FieldPath, differences, is_built_in, pattern},
+    model::{Code, Finding, Kind, Webhook, text},
 };
 
 const MAX_VALUES_NAMED: usize = 5;
@@ -27,13 +27,25 @@ pub enum Loss {
     Any,
 }
 
-/// Whether the API server's `result` lacks a value of `manifest`, so that a replay is worth its cost.
+/// Whether a webhook may have dropped a value of `manifest`, so that a replay is worth its cost.
 pub fn lacks_a_written_value(manifest: &Value, result: &Value) -> bool {
     let mut written = manifest.clone();
-    if BUILT_IN_GROUPS.contains(&group_of(text_at(manifest, "/apiVersion"))) {
+    if is_built_in(manifest) {
         defaults::normalize(&mut written);
     }
-    made_by_admission(&written, result).iter().any(|change| change.new.is_none())
+    differences(&written, result).iter().any(|change| {
+        // A dropped value comes back as its default, and only a replay reads those of a CRD.
+        let is_default = || {
+            let mut without = written.clone();
+            change.path.set(&mut without, None);
+            defaults::fill_built_in(&mut without);
+            !is_built_in(manifest) || change.path.get(&without) == change.new.as_ref()
+        };
+        change.old.is_some()
+            && !change.is_only_structure()
+            && !change.path.is_within_pattern("status")
+            && (change.new.is_none() || is_default())
+    })
 }
 
 impl Replay<'_> {
@@ -92,7 +104,21 @@ impl Replay<'_> {
     fn is_loss(&self, change: &Change) -> bool {
         let Some(old) = &change.old else { return false };
         let end = self.write.outcome.dry_run_object().unwrap_or(&self.end);
+        let item = change.path.innermost_item();
+        let list = item.parent();
+        let has_item = list
+            .get(end)
+            .zip(item.get(&self.start))
+            .is_some_and(|(list, item)| pattern::all(list, "*").contains(&item));
+        // A wrapper moves a container's command into its arguments.
+        let is_moved = change.path.is_item()
+            && old
+                .as_str()
+                .zip(list.innermost_item().get(end))
+                .is_some_and(|(word, around)| pattern::strings(around).contains(&word));
         !(change.is_only_structure()
+            || (item.is_item() && has_item)
+            || is_moved
             || change.only_reorders()
             || change.is_new_timestamp()
             || change.path.is_within_pattern("status")

@@ -10,6 +10,7 @@ use super::{
     chain::Chain,
     reviewer::{DEFAULT_REVIEWS_PER_SECOND, Reviewer},
     sent_write::SentWrite,
+    server_outcome::ServerOutcome,
     step::{ChainStep, StepOutcome},
     varying::Varying,
 };
@@ -18,7 +19,7 @@ use crate::{
     check::Checker,
     client::DryRunner,
     fields::pattern,
-    model::{Snapshot, User, Webhook},
+    model::{Kind, Snapshot, User, Webhook},
     probe::Prober,
     resolve::ProbePolicy,
 };
@@ -86,6 +87,7 @@ impl<'a> Replayer<'a> {
             reviewer: &self.reviewer,
             resource: write.resource,
             stored: write.method.stored(),
+            is_real_writer: user.is_some() || !matches!(write.outcome, ServerOutcome::Stored(_)),
             user: user.or_else(|| self.own_user.clone()),
             built_ins: Box::pin(BuiltIns::read(&self.facts, &write)).await,
             outcome: write.outcome,
@@ -138,6 +140,18 @@ impl Replay<'_> {
         let outcome =
             webhook.as_admission().and_then(|w| self.chain.outcome_without_call(w, object));
         !matches!(outcome, Some(StepOutcome::Skipped { .. }))
+    }
+
+    /// Whether the API server's refusal may quote a Secret's value that admitwatch does not know, and so
+    /// cannot redact. A webhook may make up a new value at each call.
+    pub fn refusal_may_quote_unknown_secret(&self) -> bool {
+        let mut mutating = self.steps.iter().filter(|step| step.webhook.id.kind == Kind::Mutating);
+        let sets_data = |step: &ChainStep| {
+            step.changes().iter().any(|change| change.path.is_within_pattern("data"))
+        };
+        self.write.resource.is_secrets()
+            && self.write.outcome.rejection().is_some()
+            && mutating.any(|step| step.outcome.is_unseen() || sets_data(step))
     }
 
     /// The user that the reviews name.

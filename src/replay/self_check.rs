@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::{defaults::is_zero, replayer::Replay, suspects};
 use crate::{
-    fields::{Change, FieldPath, differences},
+    fields::{Change, FieldPath, differences, is_built_in, pattern},
     model::json::text_at,
+    rejection::LAST_APPLIED,
 };
 
 /// What the API server sets after the mutating webhooks. An empty kind stands for all.
@@ -45,7 +46,7 @@ const KEYS_SET_BY_STORAGE: [&str; 6] = [
     "controller-uid",
     "job-name",
     "deprecated.daemonset.template.generation",
-    "kubectl.kubernetes.io/last-applied-configuration",
+    LAST_APPLIED,
 ];
 
 pub struct SelfCheck {
@@ -58,21 +59,36 @@ pub struct SelfCheck {
 }
 
 /// The differences between `sent` and the API server's `result` that admission must account for.
-pub(super) fn made_by_admission(sent: &Value, result: &Value) -> Vec<Change> {
+fn made_by_admission(sent: &Value, result: &Value) -> Vec<Change> {
     let kind = text_at(sent, "/kind");
     let of_kind = SET_BY_STORAGE.iter().filter(|(own, _)| own.is_empty() || *own == kind);
     let mut patterns: Vec<&str> = of_kind.flat_map(|(_, patterns)| *patterns).copied().collect();
     patterns.extend(text_at(sent, "/metadata/name").is_empty().then_some("metadata/name"));
+    // From these, the API server derives other fields of a new pod.
+    let says = |start: &str| {
+        kind == "Pod" && pattern::strings(sent).iter().any(|text| text.starts_with(start))
+    };
+    let derived = [
+        ("labelSelector", says("matchLabelKeys") || says("mismatchLabelKeys")),
+        ("appArmorProfile", says("container.apparmor.security.beta.kubernetes.io/")),
+    ];
     let mut changes = differences(sent, result);
     changes.retain(|change| {
-        let is_label =
-            change.path.field_names().any(|name| matches!(name, "labels" | "annotations"));
-        // Go does not tell false, 0 or "" from a field that is not set.
-        let is_zero_or_absent =
-            !is_label && [&change.old, &change.new].into_iter().flatten().all(is_zero);
+        let is_below = |field: &str| change.path.field_names().any(|name| name == field);
+        // Go writes "" for some fields that are not set, and leaves out some that are false or 0.
+        let is_zero_or_absent = is_built_in(sent)
+            && !(is_below("labels") || is_below("annotations") || is_below("data"))
+            && match (&change.old, &change.new) {
+                (Some(sent), None) => is_zero(sent) && !is_below("securityContext"),
+                (None, Some(added)) => *added == "",
+                _ => false,
+            };
+        let is_derived = change.old.is_none()
+            && derived.iter().any(|(field, applies)| *applies && is_below(field));
         let last_name = change.path.field_names().next_back().unwrap_or_default();
         !(change.is_only_structure()
             || is_zero_or_absent
+            || is_derived
             || KEYS_SET_BY_STORAGE.contains(&last_name)
             || patterns.iter().any(|pattern| change.path.is_within_pattern(pattern)))
     });

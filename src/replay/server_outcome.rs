@@ -126,6 +126,10 @@ fn stop(rejection: &Rejection, snapshot: &Snapshot) -> Option<Stop> {
     }
     Some(match (&rejection.kind, rejection.stage()) {
         (BadPatch { .. }, _) => Stop::AtMutatingWebhook,
+        // We send the right namespace, so a patch has changed it.
+        _ if rejection.unredacted_text().contains("does not match the namespace") => {
+            Stop::BeforeValidatingWebhooks
+        }
         (Denied { by: Denier::BuiltIn, reason }, _) if reason.contains(" quota: ") => {
             Stop::AfterWebhooks
         }
@@ -173,6 +177,10 @@ fn as_in_rejection(step: &ChainStep, object: &Value, rejection: &Rejection) -> O
     match (&rejection.kind, &step.outcome) {
         (Denied { .. } | HandlerCrashed { .. }, StepOutcome::Denied(_)) => None,
         (Denied { .. } | HandlerCrashed { .. }, _) if may_be_called_again => None,
+        // It may quote a value that only the API server's dry run had, and that cannot be redacted.
+        (Denied { .. } | HandlerCrashed { .. }, _) if object["kind"] == "Secret" => {
+            Some(StepOutcome::Denied("it denies the API server's own dry run".into()))
+        }
         (Denied { reason, .. } | HandlerCrashed { reason, .. }, _) => {
             Some(StepOutcome::Denied(reason.clone()))
         }

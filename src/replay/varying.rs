@@ -18,6 +18,11 @@ impl Varying {
         self.0.iter().any(|change| change.old.is_some() && change.path == *path)
     }
 
+    /// Whether the field or the item at this path has another name at each call.
+    pub fn renames(&self, path: &FieldPath) -> bool {
+        self.0.iter().any(|change| change.new.is_none() && change.path == *path)
+    }
+
     /// Whether a field or an item beside this one has another name at each call.
     pub fn renames_a_sibling_of(&self, path: &FieldPath) -> bool {
         self.0.iter().any(|change| change.new.is_none() && change.path.parent() == path.parent())

@@ -9,6 +9,7 @@ use crate::{
     preflight::TriedWrite,
     replay::{
         ChainStep, Loss, Replay, Replayer, SelfCheck, ServerOutcome, StepOutcome, WebhookFinding,
+        without_quotation,
     },
 };
 
@@ -46,6 +47,12 @@ pub async fn trace(replayer: &Replayer<'_>, write: TriedWrite<'_>) -> Trace {
     replay.ask_validating_webhooks().await;
     trace.steps = replay.steps.iter().map(|step| TraceStep::new(step, &replay.censor)).collect();
 
+    if replay.refusal_may_quote_unknown_secret() {
+        trace
+            .findings
+            .iter_mut()
+            .for_each(|own| own.finding = without_quotation(own.finding.clone()));
+    }
     let blame = replay.blame(workload).await;
     let mut findings =
         blame.amend(with_findings_of_steps(std::mem::take(&mut trace.findings), &replay));

@@ -92,10 +92,19 @@ fn cases(chains: &Chains) -> Vec<Case> {
     );
     case(
         "quota",
-        only(requests("web", "600m")),
+        only(requests("web", "100m")),
         "b",
-        vec![inject(requests("mesh", "500m")), inject(requests("log", "1m"))],
+        vec![inject(requests("mesh", "900m")), inject(requests("log", "10m"))],
     );
+    let hardens_and_injects = patch(json!([
+        {"op": "add", "path": "/spec/containers/0/securityContext", "value": context},
+        {"op": "add", "path": "/spec/containers/-", "value": mesh()},
+    ]));
+    case("repaired", plain(), "b", vec![Arc::new(move |_| hardens_and_injects.clone())]);
+    let port = |number: u32| json!([{"containerPort": 80, "hostPort": number}]);
+    let high_port = || set("/spec/containers/0/ports", port(80_000));
+    case("port", only(container("web", json!({"ports": port(80)}))), "b", vec![high_port()]);
+    case("own-port", only(container("web", json!({"ports": port(70_000)}))), "", vec![high_port()]);
     case("own-quota", only(requests("web", "2")), "", vec![inject(requests("mesh", "500m"))]);
     case("unstated", only(requests("web", "100m")), "b", vec![inject(mesh())]);
     let large = container("mesh", json!({"resources": {"limits": {"cpu": "4"}}}));
@@ -106,7 +115,9 @@ fn cases(chains: &Chains) -> Vec<Case> {
     for namespace in ["baseline", "both", "own-baseline"] {
         enforce_pod_security(chains, namespace, "baseline");
     }
-    enforce_pod_security(chains, "restricted", "restricted");
+    for namespace in ["restricted", "repaired"] {
+        enforce_pod_security(chains, namespace, "restricted");
+    }
     for namespace in ["quota", "own-quota", "unstated"] {
         quota(chains, namespace, json!({"requests.cpu": "1"}));
     }

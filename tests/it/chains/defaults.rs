@@ -17,6 +17,7 @@ fn rich_pod_spec() -> Value {
     let volumes = json!([{"name": "settings", "configMap": {"name": "web"}}, {"name": "host", "hostPath": {"path": "/a"}}, {"name": "bare"}]);
     json!({
         "containers": [web], "initContainers": [container("setup", json!({}))], "volumes": volumes,
+        "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}, "matchLabelKeys": ["app"]}],
         "hostNetwork": false, "nodeSelector": {}, "serviceAccountName": "puller", "priorityClassName": "high",
     })
 }

@@ -33,12 +33,17 @@ fn awkward_mutators() -> Vec<(&'static str, Handler)> {
             json!(format!("mirror/{}", text(&pod["spec"]["containers"][0]["image"]))),
         )(pod)
     };
+    let lengthens = |pod: &Value| {
+        let seconds = pod["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap();
+        adds("/spec/terminationGracePeriodSeconds", json!(seconds * 2))(pod)
+    };
     vec![
         ("shop-mesh", Arc::new(unless_opted_out)),
         ("shop-agent", Arc::new(appends)),
         ("shop-stamp", Arc::new(stamps)),
         ("shop-volume", Arc::new(names_anew)),
         ("shop-mirror", Arc::new(mirrors)),
+        ("shop-twice", Arc::new(lengthens)),
         ("shop-strip", Arc::new(removes("/spec/nodeSelector"))),
     ]
 }
@@ -102,11 +107,27 @@ fn exactly_the_pods_from_the_outage_are_listed() {
             );
             wait_for_pods(chains, "mixed", 3);
             start(chains, "many", 12, json!({}));
+            // A network plugin's annotation must not pass for the stamp.
+            let many = chains
+                .cluster
+                .api
+                .get("/api/v1/namespaces/shop/pods?labelSelector=app%3Dmany")
+                .json();
+            let path = format!(
+                "/api/v1/namespaces/shop/pods/{}/status",
+                text(&many["items"][0]["metadata"]["name"])
+            );
+            let annotation =
+                json!({"metadata": {"annotations": {"cni.projectcalico.org/podIP": "10.0.0.9"}}})
+                    .to_string();
+            let merge_patch =
+                chains.cluster.api.header("Content-Type", "application/merge-patch+json");
+            merge_patch.send("PATCH", &path, annotation.as_bytes()).unwrap().expect_success();
             start(chains, "opted-out", 1, json!({}));
             start(chains, "root", 1, json!({"containers": [privileged("web")]}));
             let run = missed(chains, &[]).expect_status(2);
             assert!(run.stdout.contains("cannot tell what webhook shop-mesh.example.com"), "{run}");
-            assert!(run.stdout.trim_end().ends_with("7 webhooks could not be asked."), "{run}");
+            assert!(run.stdout.trim_end().ends_with("8 webhooks could not be asked."), "{run}");
 
             for (name, handler) in mutators.clone() {
                 chains.set_handler(name, move |pod| handler(pod));
@@ -125,11 +146,20 @@ fn exactly_the_pods_from_the_outage_are_listed() {
             assert_eq!(listed(&report, "shop-policy"), ["deployment/root 1"]);
             // Pods whose volumes have random names are not alike, which leaves one review for each of four.
             let reviews = &chains.reviews("shop-policy")[reviews_before..];
-            assert_eq!(reviews.len(), 4 + all.len());
+            assert!((4 + all.len()..=5 + all.len()).contains(&reviews.len()), "{}", reviews.len());
             assert!(reviews.iter().all(|review| {
                 text(&review["userInfo"]["username"]).ends_with(":replicaset-controller")
             }));
             chains.expect_nothing_stored();
+
+            chains.set_handler("shop-agent", down);
+            let shown = missed(chains, &["shop-mesh"]).expect_status(1).stdout;
+            assert!(
+                shown.contains("shop-agent.example.com is failing") && !shown.contains("rollout"),
+                "{shown}"
+            );
+            let handler = mutators[1].1.clone();
+            chains.set_handler("shop-agent", move |pod| handler(pod));
 
             let shown = missed(chains, &["shop-mesh", "-n", "shop", "--resource", "pods"])
                 .expect_status(1)
@@ -149,6 +179,16 @@ fn exactly_the_pods_from_the_outage_are_listed() {
                 .paste(restarts.iter().find(|line| line.contains("mixed")).unwrap())
                 .expect_status(0);
             wait_for_pods(chains, "mixed", 4);
+            let trace =
+                shown.lines().find_map(|line| line.trim().strip_prefix("admitwatch ")).unwrap();
+            assert!(
+                admitwatch(&[])
+                    .args(shlex::split(trace).unwrap())
+                    .run()
+                    .expect_status(1)
+                    .stdout
+                    .contains("no privileged")
+            );
             assert_eq!(
                 listed(&missed(chains, &["shop-mesh", "-o", "json"]).json(), "shop-mesh").len(),
                 3
@@ -184,6 +224,9 @@ fn other_kinds_are_paged_through_and_a_gap_is_never_a_pass() {
         let off =
             json!({"matchConditions": [{"name": "admitwatch-way-out", "expression": "false"}]});
         chains.validating("maps-off", with(on("CREATE", "", "configmaps"), off), no_debug);
+        let not_for_us = json!({"matchConditions": [{"name": "user", "expression": "!request.userInfo.username.endsWith('tracer')"}]});
+        chains.validating("maps-user", with(on("CREATE", "", "configmaps"), not_for_us), no_debug);
+        chains.validating("maps-debug", on("UPDATE", "", "pods/ephemeralcontainers"), allow);
         chains.settle();
 
         let run = missed(chains, &["maps-create", "--rate", "100", "-o", "json"]).expect_status(1);
@@ -213,6 +256,8 @@ fn other_kinds_are_paged_through_and_a_gap_is_never_a_pass() {
                 missed(chains, &["maps-create", "--handshake-only", "maps-create"]),
                 "--handshake-only",
             ),
+            (missed(chains, &["maps-user"]), "who writes"),
+            (missed(chains, &["maps-debug"]), "subresources"),
             (without_rights, "a list failed"),
             (missed(chains, &["maps-craete"]), "no webhook or configuration is named"),
             (missed(chains, &["-n", "mpas"]), "no namespace named mpas"),

@@ -27,6 +27,8 @@ fn a_refusal_a_dropped_field_and_a_hooks_sidecar_name_their_webhook() {
         enforce_pod_security(chains, "refused", "baseline");
         chains.mutating("unfit-a", json!({}), adds("/metadata/annotations/a", json!("b")));
         chains.mutating("drops-a", json!({}), removes("/spec/nodeSelector"));
+        chains.mutating("flag-a", json!({}), removes("/spec/automountServiceAccountToken"));
+        chains.mutating("count-a", on("CREATE", "apps", "deployments"), removes("/spec/replicas"));
         chains.mutating("hook-a", json!({}), injects(mesh()));
         chains.mutating(
             "native-a",
@@ -57,6 +59,18 @@ fn a_refusal_a_dropped_field_and_a_hooks_sidecar_name_their_webhook() {
                 &["warning mutation-overwritten"],
             ),
             ("drops-a", deployment("drops", json!({})), 0, &[]),
+            (
+                "flag-a",
+                deployment("flag", json!({"automountServiceAccountToken": false})),
+                0,
+                &["warning mutation-overwritten"],
+            ),
+            (
+                "count-a",
+                with(deployment("count", json!({})), json!({"spec": {"replicas": 5}})),
+                0,
+                &["warning mutation-overwritten"],
+            ),
             ("hook-a", hook("hook"), 0, &["warning job-may-not-finish"]),
             ("native-a", hook("native"), 0, &[]),
         ] {

@@ -214,11 +214,33 @@ fn no_command_shows_a_secrets_value() {
             ]);
             with(patch(operations), json!({"warnings": [echo(), "made-by-the-webhook"]}))
         });
+        let calls = AtomicUsize::new(0);
+        chains.mutating("random-a", on_secrets("*"), move |secret| {
+            let value =
+                format!("{}-made-by", calls.fetch_add(1, Ordering::Relaxed).to_string().repeat(9));
+            adds("/stringData", json!({"new": value}))(secret)
+        });
+        chains.validating("random-v", on_secrets("*"), |secret| {
+            deny_if(true, &secret["data"].to_string())
+        });
         chains.namespace("denied");
         chains.cluster.create(&secret("denied"));
         chains.validating("denied-v", on_secrets("*"), move |_| deny_if(true, &echo()));
         chains.settle();
 
+        for command in ["trace", "preflight"] {
+            let shown = chains.run_on(command, &secret("random"), &[]).expect_status(1).stdout;
+            let calls = chains
+                .server
+                .calls()
+                .into_iter()
+                .map(|call| call.request()["object"]["data"]["new"].take());
+            let values: Vec<_> = calls.filter(Value::is_string).collect();
+            assert!(
+                !values.is_empty() && !values.iter().any(|value| shown.contains(&text(value)[..8])),
+                "{shown}"
+            );
+        }
         let mut runs = Vec::new();
         for format in ["text", "json"] {
             for command in ["trace", "preflight"] {
@@ -248,7 +270,7 @@ fn no_command_shows_a_secrets_value() {
             }
         }
         let reviews = chains.reviews("denied-v").len();
-        let run = chains.admitwatch(&["missed", "denied-v"]).run().expect_status(0);
+        let run = chains.admitwatch(&["missed", "denied-v"]).run().expect_status(2);
         assert!(
             run.stdout.contains("Secrets were left out")
                 && chains.reviews("denied-v").len() == reviews,
