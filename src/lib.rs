@@ -7,6 +7,7 @@
 mod model;
 mod once_map;
 mod progress;
+mod quiet_panic;
 
 mod fields;
 

@@ -33,11 +33,15 @@ spec:
             - --silent
             - --show-error
             - --fail-with-body
+            - --fail-early
+            - --write-out
+            - \n
             - --max-time
             - "75"
             # The default certificate is self-signed, and no token is sent. See docs/gate.md.
             - --insecure
-            - https://admitwatch.admitwatch.svc/gate?namespace=$(NAMESPACE)&wait=60s
+            # curl asks once for each resource. List those that your release writes, and those that their controllers do.
+            - https://admitwatch.admitwatch.svc/gate?namespace=$(NAMESPACE)&resource={configmaps,secrets,serviceaccounts,services,deployments.apps,replicasets.apps,statefulsets.apps,jobs.batch,pods}&wait=60s
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

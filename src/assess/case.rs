@@ -6,6 +6,7 @@ use crate::{
     model::{Mesh, Pod, Snapshot, Status, Timings, Webhook},
     probe::ProbeDetails,
     resolve::Target,
+    resolve::network_policy::{self, PolicyEffect},
     tls::{CertInfo, Verified},
     verdict::{Evidence, ProbeVerdict, Verdict},
 };
@@ -74,5 +75,13 @@ impl<'a> Replica<'a> {
 
     pub fn refused_certificate(&self) -> Option<&'a CertInfo> {
         self.details?.refused_certificate.as_deref()
+    }
+}
+
+impl<'a> Case<'a> {
+    /// `None` if no NetworkPolicy stands in the way of a call to this replica.
+    pub fn policy_effect(&self, replica: &Replica<'a>) -> Option<PolicyEffect<'a>> {
+        let state = self.snapshot.service_of(self.webhook)?;
+        network_policy::effect(state, replica.pod?, replica.target.address.port, self.snapshot)
     }
 }

@@ -1,9 +1,6 @@
 //! What the cluster shows of a fault's likely cause. Each hint is a sentence of evidence.
 
-use super::{
-    case::{Case, Replica},
-    network_policy,
-};
+use super::case::{Case, Replica};
 use crate::{
     model::{Code, Link, Mesh, Status, text},
     tls::CertInfo,
@@ -16,9 +13,7 @@ pub fn for_replica(case: &Case, replica: &Replica, code: Code) -> Vec<String> {
     let may_be_blocked = code.is_failure_to_connect() || code == Code::ControlPlaneUnreachable;
     let some_server_answers = code.link() >= Some(Link::Tls);
     let hints = [
-        may_be_blocked
-            .then(|| network_policy::effect(case, replica).map(|e| e.described()))
-            .flatten(),
+        may_be_blocked.then(|| case.policy_effect(replica).map(|e| e.described())).flatten(),
         may_come_from_mesh(code).then(|| mesh(replica)).flatten(),
         some_server_answers.then(|| kubelet(replica)).flatten(),
         (code == Code::CertUntrusted).then(|| bundle_age(case, replica)).flatten(),

@@ -19,7 +19,6 @@ mod firewall;
 mod fixes;
 mod hints;
 mod network;
-mod network_policy;
 mod onset;
 mod ranking;
 mod recovery;

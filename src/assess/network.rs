@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::{
     case::{Case, Replica},
-    firewall, network_policy,
+    firewall,
 };
 use crate::model::{Clue, Code, Command, Fault, Fix, Link, Mesh, Tunnel, text};
 
@@ -15,7 +15,7 @@ const NEWLY_READY: SignedDuration = SignedDuration::from_mins(2);
 pub fn fix(case: &Case, replica: &Replica, fault: &Fault) -> Option<Fix> {
     let port = replica.target.address.port;
     let policy = || {
-        let effect = network_policy::effect(case, replica)?;
+        let effect = case.policy_effect(replica)?;
         effect.blocks_api_server().then(|| effect.fix())
     };
     match fault.clue {

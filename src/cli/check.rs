@@ -12,13 +12,13 @@ use super::{
     early_causes::EarlyCauses,
     exit_status::INTERRUPTED,
     ignore_code::IgnoreCodeArgs,
-    output::OutputFormat,
+    output::ReportFormat,
 };
 use crate::{
     check::{CheckOutcome, CheckRequest, Selection},
     gate::{self, Filter, Strictness},
     model::{Command, Gate, RootCause, duration},
-    output::{self, report::Detail},
+    output::{self, ci::CiReport, report::Detail},
     source::files,
     test_write::TestWriteMode,
 };
@@ -59,7 +59,7 @@ pub struct Args {
     test_write: Option<TestWriteMode>,
     /// The output format
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
-    output: OutputFormat,
+    output: ReportFormat,
     /// Show every webhook, with its replicas and notes
     #[arg(short, long)]
     verbose: bool,
@@ -87,7 +87,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let namespace = args.namespace.as_deref().unwrap_or("default");
         request.run_on_manifests(&files::snapshot(&args.files, namespace)?)?
     };
-    args.output.print(&outcome, |layout| output::report::text(&outcome.report, detail, layout))?;
+    let text = |layout| output::report::text(&outcome.report, detail, layout);
+    args.output.print(&outcome, text, |outcome| CiReport::of_check(&outcome.report))?;
     if outcome.interrupted.is_some() {
         return Ok(ExitCode::from(INTERRUPTED));
     }

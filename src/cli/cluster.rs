@@ -166,5 +166,5 @@ fn read_object(file: &PathBuf) -> anyhow::Result<Value> {
     let [manifest] = files::read_all(std::slice::from_ref(file))?
         .try_into()
         .map_err(|all: Vec<_>| anyhow!("expected one object, found {}", all.len()))?;
-    Ok(manifest.object)
+    Ok(manifest.object.unpack())
 }

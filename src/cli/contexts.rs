@@ -12,7 +12,7 @@ use super::{
     cluster::ClusterArgs,
     ctrl_c,
     exit_status::{self, INTERRUPTED},
-    output::{OutputFormat, layout, layout_of_stderr, print, print_to_stderr},
+    output::{ReportFormat, layout, layout_of_stderr, print, print_to_stderr},
 };
 use crate::{
     check::{
@@ -21,6 +21,7 @@ use crate::{
     },
     model::{Command, Gate, text},
     output::{
+        ci::CiReport,
         contexts::{ContextRows, last_line},
         report::Detail,
     },
@@ -34,7 +35,7 @@ pub struct SeveralContexts<'a> {
     pub cluster: &'a ClusterArgs,
     pub request: &'a CheckRequest,
     pub test_write: TestWriteMode,
-    pub output: OutputFormat,
+    pub output: ReportFormat,
     pub detail: Detail,
     /// The same check as a command, still without a context.
     pub check_alone: Command,
@@ -57,7 +58,7 @@ impl SeveralContexts<'_> {
 
         // A pipe gets its rows at the end, in an order that does not depend on timing. Whoever
         // watches the terminal meanwhile gets them on standard error.
-        let prints_at_once = self.output == OutputFormat::Text && io::stdout().is_terminal();
+        let prints_at_once = self.output == ReportFormat::Text && io::stdout().is_terminal();
         let mut printed = Ok(());
         let on_result = |result: &ContextResult| {
             if prints_at_once && printed.is_ok() {
@@ -69,11 +70,12 @@ impl SeveralContexts<'_> {
         let ctrl_c = ctrl_c::listen()?;
         let report = contexts::check_all(&names, connect, self.request, &ctrl_c, on_result).await;
         printed?;
-        self.output.print(&report, |layout| {
+        let text = |layout| {
             let rows = report.clusters.iter().filter(|_| !prints_at_once);
             let rows: String = rows.map(|result| row(result, self.detail, layout)).collect();
             rows + &last_line(&report)
-        })?;
+        };
+        self.output.print(&report, text, CiReport::of_contexts)?;
 
         Ok(if ctrl_c.is_cancelled() && report.gate == Gate::Closed {
             ExitCode::from(INTERRUPTED)

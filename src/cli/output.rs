@@ -9,7 +9,13 @@ use std::{
 use serde::Serialize;
 use terminal_size::{Width, terminal_size_of};
 
-use crate::{output::Layout, progress};
+use crate::{
+    output::{
+        Layout,
+        ci::{self, CiReport},
+    },
+    progress,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum OutputFormat {
@@ -27,6 +33,36 @@ impl OutputFormat {
             Self::Text => text(layout()),
             Self::Json => serde_json::to_string_pretty(result)? + "\n",
         })?)
+    }
+}
+
+/// The formats of a command that has a gate.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum ReportFormat {
+    Text,
+    Json,
+    /// Annotations for GitHub Actions
+    Github,
+    /// JUnit XML
+    Junit,
+    Markdown,
+}
+
+impl ReportFormat {
+    pub fn print<'a, T: Serialize>(
+        self,
+        result: &'a T,
+        text: impl FnOnce(Layout) -> String,
+        for_ci: impl FnOnce(&'a T) -> CiReport<'a>,
+    ) -> anyhow::Result<()> {
+        let render = match self {
+            Self::Text => return OutputFormat::Text.print(result, text),
+            Self::Json => return OutputFormat::Json.print(result, text),
+            Self::Github => ci::github::render,
+            Self::Junit => ci::junit::render,
+            Self::Markdown => ci::markdown::render,
+        };
+        Ok(print(&render(&for_ci(result)))?)
     }
 }
 

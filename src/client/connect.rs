@@ -10,6 +10,7 @@ use super::{
     error::ClientError::{self, Unconfigured},
     impersonation,
     kubeconfig::{self, ContextEntries, data_or_file},
+    overrides::Overrides,
     proxy_rules::proxy_for,
     renewal::Renewal,
     requests::Client,
@@ -23,8 +24,23 @@ use crate::{
 
 /// `kubeconfig` and `flags` are as the user gave them. Nothing is sent to the cluster yet.
 pub async fn connect(kubeconfig: Option<&Path>, flags: KubeContext) -> Result<Client, ClientError> {
-    let entries = kubeconfig::find(kubeconfig, flags.name.as_deref()).map_err(Unconfigured)?;
-    connect_to(entries, flags).await
+    connect_with(kubeconfig, flags, Overrides::default()).await
+}
+
+pub async fn connect_with(
+    kubeconfig: Option<&Path>,
+    flags: KubeContext,
+    overrides: Overrides,
+) -> Result<Client, ClientError> {
+    // The URL may hold a login, which must not be printed.
+    let server = overrides
+        .server
+        .as_deref()
+        .map(|url| url.rsplit_once('@').map_or(url.into(), |(_, host)| format!("https://{host}")));
+    let entries = overrides
+        .apply_to(kubeconfig::find(kubeconfig, flags.name.as_deref()))
+        .map_err(Unconfigured)?;
+    connect_to(entries, KubeContext { server, ..flags }).await
 }
 
 pub(super) async fn connect_to(
@@ -32,7 +48,7 @@ pub(super) async fn connect_to(
     flags: KubeContext,
 ) -> Result<Client, ClientError> {
     let ContextEntries { name, files, cluster, user, namespace } = entries;
-    let in_pod = name.is_none();
+    let in_pod = name.is_none() && flags.server.is_none();
     let route = Arc::new(route(&cluster, in_pod)?);
     let impersonation = impersonation::headers(&user, &flags)?;
     let credentials = Renewal::start(credential_source(user, &cluster, &route.server)?);

@@ -4,7 +4,7 @@
 //!
 //! | Danger | Guard |
 //! | --- | --- |
-//! | A DELETE with a body ignores the query, and deletes. | `Write` has no DELETE. |
+//! | A DELETE with a body ignores the query, and deletes. | `dryRun` is in its body too. |
 //! | Some subresources act in a dry run too: a TokenRequest gives a valid token. | An `ObjectPath` cannot name one. |
 //! | An aggregated API may ignore `dryRun`. | Only built-in kinds and those of CRDs are written. |
 //! | A gateway may drop the query. | A canary request must first show that the query arrives. |
@@ -42,6 +42,8 @@ pub enum Write<'a> {
     Replace,
     /// An update that changes nothing. It still reaches mutating and validating webhooks.
     EmptyPatch,
+    /// Only `preflight` sends it, for what Helm would delete.
+    Delete,
     /// A server-side apply, which creates the object if it is not there.
     Apply {
         manager: &'a str,
@@ -198,6 +200,10 @@ impl<'a> DryRunner<'a> {
         warnings: &mut Vec<String>,
     ) -> Result<AttemptResult, DryRunError> {
         let DryRun { write, path, object, wait } = dry_run;
+        // Without a name, a DELETE would be for the whole collection.
+        if matches!(write, Write::Delete) && path.name.is_empty() {
+            return Err(ClientError::Unusable("it has an object without a name".into()).into());
+        }
         if let Some(reason) = self.danger_in(write, path).await? {
             return Ok(AttemptResult::NotSent(reason));
         }
@@ -209,7 +215,12 @@ impl<'a> DryRunner<'a> {
         if let Write::Create = write {
             json::set(&mut object, &["metadata", "resourceVersion"], "1");
         }
-        let body = if let Write::EmptyPatch = write { "{}".into() } else { object.to_string() };
+        let body = match write {
+            Write::EmptyPatch => "{}".into(),
+            Write::Delete => delete_options("All"),
+            Write::Create | Write::Replace | Write::Apply { .. } => object.to_string(),
+        };
+        drop(object);
         let answer = async {
             let answer;
             (answer, *warnings) = self.request(write, path, "All", &body).await;
@@ -277,7 +288,27 @@ impl<'a> DryRunner<'a> {
     /// Whether the query reaches the API server, which then refuses `dryRun=Canary` before it reads
     /// the body. The body is broken, so nothing is stored if the query is lost.
     async fn send_canary(&self, write: Write<'_>, path: &ObjectPath) -> Result<bool, ClientError> {
-        match self.request(write, path, "Canary", "{").await.0 {
+        let answer = match write {
+            // A DELETE needs no body, so its canary names an object that cannot exist.
+            Write::Delete => {
+                let of_object =
+                    format!("{}/admitwatch-canary-{}", path.of_collection, uuid::Uuid::new_v4());
+                self.request(
+                    write,
+                    &ObjectPath { of_object, ..path.clone() },
+                    "Canary",
+                    &delete_options("Canary"),
+                )
+                .await
+            }
+            _ => self.request(write, path, "Canary", "{").await,
+        };
+        match answer.0 {
+            Err(ClientError::Status(status))
+                if status.code == 404 && matches!(write, Write::Delete) =>
+            {
+                Ok(false)
+            }
             Err(ClientError::Status(status)) if matches!(status.code, 400 | 422) => {
                 Ok(status.code == 422 && status.message.contains("dryRun"))
             }
@@ -297,7 +328,7 @@ impl<'a> DryRunner<'a> {
         let query = format!("dryRun={dry_run}&fieldValidation=Strict");
         let (path_and_query, media_type) = match write {
             Write::Create => (format!("{}?{query}", path.of_collection), JSON),
-            Write::Replace => (format!("{}?{query}", path.of_object), JSON),
+            Write::Replace | Write::Delete => (format!("{}?{query}", path.of_object), JSON),
             Write::EmptyPatch => {
                 (format!("{}?{query}", path.of_object), "application/merge-patch+json")
             }
@@ -325,6 +356,7 @@ impl Write<'_> {
         match self {
             Self::Create => Method::POST,
             Self::Replace => Method::PUT,
+            Self::Delete => Method::DELETE,
             Self::EmptyPatch | Self::Apply { .. } => Method::PATCH,
         }
     }
@@ -333,10 +365,15 @@ impl Write<'_> {
     fn operations(self) -> &'static [Operation] {
         match self {
             Self::Create => &[Operation::Create],
+            Self::Delete => &[Operation::Delete],
             Self::Replace | Self::EmptyPatch => &[Operation::Update],
             Self::Apply { .. } => &[Operation::Create, Operation::Update],
         }
     }
+}
+
+fn delete_options(dry_run: &str) -> String {
+    serde_json::json!({"dryRun": [dry_run], "propagationPolicy": "Background"}).to_string()
 }
 
 /// Credentials that are not accepted say nothing of this object, and would fail every other one too.

@@ -29,6 +29,10 @@ impl ClientError {
         matches!(self, Self::Status(status) if matches!(status.code, 401 | 403))
     }
 
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Status(status) if status.code == 403)
+    }
+
     /// Whether the API server was too busy or did not answer, so that a retry may work.
     pub fn is_transient(&self) -> bool {
         match self {

@@ -29,6 +29,7 @@ mod error;
 mod first_objects;
 mod impersonation;
 mod kubeconfig;
+mod overrides;
 mod pages;
 mod path;
 mod plugin;
@@ -44,13 +45,14 @@ mod user;
 mod warnings;
 mod watch;
 
-pub use connect::connect;
+pub use connect::{connect, connect_with};
 pub use contexts::Contexts;
 pub use dry_run::{
     Attempt, AttemptResult, BRIEF_WAIT, DryRun, DryRunError, DryRunner, NotSent, Wait, Write,
 };
 pub use error::ClientError;
 pub use first_objects::FirstObjects;
+pub use overrides::Overrides;
 pub use path::{BadName, ObjectPath};
 pub use pods::pod_proxy_path;
 pub use requests::{Client, LIST_DEADLINE};

@@ -5,9 +5,16 @@ use serde_json::{Value, json};
 use super::example::Example;
 use crate::{
     client::{AttemptResult, NotSent},
-    model::Code::{self, *},
+    gate::Strictness,
+    model::{
+        Code::{self, *},
+        Finding,
+    },
     output::{self, Layout},
-    preflight::staged::{self, StagedWrite},
+    preflight::{
+        Forecast,
+        staged::{self, StagedWrite},
+    },
 };
 
 fn object(api_version: &str, kind: &str, spec: Value) -> Value {
@@ -55,7 +62,21 @@ pub fn examples() -> Vec<Example> {
         example(code, &format!("{reason:?}"), vec![new(widget, AttemptResult::NotSent(reason))])
     };
     let webhook = || "check.example.com".to_owned();
+    let message = "Release shop exists, and its revision 3 is deployed. So helm install will say that the name is still in use.";
+    let refused_release = Forecast::new(
+        Vec::new(),
+        vec![Finding::with_advice(HelmRefuses, message)],
+        Vec::new(),
+        Strictness::Normal,
+    );
+    let text = output::forecast::text(&refused_release, Layout::default());
     vec![
+        Example::new(
+            HelmRefuses,
+            "preflight: a finding on the release as a whole",
+            &text,
+            &refused_release,
+        ),
         not_sent(ProbeInconclusive, NotSent::AggregatedApi),
         not_sent(ProbeInconclusive, NotSent::MaybeAggregatedApi),
         not_sent(ProbeInconclusive, NotSent::WebhookExcluded { webhook: webhook() }),

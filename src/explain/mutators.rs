@@ -16,7 +16,7 @@ use crate::{
     preflight::Release,
     rejection::{self, Rejection, RejectionKind},
     replay::CAUSE_IS_A_PATCH,
-    source::files::Manifest,
+    source::files::PackedManifest,
     trace::{self, StoredWrite, Trace, Traces},
 };
 
@@ -27,7 +27,7 @@ const MAX_EVENTS: usize = 1000;
 /// What the user has given, from which the refused object may be found.
 pub struct Leads<'a> {
     pub pasted: &'a str,
-    pub manifests: Vec<Manifest>,
+    pub manifests: Vec<PackedManifest>,
     pub namespace: Option<&'a str>,
 }
 

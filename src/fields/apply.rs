@@ -49,6 +49,21 @@ pub fn server_side_apply(stored: &Value, manifest: &Value, manager: &str) -> Val
     object
 }
 
+/// Whether a strategic merge patch from `stored` to `manifest` would be empty. That patch compares
+/// the JSON as it is, so `0.5` differs from `"500m"`.
+pub fn holds_every_value_of(stored: &Value, manifest: &Value) -> bool {
+    let (Value::Object(stored), Value::Object(manifest)) = (stored, manifest) else {
+        return stored == manifest;
+    };
+    manifest.iter().all(|(name, wanted)| match (stored.get(name), wanted) {
+        (Some(Value::Array(own)), Value::Array(items)) if MERGED_LISTS.contains(&name.as_str()) => {
+            own.len() == items.len()
+                && own.iter().zip(items).all(|(own, item)| holds_every_value_of(own, item))
+        }
+        (own, _) => own.is_some_and(|own| holds_every_value_of(own, wanted)),
+    })
+}
+
 pub fn is_built_in(object: &Value) -> bool {
     BUILT_IN_GROUPS.contains(&group_of(text_at(object, "/apiVersion")))
 }

@@ -9,12 +9,14 @@
 mod apply;
 mod changes;
 pub mod managed;
+mod packed;
 mod path;
 pub mod pattern;
 mod quantity;
 pub mod workload;
 
-pub use apply::{is_built_in, server_side_apply};
+pub use apply::{holds_every_value_of, is_built_in, server_side_apply};
 pub use changes::{Change, differences, is_empty};
+pub use packed::Packed;
 pub use path::FieldPath;
 pub use quantity::Quantity;

@@ -1,11 +1,8 @@
 //! A webhook's `matchConditions`.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::{
-        Arc, LazyLock,
-        atomic::{AtomicUsize, Ordering},
-    },
+use std::sync::{
+    Arc, LazyLock,
+    atomic::{AtomicUsize, Ordering},
 };
 
 use cel::{Context, ExecutionError, IdedExpr};
@@ -19,7 +16,7 @@ use super::{
     request::Request,
     rules::RuleMatch,
 };
-use crate::model::MatchCondition;
+use crate::{model::MatchCondition, quiet_panic};
 
 const MAX_LOOP_STEPS: usize = 2000;
 
@@ -63,13 +60,11 @@ fn evaluate<'a>(
 
     // Anybody who may write a webhook configuration chooses the expression, and the interpreter does not
     // promise never to panic.
-    match catch_unwind(AssertUnwindSafe(|| context.resolve(&tree))) {
-        Ok(Ok(cel::Value::Bool(true))) => Some(Decision::Call),
-        Ok(Ok(cel::Value::Bool(false))) => Some(Decision::Skip(SkipReason::Condition(condition))),
+    match quiet_panic::catch(|| context.resolve(&tree))? {
+        Ok(cel::Value::Bool(true)) => Some(Decision::Call),
+        Ok(cel::Value::Bool(false)) => Some(Decision::Skip(SkipReason::Condition(condition))),
         // Any other error may come from a function that Kubernetes has and we lack.
-        Ok(Err(ExecutionError::NoSuchKey(_))) if !has_unknown_parts => {
-            Some(Decision::Error(condition))
-        }
+        Err(ExecutionError::NoSuchKey(_)) if !has_unknown_parts => Some(Decision::Error(condition)),
         _ => None,
     }
 }

@@ -761,6 +761,17 @@ catalogue! {
         advice: "Make sure that no Helm command is running for it, and that the webhooks are healthy. Then helm rollback to the last deployed revision.",
     }
 
+    HelmRefuses {
+        name: "helm-refuses",
+        severity: Error,
+        link: None,
+        can_hang: false,
+        remedy: AdviceOnly,
+        title: "The Helm command does not fit the release",
+        meaning: "Helm refuses the command as it is: it installs a release that exists, upgrades one that does not, or has flags that do not go together.",
+        advice: "Change the command. helm upgrade --install works whether or not the release exists.",
+    }
+
     ReleaseTooLarge {
         name: "release-too-large",
         severity: Error,

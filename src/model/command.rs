@@ -23,6 +23,8 @@ pub struct KubeContext {
     pub kubeconfig_list: Option<String>,
     /// `None` in a pod, which has no kubeconfig.
     pub name: Option<String>,
+    /// The API server, if a flag of Helm has named another than the kubeconfig's.
+    pub server: Option<String>,
     /// The value of `--as`.
     pub as_user: Option<String>,
     /// The values of `--as-group`.
@@ -311,6 +313,12 @@ impl fmt::Display for Command {
         if let Some([context_flag, user_flag, group_flag]) = cluster_flags {
             option(f, "--kubeconfig", &self.context.kubeconfig)?;
             option(f, context_flag, &self.context.name)?;
+            match self.program {
+                Program::Kubectl => option(f, "--server", &self.context.server)?,
+                Program::Helm => option(f, "--kube-apiserver", &self.context.server)?,
+                // admitwatch has no such flag, and only reads.
+                Program::Admitwatch | Program::Cloud(_) => {}
+            }
             option(f, user_flag, &self.context.as_user)?;
             for group in &self.context.as_groups {
                 write!(f, " {group_flag} {}", quoted(group))?;

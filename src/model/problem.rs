@@ -220,7 +220,7 @@ impl UnknownReason {
                  update on the object, so that preflight can tell.",
             ),
             Self::MayNotCreatePods => {
-                Fix::say("Use an account that may create pods in this namespace.")
+                Fix::say("Use an account that may create those in this namespace.")
             }
             Self::DefaultAccountRefused => {
                 Fix::say("Create the pods' ServiceAccount first, and run preflight again.")

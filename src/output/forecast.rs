@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::layout::{BOLD, DIM, GREEN, Layout, MAX_LISTED_WITHOUT_PROBLEMS, RED, YELLOW};
 use crate::{
     model::{
-        Gate, Severity,
+        Gate, Operation, Severity,
         text::{self, one_line},
     },
     preflight::{Forecast, ObjectForecast, Prediction, WebhookCall},
@@ -20,7 +20,11 @@ pub fn text(forecast: &Forecast, layout: Layout) -> String {
         .iter()
         .partition(|object| object.result != Prediction::Ok || is_warned(object));
     shown_in_full.sort_by_key(|object| object.result != Prediction::Blocked);
-    let mut out: String = grouped(shown_in_full).iter().map(|group| block(group, layout)).collect();
+    let mut out: String = forecast.findings.iter().map(|finding| layout.finding(finding)).collect();
+    if !out.is_empty() {
+        out = format!("{BOLD}The release{BOLD:#}\n{out}\n");
+    }
+    out.extend(grouped(shown_in_full).iter().map(|group| block(group, layout)));
     if without_problems.len() <= MAX_LISTED_WITHOUT_PROBLEMS {
         out.extend(without_problems.into_iter().map(heading));
     } else {
@@ -30,7 +34,7 @@ pub fn text(forecast: &Forecast, layout: Layout) -> String {
     let (style, gate) =
         if forecast.gate == Gate::Open { (GREEN.bold(), "open") } else { (RED, "closed") };
     format!(
-        "{out}{}{style}Gate {gate}.{style:#} {}.\n",
+        "{out}{}{style}Gate {gate}.{style:#} {}. Nothing was applied.\n",
         layout.notes(&forecast.notes),
         forecast.reason
     )
@@ -79,15 +83,16 @@ fn heading(object: &ObjectForecast) -> String {
         Prediction::Ok if is_warned(object) => (YELLOW, "!", ""),
         Prediction::Ok => (GREEN, "✓", ""),
     };
-    let namespace = object.namespace.as_ref().map(|name| format!("{name}/")).unwrap_or_default();
-    let name = one_line(&format!("{} {namespace}{}", object.kind, object.name));
+    let deleted =
+        if object.operation == Some(Operation::Delete.as_str()) { ", to be deleted" } else { "" };
+    let name = one_line(&(object.title() + deleted));
     let calls = one_line(&text::list(object.calls.iter().map(call), 6));
     let matches = if calls.is_empty() { calls } else { format!("  {DIM}matches {calls}{DIM:#}") };
     format!("{style}{mark}{style:#} {BOLD}{name}{BOLD:#}{verdict}{matches}\n")
 }
 
 fn call(call: &WebhookCall) -> String {
-    let pods = if call.for_pods { ", for its pods" } else { "" };
+    let pods = call.for_write.as_ref().map(|write| format!(", for {write}")).unwrap_or_default();
     let perhaps = if call.certain { "" } else { ", perhaps" };
     format!("{} ({}{pods}{perhaps})", call.name, call.status.as_str())
 }

@@ -5,6 +5,7 @@
 
 pub mod cause_lines;
 mod causes;
+pub mod ci;
 pub mod contexts;
 pub mod explanation;
 pub mod forecast;

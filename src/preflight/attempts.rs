@@ -1,28 +1,11 @@
-//! What the dry runs of one object have shown.
+//! What the dry runs of one write have shown.
 
-use serde_json::Value;
-
-use super::{chain::ChainEntry, planned_write::PlannedWrite};
+use super::chain::ChainEntry;
 use crate::{
     client::{AttemptResult, Wait},
     model::{Code, Link, WebhookId},
     rejection::{Callee, ConflictingField, FailedCall, Rejection},
 };
-
-/// The dry runs of an object, and those of the pod that its controller will create.
-pub struct WriteAttempts {
-    pub of_object: Attempts,
-    /// `None` for an object that makes no pods.
-    pub of_pod: Option<Box<PodAttempts>>,
-}
-
-pub struct PodAttempts {
-    /// It is made from the workload as the API server would store it.
-    pub pod: PlannedWrite,
-    /// The same pod, made from what the user wrote.
-    pub as_written: Value,
-    pub attempts: Attempts,
-}
 
 /// How the dry run that gave the result was sent.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,8 +16,8 @@ pub enum SentAs {
 }
 
 pub enum Attempts {
-    /// No dry run was sent. The reason is in the object's `Lookup` or, for a pod, in its workload's
-    /// dry run.
+    /// No dry run was sent. The reason is in the write's `Lookup` or `Intent`, or in the dry run of
+    /// the write that causes it.
     NotTried,
     /// No dry run was sent, because an earlier object's dry run could not reach this webhook, and
     /// this one would fail in the same way.
@@ -65,6 +48,8 @@ pub struct DryRuns {
     pub refused_as_apply: Option<Rejection>,
     /// The pod was tried under the default ServiceAccount, because its own comes with the release.
     pub used_default_account: bool,
+    /// Its namespace is yet to come, and it was admitted in another.
+    pub passed_in_stand_in: bool,
 }
 
 impl DryRuns {
@@ -78,6 +63,7 @@ impl DryRuns {
             unknown_fields: Vec::new(),
             refused_as_apply: None,
             used_default_account: false,
+            passed_in_stand_in: false,
         }
     }
 
@@ -85,7 +71,7 @@ impl DryRuns {
     /// the write is then already known to be blocked.
     pub fn failed_call<'a>(
         &self,
-        chain: &[&'a ChainEntry],
+        chain: &'a [ChainEntry],
     ) -> Option<(&'a ChainEntry, &FailedCall)> {
         let call = self.result.rejection()?.failed_call().filter(|_| self.wait == Wait::Full)?;
         let called = chain.iter().find(|entry| match &call.callee {
@@ -96,19 +82,27 @@ impl DryRuns {
     }
 }
 
-impl WriteAttempts {
-    /// The webhooks whose calls have failed in a way that does not depend on the object.
-    pub fn unreachable_webhooks(&self, chain: &[ChainEntry]) -> Vec<UnreachableWebhook> {
-        let chain: Vec<_> = chain.iter().collect();
-        let unreachable = [&self.of_object]
-            .into_iter()
-            .chain(self.of_pod.iter().map(|pod| &pod.attempts))
-            .filter_map(|attempts| {
-                let Attempts::Made(dry_runs) = attempts else { return None };
-                let (entry, &FailedCall { code, .. }) = dry_runs.failed_call(&chain)?;
-                (code == Code::CallTimeout || code.breaks(Link::Network))
-                    .then(|| UnreachableWebhook { id: entry.webhook.id.clone(), code })
-            });
-        unreachable.collect()
+impl Attempts {
+    pub fn dry_runs(&self) -> Option<&DryRuns> {
+        if let Self::Made(dry_runs) = self { Some(dry_runs) } else { None }
+    }
+
+    /// The object as the API server would store it, if it has told us.
+    pub fn admitted(&self) -> Option<&serde_json::Value> {
+        match &self.dry_runs()?.result {
+            AttemptResult::Admitted(object) if !object.is_null() => Some(object),
+            _ => None,
+        }
+    }
+
+    pub fn rejection(&self) -> Option<&Rejection> {
+        self.dry_runs()?.result.rejection()
+    }
+
+    /// The webhook whose call has failed, if that does not depend on the object.
+    pub fn unreachable_webhook(&self, chain: &[ChainEntry]) -> Option<UnreachableWebhook> {
+        let (entry, &FailedCall { code, .. }) = self.dry_runs()?.failed_call(chain)?;
+        (code == Code::CallTimeout || code.breaks(Link::Network))
+            .then(|| UnreachableWebhook { id: entry.webhook.id.clone(), code })
     }
 }

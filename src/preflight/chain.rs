@@ -1,11 +1,21 @@
-//! Which webhooks the API server will call for an object, and for its pods.
+//! Which webhooks the API server will call for a write.
+//!
+//! That is a forecast from the manifest. A dry run that is admitted corrects it.
 
-use std::sync::Arc;
+use std::{cell::LazyCell, sync::Arc};
 
-use super::{helm, planned_write::PlannedWrite, pods};
+use serde_json::Value;
+
+use super::{
+    caused::{self, WriteRole},
+    ownership::Applier,
+    planned_write::{Intent, PlannedWrite},
+};
 use crate::{
+    fields::server_side_apply,
     matching::{self, Match, Request},
-    model::{ApiResource, Operation, Snapshot, Webhook},
+    model::{ApiResource, Kind, Snapshot, Webhook},
+    replay::with_defaults,
 };
 
 #[derive(Clone)]
@@ -13,8 +23,9 @@ pub struct ChainEntry {
     pub webhook: Arc<Webhook>,
     /// False if only the API server can tell whether the webhook is called.
     pub certain: bool,
-    /// It is called for the pods of a workload, and not for the workload itself.
-    pub for_pods: bool,
+    pub role: WriteRole,
+    /// A dry run that had to meet the webhook, if a real write does, was admitted.
+    pub passed: bool,
 }
 
 /// The conversion webhook of a kind. It is sure to be called only for another version than the stored one.
@@ -26,65 +37,100 @@ pub fn of_conversion(resource: &ApiResource, snapshot: &Snapshot) -> Option<Chai
         Some(ChainEntry {
             webhook: webhook.clone(),
             certain: crd.stored_version != resource.version,
-            for_pods: false,
+            role: WriteRole::Own,
+            passed: false,
         })
     })
 }
 
-/// Those of `webhooks` that match the writes of the object, and then those that match its pods.
-pub fn of_admission(
+/// Those of `webhooks` that match the write, and then those that match the writes which it causes.
+pub fn with_caused_writes(
     write: &PlannedWrite,
     webhooks: &[Arc<Webhook>],
     snapshot: &Snapshot,
 ) -> Vec<ChainEntry> {
-    let object_chain = matching_webhooks(write, webhooks, snapshot);
-    let pod = pods::of(&write.object.value).filter(|_| pods::will_start(&write.object));
-    let pod_chain = pod.map(|pod| matching_webhooks(&pod, webhooks, snapshot));
-    let pod_chain =
-        pod_chain.into_iter().flatten().map(|entry| ChainEntry { for_pods: true, ..entry });
-    object_chain.into_iter().chain(pod_chain).collect()
+    let mut chain = of_write(write, WriteRole::Own, webhooks, snapshot);
+    if !webhooks.is_empty() && caused::reaches_controller(write) {
+        let workload = &write.object.value;
+        let pod = caused::pod(workload)
+            .filter(|_| caused::wants_pods(workload))
+            .map(|pod| (WriteRole::Pod, pod));
+        for (role, write) in caused::before_pods(workload, None)
+            .into_iter()
+            .chain(pod)
+            .chain(caused::old_hook(write))
+        {
+            chain.extend(of_write(&write, role, webhooks, snapshot));
+        }
+    }
+    chain
 }
 
-fn matching_webhooks(
+pub fn of_write(
     write: &PlannedWrite,
+    role: WriteRole,
     webhooks: &[Arc<Webhook>],
     snapshot: &Snapshot,
 ) -> Vec<ChainEntry> {
-    let requests = requests(write);
+    let Some(bare) = request_without_objects(write) else { return Vec::new() };
+    let whole = LazyCell::new(|| with_objects(bare.clone(), write, as_admission_sees_it(write)));
     let entries = webhooks.iter().filter_map(|webhook| {
-        let admission = webhook.as_admission()?;
-        let decisions =
-            requests.iter().map(|request| matching::decide(admission, request, snapshot));
-        let decision = decisions.max_by_key(|decision| decision.certainty())?;
+        let admission = webhook
+            .as_admission()
+            .filter(|own| matching::decide(*own, &bare, snapshot).may_call())?;
+        let decision = matching::decide(admission, &whole, snapshot);
         let (kind, name) = (write.object.kind(), write.object.name());
         tracing::debug!(kind, name, webhook = webhook.id.name, "{decision}");
         let certain = decision.certainty() == Match::Yes;
         decision.may_call().then(|| ChainEntry {
             webhook: webhook.clone(),
             certain,
-            for_pods: false,
+            role,
+            passed: false,
         })
     });
     entries.collect()
 }
 
-fn requests(write: &PlannedWrite) -> Vec<Request> {
-    use Operation::{Create, Delete, Update};
-    let object = &write.object;
-    let operations: &[_] = match write.stored() {
-        // Helm writes the Secret again, with the release's final status.
-        None if object.is_release_secret() => &[Create, Update],
-        None => &[Create],
-        Some(_) if helm::is_recreated(&object.value) => &[Delete, Create],
-        Some(_) => &[Update],
-    };
-    let Some(resource) = &write.resource else { return Vec::new() };
-    let request = |operation: &Operation| Request {
-        namespace: object.namespace().map(Into::into),
-        name: object.name().into(),
-        object: Some(object.value.clone()),
-        old_object: Some(write.stored().unwrap_or(&object.value).clone()),
-        ..Request::new(resource.clone(), *operation)
-    };
-    operations.iter().map(request).collect()
+/// `result` is null if the API server returned no object.
+pub fn correct_after_admission(
+    chain: &mut Vec<ChainEntry>,
+    write: &PlannedWrite,
+    result: &Value,
+    snapshot: &Snapshot,
+) {
+    let Some(bare) = request_without_objects(write).filter(|_| !chain.is_empty()) else { return };
+    let object = if result.is_null() { as_admission_sees_it(write) } else { result.clone() };
+    let real = with_objects(bare, write, object);
+    let dry_run = Request { dry_run: true, ..real.clone() };
+    chain.retain_mut(|entry| {
+        let Some(admission) = entry.webhook.as_admission() else { return true };
+        let [real, dry_run] = [&real, &dry_run]
+            .map(|request| matching::decide(admission, request, snapshot).certainty());
+        // A match condition can keep dry runs from a webhook.
+        entry.passed = real == Match::No || dry_run != Match::No;
+        entry.certain &= real == Match::Yes;
+        // A validating webhook sees just the result. A mutating one may have matched an earlier form.
+        real != Match::No || entry.webhook.id.kind == Kind::Mutating
+    });
+}
+
+fn request_without_objects(write: &PlannedWrite) -> Option<Request> {
+    Some(Request {
+        namespace: write.object.namespace().map(Into::into),
+        name: write.object.name().into(),
+        ..Request::new(write.resource.clone()?, write.operation()?)
+    })
+}
+
+fn with_objects(request: Request, write: &PlannedWrite, object: Value) -> Request {
+    Request { object: Some(object), old_object: write.stored().cloned(), ..request }
+}
+
+fn as_admission_sees_it(write: &PlannedWrite) -> Value {
+    let manifest = &write.object.value;
+    with_defaults(match write.to_be_updated().filter(|_| write.intent == Intent::Apply) {
+        Some(stored) => server_side_apply(stored, manifest, Applier::likeliest(stored).manager()),
+        None => manifest.clone(),
+    })
 }

@@ -8,7 +8,7 @@ use std::{
 use super::chain::ChainEntry;
 use crate::{
     check::Checker,
-    model::{Finding, Severity, Snapshot, Status, WebhookId, WebhookReport},
+    model::{Finding, Link, Severity, Snapshot, Status, WebhookId, WebhookReport},
 };
 
 #[derive(Default)]
@@ -43,9 +43,22 @@ impl Health {
         self.reports.get(&entry.webhook.id).map_or(Status::Unknown, |report| report.status)
     }
 
-    /// Whether the webhook is sure to fail the write.
+    /// Whether the webhook is sure to fail the write. A dry run that was admitted outranks the probe,
+    /// unless it may have reached the one good replica, or used a connection from before the
+    /// certificate went bad.
     pub fn blocks(&self, entry: &ChainEntry) -> bool {
-        entry.certain && entry.webhook.fails_closed() && self.status(entry).is_broken()
+        let may_pass_by_luck = || {
+            self.status(entry) == Status::Degraded
+                || self.errors(entry).iter().any(|error| error.code.breaks(Link::Tls))
+        };
+        entry.certain
+            && entry.webhook.fails_closed()
+            && self.status(entry).is_broken()
+            && (!entry.passed || may_pass_by_luck())
+    }
+
+    pub fn may_hang(&self, entry: &ChainEntry) -> bool {
+        self.errors(entry).iter().any(|error| error.code.can_hang())
     }
 
     /// The errors of a broken webhook, and nothing for any other.
@@ -70,6 +83,7 @@ impl Health {
         for error in errors.iter_mut().filter(|_| !self.blocks(entry)) {
             (error.severity, error.bypass) = (Severity::Warning, None);
             error.message.push_str(match (entry.webhook.fails_closed(), blocks_despite_ignore) {
+                (true, _) if entry.passed => " The dry run was admitted all the same.",
                 (true, _) => " Only the API server can tell whether it is called for this object.",
                 (false, true) => {
                     " failurePolicy: Ignore does not apply to this error, so the dry run decides."

@@ -3,11 +3,11 @@
 
 use serde_json::Value;
 
-use super::ownership::Applier;
-use crate::model::json::set;
+use crate::{model::json::set, source::files::Manifest};
 
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const HOOK: &str = "helm.sh/hook";
 
 #[derive(Clone, PartialEq, Eq)]
@@ -25,17 +25,31 @@ pub enum Action {
 /// When Helm writes an object, earliest first. Hooks are ordered by their weight.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
+    /// The chart's crds/ folder, on an install.
+    Crds,
+    /// The namespace of `--create-namespace`.
+    CreatedNamespace,
     ReleaseSecret,
     PreHook(i64),
     Main,
+    /// An object of the last revision that the chart no longer has. Helm deletes it.
+    Dropped,
     PostHook(i64),
-    /// A test hook, or a hook that this install or upgrade does not run.
+    /// A test hook, a hook that this install or upgrade does not run, or crds/ on an upgrade.
     Never,
 }
 
 impl Phase {
     /// If `action` is not known, both install hooks and upgrade hooks count.
-    pub fn of(object: &Value, action: Option<Action>) -> Self {
+    pub fn of(manifest: &Manifest, action: Option<Action>) -> Self {
+        match action.filter(|_| manifest.is_in_crds_folder()) {
+            Some(Action::Install) => Self::Crds,
+            Some(Action::Upgrade) => Self::Never,
+            None => Self::of_template(&manifest.object, action),
+        }
+    }
+
+    pub fn of_template(object: &Value, action: Option<Action>) -> Self {
         let Some(events) = annotation(object, HOOK) else { return Self::Main };
         let weight =
             annotation(object, "helm.sh/hook-weight").and_then(|weight| weight.parse().ok());
@@ -61,14 +75,30 @@ pub enum Method {
 }
 
 impl Method {
-    /// `None` if Helm has never written the object.
-    pub fn of(stored: &Value) -> Option<Self> {
-        let helm = Applier::helm(stored);
-        match helm.applies_server_side() {
-            true => Some(Self::ServerSide),
-            false => helm.applies_client_side().then_some(Self::ClientSide),
-        }
+    /// From the field `apply_method` of a release, which only Helm 4 writes.
+    pub fn of_release(apply_method: Option<&str>) -> Self {
+        if apply_method == Some("ssa") { Self::ServerSide } else { Self::ClientSide }
     }
+}
+
+/// What only Helm's own command tells, and its rendered manifests do not.
+#[derive(Clone)]
+pub struct CommandFacts {
+    pub action: Action,
+    pub method: Method,
+    pub is_helm_4: bool,
+    /// It is `helm install` without `--replace`, which refuses a name that has any history.
+    pub needs_new_name: bool,
+    /// It is `helm install`, which refuses a name that is in use.
+    pub is_install_command: bool,
+    pub forces_conflicts: bool,
+    /// `--force` or `--force-replace`.
+    pub replaces_objects: bool,
+    /// 0 for no limit.
+    pub history_max: usize,
+    pub stores_in_config_maps: bool,
+    /// The size of the release as Helm stores it. `None` if Helm did not print it.
+    pub record_bytes: Option<usize>,
 }
 
 fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
@@ -90,6 +120,16 @@ pub fn is_recreated(object: &Value) -> bool {
     .any(|(_, policy, before)| annotation(object, policy).is_none_or(|list| list.contains(before)))
 }
 
+/// Whether Helm leaves the stored object in place when the chart drops it.
+pub fn is_kept(stored: &Value) -> bool {
+    annotation(stored, "helm.sh/resource-policy") == Some("keep")
+}
+
+/// Helm adopts an object only if it has this label as well as the annotations.
+pub fn has_helms_label(stored: &Value) -> bool {
+    stored["metadata"]["labels"][MANAGED_BY] == "Helm"
+}
+
 /// The release that a stored object belongs to.
 pub fn release_of(stored: &Value) -> Option<ReleaseId> {
     let (name, namespace) =
@@ -99,7 +139,7 @@ pub fn release_of(stored: &Value) -> Option<ReleaseId> {
 
 /// Adds the label and the annotations that Helm adds after rendering. Selectors and policies see them.
 pub fn add_release_metadata(object: &mut Value, release: &ReleaseId) {
-    set(object, &["metadata", "labels", "app.kubernetes.io/managed-by"], "Helm");
+    set(object, &["metadata", "labels", MANAGED_BY], "Helm");
     set(object, &["metadata", "annotations", RELEASE_NAME], release.name.as_str());
     set(object, &["metadata", "annotations", RELEASE_NAMESPACE], release.namespace.as_str());
 }

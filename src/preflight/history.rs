@@ -1,12 +1,14 @@
-//! The revisions that Helm has recorded of a release, and the Secret for the next one.
+//! The revisions that Helm has recorded of a release, and the writes with which it records the next.
 
 use serde_json::{Value, json};
 
 use super::{
-    helm::{Action, Phase, ReleaseId},
+    caused::WriteRole,
+    helm::{Action, CommandFacts, Phase, ReleaseId},
     lookup::separate_refusal,
     object::ReleaseObject,
-    planned_write::{Lookup, PlannedWrite},
+    planned_write::{Intent, Lookup, PlannedWrite},
+    record::RecordedRelease,
 };
 use crate::{
     client::{Client, ClientError, ObjectPath},
@@ -14,10 +16,19 @@ use crate::{
     rejection::{Rejection, Subject},
 };
 
+/// Helm's default.
+pub const HISTORY_MAX: usize = 10;
+
 pub struct ReleaseHistory {
     pub release: ReleaseId,
+    /// Secrets, or ConfigMaps.
+    resource: ApiResource,
     /// Oldest first.
     revisions: Result<Vec<Revision>, Box<Rejection>>,
+    /// The record of the revision that an upgrade starts from.
+    current: Option<Value>,
+    /// The first record that Helm will delete to make room for the next.
+    pruned: Option<Value>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -26,59 +37,159 @@ struct Revision {
     status: String,
 }
 
-fn secrets() -> ApiResource {
-    ApiResource::new("", "v1", "secrets", "Secret", true)
-}
-
 impl ReleaseHistory {
-    /// Only the labels of Helm's Secrets are read, and not the releases in them.
-    pub async fn read(client: &Client, release: ReleaseId) -> Result<Self, ClientError> {
-        let listed = match ObjectPath::new(&secrets(), Some(&release.namespace), "") {
+    pub async fn read(
+        client: &Client,
+        release: ReleaseId,
+        in_config_maps: bool,
+        history_max: usize,
+    ) -> Result<Self, ClientError> {
+        let resource = match in_config_maps {
+            true => ApiResource::new("", "v1", "configmaps", "ConfigMap", true),
+            false => ApiResource::new("", "v1", "secrets", "Secret", true),
+        };
+        let listed = match ObjectPath::new(&resource, Some(&release.namespace), "") {
             Ok(path) => separate_refusal(
                 client.list_metadata(&path, &format!("owner=helm,name={}", release.name)).await,
             )?,
             Err(_) => Ok(Vec::new()),
         };
-        let revisions = listed.map(|secrets| revisions(&secrets));
-        Ok(Self {
-            release,
-            revisions: revisions.map_err(|status| Box::new(Rejection::from_status(&status))),
-        })
+        let revisions = listed
+            .map(|records| revisions(&records))
+            .map_err(|status| Box::new(Rejection::from_status(&status)));
+        let mut history = Self { release, resource, revisions, current: None, pruned: None };
+        if let (Ok(all), Some(Action::Upgrade)) = (&history.revisions, history.action()) {
+            let deployed = all.iter().rfind(|revision| revision.status == "deployed");
+            // Helm never deletes the last deployed revision.
+            let pruned = all
+                .iter()
+                .find(|revision| Some(*revision) != deployed)
+                .filter(|_| (1..=all.len()).contains(&history_max));
+            (history.current, history.pruned) = tokio::try_join!(
+                history.record(client, deployed.or(all.last())),
+                history.record(client, pruned)
+            )?;
+        }
+        Ok(history)
     }
 
-    /// `None` if the API server refuses to list Helm's release Secrets.
+    fn record_name(&self, number: u64) -> String {
+        format!("sh.helm.release.v1.{}.v{number}", self.release.name)
+    }
+
+    async fn record(
+        &self,
+        client: &Client,
+        revision: Option<&Revision>,
+    ) -> Result<Option<Value>, ClientError> {
+        let name = revision.map(|revision| self.record_name(revision.number.into()));
+        let path = name.and_then(|name| {
+            ObjectPath::new(&self.resource, Some(&self.release.namespace), &name).ok()
+        });
+        let Some(path) = path else { return Ok(None) };
+        Ok(separate_refusal(client.get_object(&path).await)?.ok().flatten())
+    }
+
+    /// `None` if the API server refuses to list Helm's records.
     pub fn action(&self) -> Option<Action> {
         let is_installed =
             self.revisions.as_ref().ok()?.last().is_some_and(|last| last.status != "uninstalled");
         Some(if is_installed { Action::Upgrade } else { Action::Install })
     }
 
-    pub fn next_secret(&self) -> PlannedWrite {
+    /// What the revision that an upgrade starts from has applied.
+    pub fn current_release(&self) -> Option<RecordedRelease> {
+        RecordedRelease::read(self.current.as_ref()?)
+    }
+
+    /// It holds a placeholder, because the real release has the user's values.
+    pub fn next_record(&self) -> PlannedWrite {
         let ReleaseId { name, namespace } = &self.release;
         let latest = self.revisions.iter().flatten().last();
         let number = latest.map_or(0, |revision| u64::from(revision.number)) + 1;
-        let secret_name = format!("sh.helm.release.v1.{name}.v{number}");
-        let lookup = match ObjectPath::new(&secrets(), Some(namespace), &secret_name) {
-            Ok(_) => Lookup::New,
-            Err(bad_name) => Lookup::BadName(bad_name),
-        };
+        let record_name = self.record_name(number);
+        let lookup = ObjectPath::new(&self.resource, Some(namespace), &record_name)
+            .map_or_else(Lookup::BadName, |_| Lookup::New);
         let labels = json!({"owner": "helm", "name": name, "status": "pending-upgrade", "version": number.to_string()});
-        let value = json!({
-            "apiVersion": "v1", "kind": "Secret", "type": "helm.sh/release.v1",
-            "metadata": {"name": secret_name, "namespace": namespace, "labels": labels},
+        let mut value = json!({
+            "apiVersion": "v1", "kind": self.resource.kind,
+            "metadata": {"name": record_name, "namespace": namespace, "labels": labels},
             "data": {"release": "ZHJ5LXJ1bi1wbGFjZWhvbGRlcg=="},
         });
-        let object = ReleaseObject { value, location: None, phase: Phase::ReleaseSecret };
-        PlannedWrite { object, resource: Some(secrets()), lookup }
+        if self.resource.is_secrets() {
+            value["type"] = "helm.sh/release.v1".into();
+        }
+        let object = ReleaseObject::new(value, Phase::ReleaseSecret);
+        PlannedWrite {
+            object,
+            resource: Some(self.resource.clone()),
+            lookup,
+            intent: Intent::Apply,
+        }
     }
 
-    /// The problems that will stop Helm before it writes anything. `secret` is the release Secret
-    /// of the next revision.
-    pub fn findings(&self, secret: &Subject) -> Vec<Finding> {
+    /// Before it creates the record `next`, Helm deletes old ones, and at the end it writes the final
+    /// status. The update of the current record stands in for that, since the next does not exist yet.
+    pub fn other_writes(&self, next: &Value) -> Vec<(WriteRole, PlannedWrite)> {
+        let write = |record: &Value, intent| {
+            PlannedWrite::of_stored(
+                record.clone(),
+                self.resource.clone(),
+                Phase::ReleaseSecret,
+                intent,
+            )
+        };
+        let pruned =
+            self.pruned.iter().map(|record| (WriteRole::OldRecord, write(record, Intent::Delete)));
+        let update = match &self.current {
+            Some(current) => (WriteRole::RecordUpdate, write(current, Intent::Replace)),
+            None => (WriteRole::FirstRecordUpdate, write(next, Intent::Replace)),
+        };
+        pruned.chain([update]).collect()
+    }
+
+    /// The problems that will stop Helm before it writes anything.
+    pub fn findings(&self, command: Option<&CommandFacts>) -> Vec<Finding> {
         match &self.revisions {
-            Ok(revisions) => self.pending(revisions).into_iter().collect(),
-            Err(rejection) => rejection.findings_of_read(secret),
+            Ok(revisions) => self
+                .unfinished(revisions)
+                .or_else(|| self.name_in_use(revisions, command?))
+                .into_iter()
+                .collect(),
+            Err(rejection) => rejection.findings_of_read(&Subject {
+                object: &self.next_record().object.value,
+                stored: None,
+            }),
         }
+    }
+
+    /// Helm's own dry run does not check this.
+    fn name_in_use(&self, revisions: &[Revision], command: &CommandFacts) -> Option<Finding> {
+        let Revision { number, status } =
+            revisions.last().filter(|_| command.is_install_command)?;
+        let is_free =
+            !command.needs_new_name && matches!(status.as_str(), "uninstalled" | "failed");
+        let message = format!(
+            "Release {} exists, and its revision {number} is {status}. So helm install will say that the name is still in use.",
+            self.release.name
+        );
+        (!is_free).then(|| Finding::with_advice(Code::HelmRefuses, message))
+    }
+
+    fn unfinished(&self, revisions: &[Revision]) -> Option<Finding> {
+        let ReleaseId { name, namespace } = &self.release;
+        let has_none_deployed = revisions.iter().all(|revision| revision.status != "deployed");
+        let Some(Revision { number, .. }) =
+            revisions.last().filter(|last| last.status == "uninstalling" && has_none_deployed)
+        else {
+            return self.pending(revisions);
+        };
+        let message = format!(
+            "An uninstall of release {name} did not end, so Helm will say that it has no deployed releases."
+        );
+        let fix = Fix::say("If no Helm command is still running, and the release is to stay, apply its last revision again:")
+            .then_run(Command::helm(&["rollback", name]).arg(number).in_namespace(namespace));
+        Some(Finding::new(Code::ReleasePending, message, fix))
     }
 
     /// If the last revision is pending, Helm assumes that another operation is in progress and

@@ -8,7 +8,7 @@ use kube::core::Status;
 use super::{
     helm::Phase,
     object::ReleaseObject,
-    planned_write::{Lookup, PlannedWrite},
+    planned_write::{Intent, Lookup, PlannedWrite},
     release::ReleaseContents,
 };
 use crate::{
@@ -17,16 +17,13 @@ use crate::{
     rejection::Rejection,
 };
 
-/// How many requests run at the same time. The number is low, so that they do not overload the
-/// webhooks which they call.
-pub const MAX_CONCURRENT_REQUESTS: usize = 16;
+const MAX_CONCURRENT_REQUESTS: usize = 16;
 
 /// The kinds under each API version that the release uses.
 pub struct ServedKinds(HashMap<String, Result<Vec<ApiResource>, Box<Status>>>);
 
 impl ServedKinds {
-    pub async fn discover(client: &Client, objects: &[ReleaseObject]) -> Result<Self, ClientError> {
-        let versions: BTreeSet<_> = objects.iter().map(ReleaseObject::api_version).collect();
+    pub async fn discover(client: &Client, versions: BTreeSet<&str>) -> Result<Self, ClientError> {
         let ask = async |version: &str| {
             Ok((version.to_owned(), separate_refusal(client.discover(version).await)?))
         };
@@ -36,6 +33,15 @@ impl ServedKinds {
             .try_collect()
             .await
             .map(Self)
+    }
+
+    /// False if discovery has failed for this API version.
+    pub fn is_known_to_lack(&self, api_version: &str, kind: &str) -> bool {
+        self.0.get(api_version).is_some_and(Result::is_ok) && self.find(api_version, kind).is_none()
+    }
+
+    pub fn find(&self, api_version: &str, kind: &str) -> Option<&ApiResource> {
+        self.0.get(api_version)?.as_ref().ok()?.iter().find(|resource| resource.kind == kind)
     }
 
     /// The object's API resource, and the reason why the object cannot be dry-run if discovery
@@ -52,8 +58,7 @@ impl ServedKinds {
                 return (None, Some(Lookup::AggregatedApiDown));
             }
             Some(Err(status)) => return (None, Some(rejected(status))),
-            Some(Ok(kinds)) => kinds.iter().find(|kind| kind.kind == object.kind()),
-            None => None,
+            Some(Ok(_)) | None => self.find(object.api_version(), object.kind()),
         };
         match (served, contents.defines_kind_of(object)) {
             (Some(resource), _) => (Some(resource.clone()), None),
@@ -97,7 +102,7 @@ pub async fn read_stored(
         }
         (None, _) => Lookup::New,
     };
-    Ok(PlannedWrite { object, resource, lookup })
+    Ok(PlannedWrite { object, resource, lookup, intent: Intent::Apply })
 }
 
 fn rejected(status: &Status) -> Lookup {

@@ -1,22 +1,30 @@
-//! Predicts whether applying manifests would succeed now, without changing anything.
+//! Predicts whether applying manifests, or running a Helm command, would succeed now. It changes nothing.
 //!
 //! ```text
-//! Release ──plan──▶ PlannedWrite ──send──▶ Attempts ──mutations──▶ Harm ──judge──▶ Forecast
-//!           reads the cluster      dry runs           replays             pure
+//! Helm's dry run ─┐
+//! manifests ──────┴▶ Release ──plan──▶ PlannedWrite ──send──▶ Rehearsal ──mutations──▶ Harm ──judge──▶ Forecast
+//!                              reads the cluster      dry runs            replays             pure
 //! ```
 //!
-//! Between the first two steps, the webhooks that the writes would call are probed. A dry run through
-//! a webhook that hangs would otherwise take 30 s, and say only that it timed out.
+//! Between `plan` and `send`, the webhooks that the writes may call are probed. A dry run through a
+//! webhook that hangs would otherwise take 30 s, and say only that it timed out.
 //!
-//! No step changes what an earlier one has made, and only `judge` puts together the findings of an
-//! object. `trace` shares the first two steps, as a `Rehearsal`.
+//! A plan holds its objects packed. Each is unpacked for its own turn, from `send` to `judge`, so that
+//! memory does not grow with their number. `trace` shares `plan` and `send`.
 
+mod after_dry_run;
 mod attempts;
+mod before_dry_run;
+mod bounded;
+mod caused;
 mod chain;
+mod dropped;
 mod forecast;
 mod health;
 mod helm;
+mod helm_command;
 mod history;
+mod intent;
 mod judge;
 mod lookup;
 mod mutations;
@@ -24,33 +32,26 @@ mod object;
 mod order;
 mod own_webhooks;
 mod ownership;
-mod plan;
+mod passwords;
+mod placement;
+pub mod plan;
 mod planned_write;
-mod pods;
+mod predict;
+mod record;
 mod rehearsal;
 mod release;
 mod send;
 #[cfg(test)]
 pub mod staged;
+mod stand_in;
 mod tried_write;
+mod try_write;
 mod unknown_fields;
 mod update;
 
 pub use forecast::{Forecast, ObjectForecast, Prediction, WebhookCall};
-pub use rehearsal::Rehearsal;
+pub use helm_command::{HelmCommand, predict_command};
+pub use predict::predict;
 pub use release::Release;
+pub use send::rehearse_each;
 pub use tried_write::TriedWrite;
-
-use crate::{check::Checker, client::DryRunError, gate::Strictness, model::Snapshot};
-
-pub async fn predict(
-    checker: &Checker,
-    cluster: Snapshot,
-    release: Release,
-    strictness: Strictness,
-) -> Result<Forecast, DryRunError> {
-    let plan = plan::make(checker, cluster, release, plan::Purpose::Forecast).await?;
-    let rehearsal = Rehearsal::of_plan(checker, plan).await?;
-    let mutations = mutations::find(checker, &rehearsal).await;
-    Ok(judge::forecast(&rehearsal, &mutations, strictness))
-}

@@ -2,35 +2,27 @@
 //!
 //! A release that goes through as it is written costs no review beyond its dry runs.
 
-use futures::{StreamExt, stream};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::{attempts::Attempts, helm, lookup::MAX_CONCURRENT_REQUESTS, rehearsal::Rehearsal};
+use super::{
+    caused::WriteRole,
+    helm,
+    rehearsal::{Rehearsal, Rehearsed},
+};
 use crate::{
     check::Checker,
     client::Wait,
     fields::{pattern, workload},
-    model::{Finding, Kind},
+    model::{Finding, Kind, Snapshot},
     rejection::Rejection,
     replay::{self, Blame, DEFAULT_REVIEWS_PER_SECOND, Loss, Replayer, SentWrite},
 };
 
-/// A webhook that harms more objects than this harms them all in the same way.
-const MAX_OBJECTS_REPLAYED: usize = 100;
-
-#[derive(Default)]
-pub struct Mutations {
-    /// One for each of the plan's writes.
-    pub of_writes: Vec<WriteMutations>,
-    pub notes: Vec<String>,
-}
-
-#[derive(Default)]
-pub struct WriteMutations {
-    pub of_object: Harm,
-    pub of_pod: Harm,
-}
+/// A webhook that harms more writes than this harms them all in the same way.
+const MAX_REPLAYS: usize = 200;
 
 #[derive(Default)]
 pub struct Harm {
@@ -38,6 +30,14 @@ pub struct Harm {
     pub warnings: Vec<Finding>,
     /// The refusal must not be quoted.
     pub may_quote_secret: bool,
+}
+
+pub struct HarmFinder<'a> {
+    checker: &'a Checker,
+    cluster: &'a Snapshot,
+    /// It is made when it is first needed, because that takes requests.
+    replayer: OnceCell<Replayer<'a>>,
+    suspicions: AtomicUsize,
 }
 
 /// A write that is worth a replay.
@@ -49,48 +49,62 @@ struct Suspicion<'a> {
     must_end: bool,
 }
 
-pub async fn find(checker: &Checker, rehearsal: &Rehearsal) -> Mutations {
-    let Rehearsal { plan, attempts } = rehearsal;
-    let (mut suspicions, mut objects) = (Vec::new(), 0);
-    for ((write, chain), attempts) in plan.writes.iter().zip(&plan.chains).zip(attempts) {
-        let (sent, sent_pod) = rehearsal.sent(write, attempts);
-        let has_mutator = chain.iter().any(|entry| entry.webhook.id.kind == Kind::Mutating);
-        let must_end =
-            helm::is_hook(&write.object.value) && matches!(write.object.kind(), "Job" | "Pod");
-        let suspect = |write: Option<_>, workload, attempts: Option<&Attempts>| {
-            // After a brief wait, a broken webhook is already known to block the write.
-            let was_awaited =
-                matches!(attempts, Some(Attempts::Made(made)) if made.wait == Wait::Full);
-            let suspicion = Suspicion { write: write?, workload, must_end };
-            (has_mutator && was_awaited && suspicion.holds()).then_some(suspicion)
-        };
-        let of_pod = attempts.of_pod.as_ref().map(|pod| &pod.attempts);
-        let both =
-            [suspect(sent, None, Some(&attempts.of_object)), suspect(sent_pod, sent, of_pod)];
-        objects += usize::from(both.iter().any(Option::is_some));
-        suspicions
-            .push(both.map(|suspicion| suspicion.filter(|_| objects <= MAX_OBJECTS_REPLAYED)));
+impl<'a> HarmFinder<'a> {
+    pub fn new(checker: &'a Checker, cluster: &'a Snapshot) -> Self {
+        Self { checker, cluster, replayer: OnceCell::new(), suspicions: AtomicUsize::new(0) }
     }
 
-    let replayer = OnceCell::new();
-    let harm = async |suspicion: Option<Suspicion<'_>>| {
-        let Some(suspicion) = suspicion else { return Harm::default() };
-        let make = || Replayer::new(checker, &plan.cluster, DEFAULT_REVIEWS_PER_SECOND);
-        // Boxed, so that the many writes that need no replay take little memory.
-        Box::pin(suspicion.examine(replayer.get_or_init(make).await)).await
-    };
-    let each = stream::iter(suspicions).map(async |[object, pod]| WriteMutations {
-        of_object: harm(object).await,
-        of_pod: harm(pod).await,
-    });
-    let of_writes = each.buffered(MAX_CONCURRENT_REQUESTS).collect().await;
-    let left_out = (objects > MAX_OBJECTS_REPLAYED).then(|| {
-        format!(
-            "The mutating webhooks were examined for the first {MAX_OBJECTS_REPLAYED} of {objects} objects that \
-             they may harm. admitwatch trace shows any other."
-        )
-    });
-    Mutations { of_writes, notes: left_out.into_iter().collect() }
+    /// One for each write of the rehearsal.
+    pub async fn find(&self, rehearsal: &Rehearsal<'_>) -> Vec<Harm> {
+        let mut harms = Vec::new();
+        for rehearsed in rehearsal.all() {
+            // A Secret is always replayed, because that decides whether its refusal may be quoted.
+            let has_room = |own: &Suspicion| {
+                own.write.resource.is_secrets()
+                    || self.suspicions.fetch_add(1, Ordering::Relaxed) < MAX_REPLAYS
+            };
+            harms.push(match suspicion(rehearsal, rehearsed).filter(has_room) {
+                None => Harm::default(),
+                Some(suspicion) => {
+                    let make =
+                        || Replayer::new(self.checker, self.cluster, DEFAULT_REVIEWS_PER_SECOND);
+                    Box::pin(async {
+                        suspicion.examine(self.replayer.get_or_init(make).await).await
+                    })
+                    .await
+                }
+            });
+        }
+        harms
+    }
+
+    pub fn note(&self) -> Option<String> {
+        let all = self.suspicions.load(Ordering::Relaxed);
+        (all > MAX_REPLAYS).then(|| {
+            format!(
+                "The mutating webhooks were examined for {MAX_REPLAYS} of the {all} writes that they may harm. \
+                 admitwatch trace shows any other."
+            )
+        })
+    }
+}
+
+fn suspicion<'a>(rehearsal: &'a Rehearsal, rehearsed: &'a Rehearsed) -> Option<Suspicion<'a>> {
+    let own = &rehearsal.own;
+    let has_mutator = own
+        .chain
+        .iter()
+        .chain(&rehearsed.chain)
+        .any(|entry| entry.webhook.id.kind == Kind::Mutating);
+    // After a brief wait, a broken webhook is already known to block the write.
+    let was_awaited = rehearsed.attempts.dry_runs().is_some_and(|made| made.wait == Wait::Full);
+    let is_from_input = rehearsed.role == WriteRole::Own || rehearsed.role.is_by_controller();
+    let must_end =
+        helm::is_hook(&own.write.object.value) && matches!(own.write.object.kind(), "Job" | "Pod");
+    let write =
+        rehearsal.sent(rehearsed).filter(|_| has_mutator && was_awaited && is_from_input)?;
+    Some(Suspicion { write, workload: rehearsal.workload_of(rehearsed), must_end })
+        .filter(Suspicion::holds)
 }
 
 impl Suspicion<'_> {

@@ -27,10 +27,16 @@ impl ReleaseObject {
         action: Option<Action>,
     ) -> Self {
         let namespace = manifest.namespace_or(default_namespace).to_owned();
+        let phase = Phase::of(&manifest, action);
         let Manifest { object: mut value, location, .. } = manifest;
         set(&mut value, &["metadata", "namespace"], namespace);
-        let object = Self { phase: Phase::of(&value, action), value, location: Some(location) };
+        let object = Self { phase, value, location: Some(location) };
         object.without_metadata(&["resourceVersion", "uid", "managedFields", "creationTimestamp"])
+    }
+
+    /// For an object that is in no manifest.
+    pub fn new(value: Value, phase: Phase) -> Self {
+        Self { value, location: None, phase }
     }
 
     pub fn without_metadata(mut self, fields: &[&str]) -> Self {
@@ -67,6 +73,11 @@ impl ReleaseObject {
 
     pub fn is_hook(&self) -> bool {
         helm::is_hook(&self.value)
+    }
+
+    /// Whether Helm counts it as part of the release, and so labels it and checks who owns it.
+    pub fn belongs_to_release(&self) -> bool {
+        self.phase == Phase::Main && !self.is_hook()
     }
 
     pub fn is_release_secret(&self) -> bool {

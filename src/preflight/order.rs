@@ -1,38 +1,32 @@
 //! Finds objects that Helm creates too early, before a Namespace or ServiceAccount of the same
 //! release that they need.
 
-use std::collections::HashMap;
-
-use super::{helm::Phase, object::ReleaseObject, plan::ReleasePlan, planned_write::Lookup};
+use super::{object::ReleaseObject, placement::Placements, plan::ReleasePlan};
 use crate::model::{Code, Finding, Severity, json::text_at};
 
-/// The phase of each object that does not exist yet, by its kind, namespace and name.
-struct NewObjects<'a>(HashMap<(&'a str, Option<&'a str>, &'a str), Phase>);
-
-/// The findings for each of the plan's writes.
-pub fn findings(plan: &ReleasePlan) -> Vec<Vec<Finding>> {
-    let new = plan
-        .writes
-        .iter()
-        .filter(|write| matches!(write.lookup, Lookup::New))
-        .map(|write| &write.object);
-    let new = NewObjects(new.map(|o| ((o.kind(), o.namespace(), o.name()), o.phase)).collect());
+pub fn findings(plan: &ReleasePlan, object: &ReleaseObject) -> Vec<Finding> {
     // A tool other than Helm may apply hooks as ordinary objects, and then nothing fails.
     let severity = if plan.is_helm() { Severity::Error } else { Severity::Warning };
-    let of_object = |object: &ReleaseObject| {
-        let is_created_first = object.namespace() == plan.contents.created_namespace.as_deref();
-        let namespace = new.namespace_created_too_late(object).filter(|_| !is_created_first);
-        let account = new
-            .service_account_created_too_late(object)
-            .map(|finding| finding.with_severity(severity));
-        namespace.into_iter().chain(account).collect()
-    };
-    plan.writes.iter().map(|write| of_object(&write.object)).collect()
+    let is_created_first = object.namespace() == plan.contents.created_namespace.as_deref();
+    let namespace =
+        plan.placements.namespace_created_too_late(object).filter(|_| !is_created_first);
+    let namespace =
+        namespace.map(|finding| finding.with_severity(plan.error_if_command_is_known()));
+    let account = plan
+        .placements
+        .service_account_created_too_late(object)
+        .map(|finding| finding.with_severity(severity));
+    namespace.into_iter().chain(account).collect()
 }
 
-impl NewObjects<'_> {
-    fn is_written_after(&self, object: &ReleaseObject, key: (&str, Option<&str>, &str)) -> bool {
-        self.0.get(&key).is_some_and(|phase| *phase > object.phase)
+impl Placements {
+    fn is_written_after(
+        &self,
+        object: &ReleaseObject,
+        (kind, namespace, name): (&str, Option<&str>, &str),
+    ) -> bool {
+        self.get(kind, namespace, name)
+            .is_some_and(|other| other.is_new && other.phase > object.phase)
     }
 
     fn namespace_created_too_late(&self, object: &ReleaseObject) -> Option<Finding> {
@@ -44,7 +38,7 @@ impl NewObjects<'_> {
             );
             let fix = "Take the Namespace out of the chart, and create it first. For the release's \
                        own namespace, pass --create-namespace to Helm and to preflight.";
-            Finding::new(Code::NamespaceMissing, message, fix).with_severity(Severity::Warning)
+            Finding::new(Code::NamespaceMissing, message, fix)
         })
     }
 

@@ -1,63 +1,84 @@
 //! Checks the webhooks that the release itself installs. They do not run yet, so no probe and no
 //! dry run can show what they will do.
 
-use std::collections::HashSet;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use super::{chain, object::ReleaseObject, plan::ReleasePlan, planned_write::PlannedWrite};
+use super::{
+    caused::WriteRole,
+    chain::{self, ChainEntry},
+    helm::Phase,
+    object::ReleaseObject,
+    placement::Placement,
+    plan::ReleasePlan,
+    planned_write::PlannedWrite,
+};
 use crate::{
     model::{Code, Command, Finding, Fix, Kind, Link, Severity, WebhookId, json::text_at},
     tls::Trust,
 };
 
-/// For each write, the findings on webhooks that are installed together with it and intercept it.
-pub fn order_findings(plan: &ReleasePlan) -> Vec<Vec<Finding>> {
-    let installed: HashSet<_> = plan.cluster.webhooks.iter().map(|webhook| &webhook.id).collect();
-    let mut applied_before = HashSet::new();
-    let of_write = |write: &PlannedWrite| {
-        let object = &write.object;
-        if object.is_release_secret() {
-            return Vec::new();
+/// The findings on webhooks that are installed together with the object and intercept it.
+pub fn order_findings(plan: &ReleasePlan, write: &PlannedWrite, position: usize) -> Vec<Finding> {
+    if write.object.phase < Phase::PreHook(i64::MIN) {
+        return Vec::new();
+    }
+    let own = Placement::of(write, position).1;
+    let chain = chain::with_caused_writes(write, &plan.contents.snapshot.webhooks, &plan.cluster);
+    let findings = chain.iter().filter_map(|entry| {
+        let id = &entry.webhook.id;
+        let configuration = plan.placements.get(id.kind.declared_by().1, None, &id.configuration);
+        let is_met = configuration.is_some_and(|first| first.is_before(own))
+            && entry.certain
+            && entry.webhook.fails_closed();
+        if let Some(error) = wrong_port(plan, id).filter(|_| is_met) {
+            let message = format!(
+                "It is applied after webhook {} of this release. {}",
+                id.name, error.message
+            );
+            return Some(Finding { message, ..error.clone() });
         }
-        let chain = chain::of_admission(write, &plan.contents.snapshot.webhooks, &plan.cluster);
-        let findings = chain.iter().filter_map(|entry| {
-            let id = &entry.webhook.id;
-            let is_applied_after_webhook =
-                applied_before.contains(&(id.kind, id.configuration.clone())) && !object.is_hook();
-            match wrong_port(plan, id).filter(|_| {
-                is_applied_after_webhook && entry.certain && entry.webhook.fails_closed()
-            }) {
-                Some(error) => Some(Finding {
-                    message: format!(
-                        "It is applied after webhook {} of this release. {}",
-                        id.name, error.message
-                    ),
-                    ..error.clone()
-                }),
-                None => (!installed.contains(id))
-                    .then(|| not_ready_yet(id, if entry.for_pods { "its pods" } else { "it" })),
-            }
-        });
-        let findings = findings.collect();
-        applied_before.extend(declared_kind(object).map(|kind| (kind, object.name().to_owned())));
-        findings
-    };
-    plan.writes.iter().map(of_write).collect()
+        if plan.cluster.webhooks.iter().any(|installed| installed.id == *id) {
+            return None;
+        }
+        let is_certain = is_met && plan.command.is_some() && has_no_pod_yet(plan, entry, own);
+        Some(not_ready_yet(entry, is_certain))
+    });
+    findings.collect()
 }
 
-fn not_ready_yet(id: &WebhookId, intercepted: &str) -> Finding {
+/// Helm writes all the objects of one phase without waiting for pods. A controller tries again, so a
+/// write of its own gets through later.
+fn has_no_pod_yet(plan: &ReleasePlan, entry: &ChainEntry, own: Placement) -> bool {
+    let service = entry
+        .webhook
+        .service()
+        .and_then(|id| plan.placements.get("Service", Some(&id.namespace), &id.name));
+    entry.role == WriteRole::Own
+        && service.is_some_and(|service| service.is_new && service.phase >= own.phase)
+}
+
+fn not_ready_yet(entry: &ChainEntry, is_certain: bool) -> Finding {
+    let (id, intercepted) = (&entry.webhook.id, entry.role.as_object());
+    let when = match is_certain {
+        true => {
+            "right after the webhook's configuration, when none of the webhook's pods can be ready"
+        }
+        false => "perhaps before the webhook's own pods are ready",
+    };
     let message = format!(
-        "Webhook {} comes with this release and intercepts {intercepted}, perhaps before the webhook's \
-         own pods are ready.",
+        "Webhook {} comes with this release and intercepts {intercepted}, {when}.",
         id.name
     );
     // A name that starts with a dash would be taken for a flag.
     let name = Some(id.configuration.as_str()).filter(|name| !name.starts_with('-'));
     let fix = Fix::say("Install the webhook in a release of its own first, and wait for it:")
         .then_run(Command::admitwatch(&["check", "--wait", "2m"]).args(name.as_slice()));
-    Finding::new(Code::InstallOrder, message, fix)
+    Finding::new(Code::InstallOrder, message, fix).with_severity(if is_certain {
+        Severity::Error
+    } else {
+        Severity::Warning
+    })
 }
 
 /// Unlike a missing caBundle, which an injector fills in, a wrong port stays wrong after the install.
@@ -75,7 +96,9 @@ pub fn configuration_findings(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<F
     {
         // The dry run reports a timeout out of range, and `overwritten_ca_bundles` an invalid
         // caBundle.
-        let reported_elsewhere = [Code::TimeoutOutOfRange, Code::CaBundleInvalid];
+        let is_new_crd = kind == Kind::Conversion && write.stored().is_none();
+        let reported_elsewhere =
+            if is_new_crd { &[][..] } else { &[Code::TimeoutOutOfRange, Code::CaBundleInvalid] };
         let errors = report
             .findings
             .iter()

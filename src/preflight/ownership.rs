@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::helm::Method;
 use crate::{fields::managed, model::json::text_at};
 
 /// The field managers of each deploying tool. The first is the name under which it applies
@@ -20,11 +21,13 @@ const KUBECTL: &[&str] = &["kubectl", "kubectl-client-side-apply"];
 pub struct Applier<'a> {
     managers: &'static [&'static str],
     entries: Vec<&'a Value>,
+    /// If it is `None`, the tool is taken to write as it has before.
+    method: Option<Method>,
 }
 
 impl<'a> Applier<'a> {
-    pub fn helm(stored: &'a Value) -> Self {
-        Self::new(stored, HELM)
+    pub fn helm(stored: &'a Value, method: Option<Method>) -> Self {
+        Self { method, ..Self::new(stored, HELM) }
     }
 
     /// For when it is not known which tool will apply the release. It is taken to be one that has
@@ -37,7 +40,7 @@ impl<'a> Applier<'a> {
     fn new(stored: &'a Value, managers: &'static [&'static str]) -> Self {
         let entries =
             managed::entries(stored).filter(|entry| managers.contains(&text_at(entry, "/manager")));
-        Self { managers, entries: entries.collect() }
+        Self { managers, entries: entries.collect(), method: None }
     }
 
     pub fn manager(&self) -> &'static str {
@@ -51,10 +54,11 @@ impl<'a> Applier<'a> {
 
     /// Whether it applies server-side, so that a dry run of that is exactly what it will do.
     pub fn applies_server_side(&self) -> bool {
-        !self.entries.is_empty() && !self.applies_client_side()
+        let did_before = !self.entries.is_empty() && !self.wrote_client_side();
+        self.method.map_or(did_before, |method| method == Method::ServerSide)
     }
 
-    pub fn applies_client_side(&self) -> bool {
+    pub fn wrote_client_side(&self) -> bool {
         self.client_side_fields().next().is_some()
     }
 

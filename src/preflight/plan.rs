@@ -1,106 +1,167 @@
-//! Works out the writes that a release will make, and the webhooks that those writes will call.
+//! Works out the writes that a release will make, and probes the webhooks that they may call.
 
-use std::collections::HashSet;
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
-use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
+    bounded::{self, Pace},
     chain::{self, ChainEntry},
+    dropped::{self, PreviousManifests},
     health::Health,
-    helm::{self, Method, Phase, ReleaseId},
-    history::ReleaseHistory,
-    lookup::{self, MAX_CONCURRENT_REQUESTS, ServedKinds},
+    helm::{self, Action, CommandFacts, Method, Phase, ReleaseId},
+    history::{HISTORY_MAX, ReleaseHistory},
+    intent::{self, HelmHabits},
+    lookup::{self, ServedKinds},
     object::ReleaseObject,
-    planned_write::{Lookup, PlannedWrite},
+    passwords::Passwords,
+    placement::{Placement, PlacementKey, Placements},
+    planned_write::{Intent, Lookup, PackedWrite, PlannedWrite},
     release::{Release, ReleaseContents},
 };
 use crate::{
     check::Checker,
     client::ClientError,
-    model::{ApiResource, Snapshot, json::text_at},
+    fields::{Packed, pattern},
+    model::{ApiResource, Severity, Snapshot, Webhook, json::text_at},
     progress::Progress,
     replay::UserInput,
+    source::files::PackedManifest,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Purpose {
+    #[default]
     Forecast,
-    /// A trace calls each webhook itself, so none is probed first. It also shows the pod of a
-    /// workload that is scaled to zero.
+    /// A trace calls each webhook itself, so none is probed first. Of the writes that an object causes
+    /// it shows only the pod, but also that of a workload which is scaled to zero.
     TraceOfManifests,
     TraceOfStoredObject,
 }
 
+#[derive(Default)]
 pub struct ReleasePlan {
-    pub purpose: Purpose,
-    /// In the order of the input, and then Helm's release Secret.
-    pub writes: Vec<PlannedWrite>,
-    /// For each write, the webhooks that it and its pods will call.
-    pub chains: Vec<Vec<ChainEntry>>,
-    pub health: Health,
-    pub contents: ReleaseContents,
+    pub(super) purpose: Purpose,
+    /// The input in its order, then what only Helm writes, and last Helm's record of the release.
+    pub(super) writes: Vec<PlanEntry>,
+    pub(super) health: Health,
+    pub(super) contents: ReleaseContents,
+    pub(super) placements: Placements,
     /// `None` unless Helm is known to apply the release.
-    pub history: Option<ReleaseHistory>,
-    /// Whether Helm writes client-side or server-side. `None` on an install, where that depends on
-    /// the version of Helm.
-    pub helm_method: Option<Method>,
+    pub(super) history: Option<ReleaseHistory>,
+    pub(super) command: Option<CommandFacts>,
+    /// `None` if neither Helm's command nor an earlier revision tells it.
+    pub(super) helm_method: Option<Method>,
+    /// The kinds that the last revision holds and the cluster no longer serves.
+    pub(super) removed_kinds: BTreeSet<String>,
     /// The group and the kind of each CRD whose schema the release changes.
     changed_schemas: HashSet<(String, String)>,
+    pub(super) passwords: Passwords,
     /// The cluster, plus the namespaces that the release will create.
     pub cluster: Snapshot,
 }
 
-pub async fn make(
+pub(super) struct PlanEntry {
+    pub write: PackedWrite,
+    /// The webhooks that it, and the writes which it causes, are expected to call.
+    pub chain: Vec<ChainEntry>,
+}
+
+/// What is kept of one object, once it has been looked up.
+struct Planned {
+    entry: PlanEntry,
+    placement: (PlacementKey, Placement),
+    changed_schema: Option<(String, String)>,
+}
+
+pub async fn of_release(
     checker: &Checker,
-    mut cluster: Snapshot,
+    cluster: Snapshot,
     release: Release,
     purpose: Purpose,
 ) -> Result<ReleasePlan, ClientError> {
-    let Release { manifests, namespace, name, creates_namespace } = release;
+    let Release { manifests, namespace, name, creates_namespace, command, mut passwords } = release;
     let history = match name {
-        Some(name) => Some(
-            ReleaseHistory::read(&checker.client, ReleaseId { name, namespace: namespace.clone() })
-                .await?,
-        ),
+        Some(name) => {
+            let release = ReleaseId { name, namespace: namespace.clone() };
+            let (in_config_maps, history_max) =
+                command.as_ref().map_or((false, HISTORY_MAX), |facts| {
+                    (facts.stores_in_config_maps, facts.history_max)
+                });
+            Some(ReleaseHistory::read(&checker.client, release, in_config_maps, history_max).await?)
+        }
         None => None,
     };
-    let action = history.as_ref().and_then(ReleaseHistory::action);
-    let applied =
-        manifests.iter().filter(|manifest| Phase::of(&manifest.object, action) != Phase::Never);
+    let action = command.as_ref().map(|facts| facts.action).or_else(|| history.as_ref()?.action());
+    let current = history
+        .as_ref()
+        .filter(|_| action == Some(Action::Upgrade))
+        .and_then(ReleaseHistory::current_release);
+    let helm_method =
+        command.as_ref().map(|facts| facts.method).or_else(|| Some(current.as_ref()?.method()));
+    let mut previous = current
+        .and_then(|current| PreviousManifests::read(&current, &namespace))
+        .unwrap_or_default();
+
+    let versions =
+        manifests.iter().chain(previous.all()).map(|manifest| manifest.api_version.as_str());
+    let served = ServedKinds::discover(&checker.client, versions.chain(["v1"]).collect()).await?;
+    let removed = previous
+        .all()
+        .filter(|manifest| served.is_known_to_lack(&manifest.api_version, &manifest.kind));
+    let removed_kinds =
+        removed.map(|manifest| format!("{} in {}", manifest.kind, manifest.api_version)).collect();
+
+    let mut earlier_forms = Vec::new();
+    let unpacked = manifests.iter().map(PackedManifest::unpack).inspect(|manifest| {
+        earlier_forms.push(previous.take(manifest, &namespace).map(|earlier| earlier.object));
+        passwords.add_data_of(&manifest.object);
+    });
+    let applied = unpacked.filter(|manifest| Phase::of(manifest, action) != Phase::Never);
+    let creates_namespace = creates_namespace && action != Some(Action::Upgrade);
     let contents =
         ReleaseContents::new(applied, &namespace, creates_namespace.then(|| namespace.clone()));
-    contents.add_namespaces_to(&mut cluster);
-
-    let objects = manifests.into_iter().map(|manifest| {
-        let object = ReleaseObject::from_manifest(manifest, &namespace, action);
-        // Whoever traces a test hook wants to see it as if it ran.
-        if purpose == Purpose::Forecast {
-            object
-        } else {
-            ReleaseObject { phase: Phase::Main, ..object }
-        }
-    });
-    let (mut writes, conversion_health) =
-        look_up(checker, &cluster, &contents, objects.collect()).await?;
-    let release = history.as_ref().map(|history| &history.release);
-    writes = writes.into_iter().map(|write| with_helm_metadata(write, release)).collect();
-    writes.extend(history.as_ref().map(ReleaseHistory::next_secret));
-
-    let to_probe: &[_] = if purpose == Purpose::Forecast { &cluster.webhooks } else { &[] };
-    let mut chains: Vec<_> =
-        writes.iter().map(|write| chain::of_admission(write, to_probe, &cluster)).collect();
-    let health =
-        conversion_health.and(Health::probe(checker, &cluster, chains.iter().flatten()).await);
-    for (write, chain) in writes.iter().zip(&mut chains) {
-        chain.extend(
-            write.resource.as_ref().and_then(|resource| chain::of_conversion(resource, &cluster)),
-        );
-    }
-    Ok(ReleasePlan {
+    let mut plan = ReleasePlan {
         purpose,
-        ..ReleasePlan::new(writes, chains, health, contents, history, cluster)
-    })
+        contents,
+        history,
+        command,
+        helm_method,
+        removed_kinds,
+        passwords,
+        cluster,
+        ..Default::default()
+    };
+    plan.contents.add_namespaces_to(&mut plan.cluster);
+
+    // Conversion webhooks are probed first, because a read through a dead one hangs for 30 s.
+    let resources = manifests
+        .iter()
+        .chain(previous.all())
+        .filter_map(|own| served.find(&own.api_version, &own.kind));
+    let converters: Vec<_> =
+        resources.filter_map(|resource| chain::of_conversion(resource, &plan.cluster)).collect();
+    plan.health = Health::probe(checker, &plan.cluster, converters.iter()).await;
+
+    let planner = Planner { checker, plan: &plan, served, namespace: &namespace, action };
+    let planned =
+        planner.all(manifests.into_iter().zip(earlier_forms).collect(), &previous).await?;
+    for Planned { entry, placement: (key, placement), changed_schema } in planned {
+        [&key.2].into_iter().chain(&key.1).for_each(|name| plan.passwords.allow(name));
+        plan.placements.0.entry(key).or_insert(placement);
+        plan.changed_schemas.extend(changed_schema);
+        plan.writes.push(entry);
+    }
+    let admission = plan
+        .writes
+        .iter()
+        .flat_map(|entry| &entry.chain)
+        .filter(|entry| entry.webhook.converts().is_none());
+    let health = Health::probe(checker, &plan.cluster, admission).await;
+    Ok(ReleasePlan { health: plan.health.and(health), ..plan })
 }
 
 /// The plan for one object that comes from the cluster. With `stored` it is an update.
@@ -110,113 +171,167 @@ pub fn of_stored(
     object: Value,
     stored: Option<Value>,
 ) -> ReleasePlan {
-    let object = ReleaseObject { value: object, location: None, phase: Phase::Main };
-    let write = PlannedWrite {
-        object,
-        resource: Some(resource),
-        lookup: stored.map_or(Lookup::New, Lookup::Stored),
-    };
-    let contents = ReleaseContents::new([].iter(), "", None);
-    let plan =
-        ReleasePlan::new(vec![write], vec![Vec::new()], Health::default(), contents, None, cluster);
-    ReleasePlan { purpose: Purpose::TraceOfStoredObject, ..plan }
+    let write =
+        PlannedWrite::new(ReleaseObject::new(object, Phase::Main), resource, stored, Intent::Apply)
+            .pack();
+    let writes = vec![PlanEntry { write, chain: Vec::new() }];
+    ReleasePlan { purpose: Purpose::TraceOfStoredObject, writes, cluster, ..Default::default() }
 }
 
-/// Conversion webhooks are probed first, because a read through a dead one hangs for 30 s.
-async fn look_up(
-    checker: &Checker,
-    cluster: &Snapshot,
-    contents: &ReleaseContents,
-    objects: Vec<ReleaseObject>,
-) -> Result<(Vec<PlannedWrite>, Health), ClientError> {
-    let served = ServedKinds::discover(&checker.client, &objects).await?;
-    let kinds: Vec<_> =
-        objects.iter().map(|object| served.kind_of(object, contents, cluster)).collect();
-    let conversion_webhook =
-        |resource: &Option<ApiResource>| chain::of_conversion(resource.as_ref()?, cluster);
-    let conversion_webhooks: Vec<_> =
-        kinds.iter().filter_map(|(resource, _)| conversion_webhook(resource)).collect();
-    let health = Health::probe(checker, cluster, conversion_webhooks.iter()).await;
+struct Planner<'a> {
+    checker: &'a Checker,
+    plan: &'a ReleasePlan,
+    served: ServedKinds,
+    namespace: &'a str,
+    action: Option<Action>,
+}
 
-    let progress = Progress::new(objects.len(), "Reading objects: {pos} of {len}");
-    let reads = objects.into_iter().zip(kinds).map(|(object, (resource, reason_to_skip))| {
-        let would_hang = conversion_webhook(&resource).is_some_and(|entry| health.blocks(&entry));
+impl Planner<'_> {
+    /// Each manifest comes with its form in the last revision. `dropped` holds the rest of that revision.
+    async fn all(
+        &self,
+        manifests: Vec<(PackedManifest, Option<Packed>)>,
+        dropped: &PreviousManifests,
+    ) -> Result<Vec<Planned>, ClientError> {
+        let progress = Progress::new(manifests.len(), "Reading objects: {pos} of {len}");
+        let weighed = manifests.into_iter().enumerate().map(|item| {
+            let bytes = item.1.0.object.json_bytes();
+            (item, bytes)
+        });
+        let read =
+            async |(position, (manifest, earlier)): (usize, (PackedManifest, Option<Packed>))| {
+                let mut object =
+                    ReleaseObject::from_manifest(manifest.unpack(), self.namespace, self.action);
+                // Whoever traces a test hook wants to see it as if it ran.
+                if self.plan.purpose != Purpose::Forecast {
+                    object.phase = Phase::Main;
+                }
+                let write = self.with_intent(
+                    self.with_helm_metadata(self.look_up(object).await?),
+                    earlier.as_ref(),
+                );
+                progress.step();
+                Ok::<_, ClientError>(self.keep(write, position))
+            };
+        let mut planned = bounded::map(weighed.collect(), Pace::Usual, read).await?;
+
+        let (last, in_chart) =
+            (planned.len(), planned.iter().map(|own| &own.placement.0).collect::<HashSet<_>>());
+        let read_dropped = async |manifest: &PackedManifest| {
+            let write = PlannedWrite {
+                intent: Intent::Delete,
+                ..self.look_up(dropped::object(manifest.unpack(), self.namespace)).await?
+            };
+            // A cluster-scoped object is the same whichever namespace its manifest names.
+            let is_deleted = write.stored().is_some_and(|stored| !helm::is_kept(stored))
+                && !in_chart.contains(&Placement::of(&write, last).0);
+            Ok::<_, ClientError>(is_deleted.then(|| self.keep(write, last)))
+        };
+        let weighed = dropped.all().map(|manifest| (manifest, manifest.object.json_bytes()));
+        let deletions = bounded::map(weighed.collect(), Pace::Usual, read_dropped).await?;
+        planned.extend(deletions.into_iter().flatten());
+        planned.extend(self.created_namespace().await?.map(|write| self.keep(write, last)));
+        planned.extend(
+            self.plan.history.as_ref().map(|history| self.keep(history.next_record(), last)),
+        );
+        Ok(planned)
+    }
+
+    async fn look_up(&self, object: ReleaseObject) -> Result<PlannedWrite, ClientError> {
+        let ReleasePlan { contents, cluster, health, .. } = self.plan;
+        let (resource, reason_to_skip) = self.served.kind_of(&object, contents, cluster);
+        let converter =
+            resource.as_ref().and_then(|resource| chain::of_conversion(resource, cluster));
+        let would_hang = converter.is_some_and(|entry| health.blocks(&entry));
         let reason_to_skip =
             reason_to_skip.or(would_hang.then_some(Lookup::ConversionWebhookBroken));
-        lookup::read_stored(&checker.client, object, resource, reason_to_skip)
-    });
-    let writes = stream::iter(reads)
-        .buffered(MAX_CONCURRENT_REQUESTS)
-        .inspect(|_| progress.step())
-        .try_collect()
-        .await?;
-    Ok((writes, health))
-}
-
-/// Adds Helm's label and annotations. If `release` is not given, they name the release that the
-/// stored object belongs to.
-fn with_helm_metadata(mut write: PlannedWrite, release: Option<&ReleaseId>) -> PlannedWrite {
-    let owner = release.cloned().or_else(|| helm::release_of(write.stored()?));
-    if let Some(owner) = owner.filter(|_| !write.object.is_hook()) {
-        helm::add_release_metadata(&mut write.object.value, &owner);
+        lookup::read_stored(&self.checker.client, object, resource, reason_to_skip).await
     }
-    write
+
+    /// On an install, Helm writes the namespace even if it exists.
+    async fn created_namespace(&self) -> Result<Option<PlannedWrite>, ClientError> {
+        let Some(name) = &self.plan.contents.created_namespace else { return Ok(None) };
+        let value = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}});
+        let mut write = self.look_up(ReleaseObject::new(value, Phase::CreatedNamespace)).await?;
+        // Helm does not read it first.
+        if let Lookup::Rejected(_) = write.lookup {
+            write.lookup = Lookup::New;
+        }
+        let is_written = self.action.is_some() || write.stored().is_none();
+        Ok(is_written.then(|| self.with_intent(write, None)))
+    }
+
+    /// Adds Helm's label and annotations. If no release is given, they name the one that the stored
+    /// object belongs to.
+    fn with_helm_metadata(&self, mut write: PlannedWrite) -> PlannedWrite {
+        let given = self.plan.history.as_ref().map(|history| history.release.clone());
+        if let Some(owner) = given
+            .or_else(|| helm::release_of(write.stored()?))
+            .filter(|_| write.object.belongs_to_release())
+        {
+            helm::add_release_metadata(&mut write.object.value, &owner);
+        }
+        write
+    }
+
+    fn with_intent(&self, write: PlannedWrite, earlier: Option<&Packed>) -> PlannedWrite {
+        let replaces_objects =
+            self.plan.command.as_ref().is_some_and(|facts| facts.replaces_objects);
+        let habits = HelmHabits { method: self.plan.helm_method, replaces_objects };
+        PlannedWrite { intent: intent::of(&write, earlier, &habits), ..write }
+    }
+
+    fn keep(&self, write: PlannedWrite, position: usize) -> Planned {
+        let cluster = &self.plan.cluster;
+        let webhooks = self.plan.webhooks_to_forecast();
+        let mut chain = chain::with_caused_writes(&write, webhooks, cluster);
+        for history in self.plan.history.iter().filter(|_| write.object.is_release_secret()) {
+            let others = history.other_writes(&write.object.value);
+            chain.extend(
+                others
+                    .iter()
+                    .flat_map(|(role, other)| chain::of_write(other, *role, webhooks, cluster)),
+            );
+        }
+        chain.extend(
+            write.resource.as_ref().and_then(|resource| chain::of_conversion(resource, cluster)),
+        );
+        let (placement, changed_schema) = (Placement::of(&write, position), changed_schema(&write));
+        Planned { entry: PlanEntry { write: write.pack(), chain }, placement, changed_schema }
+    }
 }
 
 impl ReleasePlan {
-    pub fn new(
-        writes: Vec<PlannedWrite>,
-        chains: Vec<Vec<ChainEntry>>,
-        health: Health,
-        contents: ReleaseContents,
-        history: Option<ReleaseHistory>,
-        cluster: Snapshot,
-    ) -> Self {
-        // Hooks and CRDs can be left over from an earlier release, so they do not show the method.
-        let ordinary =
-            writes.iter().filter(|write| !write.object.is_hook() && !write.object.is_crd());
-        let helm_method = ordinary.filter_map(PlannedWrite::stored).find_map(Method::of);
-        let helm_method = helm_method.filter(|_| history.is_some());
-        let changed_schemas = writes.iter().filter_map(changed_schema).collect();
-        let purpose = Purpose::Forecast;
-        Self {
-            purpose,
-            writes,
-            chains,
-            health,
-            contents,
-            history,
-            helm_method,
-            changed_schemas,
-            cluster,
-        }
+    pub(super) fn webhooks_to_forecast(&self) -> &[Arc<Webhook>] {
+        if self.purpose == Purpose::Forecast { &self.cluster.webhooks } else { &[] }
     }
 
     /// Says where an object of this plan comes from.
-    pub fn input<'a>(&self, object: &'a Value) -> UserInput<'a> {
+    pub(super) fn input<'a>(&self, object: &'a Value) -> UserInput<'a> {
         match self.purpose {
             Purpose::Forecast | Purpose::TraceOfManifests => UserInput::Manifest(object),
             Purpose::TraceOfStoredObject => UserInput::Stored(object),
         }
     }
 
-    pub fn is_helm(&self) -> bool {
+    pub(super) fn is_helm(&self) -> bool {
         self.history.is_some()
     }
 
+    /// The severity of something that makes Helm fail, unless it gets a flag or is not the tool at all.
+    pub(super) fn error_if_command_is_known(&self) -> Severity {
+        if self.command.is_some() { Severity::Error } else { Severity::Warning }
+    }
+
     /// Whether the release also changes the schema of the object's CRD.
-    pub fn changes_schema_of(&self, object: &ReleaseObject) -> bool {
+    pub(super) fn changes_schema_of(&self, object: &ReleaseObject) -> bool {
         self.changed_schemas.contains(&(object.group().to_owned(), object.kind().to_owned()))
     }
 }
 
 fn changed_schema(write: &PlannedWrite) -> Option<(String, String)> {
-    fn schemas(crd: &Value) -> Vec<Option<&Value>> {
-        let versions =
-            crd.pointer("/spec/versions").and_then(Value::as_array).into_iter().flatten();
-        versions.map(|version| version.get("schema")).collect()
-    }
-    let crd = &write.object.value;
-    (write.object.is_crd() && schemas(write.stored()?) != schemas(crd))
+    let (crd, stored) =
+        (&write.object.value, write.to_be_updated().filter(|_| write.object.is_crd())?);
+    (pattern::all(stored, "spec/versions/*/schema") != pattern::all(crd, "spec/versions/*/schema"))
         .then(|| (text_at(crd, "/spec/group").into(), text_at(crd, "/spec/names/kind").into()))
 }

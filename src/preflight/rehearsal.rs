@@ -1,93 +1,48 @@
-//! A plan together with its dry runs, and each of its writes in the form that `replay` takes.
+//! One object after its dry runs, and after those of the writes that it causes.
 
 use serde_json::Value;
 
 use super::{
-    attempts::{Attempts, SentAs, WriteAttempts},
-    plan::{self, Purpose, ReleasePlan},
-    planned_write::PlannedWrite,
-    release::Release,
-    send,
+    attempts::{Attempts, SentAs},
+    caused::WriteRole,
+    chain::ChainEntry,
+    plan::ReleasePlan,
+    planned_write::{Intent, PlannedWrite},
 };
 use crate::{
-    check::Checker,
-    client::{AttemptResult, DryRunError, DryRunner, NotSent},
-    model::{ApiResource, Snapshot},
+    client::{AttemptResult, NotSent},
     replay::{SentWrite, ServerOutcome, WriteMethod},
 };
 
-pub struct Rehearsal {
-    pub(super) plan: ReleasePlan,
-    /// One for each of the plan's writes.
-    pub(super) attempts: Vec<WriteAttempts>,
+pub struct Rehearsal<'a> {
+    pub(super) plan: &'a ReleasePlan,
+    /// Among the plan's writes.
+    pub(super) position: usize,
+    pub(super) own: Rehearsed,
+    pub(super) caused: Vec<Rehearsed>,
 }
 
-impl Rehearsal {
-    pub async fn of_manifests(
-        checker: &Checker,
-        cluster: Snapshot,
-        release: Release,
-    ) -> Result<Self, DryRunError> {
-        Self::of_plan(
-            checker,
-            plan::make(checker, cluster, release, Purpose::TraceOfManifests).await?,
-        )
-        .await
+pub(super) struct Rehearsed {
+    pub role: WriteRole,
+    /// A caused write is made from its cause as the API server would store that.
+    pub write: PlannedWrite,
+    /// For a pod, the same pod made from what the user wrote.
+    pub as_written: Option<Value>,
+    /// False for the pod of a workload that keeps the pods which it has.
+    pub is_due: bool,
+    pub chain: Vec<ChainEntry>,
+    pub attempts: Attempts,
+}
+
+impl Rehearsal<'_> {
+    pub(super) fn all(&self) -> impl Iterator<Item = &Rehearsed> {
+        [&self.own].into_iter().chain(&self.caused)
     }
 
-    /// An update of `stored` that changes nothing.
-    pub async fn of_update(
-        checker: &Checker,
-        cluster: Snapshot,
-        resource: ApiResource,
-        stored: Value,
-    ) -> Result<Self, DryRunError> {
-        Self::of_plan(checker, plan::of_stored(cluster, resource, stored.clone(), Some(stored)))
-            .await
-    }
-
-    /// A create of an object that is derived from a stored one.
-    pub async fn of_create(
-        checker: &Checker,
-        cluster: Snapshot,
-        resource: ApiResource,
-        object: Value,
-    ) -> Result<Self, DryRunError> {
-        Self::of_plan(checker, plan::of_stored(cluster, resource, object, None)).await
-    }
-
-    pub(super) async fn of_plan(checker: &Checker, plan: ReleasePlan) -> Result<Self, DryRunError> {
-        let runner =
-            DryRunner::new(&checker.client, &plan.cluster, checker.policy.excluded_from_reviews());
-        let attempts = send::all(&checker.client, &runner, &plan).await?;
-        Ok(Self { plan, attempts })
-    }
-
-    /// It includes the namespaces that the manifests would create.
-    pub fn cluster(&self) -> &Snapshot {
-        &self.plan.cluster
-    }
-
-    /// The write of the object, and that of its pod.
-    pub(super) fn sent<'a>(
-        &self,
-        write: &'a PlannedWrite,
-        attempts: &'a WriteAttempts,
-    ) -> (Option<SentWrite<'a>>, Option<SentWrite<'a>>) {
-        let of_pod = attempts.of_pod.as_ref();
-        (
-            self.sent_write(write, &write.object.value, &attempts.of_object),
-            of_pod.and_then(|pod| self.sent_write(&pod.pod, &pod.as_written, &pod.attempts)),
-        )
-    }
-
-    fn sent_write<'a>(
-        &self,
-        write: &'a PlannedWrite,
-        as_written: &'a Value,
-        attempts: &'a Attempts,
-    ) -> Option<SentWrite<'a>> {
-        let Attempts::Made(dry_runs) = attempts else { return None };
+    /// The write in the form that `replay` takes. `None` if it cannot be replayed.
+    pub(super) fn sent<'a>(&self, rehearsed: &'a Rehearsed) -> Option<SentWrite<'a>> {
+        let Rehearsed { write, as_written, attempts, .. } = rehearsed;
+        let dry_runs = attempts.dry_runs().filter(|_| write.intent != Intent::Delete)?;
         let outcome = match &dry_runs.result {
             // An aggregated API has its own admission, which may call other webhooks or none.
             AttemptResult::NotSent(NotSent::AggregatedApi | NotSent::MaybeAggregatedApi) => {
@@ -110,13 +65,13 @@ impl Rehearsal {
             SentAs::Replace => WriteMethod::Replace { stored: write.stored()? },
             SentAs::Apply { manager } => WriteMethod::Apply { stored: write.stored()?, manager },
         };
-        let input = self.plan.input(as_written);
-        Some(SentWrite {
-            resource: write.resource.as_ref()?,
-            object: &write.object.value,
-            method,
-            input,
-            outcome,
-        })
+        let object = &write.object.value;
+        let input = self.plan.input(as_written.as_ref().unwrap_or(object));
+        Some(SentWrite { resource: write.resource.as_ref()?, object, method, input, outcome })
+    }
+
+    /// For a pod, the write of the workload that it is made from.
+    pub(super) fn workload_of(&self, rehearsed: &Rehearsed) -> Option<SentWrite<'_>> {
+        self.sent(&self.own).filter(|_| rehearsed.role == WriteRole::Pod)
     }
 }

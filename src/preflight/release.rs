@@ -3,29 +3,40 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::object::ReleaseObject;
+use super::{helm::CommandFacts, object::ReleaseObject, passwords::Passwords};
 use crate::{
     check,
     gate::Filter,
     model::{ApiResource, Namespace, Report, Snapshot},
     rejection::{MissingObject, Rejection},
-    source::files::{Collector, Manifest},
+    source::files::{Collector, Manifest, PackedManifest},
 };
 
 pub struct Release {
-    pub manifests: Vec<Manifest>,
+    pub manifests: Vec<PackedManifest>,
     /// The namespace for objects that have none in their manifest.
     pub namespace: String,
     /// The name of the Helm release. `None` if another tool may apply the manifests.
     pub name: Option<String>,
     /// Helm will get `--create-namespace`.
     pub creates_namespace: bool,
+    /// `None` unless Helm's own command has rendered the manifests.
+    pub(super) command: Option<CommandFacts>,
+    /// The values on Helm's command line.
+    pub(super) passwords: Passwords,
 }
 
 impl Release {
     /// Manifests that no particular tool is known to apply.
-    pub fn of_manifests(manifests: Vec<Manifest>, namespace: String) -> Self {
-        Self { manifests, namespace, name: None, creates_namespace: false }
+    pub fn of_manifests(manifests: Vec<PackedManifest>, namespace: String) -> Self {
+        Self {
+            manifests,
+            namespace,
+            name: None,
+            creates_namespace: false,
+            command: None,
+            passwords: Passwords::default(),
+        }
     }
 }
 
@@ -48,9 +59,15 @@ fn key(kind: &str, namespace: &str, name: &str) -> Key {
     (kind.into(), namespace.into(), name.into())
 }
 
+impl Default for ReleaseContents {
+    fn default() -> Self {
+        Self::new(std::iter::empty(), "", None)
+    }
+}
+
 impl ReleaseContents {
-    pub fn new<'a>(
-        manifests: impl Iterator<Item = &'a Manifest>,
+    pub fn new(
+        manifests: impl Iterator<Item = Manifest>,
         namespace: &str,
         created_namespace: Option<String>,
     ) -> Self {
@@ -59,7 +76,7 @@ impl ReleaseContents {
             created_namespace.iter().map(|name| key("Namespace", "", name)).collect();
         for manifest in manifests {
             // An invalid object is ignored here, because its dry run will give a clearer error.
-            let _ = collector.add(manifest, namespace);
+            let _ = collector.add(&manifest, namespace);
             objects.insert(key(manifest.kind(), manifest.namespace_or(namespace), manifest.name()));
         }
         let mut snapshot = collector.finish();

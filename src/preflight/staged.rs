@@ -1,25 +1,25 @@
-//! Forecasts for tests, from plans and attempts that are written by hand.
+//! Forecasts for tests, from writes and results that are written by hand.
 
 use kube::core::Status;
 use serde_json::Value;
 
 use super::{
-    attempts::{Attempts, DryRuns, SentAs, WriteAttempts},
+    attempts::{Attempts, DryRuns, SentAs},
+    caused::WriteRole,
     forecast::Forecast,
-    health::Health,
     helm::Phase,
     judge,
-    mutations::Mutations,
+    mutations::Harm,
     object::ReleaseObject,
+    placement::Placement,
     plan::ReleasePlan,
-    planned_write::{Lookup, PlannedWrite},
-    rehearsal::Rehearsal,
-    release::ReleaseContents,
+    planned_write::{Intent, PlannedWrite},
+    rehearsal::{Rehearsal, Rehearsed},
 };
 use crate::{
     client::{AttemptResult, Wait},
     gate::Strictness,
-    model::{ApiResource, Location, Snapshot},
+    model::{ApiResource, Location},
     rejection::Rejection,
 };
 
@@ -35,25 +35,34 @@ pub fn rejected(status: Value) -> AttemptResult {
 }
 
 pub fn forecast(staged: Vec<StagedWrite>) -> Forecast {
-    let (writes, attempts): (Vec<_>, Vec<_>) = staged.into_iter().map(plan_and_attempt).unzip();
-    let (chains, contents) =
-        (vec![Vec::new(); writes.len()], ReleaseContents::new([].iter(), "shop", None));
-    let plan =
-        ReleasePlan::new(writes, chains, Health::default(), contents, None, Snapshot::default());
-    let of_writes = attempts.iter().map(|_| Default::default()).collect();
-    let mutations = Mutations { of_writes, notes: Vec::new() };
-    judge::forecast(&Rehearsal { plan, attempts }, &mutations, Strictness::Normal)
+    let all: Vec<_> = staged.into_iter().map(rehearsed).collect();
+    let mut plan = ReleasePlan::default();
+    plan.placements
+        .0
+        .extend(all.iter().enumerate().map(|(position, own)| Placement::of(&own.write, position)));
+    let judged = all.into_iter().enumerate().map(|(position, own)| {
+        judge::object(
+            &Rehearsal { plan: &plan, position, own, caused: Vec::new() },
+            &[Harm::default()],
+        )
+    });
+    judge::release(&plan, judged.collect(), Vec::new(), Strictness::Normal)
 }
 
-fn plan_and_attempt(
-    StagedWrite { object, stored, result }: StagedWrite,
-) -> (PlannedWrite, WriteAttempts) {
+fn rehearsed(StagedWrite { object, stored, result }: StagedWrite) -> Rehearsed {
     let location = Some(Location { file: "shop.yaml".into(), line: 1 });
-    let object = ReleaseObject { phase: Phase::of(&object, None), value: object, location };
+    let object =
+        ReleaseObject { phase: Phase::of_template(&object, None), value: object, location };
     let plural = object.kind().to_lowercase() + "s";
-    let resource = Some(ApiResource::new(object.group(), "v1", &plural, object.kind(), true));
-    let write =
-        PlannedWrite { object, resource, lookup: stored.map_or(Lookup::New, Lookup::Stored) };
-    let of_object = Attempts::Made(DryRuns::new(result, SentAs::Create, Wait::Full).into());
-    (write, WriteAttempts { of_object, of_pod: None })
+    let resource = ApiResource::new(object.group(), "v1", &plural, object.kind(), true);
+    let write = PlannedWrite::new(object, resource, stored, Intent::Apply);
+    let attempts = Attempts::Made(DryRuns::new(result, SentAs::Create, Wait::Full).into());
+    Rehearsed {
+        role: WriteRole::Own,
+        write,
+        as_written: None,
+        is_due: true,
+        chain: Vec::new(),
+        attempts,
+    }
 }

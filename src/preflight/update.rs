@@ -29,13 +29,16 @@ pub struct Update<'a> {
     pub object: &'a Value,
     pub stored: &'a Value,
     pub applier: Applier<'a>,
+    /// The tool is known to overwrite the fields of other managers.
+    pub forces_conflicts: bool,
     pub wait: Wait,
 }
 
 impl Update<'_> {
     pub async fn dry_run(&self) -> Result<DryRuns, DryRunError> {
         let manager = self.applier.manager();
-        let mut result = self.send(Write::Apply { manager, force: false }, self.object).await?;
+        let mut result =
+            self.send(Write::Apply { manager, force: self.forces_conflicts }, self.object).await?;
         let mut conflicts = Vec::new();
         if let Some(RejectionKind::FieldConflict { fields, .. }) =
             result.rejection().map(|r| &r.kind)
@@ -100,7 +103,7 @@ impl Update<'_> {
         DryRuns::new(result, SentAs::Apply { manager: self.applier.manager() }, self.wait)
     }
 
-    async fn replace(&self, mut object: Value) -> Result<AttemptResult, DryRunError> {
+    pub async fn replace(&self, mut object: Value) -> Result<AttemptResult, DryRunError> {
         let (mut version, mut tries_left) = (
             text_at(self.stored, "/metadata/resourceVersion").to_owned(),
             RETRIES_ON_VERSION_CONFLICT,

@@ -92,7 +92,7 @@ const API_SERVER_OPENINGS: &[(Opening, &str)] = {
         (Undecodable, r#"(?<kind>[A-Za-z0-9]+) in version "?[a-z0-9]+"? cannot be handled as"#),
         (
             Undecodable,
-            r"error validating data: \[?(?:ValidationError|unknown object type|found invalid field|apiVersion not set|kind not set)|strict decoding error",
+            r"error validating data: \[?(?:ValidationError|unknown object type|found invalid field|apiVersion not set|kind not set)|strict decoding error|failed to convert new object (?:\([^)]{0,400}\) )?to proper version",
         ),
         (NotAppliable, r"failed to create typed patch object"),
         (Forbidden, r"is forbidden: "),

@@ -9,7 +9,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    fields::{Quantity, is_empty, pattern, workload},
+    fields::{Quantity, is_built_in, is_empty, pattern, workload},
     model::{
         group_of,
         json::{set, text_at},
@@ -69,6 +69,15 @@ pub fn normalize(object: &mut Value) {
     if object["kind"] != "CustomResourceDefinition" {
         drop_what_go_omits(object);
     }
+}
+
+/// What the API server would make of a manifest, as far as that needs no look at the cluster.
+pub fn with_defaults(mut object: Value) -> Value {
+    if is_built_in(&object) {
+        normalize(&mut object);
+        fill_built_in(&mut object);
+    }
+    object
 }
 
 fn encode_string_data(secret: &mut Value) {

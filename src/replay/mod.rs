@@ -37,6 +37,7 @@ mod varying;
 
 pub use blame::{Blame, CAUSE_IS_A_PATCH};
 pub use censor::{Censor, without_quotation};
+pub use defaults::with_defaults;
 pub use original::original;
 pub use overwritten::{Loss, lacks_a_written_value};
 pub use plugins::TOKEN_VOLUME_PREFIX;

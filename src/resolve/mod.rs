@@ -12,6 +12,7 @@
 
 mod call;
 mod endpoints;
+pub mod network_policy;
 mod plan;
 mod pod_proxy;
 mod policy;

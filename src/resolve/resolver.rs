@@ -107,9 +107,11 @@ impl Resolver {
             .map_err(|e| unusable_bundle(webhook, snapshot, &format!("it is not base64 ({e})")))?;
         let trust =
             self.trusts.entry(pem.clone()).or_insert_with(|| Trust::from_bundle(pem)).clone();
-        // A manifest often has a placeholder where an injector will write the real caBundle.
-        let will_be_injected =
-            snapshot.origin == Origin::Files && webhook.configuration.ca_injector.is_some();
+        // A manifest often has a placeholder where an injector will write the real caBundle. In a CRD
+        // that does not work, because the API server refuses to put it in place of a valid one.
+        let will_be_injected = snapshot.origin == Origin::Files
+            && webhook.configuration.ca_injector.is_some()
+            && webhook.converts().is_none();
         let trust = trust
             .or_else(|error| if will_be_injected { Trust::from_bundle(b"") } else { Err(error) });
         trust.map_err(|error| unusable_bundle(webhook, snapshot, &error.to_string()))
@@ -161,7 +163,13 @@ fn unusable_bundle(webhook: &Webhook, snapshot: &Snapshot, reason: &str) -> Box<
     };
     let writer = webhook.configuration.managers.first();
     let writer = writer.map(|name| format!("The configuration was last written by {name}."));
-    Box::new(Finding::new(Code::CaBundleInvalid, message, fix).with_evidence(writer))
+    let of_crd = (snapshot.origin == Origin::Files && webhook.converts().is_some()).then(|| {
+        "From Kubernetes 1.31, a new CRD with such a caBundle is not served, and an upgrade to it is refused.".into()
+    });
+    Box::new(
+        Finding::new(Code::CaBundleInvalid, message, fix)
+            .with_evidence(writer.into_iter().chain(of_crd)),
+    )
 }
 
 fn timeout_in_range(webhook: &Webhook) -> Followed<()> {

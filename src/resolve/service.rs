@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{
     call::Address,
-    endpoints,
+    endpoints, network_policy,
     wiring::{Backend, Followed, unreadable},
 };
 use crate::model::{
@@ -42,7 +42,8 @@ pub(super) fn follow(
     passed.push(Link::Port);
     if snapshot.origin == Origin::Files {
         endpoints::check_templates(service, service_port, state)?;
-        return Ok((Vec::new(), routing_caveat(service, port)));
+        let shut = network_policy::in_manifests(state, service_port, snapshot);
+        return Ok((Vec::new(), shut.or(routing_caveat(service, port))));
     }
     let (backends, terminating) = endpoints::ready(service, service_port, state)?;
     passed.extend(terminating.is_none().then_some(Link::Endpoints));

@@ -1,7 +1,7 @@
 //! Shows what each webhook does to one write.
 //!
 //! ```text
-//! manifests, or a stored object ──Rehearsal──▶ TriedWrite ──replay──▶ Trace
+//! manifests, or a stored object ──preflight──▶ TriedWrite ──replay──▶ Trace
 //!                                 the API server's dry run   our own reviews
 //! ```
 //!

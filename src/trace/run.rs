@@ -1,32 +1,38 @@
-//! Traces every write of a rehearsal.
-
-use futures::{StreamExt, stream};
+//! Traces every write of a plan.
 
 use super::{assemble::trace, result::Traces};
 use crate::{
     check::Checker,
     client::DryRunError,
     model::{SCHEMA_VERSION, Snapshot},
-    preflight::{Rehearsal, Release},
-    progress::Progress,
+    preflight::{
+        self, Release,
+        plan::{self, Purpose, ReleasePlan},
+    },
     replay::{DEFAULT_REVIEWS_PER_SECOND, Replayer},
 };
-
-const MAX_CONCURRENT_TRACES: usize = 8;
 
 pub async fn of_manifests(
     checker: &Checker,
     cluster: Snapshot,
     release: Release,
 ) -> Result<Traces, DryRunError> {
-    Ok(of_rehearsal(checker, &Rehearsal::of_manifests(checker, cluster, release).await?).await)
+    of_plan(checker, &plan::of_release(checker, cluster, release, Purpose::TraceOfManifests).await?)
+        .await
 }
 
-pub(super) async fn of_rehearsal(checker: &Checker, rehearsal: &Rehearsal) -> Traces {
-    let (cluster, writes) = (rehearsal.cluster(), rehearsal.writes());
-    let progress = Progress::new(writes.len(), "Asking the webhooks: {pos} of {len} writes");
+pub(super) async fn of_plan(checker: &Checker, plan: &ReleasePlan) -> Result<Traces, DryRunError> {
+    let cluster = &plan.cluster;
     let replayer = Replayer::new(checker, cluster, DEFAULT_REVIEWS_PER_SECOND).await;
-    let for_pods = match writes.iter().any(|write| write.workload.is_some()) {
+    let of_objects = preflight::rehearse_each(checker, plan, async |rehearsal| {
+        let mut traces = Vec::new();
+        for write in rehearsal.writes() {
+            traces.push(trace(&replayer, write).await);
+        }
+        traces
+    });
+    let of_objects = of_objects.await?;
+    let for_pods = match of_objects.iter().any(|traces| traces.len() > 1) {
         true => {
             " A workload's real pods are created under its controller's account, which a webhook may treat differently."
         }
@@ -36,12 +42,9 @@ pub(super) async fn of_rehearsal(checker: &Checker, rehearsal: &Rehearsal) -> Tr
     let mut notes = vec![format!("Every review was a dry run in the name of {user}.{for_pods}")];
     notes.extend(cluster.webhook_list_errors.iter().map(ToString::to_string));
     notes.extend(checker.policy.notes(cluster));
-
-    let each =
-        stream::iter(writes).map(|write| trace(&replayer, write)).buffered(MAX_CONCURRENT_TRACES);
-    let mut traces: Vec<_> = each.inspect(|_| progress.step()).collect().await;
+    let mut traces: Vec<_> = of_objects.into_iter().flatten().collect();
     for own in traces.iter_mut().flat_map(|trace| &mut trace.findings) {
         own.finding.set_context(&cluster.context);
     }
-    Traces { schema_version: SCHEMA_VERSION, traces, notes }
+    Ok(Traces { schema_version: SCHEMA_VERSION, traces, notes })
 }

@@ -3,14 +3,14 @@
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
-use super::{result::Traces, run::of_rehearsal};
+use super::{result::Traces, run::of_plan};
 use crate::{
     check::Checker,
     client::{Client, ObjectPath},
     fields::{pattern, workload},
     gate,
     model::{ApiResource, Snapshot, text},
-    preflight::Rehearsal,
+    preflight::plan,
     replay,
 };
 
@@ -52,18 +52,18 @@ pub async fn of_stored(
     stored: Value,
     write: StoredWrite,
 ) -> anyhow::Result<Traces> {
-    let (rehearsal, note) = if write == StoredWrite::Update && !workload::is_pod(&stored) {
+    let (plan, note) = if write == StoredWrite::Update && !workload::is_pod(&stored) {
         let note = "The first trace is of an update that changes nothing. --create shows the webhooks that only a new object meets.";
-        (Rehearsal::of_update(checker, cluster, resource, stored).await?, note.into())
+        (plan::of_stored(cluster, resource, stored.clone(), Some(stored)), note.into())
     } else {
         ensure!(
             !resource.is_secrets(),
             "--create would copy the Secret into the API server's audit log. Pass its manifest with -f instead"
         );
         let (object, note) = as_it_was_created(&checker.client, &cluster, &stored).await;
-        (Rehearsal::of_create(checker, cluster, resource, object).await?, note)
+        (plan::of_stored(cluster, resource, object, None), note)
     };
-    let mut traces = of_rehearsal(checker, &rehearsal).await;
+    let mut traces = of_plan(checker, &plan).await?;
     traces.notes.insert(0, note);
     Ok(traces)
 }

@@ -2,7 +2,10 @@
 
 use std::io;
 
-use crate::{model::Location, source::reduce::ReduceError};
+use crate::{
+    model::{Command, Location},
+    source::reduce::ReduceError,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum InputError {
@@ -12,6 +15,11 @@ pub enum InputError {
     TooLarge { file: String, mib: u64 },
     #[error("{0} is a Helm chart; render it first: helm template CHART | admitwatch COMMAND -f -")]
     Chart(String),
+    #[error(
+        "{folder} is a kustomization, whose files are not the objects that get applied; build it first: \
+         {build} | admitwatch COMMAND -f -"
+    )]
+    Kustomization { folder: String, build: Box<Command> },
     #[error("{location}: {reason}")]
     Parse { location: Location, reason: String },
     #[error("no Kubernetes objects in {0}")]

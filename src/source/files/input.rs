@@ -7,8 +7,10 @@ use std::{
 };
 
 use super::error::InputError;
+use crate::model::Command;
 
 const MAX_INPUT_BYTES: u64 = 128 << 20;
+const KUSTOMIZATION_FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 pub struct Input {
     path: PathBuf,
@@ -31,6 +33,11 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<Input>, InputError> {
     for path in paths {
         if path.is_dir() {
             walk(path, &mut inputs)?;
+        } else if path
+            .file_name()
+            .is_some_and(|own| KUSTOMIZATION_FILES.iter().any(|name| own == *name))
+        {
+            return Err(kustomization(path.parent().unwrap_or(path)));
         } else {
             inputs.push(Input { path: path.clone(), found_in_folder: false });
         }
@@ -38,10 +45,20 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<Input>, InputError> {
     Ok(inputs)
 }
 
+fn kustomization(folder: &Path) -> InputError {
+    // With ./ in front, an empty path means this folder, and none is taken for a flag or a URL.
+    let folder =
+        Path::new(".").join(folder).components().collect::<PathBuf>().display().to_string();
+    InputError::Kustomization { build: Command::kubectl(&["kustomize", &folder]).into(), folder }
+}
+
 fn walk(folder: &Path, inputs: &mut Vec<Input>) -> Result<(), InputError> {
     let file = folder.display().to_string();
     if folder.join("Chart.yaml").is_file() {
         return Err(InputError::Chart(file));
+    }
+    if KUSTOMIZATION_FILES.iter().any(|name| folder.join(name).is_file()) {
+        return Err(kustomization(folder));
     }
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let mut entries = entries.map_err(|source| InputError::Unreadable { file, source })?;

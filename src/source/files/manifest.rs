@@ -1,12 +1,19 @@
 //! The Kubernetes objects in one file.
 
-use serde_json::{Value, value::RawValue};
+use std::borrow::Cow;
+
+use serde_json::Value;
 
 use super::{
+    documents::{self, Document},
     error::InvalidObject,
+    json,
     yaml::{self, CopiedBytes, Node, ParseError},
 };
-use crate::model::{Location, json::text_at};
+use crate::{
+    fields::Packed,
+    model::{Location, json::text_at},
+};
 
 /// One object, which has at least an apiVersion and a kind.
 #[derive(Clone, Debug)]
@@ -15,9 +22,44 @@ pub struct Manifest {
     pub location: Location,
     /// The line on which each entry of its `webhooks` list starts.
     pub webhook_lines: Vec<u64>,
+    /// The chart's file that Helm has rendered it from, such as `shop/templates/web.yaml`.
+    pub helm_source: Option<String>,
+}
+
+/// A manifest in about a tenth of the memory that its text takes.
+#[derive(Clone, Debug)]
+pub struct PackedManifest {
+    pub api_version: String,
+    pub kind: String,
+    pub object: Packed,
+    /// All but the object.
+    rest: Manifest,
+}
+
+impl PackedManifest {
+    pub fn unpack(&self) -> Manifest {
+        Manifest { object: self.object.unpack(), ..self.rest.clone() }
+    }
 }
 
 impl Manifest {
+    pub fn pack(self) -> PackedManifest {
+        let (api_version, kind) = (self.api_version().into(), self.kind().into());
+        PackedManifest {
+            api_version,
+            kind,
+            object: Packed::new(&self.object),
+            rest: Self { object: Value::Null, ..self },
+        }
+    }
+
+    /// Helm installs the files of a chart's crds/ folder first, and never upgrades them.
+    pub fn is_in_crds_folder(&self) -> bool {
+        self.helm_source
+            .as_ref()
+            .is_some_and(|path| path.contains("/crds/") && !path.contains("/templates/"))
+    }
+
     pub fn api_version(&self) -> &str {
         text_at(&self.object, "/apiVersion")
     }
@@ -39,26 +81,52 @@ impl Manifest {
 
 pub struct File<'a> {
     pub name: &'a str,
-    /// Whether to skip documents that are clearly not manifests, such as a Helm values file.
-    pub skips_non_manifests: bool,
+    /// Whether to skip it if it clearly holds no manifests, as a Helm values file does.
+    pub may_hold_no_manifests: bool,
     pub each: &'a mut dyn FnMut(Manifest) -> Result<(), InvalidObject>,
 }
 
+/// What the documents of one file have been so far.
+#[derive(Default)]
+struct Seen {
+    has_manifest: bool,
+    first_other_line: Option<u64>,
+}
+
+const NOT_AN_OBJECT: &str = "not a Kubernetes object: it has no apiVersion and no kind";
+
 impl File<'_> {
     pub fn parse(&mut self, bytes: &[u8], copied: &mut CopiedBytes) -> Result<(), ParseError> {
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-        if let Some((before, _)) = text.split_once(|c| c == '\0' || (malformed && c == '\u{fffd}'))
-        {
+        let text = encoding_rs::UTF_8.decode(bytes).0;
+        if let Some((before, _)) = text.split_once('\0') {
             let reason = "not UTF-8, nor UTF-16 with a byte-order mark; save it as UTF-8".into();
-            return Err(ParseError { line: 1 + line_feeds(before), reason });
+            return Err(ParseError { line: 1 + before.matches('\n').count() as u64, reason });
         }
-        for (line, part) in json_stream(&text)?.unwrap_or_else(|| vec![(1, &text)]) {
-            yaml::parse(part, line, copied, &mut |node| self.document(node))?;
+        let mut seen = Seen::default();
+        for Document { text, first_line, helm_source } in documents::split(&text) {
+            let mut emit = |node| self.document(node, helm_source, &mut seen);
+            if !json::parse(text, first_line, &mut emit)? {
+                // kubectl ends the last line too, which adds a line feed to a `|` block there.
+                let text: Cow<str> =
+                    if text.ends_with('\n') { text.into() } else { format!("{text}\n").into() };
+                yaml::parse(&text, first_line, copied, &mut emit)?;
+            }
         }
-        Ok(())
+        match seen.first_other_line.filter(|_| seen.has_manifest) {
+            Some(line) => Err(ParseError {
+                line,
+                reason: format!("{NOT_AN_OBJECT}. Does a stray --- cut an object in two?"),
+            }),
+            None => Ok(()),
+        }
     }
 
-    fn document(&mut self, mut node: Node) -> Result<(), ParseError> {
+    fn document(
+        &mut self,
+        mut node: Node,
+        helm_source: Option<&str>,
+        seen: &mut Seen,
+    ) -> Result<(), ParseError> {
         let line = node.line;
         if let Some(map) = node.value.as_object_mut() {
             // Helm prints these two lines to standard output when it fetches an OCI chart.
@@ -69,25 +137,43 @@ impl File<'_> {
         }
         if let Some(mut items) = list_items(&mut node.value) {
             return items.try_for_each(|value| {
-                self.document(Node { value, line, webhook_lines: Vec::new() })
+                self.document(Node { value, line, webhook_lines: Vec::new() }, helm_source, seen)
             });
         }
         let manifest = Manifest {
             object: node.value,
             location: Location { file: self.name.into(), line },
             webhook_lines: node.webhook_lines,
+            helm_source: helm_source.map(Into::into),
         };
-        let kustomization = manifest.api_version().starts_with("kustomize.config.k8s.io/");
+        let metadata = manifest.object.get("metadata");
+        let is_empty_list = manifest.kind().ends_with("List")
+            && manifest.object.get("items").is_some_and(Value::is_null);
         let reason = match (manifest.api_version(), manifest.kind()) {
-            _ if kustomization && self.skips_non_manifests => return Ok(()),
-            ("", "") if self.skips_non_manifests => return Ok(()),
-            ("", "") => "not a Kubernetes object: it has no apiVersion and no kind",
+            ("", "") if self.may_hold_no_manifests && metadata.is_none() => {
+                seen.first_other_line.get_or_insert(line);
+                return Ok(());
+            }
+            ("", "") => NOT_AN_OBJECT,
             ("", _) => "the object has no apiVersion",
             (_, "") => "the object has no kind",
-            _ if manifest.object.get("metadata").is_some_and(|m| !m.is_object()) => {
+            (version, _) if version.starts_with("kustomize.config.k8s.io/") => {
+                "this is a kustomization; build it first: kubectl kustomize FOLDER | admitwatch COMMAND -f -"
+            }
+            _ if is_empty_list && helm_source.is_some() => return Ok(()),
+            _ if is_empty_list => {
+                "the List's items are null, which kubectl refuses; write items: []"
+            }
+            _ if metadata.is_some_and(|m| !m.is_object()) => {
                 "the object's metadata is not a mapping"
             }
+            _ if metadata
+                .is_some_and(|m| !m["namespace"].is_null() && !m["namespace"].is_string()) =>
+            {
+                "the object's namespace is not text, which kubectl refuses; put it in quotes"
+            }
             _ => {
+                seen.has_manifest = true;
                 return (self.each)(manifest)
                     .map_err(|invalid| ParseError { line, reason: invalid.to_string() });
             }
@@ -105,42 +191,12 @@ fn list_items(list: &mut Value) -> Option<std::vec::IntoIter<Value>> {
     let api_version = list.get("apiVersion").cloned().unwrap_or_default();
     let kind = list.get("kind").and_then(Value::as_str).and_then(|kind| kind.strip_suffix("List"));
     let kind = kind.map(str::to_owned);
-    let mut items = match list.get_mut("items")? {
-        Value::Array(items) => std::mem::take(items),
-        Value::Null if kind.is_some() => Vec::new(),
-        _ => return None,
-    };
+    let mut items = std::mem::take(list.get_mut("items")?.as_array_mut()?);
     for item in items.iter_mut().filter_map(Value::as_object_mut) {
         item.entry("kind").or_insert_with(|| kind.clone().into());
         item.entry("apiVersion").or_insert_with(|| api_version.clone());
     }
     Some(items.into_iter())
-}
-
-/// Splits a stream of JSON objects, as jq prints it, into the objects and their first lines. The
-/// YAML parser can read each object, but not the whole stream. `None` if the text is not such a
-/// stream.
-fn json_stream(text: &str) -> Result<Option<Vec<(u64, &str)>>, ParseError> {
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    let (mut parts, mut line, mut rest) = (Vec::new(), 1, text);
-    while rest.trim_start().starts_with('{') {
-        match stream.next() {
-            Some(Ok(_)) => {}
-            Some(Err(error)) if !parts.is_empty() => {
-                let reason = format!("not valid JSON: {error}");
-                return Err(ParseError { line: error.line() as u64, reason });
-            }
-            _ => return Ok(None),
-        }
-        let (part, after) = rest.split_at(stream.byte_offset() - (text.len() - rest.len()));
-        parts.push((line, part));
-        (line, rest) = (line + line_feeds(part), after);
-    }
-    Ok(rest.trim().is_empty().then_some(parts))
-}
-
-fn line_feeds(text: &str) -> u64 {
-    text.matches('\n').count() as u64
 }
 
 #[cfg(test)]
@@ -156,7 +212,7 @@ mod tests {
             manifests.push(manifest);
             Ok(())
         };
-        let mut file = File { name: "in", skips_non_manifests: false, each: &mut each };
+        let mut file = File { name: "in", may_hold_no_manifests: false, each: &mut each };
         file.parse(bytes.as_ref(), &mut CopiedBytes::default())?;
         Ok(manifests)
     }
@@ -210,6 +266,15 @@ mod tests {
     }
 
     #[test]
+    fn what_kubectl_accepts_beyond_the_standard_is_read() {
+        assert_eq!(data("data: |\n  b"), json!("b\n"));
+        assert_eq!(data("data: [apply, -f, -]"), json!(["apply", "-f", "-"]));
+        assert_eq!(data("data: !!binary aGVsbG8="), json!("hello"));
+        assert_eq!(data("data: \"b\"# why\n---# next"), json!("b"));
+        assert_eq!(outline(b"# Andr\xe9\napiVersion: v1\nkind: A"), ["A  2"]);
+    }
+
+    #[test]
     fn broken_input_names_its_line() {
         let bomb: String =
             (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
@@ -217,7 +282,9 @@ mod tests {
         for (input, line, reason) in [
             ("a: 1\n b: 2\n".into(), 2, "not valid YAML"),
             ("a: 1\nname: {{ .Values.name }}".into(), 2, "helm template"),
-            ("a: 1\nb: [kubectl, apply, -f, -]".into(), 2, r#"Quote it: "-""#),
+            ("a: 1\nb: [!!str, c]".into(), 2, "not valid YAML"),
+            ("apiVersion: v1\nkind: A\nmetadata: {namespace: 2024}".into(), 1, "put it in quotes"),
+            ("apiVersion: v1\nkind: List\nitems:".into(), 1, "items: []"),
             ("---\n\nkind: Pod".into(), 3, "no apiVersion"),
             ("Error: chart not found".into(), 1, "not a Kubernetes object"),
             ("kind: A\nmetadata: {}\nkind: B\nmetadata: {}".into(), 3, "without a ---"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::{
     error::{InputError, InvalidObject},
     input,
-    manifest::{self, Manifest},
+    manifest::{self, Manifest, PackedManifest},
     yaml,
 };
 use crate::model::{Location, text};
@@ -25,13 +25,11 @@ pub fn read(
         };
         let mut file = manifest::File {
             name: &name,
-            skips_non_manifests: input.found_in_folder,
+            may_hold_no_manifests: input.found_in_folder,
             each: &mut counted,
         };
-        file.parse(&input.bytes(&mut budget)?, &mut copied).map_err(|error| {
-            let location = Location { file: name.clone(), line: error.line };
-            InputError::Parse { location, reason: error.reason }
-        })?;
+        file.parse(&input.bytes(&mut budget)?, &mut copied)
+            .map_err(|error| located(&name, error))?;
         if input.is_stdin() && objects == objects_before {
             return Err(InputError::EmptyPipe);
         }
@@ -43,11 +41,32 @@ pub fn read(
 }
 
 /// Every object in `paths`, in their order.
-pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Manifest>, InputError> {
+pub fn read_all(paths: &[PathBuf]) -> Result<Vec<PackedManifest>, InputError> {
     let mut manifests = Vec::new();
     read(paths, |manifest| {
-        manifests.push(manifest);
+        manifests.push(manifest.pack());
         Ok(())
     })?;
     Ok(manifests)
+}
+
+/// Hands every object in text that Helm has rendered to `each`. There may be none.
+pub fn read_rendered(
+    name: &str,
+    text: &[u8],
+    mut each: impl FnMut(Manifest),
+) -> Result<(), InputError> {
+    let each = &mut |manifest| {
+        each(manifest);
+        Ok(())
+    };
+    let mut file = manifest::File { name, may_hold_no_manifests: false, each };
+    file.parse(text, &mut yaml::CopiedBytes::default()).map_err(|error| located(name, error))
+}
+
+fn located(file: &str, error: yaml::ParseError) -> InputError {
+    InputError::Parse {
+        location: Location { file: file.into(), line: error.line },
+        reason: error.reason,
+    }
 }

@@ -1,14 +1,19 @@
 //! YAML to JSON values, one object at a time, with the lines on which they start.
+//!
+//! The parser is a port of libyaml, as that of kubectl and Helm is. So it accepts the same syntax,
+//! which is not quite that of the YAML standard.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, io::BufReader};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use libyaml_safer::{EventData as Event, Parser, ScalarStyle};
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, StrInput};
 
 use super::scalar;
+use crate::quiet_panic;
 
 /// The deepest real CRD schemas are about 40 levels deep.
-const MAX_DEPTH: usize = 120;
+pub const MAX_DEPTH: usize = 120;
 /// Several times what fits into the 3 MiB that an API server accepts.
 const MAX_VALUES_PER_OBJECT: usize = 2_000_000;
 /// How many bytes anchors and aliases may copy in one run, as estimated by `estimated_bytes`.
@@ -40,9 +45,11 @@ pub fn parse(
     copied: &mut CopiedBytes,
     emit: &mut dyn FnMut(Node) -> Result<(), ParseError>,
 ) -> Result<(), ParseError> {
-    let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
+    let mut events = Parser::new();
+    // The parser decodes all that its reader has ready, into four bytes for each character.
+    events.set_input(BufReader::new(text.as_bytes()));
     let mut builder = Builder {
-        events: Parser::new_from_str_with_options(text, options),
+        events,
         lines_before: first_line.saturating_sub(1),
         line: first_line,
         anchors: HashMap::new(),
@@ -52,9 +59,9 @@ pub fn parse(
     };
     loop {
         match builder.next()? {
-            Event::StreamEnd { .. } => return Ok(()),
+            Event::StreamEnd => return Ok(()),
             Event::DocumentStart { .. } => builder.anchors.clear(),
-            event if event.is_node() => {
+            event if is_node(&event) => {
                 let node = builder.object(event, 0)?;
                 (builder.emit)(node)?;
             }
@@ -64,49 +71,54 @@ pub fn parse(
 }
 
 struct Builder<'a> {
-    events: Parser<'a, StrInput<'a>>,
+    events: Parser<BufReader<&'a [u8]>>,
     lines_before: u64,
     /// The line of the latest event.
     line: u64,
-    anchors: HashMap<usize, Value>,
+    anchors: HashMap<String, Value>,
     values: usize,
     copied: &'a mut CopiedBytes,
     emit: &'a mut dyn FnMut(Node) -> Result<(), ParseError>,
 }
 
-impl<'a> Builder<'a> {
-    fn next(&mut self) -> Result<Event<'a>, ParseError> {
-        match self.events.next() {
-            Some(Ok((event, span))) => {
-                self.line = self.lines_before + span.start.line() as u64;
-                Ok(event)
+fn is_node(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::Alias { .. }
+            | Event::Scalar { .. }
+            | Event::SequenceStart { .. }
+            | Event::MappingStart { .. }
+    )
+}
+
+impl Builder<'_> {
+    fn next(&mut self) -> Result<Event, ParseError> {
+        // The port panics on some broken input, such as a tag that a comma follows.
+        match quiet_panic::catch(|| self.events.parse()) {
+            Some(Ok(event)) => {
+                self.line = self.lines_before + event.start_mark.line + 1;
+                Ok(event.data)
             }
             Some(Err(error)) => {
-                let line = self.lines_before + error.marker().line() as u64;
-                let reason = match error.kind() {
-                    ErrorKind::PlainScalarStartsWithDashFlowIndicator => {
-                        "a bare - inside [ ] or { } cannot be read, though kubectl accepts it. \
-                         Quote it: \"-\""
-                            .into()
-                    }
-                    _ => format!("not valid YAML: {}", error.info()),
-                };
-                Err(ParseError { line, reason })
+                let line = error
+                    .problem_mark()
+                    .map_or(self.line, |mark| self.lines_before + mark.line + 1);
+                Err(ParseError { line, reason: format!("not valid YAML: {}", error.problem()) })
             }
-            None => Err(self.error_here("the input ends too early")),
+            None => Err(self.error_here("not valid YAML")),
         }
     }
 
     /// The next child of the open mapping or sequence.
-    fn child(&mut self) -> Result<Option<Event<'a>>, ParseError> {
-        Ok(Some(self.next()?).filter(Event::is_node))
+    fn child(&mut self) -> Result<Option<Event>, ParseError> {
+        Ok(Some(self.next()?).filter(is_node))
     }
 
     fn error_here(&self, reason: impl Into<String>) -> ParseError {
         ParseError { line: self.line, reason: reason.into() }
     }
 
-    fn object(&mut self, event: Event<'a>, depth: usize) -> Result<Node, ParseError> {
+    fn object(&mut self, event: Event, depth: usize) -> Result<Node, ParseError> {
         let mut node = Node { value: Value::Null, line: self.line, webhook_lines: Vec::new() };
         self.values = 0;
         node.value = self.value(event, depth, Some(&mut node))?;
@@ -116,7 +128,7 @@ impl<'a> Builder<'a> {
     /// `top` is `Some` only for the outermost value of an object.
     fn value(
         &mut self,
-        event: Event<'a>,
+        event: Event,
         depth: usize,
         top: Option<&mut Node>,
     ) -> Result<Value, ParseError> {
@@ -129,19 +141,12 @@ impl<'a> Builder<'a> {
         if depth > MAX_DEPTH {
             return Err(self.error_here(format!("nested more than {MAX_DEPTH} levels deep")));
         }
-        let anchor = event.anchor_id();
-        let value = match event {
-            Event::Alias { anchor_id, .. } => self.alias(anchor_id, depth)?,
-            Event::MappingStart { .. } => self.mapping(depth, top)?,
-            Event::SequenceStart { .. } => self.sequence(depth, &mut |_| ())?,
-            Event::Scalar { value, style, tag, .. } => {
-                let typed = match tag {
-                    Some(tag) => {
-                        matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null"))
-                    }
-                    None => matches!(style, ScalarStyle::Plain { .. }),
-                };
-                if typed { scalar::resolve(&value) } else { value.into() }
+        let (value, anchor) = match event {
+            Event::Alias { anchor } => (self.alias(&anchor, depth)?, None),
+            Event::MappingStart { anchor, .. } => (self.mapping(depth, top)?, anchor),
+            Event::SequenceStart { anchor, .. } => (self.sequence(depth, &mut |_| ())?, anchor),
+            Event::Scalar { value, style, tag, anchor, .. } => {
+                (self.scalar(value, style, tag.as_deref())?, anchor)
             }
             _ => return Err(self.error_here("a value is missing")),
         };
@@ -152,13 +157,34 @@ impl<'a> Builder<'a> {
         Ok(value)
     }
 
-    fn alias(&mut self, anchor: usize, depth: usize) -> Result<Value, ParseError> {
-        let anchored = self.anchors.get(&anchor);
-        let anchored = anchored.ok_or_else(|| {
-            self.error_here("an alias refers to the value that contains it, or to a List")
+    fn scalar(
+        &self,
+        text: String,
+        style: ScalarStyle,
+        tag: Option<&str>,
+    ) -> Result<Value, ParseError> {
+        Ok(match tag.map(|tag| tag.strip_prefix("tag:yaml.org,2002:")) {
+            None if style == ScalarStyle::Plain => scalar::resolve(&text),
+            Some(Some("int" | "float" | "bool" | "null")) => scalar::resolve(&text),
+            Some(Some("binary")) => {
+                let bytes = BASE64_STANDARD.decode(text.replace('\n', ""));
+                String::from_utf8_lossy(
+                    &bytes.map_err(|_| self.error_here("a !!binary value is not base64"))?,
+                )
+                .into()
+            }
+            _ => text.into(),
+        })
+    }
+
+    fn alias(&mut self, anchor: &str, depth: usize) -> Result<Value, ParseError> {
+        let anchored = self.anchors.get(anchor).ok_or_else(|| {
+            self.error_here(
+                "an alias refers to no earlier anchor, or to the value that contains it",
+            )
         })?;
         self.count_copied_bytes(estimated_bytes(anchored, depth))?;
-        Ok(self.anchors.get(&anchor).cloned().unwrap_or_default())
+        Ok(self.anchors.get(anchor).cloned().unwrap_or_default())
     }
 
     fn count_copied_bytes(&mut self, bytes: Option<usize>) -> Result<(), ParseError> {
@@ -189,7 +215,7 @@ impl<'a> Builder<'a> {
         let mut map = Map::new();
         let mut line_of_second_kind = None;
         while let Some(event) = self.child()? {
-            let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
+            let merges = matches!(&event, Event::Scalar { value, style: ScalarStyle::Plain, .. } if value == "<<");
             let key = self.key(event, depth)?;
             if top.is_some() && map.contains_key(&key) {
                 match (key.as_str(), line_of_second_kind) {
@@ -202,8 +228,7 @@ impl<'a> Builder<'a> {
                 }
             }
             let event = self.next()?;
-            let is_list_without_anchor =
-                matches!(event, Event::SequenceStart { .. }) && event.anchor_id().is_none();
+            let is_list_without_anchor = matches!(event, Event::SequenceStart { anchor: None, .. });
             let value = match (key.as_str(), top.as_deref_mut()) {
                 ("items", Some(_)) if is_list_without_anchor => self.items(depth)?,
                 ("webhooks", Some(node)) if is_list_without_anchor => {
@@ -222,7 +247,7 @@ impl<'a> Builder<'a> {
         Ok(map.into())
     }
 
-    fn key(&mut self, event: Event<'a>, depth: usize) -> Result<String, ParseError> {
+    fn key(&mut self, event: Event, depth: usize) -> Result<String, ParseError> {
         match self.value(event, depth + 1, None)? {
             Value::String(key) => Ok(key),
             key @ (Value::Bool(_) | Value::Number(_)) => Ok(key.to_string()),

@@ -1,9 +1,8 @@
 //! Whether the NetworkPolicies of a pod let the API server's calls in.
 
-use super::case::{Case, Replica};
 use crate::model::{
-    AllowedIngress, Command, Fix, Namespace, ObjectName, Pod, PodPeer, Snapshot, Sources, Tunnel,
-    text,
+    AllowedIngress, Code, Command, Finding, Fix, Namespace, ObjectName, Pod, PodPeer, ServicePort,
+    ServiceState, Severity, Snapshot, Sources, Tunnel, text,
 };
 
 pub struct PolicyEffect<'a> {
@@ -23,21 +22,23 @@ enum Restriction {
 }
 
 /// `None` if no policy stands in the way.
-pub fn effect<'a>(case: &Case<'a>, replica: &Replica<'a>) -> Option<PolicyEffect<'a>> {
-    let (pod, port) = (replica.pod.filter(|pod| !pod.host_network)?, replica.target.address.port);
-    let policies = case.snapshot.service_of(case.webhook)?.policies.iter();
+pub fn effect<'a>(
+    state: &'a ServiceState,
+    pod: &'a Pod,
+    port: u16,
+    snapshot: &Snapshot,
+) -> Option<PolicyEffect<'a>> {
+    let policies = state.policies.iter().filter(|_| !pod.host_network);
     let selecting: Vec<_> = policies.filter(|policy| policy.pods.matches(&pod.labels)).collect();
     selecting.first()?;
     let rules =
         || selecting.iter().flat_map(|p| &p.allowed_ingress).filter(|rule| opens(rule, pod, port));
-    let agents = match &case.snapshot.tunnel {
+    let agents = match &snapshot.tunnel {
         Tunnel::Konnectivity(agents) => agents.iter().filter(|agent| !agent.host_network).collect(),
         Tunnel::None | Tunnel::K3s | Tunnel::Unknown => Vec::new(),
     };
     let is_admitted = |agent: &Pod| {
-        rules()
-            .flat_map(|rule| &rule.from_pods)
-            .any(|peer| selects(peer, agent, pod, case.snapshot))
+        rules().flat_map(|rule| &rule.from_pods).any(|peer| selects(peer, agent, pod, snapshot))
     };
     let restriction = match rules().map(|rule| rule.admits).max() {
         None => Restriction::PortNotOpened,
@@ -57,6 +58,26 @@ pub fn effect<'a>(case: &Case<'a>, replica: &Replica<'a>) -> Option<PolicyEffect
         policies: selecting.iter().map(|p| &*p.name).collect(),
         restriction,
     })
+}
+
+/// For manifests: the finding if their own policies shut every pod template behind the port.
+pub(super) fn in_manifests(
+    state: &ServiceState,
+    port: &ServicePort,
+    snapshot: &Snapshot,
+) -> Option<Finding> {
+    let each =
+        state.known_pods().iter().map(|pod| effect(state, pod, pod.port(&port.target)?, snapshot));
+    let effects: Vec<_> = each.collect::<Option<_>>()?;
+    let first = effects.first().filter(|_| effects.iter().all(PolicyEffect::blocks_api_server))?;
+    let message = format!(
+        "{} Where policies are enforced, the API server cannot call the webhook.",
+        first.described()
+    );
+    // Calls that come through a tunnel do come from pods.
+    let is_shut = effects.iter().all(|effect| effect.restriction == Restriction::PortNotOpened);
+    let finding = Finding::new(Code::ControlPlaneUnreachable, message, first.advice() + ".");
+    Some(finding.with_severity(if is_shut { Severity::Error } else { Severity::Warning }))
 }
 
 fn opens(rule: &AllowedIngress, pod: &Pod, port: u16) -> bool {
@@ -101,24 +122,31 @@ impl PolicyEffect<'_> {
         format!("NetworkPolicy {} {effect}.", text::list(&self.policies, 4))
     }
 
-    pub fn fix(&self) -> Fix {
-        let name = self.policies.first().copied().unwrap_or_default();
+    fn first_policy(&self) -> &str {
+        self.policies.first().copied().unwrap_or_default()
+    }
+
+    fn advice(&self) -> String {
         let from = match self.restriction {
             Restriction::NotKonnectivityAgents => "from the konnectivity-agent pods of kube-system",
             Restriction::PortNotOpened | Restriction::OnlyPods | Restriction::OnlySomeAddresses => {
                 "from the control plane, or from anywhere"
             }
         };
+        format!(
+            "Add an ingress rule to NetworkPolicy {} that allows TCP port {} {from}",
+            self.first_policy(),
+            self.port
+        )
+    }
+
+    pub fn fix(&self) -> Fix {
         let policy = ObjectName::new(
             "networking.k8s.io",
             "NetworkPolicy",
             Some(&self.pod.id.namespace),
-            name,
+            self.first_policy(),
         );
-        Fix::say(format!(
-            "Add an ingress rule to NetworkPolicy {name} that allows TCP port {} {from}:",
-            self.port
-        ))
-        .then_run(Command::edit(&policy))
+        Fix::say(self.advice() + ":").then_run(Command::edit(&policy))
     }
 }

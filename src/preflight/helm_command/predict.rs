@@ -1,0 +1,86 @@
+//! The forecast for a Helm command.
+
+use anyhow::{bail, ensure};
+
+use super::{arguments::HelmCommand, program::HelmProgram, refusal, render};
+use crate::{
+    check::Checker,
+    gate::Strictness,
+    model::{ListError, Severity, Snapshot, text},
+    preflight::{forecast::Forecast, helm::ReleaseId, history::ReleaseHistory, predict::predict},
+    progress::Progress,
+    source::cluster::FIRST_CONTACT_DEADLINE,
+};
+
+const RENDERED_WITHOUT_CLUSTER: &str = "The chart's objects need its own CRDs, so it was rendered by helm template. \
+    There, lookup finds nothing, and the size of the release is not known.";
+
+pub async fn predict_command(
+    checker: &Checker,
+    command: &HelmCommand,
+    strictness: Strictness,
+) -> anyhow::Result<Forecast> {
+    let (helm, client) = (HelmProgram::new(command)?, &checker.client);
+    let (cluster, namespace) = (read_cluster(checker).await?, command.namespace(client));
+    let rendering = Progress::with_message("Helm renders the chart…".into());
+    let (release, note) = match helm.dry_run().await? {
+        Ok(output) => (render::of_dry_run(command, output, namespace)?, None),
+        Err(error) if refusal::is_for_unknown_kind_on_install(&error) => {
+            let version = client.wait_for_version(FIRST_CONTACT_DEADLINE).await?;
+            (
+                render::of_template(&helm, &cluster, &version, namespace).await?,
+                Some(RENDERED_WITHOUT_CLUSTER),
+            )
+        }
+        Err(error) => return of_refusal(checker, &helm, &error, namespace, strictness).await,
+    };
+    drop(rendering);
+    let mut forecast = predict(checker, cluster, release, strictness).await?;
+    forecast.notes.extend(note.map(Into::into));
+    Ok(forecast)
+}
+
+/// An account that may only deploy cannot list webhooks. Its dry runs still meet them.
+async fn read_cluster(checker: &Checker) -> anyhow::Result<Snapshot> {
+    let error = match checker.snapshot().await {
+        Err(error) if error.is_forbidden() => error,
+        read => return Ok(read?),
+    };
+    ensure!(
+        checker.policy.excluded_from_reviews().is_empty(),
+        "--ignore and --handshake-only need the list of webhooks, to keep dry runs from them: {error}"
+    );
+    let message = "This account may not list webhook configurations. So no webhook was probed, and one that is broken shows only \
+                   as the error of a dry run.";
+    Ok(Snapshot {
+        context: checker.client.context.clone(),
+        resources: checker.client.discover_all().await?.into(),
+        webhook_list_errors: vec![ListError { message: message.into(), is_forbidden: true }],
+        ..Snapshot::default()
+    })
+}
+
+async fn of_refusal(
+    checker: &Checker,
+    helm: &HelmProgram<'_>,
+    error: &str,
+    namespace: String,
+    strictness: Strictness,
+) -> anyhow::Result<Forecast> {
+    let command = helm.command;
+    let release = ReleaseId { name: command.release_name().unwrap_or_default().into(), namespace };
+    let history =
+        ReleaseHistory::read(&checker.client, release, command.stores_in_config_maps(), 0).await?;
+    let Some(mut findings) =
+        refusal::findings(&command.passwords_in_flags().redact(error), history.findings(None))
+    else {
+        bail!(
+            "Helm cannot render the chart: {}",
+            text::excerpt(&command.all_values(&helm.input).redact(error), 1500)
+        );
+    };
+    findings.iter_mut().for_each(|finding| finding.set_context(&checker.client.context));
+    let findings = findings.into_iter().map(|finding| finding.with_severity(Severity::Error));
+    let note = "Helm stops at its first error, so no object was tried.";
+    Ok(Forecast::new(Vec::new(), findings.collect(), vec![note.into()], strictness))
+}
