@@ -30,3 +30,17 @@ elif ! has_control_plane "${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH"; the
   install_control_plane 1.34.3 ||
     echo "Some programs of the control plane are missing, and micromamba could not install them." >&2
 fi
+
+# Helm 3 behaves differently from Helm 4, so the tests use both. They know it as helm3.
+install_helm_3() {
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/admitwatch/helm-3.19.0
+  if [[ ! -x $prefix/links/helm3 ]]; then
+    command -v micromamba >/dev/null || return 1
+    echo "Installing Helm 3 from conda-forge into $prefix" >&2
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge kubernetes-helm=3.19.0 >&2 || return 1
+    mkdir -p "$prefix/links" && ln -sf ../bin/helm "$prefix/links/helm3" || return 1
+  fi
+  export PATH=$PATH:$prefix/links
+}
+
+command -v helm3 >/dev/null || install_helm_3 || echo "micromamba could not install Helm 3." >&2

@@ -7,6 +7,7 @@ mod cost;
 mod fleet;
 mod missed;
 mod percent;
+mod preflight;
 mod scale;
 mod scorecard;
 mod soak;
@@ -24,7 +25,7 @@ use crate::{
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench")]
 struct Args {
-    #[arg(default_values = ["probe-cost", "proxy-cost", "hung", "test-writes", "scale", "missed"])]
+    #[arg(default_values = ["probe-cost", "proxy-cost", "hung", "test-writes", "scale", "missed", "preflight"])]
     benchmarks: Vec<Benchmark>,
     /// Shrink counts and durations to this share, for a trial run
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u8).range(1..=100))]
@@ -51,6 +52,8 @@ enum Benchmark {
     Scale,
     /// `missed` with 10,000 pods of 200 workloads
     Missed,
+    /// Memory of `preflight` on an install and an upgrade of 200 large Deployments, and of 2,000
+    Preflight,
     /// 15 minutes of `serve` and `proxy`, with webhooks coming and going
     Soak,
 }
@@ -75,6 +78,7 @@ fn main() {
                 Benchmark::TestWrites => scale::test_writes,
                 Benchmark::Scale => scale::thousand,
                 Benchmark::Missed => missed::run,
+                Benchmark::Preflight => preflight::run,
                 Benchmark::Soak => soak::run,
             };
             run(&fleet, percent, &mut card);

@@ -1,8 +1,13 @@
 //! `missed` after an outage in which half of a large cluster's pods were created.
 
-use std::{fs, thread, time::Duration};
+use std::{thread, time::Duration};
 
-use crate::{fleet::Fleet, harness::*, percent::Percent, scorecard::Scorecard};
+use crate::{
+    fleet::Fleet,
+    harness::*,
+    percent::Percent,
+    scorecard::{Scorecard, run_for_peak_mib},
+};
 
 const NAMESPACE: &str = "injected";
 const PODS_PER_WORKLOAD: usize = 50;
@@ -28,14 +33,9 @@ pub fn run(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     fleet.install("policy", 1, 1, &on_pods);
 
     for via in ["api-server", "direct"] {
-        let mut process = cluster.admitwatch(&["missed", "-o", "json", "--via", via]).spawn();
-        let mut peak = 0.0;
-        // The figure goes with the process, so it is read until then.
-        while process.is_running() {
-            peak = peak_mib_if_running(process.id()).unwrap_or(peak);
-            thread::sleep(Duration::from_millis(2));
-        }
-        let run = process.wait().expect_status(1);
+        let (run, peak) =
+            run_for_peak_mib(cluster.admitwatch(&["missed", "-o", "json", "--via", via]));
+        let run = run.expect_status(1);
         card.at_most(&format!("missed --via {via}"), run.elapsed.as_secs_f64(), 30.0, "s");
         card.at_most("its peak memory", peak, 100.0, "MiB");
         let report = run.json();
@@ -43,12 +43,6 @@ pub fn run(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
         assert_eq!(report["objects"].as_array().unwrap().len(), missed * PODS_PER_WORKLOAD);
     }
     cluster.delete(&injector.configuration);
-}
-
-fn peak_mib_if_running(id: u32) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(line.trim_end_matches("kB").trim().parse::<f64>().ok()? / 1024.0)
 }
 
 fn container(name: &str) -> Value {

@@ -1,8 +1,8 @@
 //! Prints each measurement beside its target, and reads a process's CPU and memory from /proc.
 
-use std::fs;
+use std::{fs, thread, time::Duration};
 
-use crate::harness::{Process, require};
+use crate::harness::{Process, Program, Run, require};
 
 #[derive(Default)]
 pub struct Scorecard {
@@ -38,6 +38,20 @@ impl Scorecard {
 
 pub fn peak_mib(process: &Process) -> f64 {
     process.proc_status("VmHWM") as f64 / 1024.0
+}
+
+/// For a command that ends by itself. The figure goes with the process, so it is read until then.
+pub fn run_for_peak_mib(program: Program) -> (Run, f64) {
+    let (mut process, mut peak) = (program.spawn(), 0.0);
+    while process.is_running() {
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap_or_default();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        peak =
+            line.and_then(|line| line.trim_end_matches("kB").trim().parse().ok()).unwrap_or(peak);
+        thread::sleep(Duration::from_millis(2));
+    }
+    (process.wait(), peak / 1024.0)
 }
 
 /// The CPU time that `process` spends, in user and kernel mode, on each unit that `work` counts.

@@ -120,3 +120,47 @@ fn bad_input_gets_one_line_and_status_2() {
         assert!(run.stderr.contains(said) && run.stderr.lines().count() == 1, "{run}");
     }
 }
+
+#[test]
+fn a_policy_that_shuts_the_port_and_a_crds_placeholder_are_found() {
+    let with_policy = |ingress: &str| {
+        let policy = "apiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata: {name: strict}\nspec:\n  podSelector: {}\n";
+        admitwatch(&["check", "-f", "-", "-n", "widgets"])
+            .stdin(format!("{OPERATOR}---\n{policy}  ingress: {ingress}\n"))
+            .run()
+    };
+    for (ingress, status, is_named) in [
+        ("[{ports: [{port: 8080}]}]", 1, true),
+        ("[{ports: [{port: 443}]}]", 1, true),
+        ("[{from: [{podSelector: {}}]}]", 0, true),
+        ("[{ports: [{port: https}]}]", 0, false),
+    ] {
+        let run = with_policy(ingress).expect_status(status);
+        assert_eq!(run.stdout.contains("NetworkPolicy strict"), is_named, "{run}");
+    }
+
+    let crd = |versions: &[&str], ca_bundle: Value| {
+        let versions: Vec<_> = versions
+            .iter()
+            .map(|name| json!({"name": name, "served": true, "storage": *name == "v1"}))
+            .collect();
+        let client =
+            json!({"service": {"name": "operator", "namespace": "widgets"}, "caBundle": ca_bundle});
+        let conversion = json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}});
+        let crd = json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "metadata": {"name": "widgets.example.com", "annotations": {"cert-manager.io/inject-ca-from": "widgets/ca"}},
+            "spec": {
+                "group": "example.com", "scope": "Namespaced", "names": {"plural": "widgets", "kind": "Widget"},
+                "versions": versions, "conversion": conversion,
+            },
+        });
+        admitwatch(&["check", "-f", "-", "-n", "widgets"])
+            .stdin(format!("{OPERATOR}---\n{crd}\n"))
+            .run()
+    };
+    for versions in [&["v1", "v2"][..], &["v1"]] {
+        assert!(crd(versions, "Cg==".into()).expect_status(1).stdout.contains("ca-bundle-invalid"));
+        crd(versions, Value::Null).expect_status(0);
+    }
+}

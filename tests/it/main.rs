@@ -8,6 +8,7 @@ mod causes;
 mod certificates;
 mod chains;
 mod check;
+mod ci_reports;
 mod contexts;
 mod control_plane;
 mod conversion;

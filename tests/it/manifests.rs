@@ -135,6 +135,10 @@ fn the_gate_examples_follow_the_gate_with_development_certificates() {
         let certs = scratch().join("certs").display().to_string();
         sh(&format!("certs-dev/make.sh webhook.broken-system.svc {certs}"));
         let _broken = Hook::new("broken").without_service().install(cluster);
+        let of_an_operator =
+            json!({"namespaceSelector": null, "rules": rules("CREATE", "example.com", "widgets")});
+        let unrelated =
+            Hook::new("operator").webhook(of_an_operator).without_service().install(cluster);
         apply(cluster, "manifests");
         let bind = "create clusterrolebinding reads --clusterrole=admitwatch-reader --serviceaccount=default:ci";
         cluster.kubectl(&[]).args(bind.split(' ')).run().expect_status(0);
@@ -170,6 +174,10 @@ fn the_gate_examples_follow_the_gate_with_development_certificates() {
             assert_eq!([run_in("default"), run_in("broken")], [0, 22], "{example}");
         }
 
+        cluster.delete(&unrelated.configuration);
+        wait_until("the gate opens", || {
+            Client::plain("127.0.0.1:8080").is_ok("/gate?namespace=default")
+        });
         let step =
             |namespace| Program::new("manifests/examples/pipeline-step.sh", &[namespace, "1"]);
         assert_eq!(step("broken").run().expect_status(22).json(), json!({"gate": "closed"}));

@@ -9,11 +9,15 @@ pub(super) const SKIPPED: &str = "SKIPPED ";
 /// `if !require("helm") { return; }`
 #[must_use]
 pub fn require(program: &str) -> bool {
-    let found = env::split_paths(&search_path()).any(|folder| folder.join(program).is_file());
+    let found = path_of(program).is_some();
     if !found {
         skip(&format!("needs {program}: {}", how_to_get(program)));
     }
     found
+}
+
+pub fn path_of(program: &str) -> Option<PathBuf> {
+    env::split_paths(&search_path()).map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
 fn how_to_get(program: &str) -> String {
@@ -27,7 +31,7 @@ fn how_to_get(program: &str) -> String {
             return "install micromamba and run scripts/test, or put it in KUBEBUILDER_ASSETS"
                 .into();
         }
-        "opa" | "kopf" => {
+        "opa" | "kopf" | "helm3" => {
             return "install micromamba and run scripts/test, or put it on the PATH".into();
         }
         "ip" => "iproute2",

@@ -1,8 +1,13 @@
 //! `preflight`, against a real API server and the real Helm.
 
+mod caused;
+mod command;
+mod command_safety;
 mod guards;
 mod helm;
+mod inputs;
 mod objects;
+mod pipeline;
 mod webhooks;
 
 use crate::harness::*;

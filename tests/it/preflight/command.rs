@@ -1,0 +1,246 @@
+//! `preflight -- helm …` agrees with what Helm 3 and Helm 4 then really do.
+
+use proptest::{
+    prelude::Rng,
+    test_runner::{RngAlgorithm, TestRng},
+};
+
+use super::{pipeline::*, *};
+
+const SOUND: &[&str] = &[];
+
+fn settings(value: &str) -> Value {
+    with(config_map("settings"), json!({"data": {"a": value}}))
+}
+
+fn installed(pipeline: &Pipeline, namespace: &str, objects: &[Value]) {
+    pipeline.cluster.create_namespace(namespace);
+    pipeline.upgrade(namespace, &chart(objects), &[], SOUND);
+}
+
+fn by_version<'a>(
+    pipeline: &Pipeline,
+    helm_3: &'a [&'a str],
+    helm_4: &'a [&'a str],
+) -> &'a [&'a str] {
+    if pipeline.is_helm_4 { helm_4 } else { helm_3 }
+}
+
+fn the_releases_history(pipeline: &Pipeline) {
+    let (cluster, plain) = (pipeline.cluster, chart(&[settings("1")]));
+    cluster.create_namespace("history");
+    pipeline.agrees(&["upgrade", "shop", &plain, "-n", "history"], &["helm-refuses"]);
+    pipeline.agrees(&["install", "shop", &plain, "-n", "history"], SOUND);
+    pipeline.agrees(&["install", "shop", &plain, "-n", "history"], &["helm-refuses"]);
+    pipeline.really(&["uninstall", "shop", "-n", "history", "--keep-history"]).expect_status(0);
+    pipeline.agrees(&["install", "shop", &plain, "-n", "history", "--replace"], SOUND);
+
+    let on_deletes = dead(cluster, "history", rules("DELETE", "", "configmaps"));
+    pipeline.really(&["uninstall", "shop", "-n", "history"]).expect_status(1);
+    cluster.delete(&on_deletes.configuration);
+    let forecast = pipeline.upgrade("history", &plain, &[], &["release-pending"]);
+    let rollback = commands_of(&forecast["findings"][0])[0]
+        .replace(&pipeline.account.kubeconfig, &cluster.kubeconfig);
+    cluster.paste(&rollback.replacen("helm", &pipeline.helm, 1)).expect_status(0);
+    pipeline.upgrade("history", &plain, &[], SOUND);
+
+    installed(pipeline, "pruned", &[settings("1")]);
+    pipeline.upgrade("pruned", &plain, &[], SOUND);
+    let _on_deletes = dead(cluster, "pruned", rules("DELETE", "", "secrets"));
+    pipeline.upgrade("pruned", &plain, &["--history-max=3"], SOUND);
+    pipeline.upgrade("pruned", &plain, &["--history-max=3"], &["connection-refused"]);
+
+    cluster.create_namespace("status");
+    let _on_updates = dead(cluster, "status", rules("UPDATE", "", "secrets"));
+    let forecast = pipeline.upgrade("status", &plain, &[], SOUND);
+    assert_eq!(codes(&forecast["objects"][1]), ["connection-refused"]);
+    pipeline.upgrade("status", &plain, &[], &["release-pending"]);
+
+    let mut noise = vec![0; 900_000];
+    TestRng::from_seed(RngAlgorithm::ChaCha, &[14; 32]).fill_bytes(&mut noise);
+    cluster.create_namespace("large");
+    pipeline.upgrade(
+        "large",
+        &with_file(chart(&[settings("1")]), "stray", &noise),
+        &[],
+        &["release-too-large"],
+    );
+    pipeline.upgrade(
+        "large",
+        &with_file(chart(&[settings("1")]), "stray", &noise[..700_000]),
+        &[],
+        SOUND,
+    );
+}
+
+fn existing_objects(pipeline: &Pipeline) {
+    let cluster = pipeline.cluster;
+    cluster.create_namespace("foreign");
+    cluster.create(&within("foreign", settings("1")));
+    pipeline.upgrade("foreign", &chart(&[settings("1")]), &[], &["field-conflict"]);
+    pipeline.upgrade("foreign", &chart(&[settings("1")]), &["--take-ownership"], SOUND);
+
+    installed(pipeline, "edited", &[settings("1")]);
+    cluster.patch(&within("edited", settings("1")), json!({"data": {"a": "by hand"}}));
+    pipeline.upgrade(
+        "edited",
+        &chart(&[settings("2")]),
+        &[],
+        by_version(pipeline, SOUND, &["field-conflict"]),
+    );
+    pipeline.upgrade(
+        "edited",
+        &chart(&[settings("2")]),
+        by_version(pipeline, &["--force"], &["--force-conflicts"]),
+        SOUND,
+    );
+    let typo = chart(&[with(settings("2"), json!({"date": 1}))]);
+    pipeline.upgrade("edited", &typo, &[], by_version(pipeline, SOUND, &["invalid-object"]));
+
+    let annotations = json!({"helm.sh/hook": "pre-install,pre-upgrade", "helm.sh/hook-delete-policy": "hook-failed"});
+    let hook = with(config_map("hook"), json!({"metadata": {"annotations": annotations}}));
+    installed(pipeline, "hook", std::slice::from_ref(&hook));
+    pipeline.upgrade("hook", &chart(std::slice::from_ref(&hook)), &["--no-hooks"], SOUND);
+    pipeline.upgrade(
+        "hook",
+        &chart(&[hook]),
+        &[],
+        by_version(pipeline, &["field-conflict"], SOUND),
+    );
+
+    installed(pipeline, "same", &[settings("1")]);
+    let _on_updates = dead(cluster, "same", rules("UPDATE", "", "configmaps"));
+    pipeline.upgrade(
+        "same",
+        &chart(&[settings("1")]),
+        &[],
+        by_version(pipeline, SOUND, &["connection-refused"]),
+    );
+    pipeline.upgrade("same", &chart(&[settings("2")]), &[], &["connection-refused"]);
+
+    let kept = with(
+        config_map("kept"),
+        json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}),
+    );
+    installed(pipeline, "dropped", &[settings("1"), kept]);
+    let _protects = Hook::new("dropped")
+        .webhook(json!({"rules": rules("DELETE", "", "configmaps")}))
+        .answer(Reply::deny)
+        .install(cluster);
+    pipeline.upgrade("dropped", &chart(&[settings("1")]), &[], SOUND);
+    let forecast = pipeline.upgrade(
+        "dropped",
+        &chart(&[config_map("other")]),
+        &[],
+        by_version(pipeline, SOUND, &["denied"]),
+    );
+    assert_eq!(
+        (&forecast["objects"][1]["operation"], codes(&forecast["objects"][1])),
+        (&json!("DELETE"), vec!["denied"])
+    );
+}
+
+fn first_installs(pipeline: &Pipeline) {
+    let (cluster, create) = (pipeline.cluster, &["--create-namespace"]);
+    let crd = widget_crd(json!({}));
+    let with_crd =
+        |objects: &[Value]| with_file(chart(objects), "crds/widgets.json", crd.to_string());
+    installed(pipeline, "old", &[settings("1")]);
+    pipeline.upgrade("old", &with_crd(&[widget(json!({}))]), &[], &["crd-missing"]);
+    pipeline.upgrade(
+        "in-templates",
+        &chart(&[crd.clone(), widget(json!({}))]),
+        create,
+        &["install-order"],
+    );
+    pipeline.upgrade(
+        "skipped",
+        &with_crd(&[widget(json!({}))]),
+        &["--create-namespace", "--skip-crds"],
+        &["crd-missing"],
+    );
+    pipeline.upgrade("widgets", &with_crd(&[widget(json!({}))]), create, SOUND);
+
+    pipeline.upgrade("missing", &chart(&[settings("1")]), &[], &["namespace-missing"]);
+    pipeline.upgrade("invalid", &chart(&[config_map("NO")]), create, &["invalid-object"]);
+    let _only_default = Hook::new("default").answer(Reply::deny).install(cluster);
+    pipeline.upgrade("fresh", &chart(&[settings("1")]), create, SOUND);
+    let everywhere =
+        json!({"namespaceSelector": null, "rules": rules("CREATE", "", "serviceaccounts")});
+    let _policy = Hook::new("policy").webhook(everywhere).answer(Reply::deny).install(cluster);
+    pipeline.upgrade(
+        "guarded",
+        &chart(&[object("v1", "ServiceAccount", "web", json!({}))]),
+        create,
+        &["denied"],
+    );
+    // Helm 3 sends a create for the namespace that exists, and Helm 4 an update.
+    let _on_namespaces = dead(cluster, "exists", rules("*", "", "namespaces"));
+    pipeline.upgrade("exists", &chart(&[settings("1")]), create, &["connection-refused"]);
+
+    // Helm 4 writes custom resources after a webhook's configuration, and Helm 3 by the alphabet.
+    cluster.create_namespace("operator");
+    let service = object(
+        "v1",
+        "Service",
+        "hook",
+        json!({"spec": {"selector": {"app": "hook"}, "ports": [{"port": 443}]}}),
+    );
+    let webhook = json!({
+        "name": "widgets.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"service": {"name": "hook", "namespace": "operator"}}, "rules": rules("CREATE", "example.com", "widgets"),
+    });
+    let configuration = object(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+        "operator",
+        json!({"webhooks": [webhook]}),
+    );
+    // The first can slip in before the API server has loaded the configuration.
+    let widgets = (0..40)
+        .map(|number| with(widget(json!({})), json!({"metadata": {"name": format!("w{number}")}})));
+    let objects: Vec<_> = [service, configuration].into_iter().chain(widgets).collect();
+    let forecast = pipeline
+        .preflight(&["install", "shop", &chart(&objects), "-n", "operator"])
+        .run()
+        .expect_status(1)
+        .json();
+    assert_eq!(finding(&forecast["objects"][2], "install-order")["severity"], "error");
+}
+
+fn agrees_with(program: &str, cases: fn(&Pipeline)) {
+    with_pipeline(program, |pipeline| {
+        cases(pipeline);
+        pipeline.expect_nothing_stored();
+    });
+}
+
+#[test]
+fn helm_3_and_the_releases_history() {
+    agrees_with("helm3", the_releases_history);
+}
+
+#[test]
+fn helm_4_and_the_releases_history() {
+    agrees_with("helm", the_releases_history);
+}
+
+#[test]
+fn helm_3_and_existing_objects() {
+    agrees_with("helm3", existing_objects);
+}
+
+#[test]
+fn helm_4_and_existing_objects() {
+    agrees_with("helm", existing_objects);
+}
+
+#[test]
+fn helm_3_and_first_installs() {
+    agrees_with("helm3", first_installs);
+}
+
+#[test]
+fn helm_4_and_first_installs() {
+    agrees_with("helm", first_installs);
+}
