@@ -1,5 +1,6 @@
 //! A line of progress on standard error. It is shown only on a terminal, and goes when it is dropped.
 
+use std::io::Write;
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
@@ -68,4 +69,9 @@ impl Drop for Progress {
         shown().take_if(|_| !self.0.is_hidden());
         self.0.finish_and_clear();
     }
+}
+
+/// Writes a line that stays to standard error. If that is closed, the result can still be written.
+pub fn tell(line: &str) {
+    let _ = make_room_for(|| writeln!(std::io::stderr(), "{}", crate::model::text::one_line(line)));
 }

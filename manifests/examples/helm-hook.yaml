@@ -41,7 +41,7 @@ spec:
             # The default certificate is self-signed, and no token is sent. See docs/gate.md.
             - --insecure
             # curl asks once for each resource. List those that your release writes, and those that their controllers do.
-            - https://admitwatch.admitwatch.svc/gate?namespace=$(NAMESPACE)&resource={configmaps,secrets,serviceaccounts,services,deployments.apps,replicasets.apps,statefulsets.apps,jobs.batch,pods}&wait=60s
+            - https://admitwatch.admitwatch.svc/gate?namespace=$(NAMESPACE)&resource={configmaps,secrets,serviceaccounts,services,persistentvolumeclaims,deployments.apps,replicasets.apps,statefulsets.apps,jobs.batch,pods}&wait=60s
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

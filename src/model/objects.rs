@@ -190,6 +190,7 @@ pub struct NetworkPolicy {
     pub pods: Selector,
     /// The ports that its ingress rules allow, and from where.
     pub allowed_ingress: Vec<AllowedIngress>,
+    pub location: Option<Location>,
 }
 
 /// One TCP port, or range of them, in one ingress rule.

@@ -145,6 +145,8 @@ pub enum UnknownReason {
     NeedsCrdOfRelease,
     /// The installed CRD refuses the object, and the release has a CRD with another schema.
     CrdChanges,
+    /// A limit or a webhook refuses the object, and the release changes that first.
+    ObstacleChanges,
     /// The API server answered with an error that says nothing of the object.
     RequestFailed,
     /// The kind belongs to an aggregated API, which may ignore `dryRun` and store the object.
@@ -205,6 +207,9 @@ impl UnknownReason {
             Self::CrdChanges => Fix::say(
                 "Apply the CRD first. Helm never upgrades the CRDs in a chart's crds/ folder.",
             ),
+            Self::ObstacleChanges => {
+                Fix::say("To be sure, apply that change first, and run preflight again.")
+            }
             Self::RequestFailed => Fix::say("Try again."),
             Self::AggregatedApi => {
                 Fix::say("Try the object on a test cluster. No dry run of it is safe on this one.")

@@ -83,9 +83,12 @@ fn heading(object: &ObjectForecast) -> String {
         Prediction::Ok if is_warned(object) => (YELLOW, "!", ""),
         Prediction::Ok => (GREEN, "✓", ""),
     };
-    let deleted =
-        if object.operation == Some(Operation::Delete.as_str()) { ", to be deleted" } else { "" };
-    let name = one_line(&(object.title() + deleted));
+    let remark = match object.operation {
+        Some(operation) if operation == Operation::Delete.as_str() => ", to be deleted",
+        None if object.result == Prediction::Ok => ", not written",
+        _ => "",
+    };
+    let name = one_line(&(object.title() + remark));
     let calls = one_line(&text::list(object.calls.iter().map(call), 6));
     let matches = if calls.is_empty() { calls } else { format!("  {DIM}matches {calls}{DIM:#}") };
     format!("{style}{mark}{style:#} {BOLD}{name}{BOLD:#}{verdict}{matches}\n")

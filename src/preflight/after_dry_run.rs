@@ -70,6 +70,10 @@ impl Judge<'_> {
                 _,
             ) => return Vec::new(),
         };
+        // For an account that may not bind, the API server looks for the new role before it validates.
+        if rejection.http_code == Some(404) && self.changes_role_ref() {
+            return vec![Finding::with_advice(Code::ImmutableField, "roleRef cannot be changed.")];
+        }
         // A brief wait means that a broken webhook is already known to block the write. So a
         // rejection is reported only if it is about the object itself.
         match (
@@ -98,6 +102,13 @@ impl Judge<'_> {
                     .collect()
             }
         }
+    }
+
+    fn changes_role_ref(&self) -> bool {
+        let (object, stored) = (&self.write.object, self.write.to_be_updated());
+        object.group() == "rbac.authorization.k8s.io"
+            && stored
+                .is_some_and(|stored| stored["roleRef"]["name"] != object.value["roleRef"]["name"])
     }
 
     fn downgrade_if_uncertain(&self, finding: Finding, dry_runs: &DryRuns) -> Finding {

@@ -21,6 +21,18 @@ pub fn lookup_findings(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding>
                 .flat_map(|history| history.findings(plan.command.as_ref()))
                 .collect();
         }
+        Lookup::New
+            if plan.is_helm()
+                && write.object.is_hook()
+                && write.object.name().is_empty()
+                && helm::is_recreated(&write.object.value) =>
+        {
+            Finding::new(
+                Code::InvalidObject,
+                "Helm deletes a hook before it creates it, and fails on one that has no name.",
+                "Give it a name, or the annotation helm.sh/hook-delete-policy: hook-succeeded.",
+            )
+        }
         // A broken conversion webhook is reported later, with the other webhooks of the chain.
         Lookup::New | Lookup::Stored(_) | Lookup::ConversionWebhookBroken => return Vec::new(),
         Lookup::Rejected(rejection) => return rejection.findings_of_read(&write.subject()),
@@ -44,8 +56,15 @@ pub fn lookup_findings(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding>
         Lookup::KindNotServed { served_in } if served_in.is_empty() => Finding::new(
             Code::CrdMissing,
             format!("{not_served}, and the input has no CRD for it."),
-            "Install the CRD first, or switch off the objects that need it. If it is in the chart's \
-             crds/ folder, render with --include-crds; Helm applies that folder only on an install.",
+            match plan.command {
+                Some(_) => {
+                    "Install the CRD first, or switch off the objects that need it. Helm applies a chart's crds/ folder only on an install."
+                }
+                None => {
+                    "Install the CRD first, or switch off the objects that need it. If it is in the chart's \
+                    crds/ folder, render with --include-crds; Helm applies that folder only on an install."
+                }
+            },
         ),
         Lookup::KindNotServed { served_in } => Finding::new(
             Code::CrdMissing,
@@ -102,10 +121,13 @@ pub fn of_stored_object(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding
     [vanishing_crd, old_hook, ownership_conflict(plan, write)].into_iter().flatten().collect()
 }
 
-/// Helm's own dry run has checked this, if there was one. A CRD may be from crds/, and so belong to
-/// no release.
+/// A CRD may be from crds/, and so belong to no release.
 fn ownership_conflict(plan: &ReleasePlan, write: &PlannedWrite) -> Option<Finding> {
-    let release = &plan.history.as_ref().filter(|_| plan.command.is_none())?.release;
+    let release = &plan
+        .history
+        .as_ref()
+        .filter(|_| plan.command.as_ref().is_none_or(|facts| facts.needs_ownership_check))?
+        .release;
     let stored =
         write.stored().filter(|_| write.object.belongs_to_release() && !write.object.is_crd())?;
     let owner = helm::release_of(stored);
@@ -116,5 +138,6 @@ fn ownership_conflict(plan: &ReleasePlan, write: &PlannedWrite) -> Option<Findin
             release.namespace, release.name
         );
         Finding::new(Code::FieldConflict, message, rejection::ownership_fix(has_other_owner))
+            .with_severity(plan.error_if_command_is_known())
     })
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    helm::Phase,
+    helm::{self, Phase},
     object::ReleaseObject,
     planned_write::{Intent, PlannedWrite},
 };
@@ -26,6 +26,8 @@ pub enum WriteRole {
     Pod,
     /// The deletion of a hook that is created again.
     OldHook,
+    /// The deletion of a hook once it has succeeded.
+    FinishedHook,
     OldRecord,
     RecordUpdate,
     /// It cannot be tried, because an install has no record yet.
@@ -43,6 +45,7 @@ impl WriteRole {
             Self::ControllerRevision => "Its ControllerRevision",
             Self::Pod => "Its pods",
             Self::OldHook => "The deletion of the old hook",
+            Self::FinishedHook => "The deletion of the hook after it has run",
             Self::OldRecord => "Helm's deletion of an old revision",
             Self::RecordUpdate | Self::FirstRecordUpdate => "Helm's update of the release's status",
         }
@@ -78,7 +81,7 @@ pub fn reaches_controller(write: &PlannedWrite) -> bool {
 }
 
 pub fn wants_pods(workload: &Value) -> bool {
-    workload["spec"]["replicas"] != 0
+    workload["spec"]["replicas"] != 0 && workload["spec"]["suspend"] != true
 }
 
 fn has_same_template(workload: &Value, stored: &Value) -> bool {
@@ -143,7 +146,7 @@ pub fn before_pods(workload: &Value, stored: Option<&Value>) -> Vec<(WriteRole, 
                 create(revision, "apps", "controllerrevisions"),
             ));
         }
-        "CronJob" => {
+        "CronJob" if wants_pods(workload) => {
             let template = &spec["jobTemplate"];
             let job =
                 owned("batch/v1", "Job", &template["metadata"], json!({"spec": template["spec"]}));
@@ -181,17 +184,30 @@ fn claims(set_of_pods: &Value, stored: Option<&Value>) -> Vec<Value> {
     each.collect()
 }
 
-/// The deletion that comes before a hook is created again.
-pub fn old_hook(write: &PlannedWrite) -> Option<(WriteRole, PlannedWrite)> {
-    let stored = write.stored().filter(|_| write.intent == Intent::Recreate)?.clone();
+/// The deletion before a hook is created, or else the one after it has run. Helm sends the first even if
+/// there is no old hook, so it needs the right to.
+pub fn hook_deletion(write: &PlannedWrite, is_helm: bool) -> Option<(WriteRole, PlannedWrite)> {
+    let hook = &write.object;
+    let (role, stored) = match write.stored() {
+        Some(stored) if write.intent == Intent::Recreate => (WriteRole::OldHook, Some(stored)),
+        _ if !is_helm
+            || !hook.is_hook()
+            || hook.is_crd()
+            || hook.name().is_empty()
+            || write.path().is_none() =>
+        {
+            return None;
+        }
+        _ if helm::is_deleted_on_success(&hook.value) => {
+            (WriteRole::FinishedHook, Some(&hook.value))
+        }
+        _ if helm::is_recreated(&hook.value) => (WriteRole::OldHook, None),
+        _ => return None,
+    };
+    let object = ReleaseObject::new(stored.unwrap_or(&hook.value).clone(), hook.phase);
     Some((
-        WriteRole::OldHook,
-        PlannedWrite::of_stored(
-            stored,
-            write.resource.clone()?,
-            write.object.phase,
-            Intent::Delete,
-        ),
+        role,
+        PlannedWrite::new(object, write.resource.clone()?, stored.cloned(), Intent::Delete),
     ))
 }
 

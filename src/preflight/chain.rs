@@ -58,7 +58,7 @@ pub fn with_caused_writes(
         for (role, write) in caused::before_pods(workload, None)
             .into_iter()
             .chain(pod)
-            .chain(caused::old_hook(write))
+            .chain(caused::hook_deletion(write, true))
         {
             chain.extend(of_write(&write, role, webhooks, snapshot));
         }
@@ -115,7 +115,11 @@ pub fn correct_after_admission(
     });
 }
 
+/// `None` if the write does not reach admission, as the deletion of a missing object does not.
 fn request_without_objects(write: &PlannedWrite) -> Option<Request> {
+    if write.intent == Intent::Delete {
+        write.stored()?;
+    }
     Some(Request {
         namespace: write.object.namespace().map(Into::into),
         name: write.object.name().into(),

@@ -97,6 +97,10 @@ pub struct CommandFacts {
     /// 0 for no limit.
     pub history_max: usize,
     pub stores_in_config_maps: bool,
+    /// Helm will refuse objects of other owners, and no dry run of its own has looked for them.
+    pub needs_ownership_check: bool,
+    /// `--labels`, which Helm puts on its record of the release.
+    pub record_labels: Vec<(String, String)>,
     /// The size of the release as Helm stores it. `None` if Helm did not print it.
     pub record_bytes: Option<usize>,
 }
@@ -118,6 +122,17 @@ pub fn is_recreated(object: &Value) -> bool {
     .into_iter()
     .filter(|(hook, ..)| annotation(object, hook).is_some())
     .any(|(_, policy, before)| annotation(object, policy).is_none_or(|list| list.contains(before)))
+}
+
+pub fn is_deleted_on_success(hook: &Value) -> bool {
+    annotation(hook, "helm.sh/hook-delete-policy")
+        .is_some_and(|list| list.contains("hook-succeeded"))
+}
+
+/// Whether the hook runs both before and after an install.
+pub fn runs_twice_on_install(hook: &Value) -> bool {
+    annotation(hook, HOOK)
+        .is_some_and(|events| events.contains("pre-install") && events.contains("post-install"))
 }
 
 /// Whether Helm leaves the stored object in place when the chart drops it.

@@ -12,7 +12,10 @@ use super::{
 };
 use crate::{
     client::{Client, ClientError, ObjectPath},
-    model::{ApiResource, Code, Command, Finding, Fix, json::text_at},
+    model::{
+        ApiResource, Code, Command, Finding, Fix,
+        json::{set, text_at},
+    },
     rejection::{Rejection, Subject},
 };
 
@@ -103,14 +106,15 @@ impl ReleaseHistory {
     }
 
     /// It holds a placeholder, because the real release has the user's values.
-    pub fn next_record(&self) -> PlannedWrite {
+    pub fn next_record(&self, users_labels: &[(String, String)]) -> PlannedWrite {
         let ReleaseId { name, namespace } = &self.release;
         let latest = self.revisions.iter().flatten().last();
         let number = latest.map_or(0, |revision| u64::from(revision.number)) + 1;
         let record_name = self.record_name(number);
         let lookup = ObjectPath::new(&self.resource, Some(namespace), &record_name)
             .map_or_else(Lookup::BadName, |_| Lookup::New);
-        let labels = json!({"owner": "helm", "name": name, "status": "pending-upgrade", "version": number.to_string()});
+        let mut labels = json!({"owner": "helm", "name": name, "status": "pending-upgrade", "version": number.to_string()});
+        users_labels.iter().for_each(|(key, value)| set(&mut labels, &[key], value.as_str()));
         let mut value = json!({
             "apiVersion": "v1", "kind": self.resource.kind,
             "metadata": {"name": record_name, "namespace": namespace, "labels": labels},
@@ -157,7 +161,7 @@ impl ReleaseHistory {
                 .into_iter()
                 .collect(),
             Err(rejection) => rejection.findings_of_read(&Subject {
-                object: &self.next_record().object.value,
+                object: &self.next_record(&[]).object.value,
                 stored: None,
             }),
         }

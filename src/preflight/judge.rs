@@ -7,9 +7,9 @@ use super::{
     before_dry_run,
     caused::WriteRole,
     forecast::{Forecast, ObjectForecast, WebhookCall, means_untested},
-    helm::{Action, Method},
+    helm::{Action, CommandFacts, Method},
     mutations::Harm,
-    order, own_webhooks,
+    obstacles, order, own_webhooks,
     plan::ReleasePlan,
     planned_write::Intent,
     record,
@@ -61,19 +61,25 @@ fn release_findings(plan: &ReleasePlan) -> Vec<Finding> {
         let message = format!("The last revision holds {kinds}, which the cluster does not serve. So Helm cannot upgrade from it.");
         Finding::with_advice(Code::ReleaseUnreadable, message)
     });
-    let replaces_server_side =
-        command.filter(|facts| facts.replaces_objects && facts.method == Method::ServerSide);
-    let clashing_flags =
-        replaces_server_side.filter(|facts| facts.action == Action::Upgrade).map(|_| {
-            let message = "Helm cannot replace objects in a release that it applies server-side.";
-            Finding::new(
-                Code::HelmRefuses,
-                message,
-                "Leave out --force-replace, or add --server-side=false.",
-            )
-        });
+    let clashing_flags = command.and_then(clashing_flags);
     let too_large = command.and_then(|facts| record::too_large(facts.record_bytes?));
     [unreadable, clashing_flags, too_large].into_iter().flatten().collect()
+}
+
+/// Helm's own dry run does not notice these.
+fn clashing_flags(facts: &CommandFacts) -> Option<Finding> {
+    let (message, fix) = match facts.method {
+        Method::ServerSide if facts.replaces_objects && facts.action == Action::Upgrade => (
+            "Helm cannot replace objects in a release that it applies server-side.",
+            "Leave out --force-replace, or add --server-side=false.",
+        ),
+        Method::ClientSide if facts.forces_conflicts => (
+            "Helm refuses --force-conflicts for a release that it writes client-side, as it does one that Helm 3 has installed.",
+            "Leave out --force-conflicts, or add --server-side=true.",
+        ),
+        Method::ServerSide | Method::ClientSide => return None,
+    };
+    Some(Finding::new(Code::HelmRefuses, message, fix))
 }
 
 /// `harms` has one entry for each write of the rehearsal.
@@ -84,17 +90,15 @@ pub fn object(rehearsal: &Rehearsal, harms: &[Harm]) -> JudgedObject {
     if write.intent != Intent::Delete {
         findings.extend(own_webhooks::configuration_findings(plan, write));
         findings.extend(own_webhooks::order_findings(plan, write, *position));
-        findings.extend(order::findings(plan, &write.object));
+        findings.extend(order::findings(plan, write, *position));
     }
     for (rehearsed, harm) in rehearsal.all().zip(harms) {
-        let reworded = dry_run_findings(plan, rehearsed).into_iter().filter_map(|finding| {
-            match rehearsed.role {
-                WriteRole::Own if write.intent == Intent::Delete => {
-                    Some(for_deletion(plan, finding))
-                }
-                WriteRole::Own => Some(finding),
-                _ => for_cause(finding, rehearsed, &findings),
-            }
+        let found =
+            obstacles::unless_lifted(plan, write, rehearsed, dry_run_findings(plan, rehearsed));
+        let reworded = found.into_iter().filter_map(|finding| match rehearsed.role {
+            WriteRole::Own if write.intent == Intent::Delete => Some(for_deletion(plan, finding)),
+            WriteRole::Own => Some(finding),
+            _ => for_cause(finding, rehearsed, &findings),
         });
         let with_harm = with_harm(reworded.collect(), harm, rehearsed.role);
         findings.extend(with_harm);

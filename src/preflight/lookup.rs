@@ -64,8 +64,12 @@ impl ServedKinds {
             (Some(resource), _) => (Some(resource.clone()), None),
             (None, Some(resource)) => (Some(resource.clone()), Some(Lookup::CrdInRelease)),
             (None, None) => {
-                let same_kind =
-                    cluster.resources.iter().filter(|resource| resource.kind == object.kind());
+                // Only built-in kinds have moved between groups, as Ingress has.
+                let may_have_moved = !object.group().contains('.');
+                let same_kind = cluster.resources.iter().filter(|resource| {
+                    resource.kind == object.kind()
+                        && (may_have_moved || resource.group == object.group())
+                });
                 (
                     None,
                     Some(Lookup::KindNotServed {

@@ -29,6 +29,7 @@ mod judge;
 mod lookup;
 mod mutations;
 mod object;
+mod obstacles;
 mod order;
 mod own_webhooks;
 mod ownership;

@@ -1,10 +1,17 @@
-//! Finds objects that Helm creates too early, before a Namespace or ServiceAccount of the same
-//! release that they need.
+//! Finds objects that Helm creates twice, or too early: before a Namespace or ServiceAccount of the
+//! same release that they need.
 
-use super::{object::ReleaseObject, placement::Placements, plan::ReleasePlan};
+use super::{
+    helm::{self, Action, Method, Phase},
+    object::ReleaseObject,
+    placement::{Placement, Placements},
+    plan::ReleasePlan,
+    planned_write::PlannedWrite,
+};
 use crate::model::{Code, Finding, Severity, json::text_at};
 
-pub fn findings(plan: &ReleasePlan, object: &ReleaseObject) -> Vec<Finding> {
+pub fn findings(plan: &ReleasePlan, write: &PlannedWrite, position: usize) -> Vec<Finding> {
+    let object = &write.object;
     // A tool other than Helm may apply hooks as ordinary objects, and then nothing fails.
     let severity = if plan.is_helm() { Severity::Error } else { Severity::Warning };
     let is_created_first = object.namespace() == plan.contents.created_namespace.as_deref();
@@ -16,7 +23,41 @@ pub fn findings(plan: &ReleasePlan, object: &ReleaseObject) -> Vec<Finding> {
         .placements
         .service_account_created_too_late(object)
         .map(|finding| finding.with_severity(severity));
-    namespace.into_iter().chain(account).collect()
+    namespace.into_iter().chain(account).chain(created_twice(plan, write, position)).collect()
+}
+
+/// A server-side apply does not mind, so this concerns only a client-side install.
+fn created_twice(plan: &ReleasePlan, write: &PlannedWrite, position: usize) -> Option<Finding> {
+    plan.command
+        .as_ref()
+        .filter(|facts| facts.action == Action::Install && facts.method == Method::ClientSide)?;
+    let (object, (key, own)) = (&write.object, Placement::of(write, position));
+    let is_created = matches!(own.phase, Phase::PreHook(_) | Phase::Main | Phase::PostHook(_));
+    if !is_created || object.name().is_empty() || helm::is_recreated(&object.value) {
+        return None;
+    }
+    let is_first = |other: &&Placement| {
+        other.is_before(own)
+            || (other.position == position && helm::runs_twice_on_install(&object.value))
+    };
+    let first = plan
+        .placements
+        .0
+        .get(&key)?
+        .iter()
+        .filter(|other| other.is_new && !other.is_short_lived)
+        .find(is_first)?;
+    let (why, fix) = match first.phase {
+        Phase::CreatedNamespace => {
+            ("for --create-namespace and from the chart", "Take the Namespace out of the chart.")
+        }
+        _ if object.is_hook() => {
+            ("as a hook", "Add before-hook-creation to its annotation helm.sh/hook-delete-policy.")
+        }
+        _ => ("because the chart has it twice", "Remove one of the two, or give it another name."),
+    };
+    let message = format!("Helm creates it twice, {why}, and fails because it already exists.");
+    Some(Finding::new(Code::InstallOrder, message, fix).with_severity(Severity::Error))
 }
 
 impl Placements {

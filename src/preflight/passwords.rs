@@ -17,7 +17,11 @@ const MIN_LENGTH: usize = 6;
 const MAX_LENGTH: usize = 1000;
 
 #[derive(Clone, Default)]
-pub struct Passwords(BTreeSet<String>);
+pub struct Passwords {
+    anywhere: BTreeSet<String>,
+    /// Chart values that are plain words, such as "template". Unquoted, they are more likely ours.
+    in_quotes: BTreeSet<String>,
+}
 
 impl Passwords {
     pub fn add(&mut self, value: &str) {
@@ -28,7 +32,7 @@ impl Passwords {
                 .strip_prefix('"')
                 .and_then(|rest| rest.strip_suffix('"'))
                 .unwrap_or_default();
-            self.0.extend([value.into(), escaped.into(), BASE64_STANDARD.encode(value)]);
+            self.anywhere.extend([value.into(), escaped.into(), BASE64_STANDARD.encode(value)]);
         }
     }
 
@@ -51,20 +55,74 @@ impl Passwords {
         }
     }
 
+    /// Adds a chart's values, of which most are no passwords.
+    pub fn add_chart_values(&mut self, values: Self) {
+        let (words, others): (Vec<_>, Vec<_>) =
+            values.anywhere.into_iter().partition(|value| is_plain_word(value));
+        self.in_quotes.extend(words);
+        self.anywhere.extend(others);
+    }
+
     /// The name of an object is shown in any case, and its findings make no sense without it.
     pub fn allow(&mut self, name: &str) {
-        self.0.remove(name);
+        self.anywhere.remove(name);
+        self.in_quotes.remove(name);
     }
 
     pub fn redact(&self, text: &str) -> String {
-        let mut found: Vec<_> = self.0.iter().filter(|value| text.contains(*value)).collect();
+        let mut found: Vec<_> =
+            self.anywhere.iter().filter(|value| text.contains(*value)).collect();
         found.sort_by_key(|value| Reverse(value.len()));
-        found.into_iter().fold(text.into(), |text: String, value| text.replace(value, REDACTED))
+        let text = found
+            .into_iter()
+            .fold(text.into(), |text: String, value| text.replace(value, REDACTED));
+        let parts = text.split('"').enumerate().map(|(position, part)| {
+            match position > 0 && self.in_quotes.contains(part.trim_end_matches('\\')) {
+                true => REDACTED,
+                false => part,
+            }
+        });
+        parts.collect::<Vec<_>>().join("\"")
+    }
+
+    /// A YAML parser takes a value that starts with `*` for an alias, and quotes the rest of it.
+    pub fn redact_helms_error(&self, error: &str) -> String {
+        let error = self.redact(error);
+        match error.split_once("unknown anchor '") {
+            Some((before, _)) => format!(
+                "{before}unknown anchor '{REDACTED}'. A value that starts with * needs quotes."
+            ),
+            None => error,
+        }
     }
 
     pub fn redact_finding(&self, finding: &mut Finding) {
         for text in [&mut finding.message].into_iter().chain(&mut finding.evidence) {
             *text = self.redact(text);
         }
+    }
+}
+
+fn is_plain_word(value: &str) -> bool {
+    const LONGEST_WORD: usize = 15;
+    value.len() <= LONGEST_WORD && value.bytes().all(|byte| byte.is_ascii_alphabetic())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_chart_value_that_is_a_plain_word_is_hidden_only_in_quotes() {
+        let (mut values, mut passwords) = (Passwords::default(), Passwords::default());
+        values.add_all(&json!({"a": "template", "b": ["hunter2!"]}));
+        passwords.add_chart_values(values);
+        passwords.add_data_of(&json!({"kind": "Secret", "stringData": {"c": "swordfish"}}));
+        assert_eq!(
+            passwords.redact(r#"spec.template would become "template", not hunter2! or swordfish"#),
+            r#"spec.template would become "[redacted]", not [redacted] or [redacted]"#
+        );
     }
 }

@@ -17,6 +17,7 @@ use super::{
     intent::{self, HelmHabits},
     lookup::{self, ServedKinds},
     object::ReleaseObject,
+    obstacles::{self, Limit},
     passwords::Passwords,
     placement::{Placement, PlacementKey, Placements},
     planned_write::{Intent, Lookup, PackedWrite, PlannedWrite},
@@ -59,6 +60,7 @@ pub struct ReleasePlan {
     pub(super) removed_kinds: BTreeSet<String>,
     /// The group and the kind of each CRD whose schema the release changes.
     changed_schemas: HashSet<(String, String)>,
+    pub(super) changed_limits: HashSet<Limit>,
     pub(super) passwords: Passwords,
     /// The cluster, plus the namespaces that the release will create.
     pub cluster: Snapshot,
@@ -75,6 +77,7 @@ struct Planned {
     entry: PlanEntry,
     placement: (PlacementKey, Placement),
     changed_schema: Option<(String, String)>,
+    changed_limit: Option<Limit>,
 }
 
 pub async fn of_release(
@@ -102,6 +105,12 @@ pub async fn of_release(
         .and_then(ReleaseHistory::current_release);
     let helm_method =
         command.as_ref().map(|facts| facts.method).or_else(|| Some(current.as_ref()?.method()));
+    if let Some(current) = current.as_ref().filter(|_| command.is_some()) {
+        // A finding can quote the value that a field has now.
+        let mut values = Passwords::default();
+        values.add_all(&current.config);
+        passwords.add_chart_values(values);
+    }
     let mut previous = current
         .and_then(|current| PreviousManifests::read(&current, &namespace))
         .unwrap_or_default();
@@ -149,9 +158,10 @@ pub async fn of_release(
     let planner = Planner { checker, plan: &plan, served, namespace: &namespace, action };
     let planned =
         planner.all(manifests.into_iter().zip(earlier_forms).collect(), &previous).await?;
-    for Planned { entry, placement: (key, placement), changed_schema } in planned {
+    for Planned { entry, placement: (key, placement), changed_schema, changed_limit } in planned {
         [&key.2].into_iter().chain(&key.1).for_each(|name| plan.passwords.allow(name));
-        plan.placements.0.entry(key).or_insert(placement);
+        plan.placements.add((key, placement));
+        plan.changed_limits.extend(changed_limit);
         plan.changed_schemas.extend(changed_schema);
         plan.writes.push(entry);
     }
@@ -231,8 +241,9 @@ impl Planner<'_> {
         let deletions = bounded::map(weighed.collect(), Pace::Usual, read_dropped).await?;
         planned.extend(deletions.into_iter().flatten());
         planned.extend(self.created_namespace().await?.map(|write| self.keep(write, last)));
+        let labels = self.plan.command.as_ref().map_or(&[][..], |facts| &facts.record_labels);
         planned.extend(
-            self.plan.history.as_ref().map(|history| self.keep(history.next_record(), last)),
+            self.plan.history.as_ref().map(|history| self.keep(history.next_record(labels), last)),
         );
         Ok(planned)
     }
@@ -297,7 +308,13 @@ impl Planner<'_> {
             write.resource.as_ref().and_then(|resource| chain::of_conversion(resource, cluster)),
         );
         let (placement, changed_schema) = (Placement::of(&write, position), changed_schema(&write));
-        Planned { entry: PlanEntry { write: write.pack(), chain }, placement, changed_schema }
+        let changed_limit = obstacles::changed_limit(&write);
+        Planned {
+            entry: PlanEntry { write: write.pack(), chain },
+            placement,
+            changed_schema,
+            changed_limit,
+        }
     }
 }
 

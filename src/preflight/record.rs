@@ -21,6 +21,9 @@ const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 pub struct RecordedRelease {
     #[serde(default)]
     pub manifest: String,
+    /// The values that the user has given.
+    #[serde(default)]
+    pub config: Value,
     apply_method: Option<String>,
 }
 

@@ -22,7 +22,7 @@ pub struct Release {
     pub creates_namespace: bool,
     /// `None` unless Helm's own command has rendered the manifests.
     pub(super) command: Option<CommandFacts>,
-    /// The values on Helm's command line.
+    /// The values that Helm is given.
     pub(super) passwords: Passwords,
 }
 

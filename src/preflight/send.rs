@@ -8,7 +8,7 @@ use super::{
     caused::{self, WriteRole},
     chain,
     plan::{PlanEntry, Purpose, ReleasePlan},
-    planned_write::PlannedWrite,
+    planned_write::{Intent, PlannedWrite},
     rehearsal::{Rehearsal, Rehearsed},
     try_write::WriteTrier,
     unknown_fields,
@@ -64,7 +64,7 @@ impl<'a> Sender<'a> {
         if plan.purpose == Purpose::Forecast {
             let history = plan.history.iter().filter(|_| own.write.object.is_release_secret());
             let by_helm = history.flat_map(|history| history.other_writes(&own.write.object.value));
-            for (role, write) in by_helm.chain(caused::old_hook(&own.write)) {
+            for (role, write) in by_helm.chain(caused::hook_deletion(&own.write, plan.is_helm())) {
                 caused.push(
                     self.attempt_if(
                         role != WriteRole::FirstRecordUpdate,
@@ -193,6 +193,14 @@ impl<'a> Sender<'a> {
     async fn attempt(&self, mut rehearsed: Rehearsed) -> Result<Rehearsed, DryRunError> {
         let Rehearsed { write, chain, attempts, .. } = &mut rehearsed;
         *attempts = Box::pin(self.trier.try_write(write, chain)).await?;
+        // Helm does not mind that there is nothing to delete. But no webhook has been asked then.
+        if write.intent == Intent::Delete
+            && attempts
+                .rejection()
+                .is_some_and(|own| own.http_code == Some(404) && own.webhook().is_none())
+        {
+            *attempts = Attempts::NotTried;
+        }
         if let Attempts::Made(made) = attempts
             && let AttemptResult::Admitted(result) = &made.result
         {

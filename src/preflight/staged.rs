@@ -37,9 +37,9 @@ pub fn rejected(status: Value) -> AttemptResult {
 pub fn forecast(staged: Vec<StagedWrite>) -> Forecast {
     let all: Vec<_> = staged.into_iter().map(rehearsed).collect();
     let mut plan = ReleasePlan::default();
-    plan.placements
-        .0
-        .extend(all.iter().enumerate().map(|(position, own)| Placement::of(&own.write, position)));
+    all.iter()
+        .enumerate()
+        .for_each(|(position, own)| plan.placements.add(Placement::of(&own.write, position)));
     let judged = all.into_iter().enumerate().map(|(position, own)| {
         judge::object(
             &Rehearsal { plan: &plan, position, own, caused: Vec::new() },

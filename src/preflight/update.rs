@@ -49,14 +49,23 @@ impl Update<'_> {
         }
         let dry_runs = match result {
             AttemptResult::Admitted(applied) => self.as_apply(self.try_removals(applied).await?),
-            AttemptResult::Rejected(rejection)
-                if is_validation(&rejection) && !self.applier.applies_server_side() =>
-            {
+            AttemptResult::Rejected(rejection) if self.may_be_only_our_apply(&rejection) => {
                 self.confirm_with_put(rejection).await?
             }
             result => self.as_apply(result),
         };
         Ok(DryRuns { conflicts, ..dry_runs })
+    }
+
+    /// Before its first server-side apply, Helm takes over its own client-side fields, and so removes
+    /// those that our apply keeps.
+    fn may_be_only_our_apply(&self, rejection: &Rejection) -> bool {
+        let is_client_side = !self.applier.applies_server_side();
+        match rejection.kind {
+            RejectionKind::Invalid { .. } => is_client_side || self.applier.wrote_client_side(),
+            RejectionKind::NotAppliable => is_client_side,
+            _ => false,
+        }
     }
 
     /// The apply passed. Removing a field can still be refused, if that field is immutable.
@@ -132,8 +141,4 @@ impl Update<'_> {
             .await?
             .result)
     }
-}
-
-fn is_validation(rejection: &Rejection) -> bool {
-    matches!(rejection.kind, RejectionKind::Invalid { .. } | RejectionKind::NotAppliable)
 }

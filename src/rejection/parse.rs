@@ -164,6 +164,19 @@ impl Rejection {
         &self.text
     }
 
+    /// The kind of the object whose limit the API server's own admission has enforced.
+    pub fn kind_of_limit(&self) -> Option<&'static str> {
+        const LIMITS: [(&str, &str); 5] = [
+            ("violates PodSecurity", "Namespace"),
+            ("exceeded quota", "ResourceQuota"),
+            ("failed quota", "ResourceQuota"),
+            (" usage per ", "LimitRange"),
+            ("limit to request ratio", "LimitRange"),
+        ];
+        let (_, kind) = LIMITS.into_iter().find(|(words, _)| self.text.contains(words))?;
+        self.webhook().is_none().then_some(kind)
+    }
+
     pub fn is_over_quota(&self) -> bool {
         matches!(&self.kind, RejectionKind::Denied { reason, .. } if reason.contains("exceeded quota"))
     }

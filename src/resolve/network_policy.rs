@@ -77,7 +77,18 @@ pub(super) fn in_manifests(
     // Calls that come through a tunnel do come from pods.
     let is_shut = effects.iter().all(|effect| effect.restriction == Restriction::PortNotOpened);
     let finding = Finding::new(Code::ControlPlaneUnreachable, message, first.advice() + ".");
-    Some(finding.with_severity(if is_shut { Severity::Error } else { Severity::Warning }))
+    let severity =
+        if is_shut && !snapshot.has_plugin_policies { Severity::Error } else { Severity::Warning };
+    let of_plugin = snapshot.has_plugin_policies.then(|| {
+        "These files also hold a network plugin's own policy, which may open the port.".into()
+    });
+    let policy = state.policies.iter().find(|policy| policy.name == first.first_policy());
+    Some(
+        finding
+            .with_severity(severity)
+            .with_evidence(of_plugin)
+            .at(policy.and_then(|policy| policy.location.clone())),
+    )
 }
 
 fn opens(rule: &AllowedIngress, pod: &Pod, port: u16) -> bool {

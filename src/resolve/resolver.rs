@@ -166,10 +166,10 @@ fn unusable_bundle(webhook: &Webhook, snapshot: &Snapshot, reason: &str) -> Box<
     let of_crd = (snapshot.origin == Origin::Files && webhook.converts().is_some()).then(|| {
         "From Kubernetes 1.31, a new CRD with such a caBundle is not served, and an upgrade to it is refused.".into()
     });
-    Box::new(
-        Finding::new(Code::CaBundleInvalid, message, fix)
-            .with_evidence(writer.into_iter().chain(of_crd)),
-    )
+    let blocks_despite_ignore = of_crd.is_some();
+    let finding = Finding::new(Code::CaBundleInvalid, message, fix)
+        .with_evidence(writer.into_iter().chain(of_crd));
+    Box::new(Finding { blocks_despite_ignore, ..finding })
 }
 
 fn timeout_in_range(webhook: &Webhook) -> Followed<()> {

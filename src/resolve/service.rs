@@ -41,8 +41,12 @@ pub(super) fn follow(
     };
     passed.push(Link::Port);
     if snapshot.origin == Origin::Files {
-        endpoints::check_templates(service, service_port, state)?;
         let shut = network_policy::in_manifests(state, service_port, snapshot);
+        if let Err(finding) = endpoints::check_templates(service, service_port, state) {
+            return Err(shut
+                .filter(|shut| shut.severity < finding.severity)
+                .map_or(finding, Box::new));
+        }
         return Ok((Vec::new(), shut.or(routing_caveat(service, port))));
     }
     let (backends, terminating) = endpoints::ready(service, service_port, state)?;

@@ -45,7 +45,11 @@ pub fn verdict(evidence: &Evidence<'_>) -> Verdict {
         Some(failing) => failing.status.min(status_without_failed_calls),
         None => status_without_failed_calls,
     };
-    let never_called = evidence.plan.webhook.why_never_called().filter(|_| status.is_broken());
+    // The API server refuses some configurations whether or not it would ever call them.
+    let is_refused =
+        evidence.plan.wiring_finding.as_ref().is_some_and(|finding| finding.blocks_despite_ignore);
+    let never_called =
+        evidence.plan.webhook.why_never_called().filter(|_| status.is_broken() && !is_refused);
     let confirmed_failure = failing.as_ref().filter(|failing| failing.status.is_broken());
     let mut verdict = Verdict {
         status: if never_called.is_some() { Status::Unknown } else { status },

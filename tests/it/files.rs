@@ -98,6 +98,14 @@ fn a_folder_is_read_in_depth_and_its_other_files_are_passed_over() {
     let found = finding(webhook(&report, "operator"), "service-port-missing");
     assert!(found["file"].as_str().unwrap().contains("/templates/"), "{found}");
 
+    assert!(check(root.to_str().unwrap(), "").stderr.contains("values.yaml"));
+    for broken in ["Kind: ConfigMap", "apiVersion:v1\nkind:ConfigMap", "Error: chart not found"] {
+        fs::write(root.join(".broken.yaml"), broken).unwrap();
+        assert!(
+            check(root.to_str().unwrap(), "").expect_status(2).stderr.contains(".broken.yaml:1")
+        );
+    }
+
     fs::write(root.join("Chart.yaml"), "name: operator").unwrap();
     assert!(check(root.to_str().unwrap(), "").expect_status(2).stderr.contains("helm template"));
 }
@@ -134,6 +142,9 @@ fn a_policy_that_shuts_the_port_and_a_crds_placeholder_are_found() {
         ("[{ports: [{port: 443}]}]", 1, true),
         ("[{from: [{podSelector: {}}]}]", 0, true),
         ("[{ports: [{port: https}]}]", 0, false),
+        ("[null]", 0, false),
+        ("[{ports: [null]}]", 0, false),
+        ("[]\n---\n{apiVersion: cilium.io/v2, kind: CiliumNetworkPolicy}", 0, true),
     ] {
         let run = with_policy(ingress).expect_status(status);
         assert_eq!(run.stdout.contains("NetworkPolicy strict"), is_named, "{run}");

@@ -2,7 +2,12 @@
 
 use anyhow::{bail, ensure};
 
-use super::{arguments::HelmCommand, program::HelmProgram, refusal, render};
+use super::{
+    arguments::HelmCommand,
+    program::HelmProgram,
+    refusal,
+    render::{self, Capabilities, Rendered},
+};
 use crate::{
     check::Checker,
     gate::Strictness,
@@ -15,6 +20,9 @@ use crate::{
 const RENDERED_WITHOUT_CLUSTER: &str = "The chart's objects need its own CRDs, so it was rendered by helm template. \
     There, lookup finds nothing, and the size of the release is not known.";
 
+const CRDS_OF_SUBCHARTS_UNKNOWN: &str = "The crds/ folders of subcharts were not tried. Only helm template shows them, and it cannot \
+    render this chart, or its values come through a pipe.";
+
 pub async fn predict_command(
     checker: &Checker,
     command: &HelmCommand,
@@ -23,15 +31,24 @@ pub async fn predict_command(
     let (helm, client) = (HelmProgram::new(command)?, &checker.client);
     let (cluster, namespace) = (read_cluster(checker).await?, command.namespace(client));
     let rendering = Progress::with_message("Helm renders the chart…".into());
+    let capabilities = async || {
+        let version = client.wait_for_version(FIRST_CONTACT_DEADLINE).await?;
+        anyhow::Ok(Capabilities { resources: &cluster.resources, version })
+    };
     let (release, note) = match helm.dry_run().await? {
-        Ok(output) => (render::of_dry_run(command, output, namespace)?, None),
-        Err(error) if refusal::is_for_unknown_kind_on_install(&error) => {
-            let version = client.wait_for_version(FIRST_CONTACT_DEADLINE).await?;
-            (
-                render::of_template(&helm, &cluster, &version, namespace).await?,
-                Some(RENDERED_WITHOUT_CLUSTER),
-            )
+        Ok(output) => {
+            let Rendered { mut release, may_lack_crds } =
+                render::of_dry_run(&helm, output, namespace)?;
+            let lacks_crds = may_lack_crds
+                && render::add_crds_of_subcharts(&helm, &capabilities().await?, &mut release)
+                    .await
+                    .is_err();
+            (release, lacks_crds.then_some(CRDS_OF_SUBCHARTS_UNKNOWN))
         }
+        Err(error) if refusal::is_for_unknown_kind_on_install(&error) => (
+            render::of_template(&helm, &capabilities().await?, namespace).await?,
+            Some(RENDERED_WITHOUT_CLUSTER),
+        ),
         Err(error) => return of_refusal(checker, &helm, &error, namespace, strictness).await,
     };
     drop(rendering);
@@ -74,9 +91,12 @@ async fn of_refusal(
     let Some(mut findings) =
         refusal::findings(&command.passwords_in_flags().redact(error), history.findings(None))
     else {
+        let mut values = command.all_values(&helm.input);
+        // Under --reuse-values, the error can quote those of the last revision.
+        history.current_release().into_iter().for_each(|current| values.add_all(&current.config));
         bail!(
             "Helm cannot render the chart: {}",
-            text::excerpt(&command.all_values(&helm.input).redact(error), 1500)
+            text::excerpt(&values.redact_helms_error(error), 1500)
         );
     };
     findings.iter_mut().for_each(|finding| finding.set_context(&checker.client.context));

@@ -8,14 +8,16 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
 
 use super::{arguments::HelmCommand, program::HelmProgram};
 use crate::{
-    model::{Location, Snapshot, text},
+    model::{ApiResource, Location, text},
     preflight::{
         helm::{self, Action, CommandFacts, Method},
         history::HISTORY_MAX,
+        passwords::Passwords,
         record,
         release::Release,
     },
@@ -30,6 +32,9 @@ struct PrintedRelease {
     #[serde(default)]
     manifest: String,
     hooks: Option<Vec<Hook>>,
+    /// The values that the user has given, also through a pipe or in an earlier revision.
+    #[serde(default)]
+    config: Value,
     apply_method: Option<String>,
 }
 
@@ -40,7 +45,19 @@ struct Info {
 
 #[derive(Deserialize)]
 struct Chart {
+    metadata: ChartMetadata,
     files: Option<Vec<ChartFile>>,
+}
+
+#[derive(Deserialize)]
+struct ChartMetadata {
+    dependencies: Option<Vec<IgnoredAny>>,
+}
+
+pub struct Rendered {
+    pub release: Release,
+    /// It is an install of a chart with subcharts, which may have crds/ folders.
+    pub may_lack_crds: bool,
 }
 
 #[derive(Deserialize)]
@@ -57,10 +74,11 @@ struct Hook {
 
 /// From the output of Helm's dry run.
 pub fn of_dry_run(
-    command: &HelmCommand,
+    helm: &HelmProgram,
     output: Vec<u8>,
     namespace: String,
-) -> anyhow::Result<Release> {
+) -> anyhow::Result<Rendered> {
+    let command = helm.command;
     // The release is one line. Helm prints others before it when it fetches a chart.
     let json = output
         .split(|byte| *byte == b'\n')
@@ -74,15 +92,12 @@ pub fn of_dry_run(
     let action =
         if printed.info.status == "pending-upgrade" { Action::Upgrade } else { Action::Install };
 
+    let installs_crds = action == Action::Install && !command.has("skip-crds");
     let mut collector = Collector { command, manifests: Vec::new() };
     for ChartFile { name, data } in printed.chart.files.iter().flatten() {
         let is_manifest =
             [".yaml", ".yml", ".json"].iter().any(|end| name.to_lowercase().ends_with(end));
-        if name.starts_with("crds/")
-            && is_manifest
-            && action == Action::Install
-            && !command.has("skip-crds")
-        {
+        if name.starts_with("crds/") && is_manifest && installs_crds {
             let text =
                 BASE64_STANDARD.decode(data.as_deref().unwrap_or_default()).unwrap_or_default();
             collector.add(&text, Some(&format!("chart/{name}")))?;
@@ -97,17 +112,80 @@ pub fn of_dry_run(
         record_bytes,
         ..facts(command, action, method, printed.apply_method.is_some())
     };
-    Ok(release(command, collector.manifests, printed.name, namespace, facts))
+    let mut release = release(helm, collector.manifests, printed.name, namespace, facts);
+    let mut values = Passwords::default();
+    values.add_all(&printed.config);
+    release.passwords.add_chart_values(values);
+    // A subchart need not be declared, if it lies in the folder charts/.
+    let has_charts_folder = command
+        .operands
+        .last()
+        .and_then(|chart| fs::read_dir(Path::new(chart).join("charts")).ok()?.next())
+        .is_some();
+    let has_subcharts = printed.chart.metadata.dependencies.is_some()
+        || has_charts_folder
+        || printed.manifest.contains("/charts/");
+    Ok(Rendered { release, may_lack_crds: installs_crds && has_subcharts })
 }
 
 /// For a first install. Helm's dry run fails on one whose objects need the CRDs of its crds/ folder,
 /// because it does not install those.
 pub async fn of_template(
     helm: &HelmProgram<'_>,
-    cluster: &Snapshot,
-    server_version: &str,
+    cluster: &Capabilities<'_>,
     namespace: String,
 ) -> anyhow::Result<Release> {
+    let command = helm.command;
+    let (mut manifests, templates) = crds_and_templates(helm, cluster, &namespace).await?;
+    manifests.extend(templates);
+    let is_helm_4 = helm.is_version_4_or_later().await?;
+    let method = if is_helm_4 && command.switch("server-side") != Some(false) {
+        Method::ServerSide
+    } else {
+        Method::ClientSide
+    };
+    let name = command.release_name().unwrap_or("release-name").into();
+    let facts = CommandFacts {
+        needs_ownership_check: !command.has("take-ownership"),
+        ..facts(command, Action::Install, method, is_helm_4)
+    };
+    Ok(release(helm, manifests, name, namespace, facts))
+}
+
+/// Helm's dry run prints the crds/ folder of the chart itself, but not those of its subcharts.
+pub async fn add_crds_of_subcharts(
+    helm: &HelmProgram<'_>,
+    cluster: &Capabilities<'_>,
+    release: &mut Release,
+) -> anyhow::Result<()> {
+    let (crds, _) = crds_and_templates(helm, cluster, &release.namespace).await?;
+    let known = crd_names(&release.manifests);
+    release
+        .manifests
+        .splice(..0, crds.into_iter().filter(|crd| !known.contains(crd.unpack().name())));
+    Ok(())
+}
+
+/// What `helm template` has to be told of the cluster.
+pub struct Capabilities<'a> {
+    pub resources: &'a [ApiResource],
+    pub version: String,
+}
+
+fn crd_names(manifests: &[PackedManifest]) -> HashSet<String> {
+    manifests
+        .iter()
+        .filter(|own| own.kind == CRD)
+        .map(|own| own.unpack().name().to_owned())
+        .collect()
+}
+
+/// The objects of all crds/ folders, and those of the templates.
+async fn crds_and_templates(
+    helm: &HelmProgram<'_>,
+    cluster: &Capabilities<'_>,
+    namespace: &str,
+) -> anyhow::Result<(Vec<PackedManifest>, Vec<PackedManifest>)> {
     let command = helm.command;
     ensure!(
         !command
@@ -122,7 +200,7 @@ pub async fn of_template(
     let served: BTreeSet<_> = served.map(|version| format!("--api-versions={version}")).collect();
     let render = async |with_crds: bool| {
         let of_cluster = [
-            format!("--kube-version={server_version}"),
+            format!("--kube-version={}", cluster.version),
             format!("--namespace={namespace}"),
             format!("--include-crds={with_crds}"),
         ];
@@ -130,21 +208,14 @@ pub async fn of_template(
             Ok(output) => Ok(output),
             Err(error) => bail!(
                 "Helm cannot render the chart: {}",
-                text::excerpt(&command.all_values(&helm.input).redact(&error), 1500)
+                text::excerpt(&command.all_values(&helm.input).redact_helms_error(&error), 1500)
             ),
         }
     };
     // A post-renderer may drop the comments that name each file, so crds/ is told by what it adds.
-    let (mut templates, mut crds_in_templates) =
-        (Collector { command, manifests: Vec::new() }, HashSet::new());
+    let mut templates = Collector { command, manifests: Vec::new() };
     templates.add(&render(false).await?, None)?;
-    crds_in_templates.extend(
-        templates
-            .manifests
-            .iter()
-            .filter(|own| own.kind == CRD)
-            .map(|own| own.unpack().name().to_owned()),
-    );
+    let crds_in_templates = crd_names(&templates.manifests);
     let mut crds = Collector { command, manifests: Vec::new() };
     if !command.has("skip-crds") {
         files::read_rendered(RENDERED, &render(true).await?, |manifest| {
@@ -157,21 +228,7 @@ pub async fn of_template(
             }
         })?;
     }
-    crds.manifests.extend(templates.manifests);
-    let is_helm_4 = helm.is_version_4_or_later().await?;
-    let method = if is_helm_4 && command.switch("server-side") != Some(false) {
-        Method::ServerSide
-    } else {
-        Method::ClientSide
-    };
-    let name = command.release_name().unwrap_or("release-name").into();
-    Ok(release(
-        command,
-        crds.manifests,
-        name,
-        namespace,
-        facts(command, Action::Install, method, is_helm_4),
-    ))
+    Ok((crds.manifests, templates.manifests))
 }
 
 const CRD: &str = "CustomResourceDefinition";
@@ -232,19 +289,27 @@ fn facts(command: &HelmCommand, action: Action, method: Method, is_helm_4: bool)
         replaces_objects: command.has("force") || command.has("force-replace"),
         history_max: history_max.map_or(HISTORY_MAX, |number| number.try_into().unwrap_or(0)),
         stores_in_config_maps: command.stores_in_config_maps(),
+        needs_ownership_check: false,
+        record_labels: command
+            .values_of("labels")
+            .flat_map(|list| list.split(','))
+            .filter_map(|pair| pair.split_once('='))
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect(),
         record_bytes: None,
     }
 }
 
 fn release(
-    command: &HelmCommand,
+    helm: &HelmProgram,
     manifests: Vec<PackedManifest>,
     name: String,
     namespace: String,
     facts: CommandFacts,
 ) -> Release {
-    let (creates_namespace, passwords) =
-        (command.has("create-namespace"), command.passwords_in_flags());
+    let (creates_namespace, mut passwords) =
+        (helm.command.has("create-namespace"), Passwords::default());
+    passwords.add_chart_values(helm.command.all_values(&helm.input));
     Release {
         manifests,
         namespace,

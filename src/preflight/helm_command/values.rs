@@ -44,7 +44,7 @@ impl HelmCommand {
         passwords
     }
 
-    /// For an error of Helm, which can quote any value. `input` is what Helm got on standard input.
+    /// `input` is what Helm got on standard input.
     pub(super) fn all_values(&self, input: &[u8]) -> Passwords {
         let mut passwords = self.passwords_in_flags();
         let is_small_file = |path: &&str| {

@@ -62,14 +62,15 @@ fn walk(folder: &Path, inputs: &mut Vec<Input>) -> Result<(), InputError> {
     }
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let mut entries = entries.map_err(|source| InputError::Unreadable { file, source })?;
-    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     entries.sort_by_key(fs::DirEntry::file_name);
     for entry in entries {
         let path = entry.path();
         let extension = path.extension().unwrap_or_default();
         // `file_type` does not follow links, so a link to a parent folder makes no loop.
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            walk(&path, inputs)?;
+            if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+                walk(&path, inputs)?;
+            }
         } else if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
         {
             inputs.push(Input { path, found_in_folder: true });

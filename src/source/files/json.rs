@@ -29,7 +29,10 @@ pub fn parse(
             Some(Ok(object)) => objects.push(object),
             Some(Err(error)) if !objects.is_empty() => {
                 let line = first_line + (error.line() as u64).saturating_sub(1);
-                return Err(ParseError { line, reason: format!("not valid JSON: {error}") });
+                // The parser counts lines from the start of this document, and not of the file.
+                let reason = error.to_string();
+                let reason = reason.split(" at line ").next().unwrap_or_default();
+                return Err(ParseError { line, reason: format!("not valid JSON: {reason}") });
             }
             _ => return Ok(false),
         }

@@ -128,7 +128,7 @@ impl File<'_> {
         seen: &mut Seen,
     ) -> Result<(), ParseError> {
         let line = node.line;
-        if let Some(map) = node.value.as_object_mut() {
+        if let Some(map) = node.value.as_object_mut().filter(|map| !map.contains_key("kind")) {
             // Helm prints these two lines to standard output when it fetches an OCI chart.
             map.retain(|key, _| key != "Pulled" && key != "Digest");
         }
@@ -150,7 +150,7 @@ impl File<'_> {
         let is_empty_list = manifest.kind().ends_with("List")
             && manifest.object.get("items").is_some_and(Value::is_null);
         let reason = match (manifest.api_version(), manifest.kind()) {
-            ("", "") if self.may_hold_no_manifests && metadata.is_none() => {
+            ("", "") if self.may_hold_no_manifests && !resembles_an_object(&manifest.object) => {
                 seen.first_other_line.get_or_insert(line);
                 return Ok(());
             }
@@ -180,6 +180,15 @@ impl File<'_> {
         };
         Err(ParseError { line, reason: reason.into() })
     }
+}
+
+/// Whether a document without a kind is more likely a broken manifest, or the error of the command that
+/// was to write one, than some other file.
+fn resembles_an_object(document: &Value) -> bool {
+    let is_telling = |key: &String| {
+        ["apiversion", "kind", "metadata", "spec", "error"].contains(&key.to_lowercase().as_str())
+    };
+    document.as_object().is_none_or(|map| map.keys().any(is_telling))
 }
 
 /// The items of an array or of a List. An item without a kind gets it from the List's kind, so the
@@ -283,6 +292,11 @@ mod tests {
             ("a: 1\n b: 2\n".into(), 2, "not valid YAML"),
             ("a: 1\nname: {{ .Values.name }}".into(), 2, "helm template"),
             ("a: 1\nb: [!!str, c]".into(), 2, "not valid YAML"),
+            ("a: 1\n{{- if .Values.b }}\nb: 1\n{{- end }}\n".into(), 2, "helm template"),
+            ("a: 1\nb: \"open\nc: 1\nd: 1\n".into(), 2, "not valid YAML"),
+            ("a: 1\nb\n\n\nc: 1\n".into(), 2, "expected ':'"),
+            ("a: 1\nb: 2\nc: \u{1b}[0m\n".into(), 3, "control characters"),
+            ("a:\n\tb: 1\n".into(), 2, "spaces"),
             ("apiVersion: v1\nkind: A\nmetadata: {namespace: 2024}".into(), 1, "put it in quotes"),
             ("apiVersion: v1\nkind: List\nitems:".into(), 1, "items: []"),
             ("---\n\nkind: Pod".into(), 3, "no apiVersion"),

@@ -8,7 +8,10 @@ use super::{
     manifest::{self, Manifest, PackedManifest},
     yaml,
 };
-use crate::model::{Location, text};
+use crate::{
+    model::{Location, text},
+    progress,
+};
 
 /// Hands every object in `paths` to `each`. `-` is standard input.
 pub fn read(
@@ -16,7 +19,7 @@ pub fn read(
     mut each: impl FnMut(Manifest) -> Result<(), InvalidObject>,
 ) -> Result<(), InputError> {
     let (mut budget, mut copied) = (input::ByteBudget::default(), yaml::CopiedBytes::default());
-    let mut objects = 0_usize;
+    let (mut objects, mut skipped) = (0_usize, Vec::new());
     for input in input::expand(paths)? {
         let (name, objects_before) = (input.name(), objects);
         let mut counted = |manifest| {
@@ -33,6 +36,15 @@ pub fn read(
         if input.is_stdin() && objects == objects_before {
             return Err(InputError::EmptyPipe);
         }
+        if input.found_in_folder && objects == objects_before {
+            skipped.push(name);
+        }
+    }
+    if objects > 0 && !skipped.is_empty() {
+        progress::tell(&format!(
+            "These files hold no Kubernetes object, and were skipped: {}.",
+            text::list(skipped, 20)
+        ));
     }
     match objects {
         0 => Err(InputError::Empty(text::list(paths.iter().map(|path| path.display()), 5))),

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     error::{InputError, InvalidObject},
@@ -14,6 +14,7 @@ use super::{
     read::read,
 };
 use crate::{
+    fields::pattern,
     model::{
         ApiResource, Location, Namespaces, NetworkPolicy, ObjectRef, Origin, Pod, Service,
         ServiceState, Snapshot, Webhook,
@@ -42,15 +43,29 @@ pub struct Collector {
     /// By namespace, then by kind and name.
     pods: BTreeMap<String, BTreeMap<(String, String), Arc<Pod>>>,
     policies: BTreeMap<ObjectRef, Arc<NetworkPolicy>>,
+    has_plugin_policies: bool,
 }
 
 impl Collector {
     pub fn add(&mut self, manifest: &Manifest, namespace: &str) -> Result<(), InvalidObject> {
+        self.has_plugin_policies |= manifest.kind().ends_with("NetworkPolicy")
+            && manifest.api_version() != "networking.k8s.io/v1";
         let Some(kind) = ObjectKind::of(manifest.api_version(), manifest.kind()) else {
             return Ok(());
         };
         let id = ObjectRef::new(manifest.namespace_or(namespace), manifest.name());
         let mut object = manifest.object.clone();
+        if kind == ObjectKind::Policy {
+            // A dash with nothing after it is an empty rule, which allows everything.
+            for path in ["spec/ingress", "spec/ingress/*/ports"] {
+                pattern::all_mut(&mut object, path)
+                    .into_iter()
+                    .filter_map(Value::as_array_mut)
+                    .flatten()
+                    .filter(|item| item.is_null())
+                    .for_each(|item| *item = json!({}));
+            }
+        }
         drop_nulls(&mut object);
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.insert("namespace".into(), id.namespace.clone().into());
@@ -74,7 +89,10 @@ impl Collector {
                 let pods = self.pods.entry(id.namespace).or_default();
                 pods.insert((manifest.kind().into(), id.name), pod);
             }
-            Object::Policy(policy) => self.policies.extend(policy.map(|policy| (id, policy))),
+            Object::Policy(policy) => self.policies.extend(policy.map(|mut policy| {
+                Arc::make_mut(&mut policy).location = Some(manifest.location.clone());
+                (id, policy)
+            })),
             Object::Slice(_) | Object::PodWarning(_) | Object::Unreadable(_) => {}
         }
         Ok(())
@@ -90,6 +108,7 @@ impl Collector {
         }
         Snapshot {
             origin: Origin::Files,
+            has_plugin_policies: self.has_plugin_policies,
             webhooks,
             services,
             namespaces: Some(Arc::new(self.namespaces)),

@@ -1,12 +1,12 @@
 //! YAML to JSON values, one object at a time, with the lines on which they start.
 //!
-//! The parser is a port of libyaml, as that of kubectl and Helm is. So it accepts the same syntax,
-//! which is not quite that of the YAML standard.
+//! The parser is a port of libyaml, as that of kubectl and Helm is. So it accepts nearly the same
+//! syntax, which is not quite that of the YAML standard.
 
 use std::{collections::HashMap, io::BufReader};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use libyaml_safer::{EventData as Event, Parser, ScalarStyle};
+use libyaml_safer::{ErrorKind, EventData as Event, Parser, ScalarStyle};
 use serde_json::{Map, Value};
 
 use super::scalar;
@@ -49,6 +49,7 @@ pub fn parse(
     // The parser decodes all that its reader has ready, into four bytes for each character.
     events.set_input(BufReader::new(text.as_bytes()));
     let mut builder = Builder {
+        text,
         events,
         lines_before: first_line.saturating_sub(1),
         line: first_line,
@@ -71,6 +72,7 @@ pub fn parse(
 }
 
 struct Builder<'a> {
+    text: &'a str,
     events: Parser<BufReader<&'a [u8]>>,
     lines_before: u64,
     /// The line of the latest event.
@@ -99,14 +101,32 @@ impl Builder<'_> {
                 self.line = self.lines_before + event.start_mark.line + 1;
                 Ok(event.data)
             }
-            Some(Err(error)) => {
-                let line = error
-                    .problem_mark()
-                    .map_or(self.line, |mark| self.lines_before + mark.line + 1);
-                Err(ParseError { line, reason: format!("not valid YAML: {}", error.problem()) })
-            }
+            Some(Err(error)) => Err(self.syntax_error(&error)),
             None => Err(self.error_here("not valid YAML")),
         }
+    }
+
+    fn syntax_error(&self, error: &libyaml_safer::Error) -> ParseError {
+        let index = match error.kind() {
+            // The scanner notices an open quote or a missing colon only lines later.
+            ErrorKind::Scanner if error.context().is_some_and(|context| !context.is_empty()) => {
+                error.context_mark().map(|mark| mark.line as usize)
+            }
+            ErrorKind::Reader => self
+                .text
+                .lines()
+                .position(|line| line.contains(|c: char| c.is_control() && !"\t\r".contains(c))),
+            _ => error.problem_mark().map(|mark| mark.line as usize),
+        };
+        let hint = match index.and_then(|index| self.text.lines().nth(index)) {
+            Some(line) if line.contains("{{") => ". Render {{ templates }} with helm template",
+            Some(line) if line.trim_start_matches(' ').starts_with('\t') => {
+                ". Indent with spaces, and not with tabs"
+            }
+            _ => "",
+        };
+        let line = index.map_or(self.line, |index| self.lines_before + index as u64 + 1);
+        ParseError { line, reason: format!("not valid YAML: {}{hint}", error.problem()) }
     }
 
     /// The next child of the open mapping or sequence.
@@ -125,6 +145,15 @@ impl Builder<'_> {
         Ok(node)
     }
 
+    fn check_size(&self) -> Result<(), ParseError> {
+        match self.values > MAX_VALUES_PER_OBJECT {
+            true => {
+                Err(self.error_here(format!("an object has over {MAX_VALUES_PER_OBJECT} values")))
+            }
+            false => Ok(()),
+        }
+    }
+
     /// `top` is `Some` only for the outermost value of an object.
     fn value(
         &mut self,
@@ -133,11 +162,7 @@ impl Builder<'_> {
         top: Option<&mut Node>,
     ) -> Result<Value, ParseError> {
         self.values += 1;
-        if self.values > MAX_VALUES_PER_OBJECT {
-            return Err(
-                self.error_here(format!("an object has over {MAX_VALUES_PER_OBJECT} values"))
-            );
-        }
+        self.check_size()?;
         if depth > MAX_DEPTH {
             return Err(self.error_here(format!("nested more than {MAX_DEPTH} levels deep")));
         }
@@ -263,7 +288,11 @@ impl Builder<'_> {
     fn items(&mut self, depth: usize) -> Result<Value, ParseError> {
         let mut without_kind = Vec::new();
         while let Some(event) = self.child()? {
+            let values_kept = self.values;
             let item = self.object(event, depth + 2)?;
+            self.values =
+                values_kept + if item.value.get("kind").is_some() { 0 } else { self.values };
+            self.check_size()?;
             match item.value.get("kind") {
                 Some(_) => (self.emit)(item)?,
                 None => without_kind.push(item.value),

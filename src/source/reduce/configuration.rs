@@ -187,9 +187,12 @@ pub(super) fn crd(
     if let (Some(entry), "Webhook") = (spec.conversion.webhook, spec.conversion.strategy.as_str()) {
         let name = metadata.name.clone();
         let id = WebhookId { kind: Kind::Conversion, configuration: name.clone(), name };
-        // For a conversion webhook only, the API server treats a caBundle of whitespace as unset.
-        let empty_if_blank =
-            |pem: Arc<[u8]>| if pem.trim_ascii().is_empty() { Arc::default() } else { pem };
+        // When it calls a conversion webhook, the API server treats a caBundle of whitespace as unset.
+        // It does not when it validates a manifest.
+        let is_stored = location.is_none();
+        let empty_if_blank = |pem: Arc<[u8]>| {
+            if is_stored && pem.trim_ascii().is_empty() { Arc::default() } else { pem }
+        };
         webhooks.push(Arc::new(Webhook {
             destination: entry.client_config.destination(&id)?,
             ca_bundle: entry.client_config.ca_bundle().map(empty_if_blank),

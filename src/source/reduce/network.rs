@@ -199,5 +199,6 @@ pub(super) fn policy(WithSpec { metadata, spec }: WithSpec<PolicySpec>) -> Optio
         name: metadata.name,
         pods: spec.pod_selector,
         allowed_ingress: allowed_ingress.collect(),
+        location: None,
     })
 }

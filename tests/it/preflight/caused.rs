@@ -93,6 +93,6 @@ fn a_dead_webhook_blocks_no_object_that_never_meets_it() {
             )
         };
         cluster.create(&quota("1"));
-        assert_predicts(cluster, &[quota("lots")], &["blocked invalid-object"]);
+        assert_predicts(cluster, &[quota("lots")], &["blocked invalid-object field-conflict"]);
     });
 }

@@ -40,7 +40,8 @@ fn the_releases_history(pipeline: &Pipeline) {
     cluster.delete(&on_deletes.configuration);
     let forecast = pipeline.upgrade("history", &plain, &[], &["release-pending"]);
     let rollback = commands_of(&forecast["findings"][0])[0]
-        .replace(&pipeline.account.kubeconfig, &cluster.kubeconfig);
+        .replace(&pipeline.account.kubeconfig, &cluster.kubeconfig)
+        .replace(" --kube-context deployer", "");
     cluster.paste(&rollback.replacen("helm", &pipeline.helm, 1)).expect_status(0);
     pipeline.upgrade("history", &plain, &[], SOUND);
 
@@ -208,6 +209,91 @@ fn first_installs(pipeline: &Pipeline) {
     assert_eq!(finding(&forecast["objects"][2], "install-order")["severity"], "error");
 }
 
+fn hooks_flags_and_limits(pipeline: &Pipeline) {
+    let (cluster, create) = (pipeline.cluster, &["--create-namespace"]);
+    let hook = |policy: &str| {
+        let annotations =
+            json!({"helm.sh/hook": "pre-install", "helm.sh/hook-delete-policy": policy});
+        with(config_map("hook"), json!({"metadata": {"annotations": annotations}}))
+    };
+    cluster.create_namespace("finished");
+    let _on_deletes = dead(cluster, "finished", rules("DELETE", "", "configmaps"));
+    pipeline.agrees(
+        &["install", "a", &chart(&[hook("before-hook-creation")]), "-n", "finished"],
+        SOUND,
+    );
+    let short_lived = with(hook("hook-succeeded"), json!({"metadata": {"name": "other"}}));
+    pipeline.agrees(
+        &["install", "b", &chart(&[short_lived]), "-n", "finished"],
+        &["connection-refused"],
+    );
+    let nameless = with(
+        hook("before-hook-creation"),
+        json!({"metadata": {"name": null, "generateName": "a-"}}),
+    );
+    cluster.create_namespace("nameless");
+    pipeline.upgrade("nameless", &chart(&[nameless]), &[], &["invalid-object"]);
+
+    let own_namespace =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "twice"}});
+    pipeline.upgrade(
+        "twice",
+        &chart(&[own_namespace]),
+        create,
+        by_version(pipeline, &["install-order"], SOUND),
+    );
+
+    let plain = chart(&[settings("1")]);
+    cluster.create_namespace("flags");
+    pipeline.upgrade("flags", &plain, &["--labels", "branch=feature/x"], &["invalid-object"]);
+    if pipeline.is_helm_4 {
+        pipeline.upgrade("flags", &plain, &["--server-side=false"], SOUND);
+        pipeline.upgrade("flags", &plain, &["--force-conflicts"], &["helm-refuses"]);
+    }
+
+    let limited = |size: &str| {
+        let limits = json!({"spec": {"limits": [{"type": "PersistentVolumeClaim", "max": {"storage": size}}]}});
+        let claim = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2Gi"}}}});
+        [
+            object("v1", "LimitRange", "sizes", limits),
+            object("v1", "PersistentVolumeClaim", "data", claim),
+        ]
+    };
+    installed(pipeline, "limited", &limited("1Gi")[..1]);
+    pipeline.upgrade("limited", &chart(&limited("1Gi")), &[], &["denied"]);
+    let raised = pipeline
+        .preflight(&["upgrade", "shop", &chart(&limited("3Gi")), "-n", "limited"])
+        .run()
+        .expect_status(0)
+        .json();
+    assert_eq!(raised["objects"][1]["result"], "unknown", "{raised}");
+
+    let crd = widget_crd(json!({})).to_string();
+    cluster.create_namespace("taken");
+    cluster.create(&within("taken", settings("1")));
+    let with_widget =
+        with_file(chart(&[settings("1"), widget(json!({}))]), "crds/widgets.json", &crd);
+    let forecast = pipeline
+        .preflight(&["install", "shop", &with_widget, "-n", "taken"])
+        .run()
+        .expect_status(1);
+    assert!(forecast.stdout.contains("refuse to import"), "{forecast}");
+
+    let parent = chart(&[settings("1")]);
+    std::fs::create_dir_all(format!("{parent}/charts/operator/crds")).unwrap();
+    let parent = with_file(
+        parent,
+        "charts/operator/Chart.yaml",
+        "{apiVersion: v2, name: operator, version: 1.0.0}",
+    );
+    let parent = with_file(
+        parent,
+        "charts/operator/crds/widgets.json",
+        crd.replace("Namespaced", "Nowhere"),
+    );
+    pipeline.upgrade("subchart", &parent, create, &["invalid-object"]);
+}
+
 fn agrees_with(program: &str, cases: fn(&Pipeline)) {
     with_pipeline(program, |pipeline| {
         cases(pipeline);
@@ -243,4 +329,14 @@ fn helm_3_and_first_installs() {
 #[test]
 fn helm_4_and_first_installs() {
     agrees_with("helm", first_installs);
+}
+
+#[test]
+fn helm_3_and_hooks_flags_and_limits() {
+    agrees_with("helm3", hooks_flags_and_limits);
+}
+
+#[test]
+fn helm_4_and_hooks_flags_and_limits() {
+    agrees_with("helm", hooks_flags_and_limits);
 }

@@ -84,7 +84,7 @@ fn no_password_is_shown() {
         let secret = "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: {{ .Values.word }} }}";
         let label = "{apiVersion: v1, kind: ConfigMap, metadata: {name: db, labels: {word: {{ .Values.word }} }}}";
         let with_secret = || with_file(chart(&[]), "templates/secret.yaml", secret);
-        let in_label = with_file(with_secret(), "templates/label.yaml", label);
+        let in_label = with_file(chart(&[]), "templates/label.yaml", label);
         let against_schema = with_file(
             with_secret(),
             "values.schema.json",
@@ -103,6 +103,10 @@ fn no_password_is_shown() {
                 assert!(shown.contains("[redacted]") && !shown.contains(PASSWORD), "{shown}");
             }
         }
+        let like_an_alias = pipeline
+            .preflight(&["install", "shop", &with_secret(), "--set", &format!("word=*{PASSWORD}")])
+            .run();
+        assert!(!like_an_alias.expect_status(2).stderr.contains(PASSWORD));
     });
 }
 

@@ -299,7 +299,7 @@ fn what_only_a_server_side_helm_refuses_blocks_only_there() {
         let forecast = release.predict(&[typo, misplaced.clone()]);
         assert_eq!(
             results(&forecast),
-            ["ok invalid-object", "ok invalid-object", "ok"],
+            ["ok invalid-object", "ok invalid-object", "ok", "ok"],
             "{forecast}"
         );
         release.apply().expect_status(0);

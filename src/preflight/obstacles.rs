@@ -1,0 +1,74 @@
+//! A release can change the very thing that refuses one of its objects today. No dry run shows what
+//! happens then.
+
+use serde_json::Value;
+
+use super::{
+    chain::ChainEntry,
+    helm::Phase,
+    plan::ReleasePlan,
+    planned_write::{Intent, PlannedWrite},
+    rehearsal::Rehearsed,
+};
+use crate::{
+    fields::holds_every_value_of,
+    model::{Finding, Severity, UnknownReason},
+    rejection::Rejection,
+};
+
+/// The kind of an object that limits what a namespace admits, and that namespace.
+pub type Limit = (&'static str, String);
+
+/// The limit that the write changes.
+pub fn changed_limit(write: &PlannedWrite) -> Option<Limit> {
+    let (object, stored) = (&write.object, write.stored()?);
+    let level = |namespace: &Value| {
+        namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"].clone()
+    };
+    if object.kind() == "Namespace" {
+        return (level(&object.value) != level(stored))
+            .then(|| ("Namespace", object.name().into()));
+    }
+    let kind = ["LimitRange", "ResourceQuota"].into_iter().find(|kind| *kind == object.kind())?;
+    let changes = write.intent == Intent::Delete || !holds_every_value_of(stored, &object.value);
+    Some((kind, object.namespace().filter(|_| changes)?.into()))
+}
+
+/// Turns the errors of a write that `own` is or causes into unknowns, if the release first changes
+/// what refuses it.
+pub fn unless_lifted(
+    plan: &ReleasePlan,
+    own: &PlannedWrite,
+    rehearsed: &Rehearsed,
+    findings: Vec<Finding>,
+) -> Vec<Finding> {
+    let namespace = own.object.namespace().unwrap_or_default();
+    let limit = rehearsed.attempts.rejection().and_then(Rejection::kind_of_limit);
+    let limit = limit.filter(|kind| {
+        own.object.phase >= Phase::Main && plan.changed_limits.contains(&(kind, namespace.into()))
+    });
+    let Some(kind) =
+        limit.or_else(|| will_fail_open(plan, own, &rehearsed.chain).then_some("webhook"))
+    else {
+        return findings;
+    };
+    let lower = |finding: Finding| {
+        let message = format!("{} But this release first changes that {kind}.", finding.message);
+        Finding::unknown(&UnknownReason::ObstacleChanges, message).with_severity(Severity::Warning)
+    };
+    findings
+        .into_iter()
+        .map(|finding| if finding.is_error() { lower(finding) } else { finding })
+        .collect()
+}
+
+/// Whether broken webhooks block a post hook today, and the release sets them all to Ignore before it.
+fn will_fail_open(plan: &ReleasePlan, own: &PlannedWrite, chain: &[ChainEntry]) -> bool {
+    let mut blocking = chain.iter().filter(|entry| plan.health.blocks(entry)).peekable();
+    let in_release = &plan.contents.snapshot.webhooks;
+    matches!(own.object.phase, Phase::PostHook(_))
+        && blocking.peek().is_some()
+        && blocking.all(|entry| {
+            in_release.iter().any(|new| new.id == entry.webhook.id && !new.fails_closed())
+        })
+}
