@@ -221,8 +221,8 @@ impl UnknownReason {
                 Fix::say("If it is safe to send the webhook a dry run, leave that flag out.")
             }
             Self::ClientSideApplyUntested => Fix::say(
-                "A server-side apply refuses this, but a client-side apply might accept it. Grant \
-                 update on the object, so that preflight can tell.",
+                "A server-side apply refuses this, but a client-side apply might accept it. Remove \
+                 a field that was set by hand, or grant update on the object so that preflight can tell.",
             ),
             Self::MayNotCreatePods => {
                 Fix::say("Use an account that may create those in this namespace.")

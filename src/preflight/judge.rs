@@ -14,6 +14,7 @@ use super::{
     planned_write::Intent,
     record,
     rehearsal::{Rehearsal, Rehearsed},
+    together,
 };
 use crate::{
     gate::Strictness,
@@ -91,6 +92,7 @@ pub fn object(rehearsal: &Rehearsal, harms: &[Harm]) -> JudgedObject {
         findings.extend(own_webhooks::configuration_findings(plan, write));
         findings.extend(own_webhooks::order_findings(plan, write, *position));
         findings.extend(order::findings(plan, write, *position));
+        findings.extend(together::node_port_taken(plan, write));
     }
     for (rehearsed, harm) in rehearsal.all().zip(harms) {
         let found =

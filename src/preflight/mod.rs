@@ -45,6 +45,7 @@ mod send;
 #[cfg(test)]
 pub mod staged;
 mod stand_in;
+mod together;
 mod tried_write;
 mod try_write;
 mod unknown_fields;

@@ -22,6 +22,7 @@ use super::{
     placement::{Placement, PlacementKey, Placements},
     planned_write::{Intent, Lookup, PackedWrite, PlannedWrite},
     release::{Release, ReleaseContents},
+    together::{self, NodePorts},
 };
 use crate::{
     check::Checker,
@@ -60,6 +61,7 @@ pub struct ReleasePlan {
     pub(super) removed_kinds: BTreeSet<String>,
     /// The group and the kind of each CRD whose schema the release changes.
     changed_schemas: HashSet<(String, String)>,
+    pub(super) node_ports: NodePorts,
     pub(super) changed_limits: HashSet<Limit>,
     pub(super) passwords: Passwords,
     /// The cluster, plus the namespaces that the release will create.
@@ -78,6 +80,7 @@ struct Planned {
     placement: (PlacementKey, Placement),
     changed_schema: Option<(String, String)>,
     changed_limit: Option<Limit>,
+    node_ports: Vec<u64>,
 }
 
 pub async fn of_release(
@@ -158,8 +161,13 @@ pub async fn of_release(
     let planner = Planner { checker, plan: &plan, served, namespace: &namespace, action };
     let planned =
         planner.all(manifests.into_iter().zip(earlier_forms).collect(), &previous).await?;
-    for Planned { entry, placement: (key, placement), changed_schema, changed_limit } in planned {
+    for Planned { entry, placement: (key, placement), changed_schema, changed_limit, node_ports } in
+        planned
+    {
         [&key.2].into_iter().chain(&key.1).for_each(|name| plan.passwords.allow(name));
+        for port in node_ports {
+            plan.node_ports.entry(port).or_insert_with(|| key.clone());
+        }
         plan.placements.add((key, placement));
         plan.changed_limits.extend(changed_limit);
         plan.changed_schemas.extend(changed_schema);
@@ -308,12 +316,14 @@ impl Planner<'_> {
             write.resource.as_ref().and_then(|resource| chain::of_conversion(resource, cluster)),
         );
         let (placement, changed_schema) = (Placement::of(&write, position), changed_schema(&write));
-        let changed_limit = obstacles::changed_limit(&write);
+        let (changed_limit, node_ports) =
+            (obstacles::changed_limit(&write), together::node_ports(&write));
         Planned {
             entry: PlanEntry { write: write.pack(), chain },
             placement,
             changed_schema,
             changed_limit,
+            node_ports,
         }
     }
 }

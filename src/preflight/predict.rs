@@ -6,7 +6,7 @@ use super::{
     mutations::HarmFinder,
     plan::{self, Purpose},
     release::Release,
-    send,
+    send, together,
 };
 use crate::{check::Checker, client::DryRunError, gate::Strictness, model::Snapshot};
 
@@ -33,5 +33,6 @@ pub async fn predict(
     });
     let objects = judged.await?;
     notes.extend(finder.note());
+    notes.extend(together::note_on_quotas(&checker.client, &plan).await);
     Ok(judge::release(&plan, objects, notes, strictness))
 }

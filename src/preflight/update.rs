@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     client::{AttemptResult, Client, DryRun, DryRunError, DryRunner, ObjectPath, Wait, Write},
+    fields::{pattern, server_side_apply},
     model::json::{set, text_at},
     rejection::{FieldFault, Rejection, RejectionKind},
 };
@@ -88,6 +89,12 @@ impl Update<'_> {
         &self,
         apply_rejection: Box<Rejection>,
     ) -> Result<DryRuns, DryRunError> {
+        if self.may_keep_a_value_beside_value_from() {
+            return Ok(DryRuns {
+                only_server_side: true,
+                ..self.as_apply(AttemptResult::Rejected(apply_rejection))
+            });
+        }
         let replaced = self.replace(self.object.clone()).await?;
         let Some(put_rejection) = replaced.rejection() else {
             return Ok(DryRuns::new(replaced, SentAs::Replace, self.wait));
@@ -106,6 +113,16 @@ impl Update<'_> {
             Some(rejection) => self.as_apply(AttemptResult::Rejected(rejection.into())),
             None => DryRuns::new(replaced, SentAs::Replace, self.wait),
         })
+    }
+
+    /// A patch, unlike a PUT, keeps a `value` that `kubectl set env` has put where the manifest now has
+    /// `valueFrom`.
+    fn may_keep_a_value_beside_value_from(&self) -> bool {
+        let merged = server_side_apply(self.stored, self.object, self.applier.manager());
+        let patched = self.applier.after_removals(&merged, self.object).unwrap_or(merged);
+        let variables =
+            pattern::all(&patched, "spec/template/spec/containers|initContainers/*/env/*");
+        variables.iter().any(|own| own.get("value").is_some() && own.get("valueFrom").is_some())
     }
 
     fn as_apply(&self, result: AttemptResult) -> DryRuns {

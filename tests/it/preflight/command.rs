@@ -251,6 +251,54 @@ fn hooks_flags_and_limits(pipeline: &Pipeline) {
         pipeline.upgrade("flags", &plain, &["--force-conflicts"], &["helm-refuses"]);
     }
 
+    let on_node_port = |name: &str| {
+        object(
+            "v1",
+            "Service",
+            name,
+            json!({"spec": {"type": "NodePort", "ports": [{"port": 80, "nodePort": 30100}]}}),
+        )
+    };
+    pipeline.upgrade(
+        "node-ports",
+        &chart(&[on_node_port("a"), on_node_port("b")]),
+        create,
+        &["invalid-object"],
+    );
+
+    let with_variable =
+        |variable: Value| deployment(json!({"app": "web"}), json!({"env": [variable]}));
+    let from_field = with_variable(
+        json!({"name": "B", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}),
+    );
+    installed(pipeline, "own-value", &[with_variable(json!({"name": "B", "value": "1"}))]);
+    let forecast =
+        pipeline.upgrade("own-value", &chart(std::slice::from_ref(&from_field)), &[], SOUND);
+    assert_eq!(forecast["objects"][0]["result"], "ok", "{forecast}");
+    installed(pipeline, "hand-value", &[with_variable(json!({"name": "A", "value": "1"}))]);
+    cluster
+        .program("kubectl", &["set", "env", "-n", "hand-value", "deployment/web", "B=1"])
+        .run()
+        .expect_status(0);
+    let words = ["upgrade", "shop", &chart(&[from_field]), "-n", "hand-value"];
+    let forecast = pipeline.preflight(&words).run().json();
+    assert_eq!(
+        forecast["objects"][0]["result"],
+        if pipeline.is_helm_4 { "blocked" } else { "unknown" },
+        "{forecast}"
+    );
+    pipeline.really(&words).expect_status(1);
+
+    let quota = object("v1", "ResourceQuota", "few", json!({"spec": {"hard": {"pods": "1"}}}));
+    cluster.create_namespace("quota");
+    cluster.create(&within("quota", quota));
+    let forecast =
+        pipeline.upgrade("quota", &chart(&[config_map("a"), config_map("b")]), &[], SOUND);
+    assert!(
+        forecast["notes"].to_string().contains("ResourceQuota in namespace quota"),
+        "{forecast}"
+    );
+
     let limited = |size: &str| {
         let limits = json!({"spec": {"limits": [{"type": "PersistentVolumeClaim", "max": {"storage": size}}]}});
         let claim = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2Gi"}}}});

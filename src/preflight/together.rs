@@ -1,0 +1,73 @@
+//! Objects that each pass their dry run, and may still fail together.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{
+    helm::Phase,
+    placement::PlacementKey,
+    plan::ReleasePlan,
+    planned_write::{Intent, PlannedWrite},
+};
+use crate::{
+    client::{Client, ObjectPath},
+    fields::pattern,
+    model::{ApiResource, Code, Finding, text},
+};
+
+/// A release that creates objects in more namespaces than this gets the note for the first ones.
+const MAX_NAMESPACES_ASKED: usize = 20;
+
+/// The node ports that the write asks for by number.
+pub fn node_ports(write: &PlannedWrite) -> Vec<u64> {
+    let object = &write.object;
+    let is_written_service = object.kind() == "Service"
+        && object.group().is_empty()
+        && object.phase == Phase::Main
+        && write.intent != Intent::Delete;
+    let ports =
+        pattern::all(&object.value, "spec/ports/*/nodePort").into_iter().filter_map(Value::as_u64);
+    ports.filter(|port| is_written_service && *port != 0).collect()
+}
+
+/// The first Service that asks for each node port.
+pub type NodePorts = BTreeMap<u64, PlacementKey>;
+
+pub fn node_port_taken(plan: &ReleasePlan, write: &PlannedWrite) -> Option<Finding> {
+    node_ports(write).into_iter().find_map(|port| {
+        let (_, namespace, name) = plan.node_ports.get(&port)?;
+        let is_another = (namespace.as_deref(), name.as_str()) != (write.object.namespace(), write.object.name());
+        let message = format!("Service {name} of the same release asks for nodePort {port} too, and only one can have it.");
+        is_another.then(|| Finding::new(Code::InvalidObject, message, "Give one of them another nodePort, or none."))
+    })
+}
+
+/// A dry run counts nothing against a quota, so each object has all that is left to itself.
+pub async fn note_on_quotas(client: &Client, plan: &ReleasePlan) -> Option<String> {
+    let mut new_objects = BTreeMap::<&str, usize>::new();
+    for ((_, namespace, _), placements) in &plan.placements.0 {
+        if let Some(namespace) =
+            namespace.as_deref().filter(|_| placements.iter().any(|own| own.is_new))
+        {
+            *new_objects.entry(namespace).or_default() += 1;
+        }
+    }
+    let quotas = ApiResource::new("", "v1", "resourcequotas", "ResourceQuota", true);
+    let with_several =
+        new_objects.into_iter().filter(|(_, count)| *count > 1).take(MAX_NAMESPACES_ASKED);
+    let asked = with_several.map(async |(namespace, _)| {
+        let listed = client
+            .list_metadata(&ObjectPath::new(&quotas, Some(namespace), "").ok()?, "")
+            .await
+            .ok()?;
+        (!listed.is_empty()).then_some(namespace)
+    });
+    let limited: Vec<_> = futures::future::join_all(asked).await.into_iter().flatten().collect();
+    (!limited.is_empty()).then(|| {
+        format!(
+            "There is a ResourceQuota in namespace {}. Each new object was tried against it alone, so together they may exceed it.",
+            text::list(limited, 5)
+        )
+    })
+}
