@@ -75,10 +75,11 @@ pub fn of_write(
     let Some(bare) = request_without_objects(write) else { return Vec::new() };
     let whole = LazyCell::new(|| with_objects(bare.clone(), write, as_admission_sees_it(write)));
     let entries = webhooks.iter().filter_map(|webhook| {
-        let admission = webhook
-            .as_admission()
-            .filter(|own| matching::decide(*own, &bare, snapshot).may_call())?;
-        let decision = matching::decide(admission, &whole, snapshot);
+        let admission = webhook.as_admission()?;
+        let decision = match matching::decide(admission, &bare, snapshot) {
+            by_rules if by_rules.may_call() => matching::decide(admission, &whole, snapshot),
+            skipped => skipped,
+        };
         let (kind, name) = (write.object.kind(), write.object.name());
         tracing::debug!(kind, name, webhook = webhook.id.name, "{decision}");
         let certain = decision.certainty() == Match::Yes;
@@ -134,7 +135,11 @@ fn with_objects(request: Request, write: &PlannedWrite, object: Value) -> Reques
 fn as_admission_sees_it(write: &PlannedWrite) -> Value {
     let manifest = &write.object.value;
     with_defaults(match write.to_be_updated().filter(|_| write.intent == Intent::Apply) {
-        Some(stored) => server_side_apply(stored, manifest, Applier::likeliest(stored).manager()),
+        Some(stored) => {
+            let applier = Applier::likeliest(stored);
+            let applied = server_side_apply(stored, manifest, applier.manager());
+            applier.after_removals(&applied, manifest).unwrap_or(applied)
+        }
         None => manifest.clone(),
     })
 }

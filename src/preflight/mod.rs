@@ -19,6 +19,7 @@ mod bounded;
 mod caused;
 mod chain;
 mod dropped;
+mod effects;
 mod forecast;
 mod health;
 mod helm;

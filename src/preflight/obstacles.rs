@@ -1,38 +1,14 @@
 //! A release can change the very thing that refuses one of its objects today. No dry run shows what
 //! happens then.
 
-use serde_json::Value;
-
 use super::{
-    chain::ChainEntry,
-    helm::Phase,
-    plan::ReleasePlan,
-    planned_write::{Intent, PlannedWrite},
+    chain::ChainEntry, helm::Phase, plan::ReleasePlan, planned_write::PlannedWrite,
     rehearsal::Rehearsed,
 };
 use crate::{
-    fields::holds_every_value_of,
     model::{Finding, Severity, UnknownReason},
     rejection::Rejection,
 };
-
-/// The kind of an object that limits what a namespace admits, and that namespace.
-pub type Limit = (&'static str, String);
-
-/// The limit that the write changes.
-pub fn changed_limit(write: &PlannedWrite) -> Option<Limit> {
-    let (object, stored) = (&write.object, write.stored()?);
-    let level = |namespace: &Value| {
-        namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"].clone()
-    };
-    if object.kind() == "Namespace" {
-        return (level(&object.value) != level(stored))
-            .then(|| ("Namespace", object.name().into()));
-    }
-    let kind = ["LimitRange", "ResourceQuota"].into_iter().find(|kind| *kind == object.kind())?;
-    let changes = write.intent == Intent::Delete || !holds_every_value_of(stored, &object.value);
-    Some((kind, object.namespace().filter(|_| changes)?.into()))
-}
 
 /// Turns the errors of a write that `own` is or causes into unknowns, if the release first changes
 /// what refuses it.

@@ -73,8 +73,12 @@ impl<'a> Applier<'a> {
     pub fn after_removals(&self, applied: &Value, manifest: &Value) -> Option<Value> {
         let mut pruned = applied.clone();
         for owned in self.client_side_fields() {
-            // The metadata is skipped, because this is a search for immutable fields and it has
-            // none.
+            // Of the metadata only the labels matter, because they decide which webhooks are called.
+            if let Some((metadata, labels)) =
+                pruned.get_mut("metadata").zip(owned.pointer("/f:metadata/f:labels"))
+            {
+                prune_child(metadata, manifest.get("metadata"), "f:labels", labels);
+            }
             for (key, owned) in children(owned).filter(|(key, _)| *key != "f:metadata") {
                 prune_child(&mut pruned, Some(manifest), key, owned);
             }

@@ -11,18 +11,17 @@ use super::{
     bounded::{self, Pace},
     chain::{self, ChainEntry},
     dropped::{self, PreviousManifests},
+    effects::{self, Limit, NodePorts},
     health::Health,
     helm::{self, Action, CommandFacts, Method, Phase, ReleaseId},
     history::{HISTORY_MAX, ReleaseHistory},
     intent::{self, HelmHabits},
     lookup::{self, ServedKinds},
     object::ReleaseObject,
-    obstacles::{self, Limit},
     passwords::Passwords,
     placement::{Placement, PlacementKey, Placements},
     planned_write::{Intent, Lookup, PackedWrite, PlannedWrite},
     release::{Release, ReleaseContents},
-    together::{self, NodePorts},
 };
 use crate::{
     check::Checker,
@@ -317,7 +316,7 @@ impl Planner<'_> {
         );
         let (placement, changed_schema) = (Placement::of(&write, position), changed_schema(&write));
         let (changed_limit, node_ports) =
-            (obstacles::changed_limit(&write), together::node_ports(&write));
+            (effects::changed_limit(&write), effects::node_ports(&write));
         Planned {
             entry: PlanEntry { write: write.pack(), chain },
             placement,

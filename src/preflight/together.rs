@@ -2,37 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
-use super::{
-    helm::Phase,
-    placement::PlacementKey,
-    plan::ReleasePlan,
-    planned_write::{Intent, PlannedWrite},
-};
+use super::{effects::node_ports, plan::ReleasePlan, planned_write::PlannedWrite};
 use crate::{
     client::{Client, ObjectPath},
-    fields::pattern,
     model::{ApiResource, Code, Finding, text},
 };
 
 /// A release that creates objects in more namespaces than this gets the note for the first ones.
 const MAX_NAMESPACES_ASKED: usize = 20;
-
-/// The node ports that the write asks for by number.
-pub fn node_ports(write: &PlannedWrite) -> Vec<u64> {
-    let object = &write.object;
-    let is_written_service = object.kind() == "Service"
-        && object.group().is_empty()
-        && object.phase == Phase::Main
-        && write.intent != Intent::Delete;
-    let ports =
-        pattern::all(&object.value, "spec/ports/*/nodePort").into_iter().filter_map(Value::as_u64);
-    ports.filter(|port| is_written_service && *port != 0).collect()
-}
-
-/// The first Service that asks for each node port.
-pub type NodePorts = BTreeMap<u64, PlacementKey>;
 
 pub fn node_port_taken(plan: &ReleasePlan, write: &PlannedWrite) -> Option<Finding> {
     node_ports(write).into_iter().find_map(|port| {

@@ -16,7 +16,7 @@ use crate::{
     client::{AttemptResult, Client, DryRun, DryRunError, DryRunner, ObjectPath, Wait, Write},
     fields::{pattern, server_side_apply},
     model::json::{set, text_at},
-    rejection::{FieldFault, Rejection, RejectionKind},
+    rejection::{FieldFault, Rejection, RejectionKind, Stage},
 };
 
 /// A PUT of a custom resource needs its current resourceVersion, which its controller keeps
@@ -74,7 +74,12 @@ impl Update<'_> {
         let Some(pruned) = self.applier.after_removals(&applied, self.object) else {
             return Ok(AttemptResult::Admitted(applied));
         };
+        let loses_labels = pruned["metadata"]["labels"] != applied["metadata"]["labels"];
         let replaced = self.replace(pruned).await?;
+        // Without a label, the object may meet other webhooks than our apply has.
+        if loses_labels && replaced.rejection().is_none_or(|own| own.stage() == Stage::Webhook) {
+            return Ok(replaced);
+        }
         let immutable = replaced
             .rejection()
             .and_then(|r| r.with_only(|field| field.fault == FieldFault::Immutable));

@@ -163,7 +163,8 @@ impl<'a> Stage<'a> {
             "DELETE" => self.cluster.delete(object),
             _ => {
                 let mut stored = self.cluster.get(object);
-                stored["metadata"]["labels"] = object["metadata"]["labels"].clone();
+                // An apply keeps the labels that another manager has set.
+                merge(&mut stored["metadata"], json!({"labels": object["metadata"]["labels"]}));
                 let body = stored.to_string();
                 self.cluster
                     .api

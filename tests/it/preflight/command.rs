@@ -119,6 +119,21 @@ fn existing_objects(pipeline: &Pipeline) {
     );
     pipeline.upgrade("same", &chart(&[settings("2")]), &[], &["connection-refused"]);
 
+    installed(
+        pipeline,
+        "exempt",
+        &[with(settings("1"), json!({"metadata": {"labels": {"exempt": "yes"}}}))],
+    );
+    let unless_exempt =
+        json!({"matchExpressions": [{"key": "exempt", "operator": "DoesNotExist"}]});
+    let _policy = Hook::new("exempt")
+        .webhook(
+            json!({"rules": rules("UPDATE", "", "configmaps"), "objectSelector": unless_exempt}),
+        )
+        .answer(Reply::deny)
+        .install(cluster);
+    pipeline.upgrade("exempt", &chart(&[settings("2")]), &[], &["denied"]);
+
     let kept = with(
         config_map("kept"),
         json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}),
