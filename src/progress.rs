@@ -1,7 +1,7 @@
 //! A line of progress on standard error. It is shown only on a terminal, and goes when it is dropped.
 
-use std::io::Write;
 use std::{
+    io::Write,
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };

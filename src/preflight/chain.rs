@@ -12,7 +12,6 @@ use super::{
     planned_write::{Intent, PlannedWrite},
 };
 use crate::{
-    fields::server_side_apply,
     matching::{self, Match, Request},
     model::{ApiResource, Kind, Snapshot, Webhook},
     replay::with_defaults,
@@ -135,11 +134,7 @@ fn with_objects(request: Request, write: &PlannedWrite, object: Value) -> Reques
 fn as_admission_sees_it(write: &PlannedWrite) -> Value {
     let manifest = &write.object.value;
     with_defaults(match write.to_be_updated().filter(|_| write.intent == Intent::Apply) {
-        Some(stored) => {
-            let applier = Applier::likeliest(stored);
-            let applied = server_side_apply(stored, manifest, applier.manager());
-            applier.after_removals(&applied, manifest).unwrap_or(applied)
-        }
+        Some(stored) => Applier::likeliest(stored).after_update(stored, manifest),
         None => manifest.clone(),
     })
 }

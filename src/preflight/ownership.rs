@@ -3,7 +3,10 @@
 use serde_json::Value;
 
 use super::helm::Method;
-use crate::{fields::managed, model::json::text_at};
+use crate::{
+    fields::{managed, server_side_apply},
+    model::json::text_at,
+};
 
 /// The field managers of each deploying tool. The first is the name under which it applies
 /// server-side.
@@ -65,6 +68,12 @@ impl<'a> Applier<'a> {
     fn client_side_fields(&self) -> impl Iterator<Item = &'a Value> {
         let updates = self.entries.iter().filter(|entry| text_at(entry, "/operation") == "Update");
         updates.filter_map(|entry| entry.get("fieldsV1"))
+    }
+
+    /// What the tool's update would make of `stored`, worked out without the API server.
+    pub fn after_update(&self, stored: &Value, manifest: &Value) -> Value {
+        let applied = server_side_apply(stored, manifest, self.manager());
+        self.after_removals(&applied, manifest).unwrap_or(applied)
     }
 
     /// `applied` without the fields that the tool once set client-side and `manifest` now lacks.

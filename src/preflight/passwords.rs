@@ -24,6 +24,12 @@ pub struct Passwords {
 }
 
 impl Passwords {
+    pub fn of(values: &Value) -> Self {
+        let mut passwords = Self::default();
+        passwords.add_all(values);
+        passwords
+    }
+
     pub fn add(&mut self, value: &str) {
         let value = value.trim();
         if (MIN_LENGTH..=MAX_LENGTH).contains(&value.len()) {

@@ -109,9 +109,7 @@ pub async fn of_release(
         command.as_ref().map(|facts| facts.method).or_else(|| Some(current.as_ref()?.method()));
     if let Some(current) = current.as_ref().filter(|_| command.is_some()) {
         // A finding can quote the value that a field has now.
-        let mut values = Passwords::default();
-        values.add_all(&current.config);
-        passwords.add_chart_values(values);
+        passwords.add_chart_values(Passwords::of(&current.config));
     }
     let mut previous = current
         .and_then(|current| PreviousManifests::read(&current, &namespace))

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     client::{AttemptResult, Client, DryRun, DryRunError, DryRunner, ObjectPath, Wait, Write},
-    fields::{pattern, server_side_apply},
+    fields::pattern,
     model::json::{set, text_at},
     rejection::{FieldFault, Rejection, RejectionKind, Stage},
 };
@@ -123,8 +123,7 @@ impl Update<'_> {
     /// A patch, unlike a PUT, keeps a `value` that `kubectl set env` has put where the manifest now has
     /// `valueFrom`.
     fn may_keep_a_value_beside_value_from(&self) -> bool {
-        let merged = server_side_apply(self.stored, self.object, self.applier.manager());
-        let patched = self.applier.after_removals(&merged, self.object).unwrap_or(merged);
+        let patched = self.applier.after_update(self.stored, self.object);
         let variables =
             pattern::all(&patched, "spec/template/spec/containers|initContainers/*/env/*");
         variables.iter().any(|own| own.get("value").is_some() && own.get("valueFrom").is_some())

@@ -1,6 +1,6 @@
 //! The forecast for a Helm command.
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 
 use super::{
     arguments::HelmCommand,
@@ -11,7 +11,7 @@ use super::{
 use crate::{
     check::Checker,
     gate::Strictness,
-    model::{ListError, Severity, Snapshot, text},
+    model::{ListError, Severity, Snapshot},
     preflight::{forecast::Forecast, helm::ReleaseId, history::ReleaseHistory, predict::predict},
     progress::Progress,
     source::cluster::FIRST_CONTACT_DEADLINE,
@@ -94,10 +94,7 @@ async fn of_refusal(
         let mut values = command.all_values(&helm.input);
         // Under --reuse-values, the error can quote those of the last revision.
         history.current_release().into_iter().for_each(|current| values.add_all(&current.config));
-        bail!(
-            "Helm cannot render the chart: {}",
-            text::excerpt(&values.redact_helms_error(error), 1500)
-        );
+        return Err(refusal::cannot_render(error, &values));
     };
     findings.iter_mut().for_each(|finding| finding.set_context(&checker.client.context));
     let findings = findings.into_iter().map(|finding| finding.with_severity(Severity::Error));

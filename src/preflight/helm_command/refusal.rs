@@ -2,7 +2,8 @@
 //! Helm could not render the chart.
 
 use crate::{
-    model::{Code, Finding, Fix},
+    model::{Code, Finding, Fix, text},
+    preflight::passwords::Passwords,
     rejection::{self, RejectionKind},
 };
 
@@ -57,4 +58,12 @@ pub fn findings(error: &str, of_history: Vec<Finding>) -> Option<Vec<Finding>> {
         }
     });
     Some(findings.collect()).filter(|all: &Vec<_>| !all.is_empty())
+}
+
+/// Helm's error can quote any of `values`.
+pub fn cannot_render(error: &str, values: &Passwords) -> anyhow::Error {
+    anyhow::anyhow!(
+        "Helm cannot render the chart: {}",
+        text::excerpt(&values.redact_helms_error(error), 1500)
+    )
 }

@@ -6,14 +6,14 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::{arguments::HelmCommand, program::HelmProgram};
+use super::{arguments::HelmCommand, program::HelmProgram, refusal};
 use crate::{
-    model::{ApiResource, Location, text},
+    model::{ApiResource, Location},
     preflight::{
         helm::{self, Action, CommandFacts, Method},
         history::HISTORY_MAX,
@@ -113,9 +113,7 @@ pub fn of_dry_run(
         ..facts(command, action, method, printed.apply_method.is_some())
     };
     let mut release = release(helm, collector.manifests, printed.name, namespace, facts);
-    let mut values = Passwords::default();
-    values.add_all(&printed.config);
-    release.passwords.add_chart_values(values);
+    release.passwords.add_chart_values(Passwords::of(&printed.config));
     // A subchart need not be declared, if it lies in the folder charts/.
     let has_charts_folder = command
         .operands
@@ -204,13 +202,8 @@ async fn crds_and_templates(
             format!("--namespace={namespace}"),
             format!("--include-crds={with_crds}"),
         ];
-        match helm.template(served.iter().cloned().chain(of_cluster)).await? {
-            Ok(output) => Ok(output),
-            Err(error) => bail!(
-                "Helm cannot render the chart: {}",
-                text::excerpt(&command.all_values(&helm.input).redact_helms_error(&error), 1500)
-            ),
-        }
+        let output = helm.template(served.iter().cloned().chain(of_cluster)).await?;
+        output.map_err(|error| refusal::cannot_render(&error, &command.all_values(&helm.input)))
     };
     // A post-renderer may drop the comments that name each file, so crds/ is told by what it adds.
     let mut templates = Collector { command, manifests: Vec::new() };
