@@ -17,6 +17,22 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     verbs: [list, watch]
+  # Admission policies. The API server evaluates them itself, and one that it cannot evaluate refuses writes.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - mutatingadmissionpolicies
+      - mutatingadmissionpolicybindings
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+    verbs: [list, watch]
+  # Most policies have a ConfigMap as their parameters. Add the other kinds that yours use.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+  # Aggregated APIs, which the API server calls through a Service as it does webhooks.
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [list, watch]
   # Conversion webhooks are declared in CRDs.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -38,11 +54,17 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  # A Service without pods: its workload may be scaled to zero.
+  # Which workloads lack pods, and whether the one behind a Service is scaled to zero.
   - apiGroups: [apps]
-    resources: [deployments, statefulsets]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
     verbs: [list, watch]
-  # Only an Event says why a pod's volume cannot be mounted.
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [replicationcontrollers]
+    verbs: [list, watch]
+  # Only an Event says why a workload's pod was refused, or why a pod's volume cannot be mounted.
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]

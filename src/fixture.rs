@@ -115,7 +115,7 @@ pub fn installed(fields: &Value, objects: &[Value]) -> Snapshot {
             Object::Service(service) => state.service = Ok(Some(service)),
             Object::Slice(slice) => state.slices.as_mut().unwrap().push(slice),
             Object::Pod(pod) => state.pods.as_mut().unwrap().push(pod),
-            Object::Policy(policy) => state.policies.extend(policy),
+            Object::NetworkPolicy(policy) => state.policies.extend(policy),
             other => panic!("{other:?}"),
         }
     }

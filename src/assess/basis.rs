@@ -34,6 +34,7 @@ pub fn rests_on(case: &Case) -> String {
         (Some(ConfirmedBy::Counters), _) => {
             Some("the API server's counts of its real calls".into())
         }
+        (Some(ConfirmedBy::Availability), _) => Some("the API server's own check of it".into()),
         (None, _) => None,
     };
     let has_result =

@@ -21,7 +21,8 @@ pub fn changes_needed<'a>(
     if faults.clone().any(|fault| fault.blocks_despite_ignore) {
         return Some(BypassRecord { switched_off: true, ..BypassRecord::default() });
     }
-    let mut blocking = faults.filter(|fault| fault.code != Code::AdmittedUnchecked).peekable();
+    let blocks_nothing_now = [Code::AdmittedUnchecked, Code::DrainTakesDown];
+    let mut blocking = faults.filter(|fault| !blocks_nothing_now.contains(&fault.code)).peekable();
     blocking.peek().filter(|_| webhook.fails_closed())?;
     let timeout = Some(webhook.timeout_seconds())
         .filter(|&seconds| seconds > BypassRecord::SHORT_TIMEOUT_SECONDS);

@@ -26,7 +26,7 @@ pub fn findings(case: &Case) -> Vec<Finding> {
             "The first probe is under way.",
         ));
     }
-    findings.extend(handshake_only(case));
+    findings.extend(handshake_only(case).filter(|_| case.webhook.aggregates().is_none()));
     if case.verdict.confirmed_by().is_none() {
         findings.extend(case.replicas.iter().find_map(denial_with_server_error));
     }

@@ -29,7 +29,7 @@ pub fn fix(snapshot: &Snapshot, target: &Target, fault: &Fault) -> Fix {
         None => Fix::say(advice),
     };
     open_port.then_say(
-        "Or move the webhook to port 10250, which is usually open for the kubelet. Or, where the control \
+        "Or move the server to port 10250, which is usually open for the kubelet. Or, where the control \
          plane has no route to pods, run it with hostNetwork: true on a free port. If connections open \
          and then stall, check the MTU of the pod network.",
     )

@@ -27,6 +27,12 @@ pub fn for_webhook(case: &Case, fault: &Fault) -> Fix {
         );
         return Fix::say(advice).then_run(Command::edit(&case.webhook.id.declaring_object()));
     }
+    if fault.code == Code::AggregatedApiUnavailable {
+        let advice = "Read its server's log. If it refuses the API server, the server lacks the role \
+                      extension-apiserver-authentication-reader, or does not trust the front proxy's certificate.";
+        let logs = |first| kubectl_on_pod(first, "logs", &["--all-containers", "--tail=50"]);
+        return Fix::say(advice).then_run(case.replicas.first().and_then(logs));
+    }
     match case.replicas.first() {
         Some(replica) => for_replica(case, replica, fault),
         None => fault.code.advice().into(),

@@ -4,22 +4,29 @@
 //! reports: it groups their faults into ranked causes, adds cluster-wide notes, and decides whether
 //! the gate is open.
 //!
-//! No status is decided here; `verdict` does that. Nothing does I/O, and the time is an argument,
+//! `OtherBlockers` adds the admission policies and the workloads that get no pods, and
+//! `as_if_drained` works out from the reports what they would be after a drain.
+//!
+//! No status that was seen is decided here; `verdict` does that. Nothing does I/O, and the time is an argument,
 //! so tests can compare the exact text.
 
 mod affected;
 mod api_server_calls;
 mod basis;
+mod blocked;
+mod blockers;
 mod bypass;
 mod bypass_first;
 mod case;
 mod causes;
+mod drain;
 mod faults;
 mod firewall;
 mod fixes;
 mod hints;
 mod network;
 mod onset;
+mod policy;
 mod ranking;
 mod recovery;
 mod scope;
@@ -29,5 +36,8 @@ mod tests;
 mod warnings;
 mod webhook;
 
+pub use blocked::CONTROLLER_RETRIES;
+pub use blockers::OtherBlockers;
+pub use drain::as_if_drained;
 pub use summary::report;
 pub use webhook::webhook;

@@ -28,7 +28,15 @@ pub fn of(case: &Case, code: Code) -> Option<Onset> {
     } else {
         None
     };
-    onset.filter(|onset| onset.at <= case.now)
+    let unavailable = || {
+        let availability =
+            case.webhook.aggregates()?.availability.as_ref().filter(|a| !a.is_available)?;
+        Some(Onset {
+            at: availability.since?,
+            what_changed: "it was marked as not available".into(),
+        })
+    };
+    unavailable().or(onset).filter(|onset| onset.at <= case.now)
 }
 
 fn expiry(case: &Case) -> Option<Onset> {

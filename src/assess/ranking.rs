@@ -3,7 +3,9 @@
 use std::{cmp::Reverse, collections::HashSet};
 
 use super::{affected, recovery};
-use crate::model::{BackendName, FailurePolicy, RootCause, Snapshot, Webhook, without_repeats};
+use crate::model::{
+    BackendName, Code, FailurePolicy, RootCause, Snapshot, Webhook, without_repeats,
+};
 
 /// Only this many of the most urgent causes are tested for blocking the fix of another, because
 /// every such pair costs a match.
@@ -27,7 +29,17 @@ pub fn sorted(snapshot: &Snapshot, mut causes: Vec<RootCause>) -> Vec<RootCause>
     let suspects: Vec<_> = causes
         .iter()
         .take(BLOCKERS_TESTED)
-        .map(|cause| (&cause.backend, refusing(cause)))
+        // A drain's fixes come before the drain, when its webhooks still work.
+        .map(|cause| {
+            (
+                &cause.backend,
+                if cause.finding.code == Code::DrainTakesDown {
+                    Vec::new()
+                } else {
+                    refusing(cause)
+                },
+            )
+        })
         .collect();
     let blockers: Vec<_> =
         causes.iter().map(|cause| blockers_of(cause, &suspects, snapshot)).collect();

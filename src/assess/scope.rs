@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::model::{
-    Admission, Namespace, Operation, Operator, Requirement, ResourceList, Role, Rule, Selector,
-    Webhook, text,
+    Admission, BoundPolicy, FaultReach, Namespace, Operation, Operator, Requirement, ResourceList,
+    Role, Rule, Selector, Webhook, text,
 };
 
 const RESOURCES_SHOWN: usize = 4;
@@ -14,8 +14,36 @@ pub fn described(webhook: &Webhook) -> String {
         Role::Conversion(crd) => {
             return format!("reads and writes of {}.{}", crd.plural, crd.group);
         }
+        Role::AggregatedApi(api) => return format!("requests to {}", api.api_version),
         Role::Admission(admission) => admission,
     };
+    of_settings(admission)
+}
+
+/// What a fault of this `reach` affects.
+pub fn of_policy(bound: &BoundPolicy, reach: &FaultReach) -> String {
+    let Some(policy) = &bound.policy else { return "nothing".into() };
+    let mut settings = match reach {
+        FaultReach::Policy => policy.constraints.included.clone(),
+        _ => bound.binding.resources.narrowing(&policy.constraints),
+    };
+    if *reach != FaultReach::Evaluation {
+        settings.match_conditions.clear();
+    }
+    let has_exclusions = !policy.constraints.excluded.is_empty()
+        || (*reach != FaultReach::Policy && !bound.binding.resources.excluded.is_empty())
+        || settings.rules.iter().any(|rule| !rule.resource_names.is_empty());
+    let exceptions = match reach {
+        FaultReach::BindingExceptIn(spared) if !spared.is_empty() => {
+            format!(", but not in {}", text::list(spared, 4))
+        }
+        _ if has_exclusions => ", with exceptions".into(),
+        _ => String::new(),
+    };
+    of_settings(&settings) + &exceptions
+}
+
+fn of_settings(admission: &Admission) -> String {
     let covered = Operation::ALL
         .into_iter()
         .filter(|&op| admission.rules.iter().any(|rule| rule.covers_operation(op)));

@@ -17,7 +17,7 @@ use crate::{
 
 const REASONS_SHOWN: usize = 3;
 
-/// `amend` sets what only the caller knows, before the causes and the gate are derived.
+/// `webhooks` has the aggregated APIs too. `amend` sets what only the caller knows, before the causes and the gate are derived.
 pub fn report(
     snapshot: &Snapshot,
     mut webhooks: Vec<Arc<WebhookReport>>,
@@ -27,6 +27,8 @@ pub fn report(
     amend: impl FnOnce(&mut Report),
 ) -> Report {
     add_shared_network_failure_hint(&mut webhooks);
+    let api_services =
+        webhooks.extract_if(.., |entry| entry.webhook.aggregates().is_some()).collect();
     let mut report = Report {
         schema_version: SCHEMA_VERSION,
         generated_at: Timestamp::from_second(now.as_second()).unwrap_or(now),
@@ -43,6 +45,9 @@ pub fn report(
         causes: Vec::new(),
         bypasses: Vec::new(),
         webhooks,
+        api_services,
+        policies: Vec::new(),
+        blocked: Vec::new(),
         origin: snapshot.origin,
         incomplete: !snapshot.webhook_list_errors.is_empty(),
         tasks: 0,

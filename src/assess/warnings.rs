@@ -20,7 +20,9 @@ pub fn findings(case: &Case) -> Vec<Finding> {
     let slow = slow_probe(case).or_else(|| slow_real_calls(case));
     let verified =
         || case.replicas.iter().filter_map(|replica| Some((replica, replica.verified()?)));
-    let leaves = verified().map(|(replica, verified)| (replica, &verified.leaf));
+    let is_verified = case.webhook.aggregates().is_none_or(|api| !api.skips_tls_verification);
+    let leaves =
+        verified().filter(|_| is_verified).map(|(replica, verified)| (replica, &verified.leaf));
     let leaf = first_to_expire(leaves, case.now).map(|(replica, leaf)| {
         let holder = replica
             .target

@@ -22,6 +22,7 @@ struct FirstSample {
     sample: Result<Sample, ClientError>,
 }
 
+#[derive(Clone, Copy)]
 pub struct GatherOptions<'a> {
     pub client: &'a Client,
     pub snapshot: &'a Snapshot,
@@ -41,7 +42,7 @@ pub struct ApiServerCalls {
 impl ApiServerCalls {
     /// Reads nothing if there are no webhooks, because the metrics are then not needed.
     pub async fn read_counters(&self, client: &Client, plans: &[Plan]) {
-        if !plans.is_empty() {
+        if plans.iter().any(|plan| plan.webhook.aggregates().is_none()) {
             let sample = test_write::read_counters(client).await;
             self.since_start.get_or_init(|| FirstSample { taken: Instant::now(), sample });
         }

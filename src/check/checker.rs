@@ -4,7 +4,10 @@ use std::{collections::HashSet, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{api_server_calls::GatherOptions, pass::Pass, restarts::RestartGuard};
+use super::{
+    api_server_calls::GatherOptions, other_blockers::BlockerEvidence, pass::Pass,
+    restarts::RestartGuard,
+};
 use crate::{
     client::{Client, ClientError},
     gate::Filter,
@@ -53,7 +56,17 @@ impl Checker {
     }
 
     pub async fn check(&self, snapshot: &Snapshot, wanted: impl Fn(&Webhook) -> bool) -> Report {
-        let pass = self.plan(snapshot, wanted, &HashSet::new());
+        self.check_with(snapshot, wanted, BlockerEvidence::default()).await
+    }
+
+    pub async fn check_with(
+        &self,
+        snapshot: &Snapshot,
+        wanted: impl Fn(&Webhook) -> bool,
+        blockers: BlockerEvidence,
+    ) -> Report {
+        let mut pass = self.plan(snapshot, wanted, &HashSet::new());
+        pass.blockers = blockers;
         self.gather(&pass, &mut RestartGuard::default()).await;
         let mut report = pass.report(&Filter::default());
         report.notes.extend(self.notes(&pass));
@@ -75,11 +88,15 @@ impl Checker {
     /// between two of them is noticed.
     pub(super) async fn gather(&self, pass: &Pass<'_>, restart_guard: &mut RestartGuard) {
         let (prober, client) = (self.prober().await, &self.client.on_one_connection());
-        tokio::join!(pass.probe(&prober), pass.calls.read_counters(client, &pass.plans));
-        pass.record_reviews_in(restart_guard);
-        let (snapshot, policy, mode) = (pass.snapshot, &self.policy, self.test_write);
-        let options = GatherOptions { client, snapshot, policy, mode };
-        pass.calls.gather(options, pass.evidence_of_probes()).await;
+        let of_webhooks_and_policies = async {
+            tokio::join!(pass.probe(&prober), pass.calls.read_counters(client, &pass.plans));
+            pass.record_reviews_in(restart_guard);
+            let (snapshot, policy, mode) = (pass.snapshot, &self.policy, self.test_write);
+            let options = GatherOptions { client, snapshot, policy, mode };
+            pass.calls.gather(options, pass.evidence_of_probes()).await;
+            pass.blockers.test_policies(options, pass.evidence_of_probes()).await;
+        };
+        tokio::join!(of_webhooks_and_policies, pass.blockers.read_workloads(&self.client));
     }
 
     pub(super) fn notes(&self, pass: &Pass<'_>) -> impl Iterator<Item = String> + use<> {

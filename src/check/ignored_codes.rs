@@ -28,10 +28,24 @@ impl IgnoredCodes {
         report.bypasses.retain(|bypass| !self.drops(&bypass.finding));
         let of_causes = report.causes.iter_mut().flat_map(|cause| &mut cause.webhooks);
         let of_bypasses = report.bypasses.iter_mut().flat_map(|bypass| &mut bypass.webhooks);
-        for webhook in report.webhooks.iter_mut().chain(of_causes).chain(of_bypasses) {
+        for policy in &mut report.policies {
+            policy.findings.retain(|finding| !self.drops(finding));
+        }
+        for webhook in report
+            .webhooks
+            .iter_mut()
+            .chain(&mut report.api_services)
+            .chain(of_causes)
+            .chain(of_bypasses)
+        {
             self.drop_from_webhook(webhook);
         }
-        let kept = report.webhooks.iter().flat_map(|webhook| &webhook.findings);
+        let of_webhooks = report
+            .webhooks
+            .iter()
+            .chain(&report.api_services)
+            .flat_map(|webhook| &webhook.findings);
+        let kept = of_webhooks.chain(report.policies.iter().flat_map(|policy| &policy.findings));
         report.notes.extend(self.note_on_errors(kept));
         let decision = gate::decide(report, filter);
         (report.gate, report.reason) = (decision.gate, decision.reason);

@@ -12,6 +12,8 @@ mod api_server_calls;
 mod checker;
 pub mod contexts;
 mod ignored_codes;
+mod nodes;
+mod other_blockers;
 mod outcome;
 mod pass;
 mod request;
@@ -20,6 +22,7 @@ mod selection;
 
 pub use checker::{Checker, check_manifests, without_api_server};
 pub use ignored_codes::IgnoredCodes;
+pub use other_blockers::BlockerEvidence;
 pub use outcome::CheckOutcome;
 pub use request::CheckRequest;
 pub use restarts::RestartGuard;

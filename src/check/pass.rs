@@ -10,7 +10,9 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use tracing::Instrument;
 
-use super::{api_server_calls::ApiServerCalls, restarts::RestartGuard};
+use super::{
+    api_server_calls::ApiServerCalls, other_blockers::BlockerEvidence, restarts::RestartGuard,
+};
 use crate::{
     assess,
     gate::Filter,
@@ -29,6 +31,9 @@ pub struct Pass<'a> {
     pub snapshot: &'a Snapshot,
     pub plans: Vec<Plan>,
     pub calls: ApiServerCalls,
+    pub blockers: BlockerEvidence,
+    /// The nodes of `--if-drained`.
+    pub drained_nodes: &'a [String],
     /// `None` for manifests, where nothing is called.
     via: Option<Via>,
     risks: HashMap<WebhookId, Vec<Finding>>,
@@ -41,11 +46,13 @@ pub struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub fn new(snapshot: &'a Snapshot, plans: Vec<Plan>, via: Option<Via>) -> Self {
         let replicas = plans.iter().map(|plan| vec![OnceLock::new(); plan.targets.len()]).collect();
-        let (calls, no_evidence) = Default::default();
+        let (calls, blockers, drained_nodes, no_evidence) = Default::default();
         Self {
             snapshot,
             plans,
             calls,
+            blockers,
+            drained_nodes,
             via,
             risks: risks::evaluate(snapshot),
             replicas,
@@ -137,7 +144,11 @@ impl<'a> Pass<'a> {
     /// `filter` decides the report's gate.
     pub fn report(&self, filter: &Filter) -> Report {
         let now = Timestamp::now();
-        let webhooks = self.assess(now, |_| true).into_iter().map(|report| {
+        let mut webhooks = self.assess(now, |_| true);
+        if !self.drained_nodes.is_empty() {
+            assess::as_if_drained(&mut webhooks, self.drained_nodes, self.snapshot);
+        }
+        let webhooks = webhooks.into_iter().map(|report| {
             let code = report.findings.first().map(|finding| finding.code.as_str());
             let (webhook, status) = (&report.id.name, report.status.as_str());
             tracing::debug!(webhook, status, code, "verdict");
@@ -145,6 +156,7 @@ impl<'a> Pass<'a> {
         });
         assess::report(self.snapshot, webhooks.collect(), self.via, filter, now, |report| {
             report.could_not_check = why_check_is_incomplete(self.snapshot, report);
+            self.blockers.add_to(report, self.snapshot, now);
         })
     }
 
@@ -159,6 +171,7 @@ impl<'a> Pass<'a> {
         });
         assess::report(self.snapshot, webhooks.collect(), self.via, filter, now, |report| {
             report.could_not_check = Some(reason.into());
+            self.blockers.add_to(report, self.snapshot, now);
         })
     }
 }

@@ -9,6 +9,8 @@ use tokio_util::sync::CancellationToken;
 use super::{
     checker::{self, Checker},
     ignored_codes::IgnoredCodes,
+    nodes,
+    other_blockers::BlockerEvidence,
     outcome::CheckOutcome,
     pass::Pass,
     restarts::RestartGuard,
@@ -32,6 +34,7 @@ pub struct CheckRequest {
     pub ignored_codes: IgnoredCodes,
     /// For how long to repeat the check while the gate is closed.
     pub wait: Duration,
+    pub drained_nodes: Vec<String>,
 }
 
 /// Gets all the causes that are known so far, whenever they may have changed.
@@ -99,7 +102,12 @@ impl CheckRequest {
         let checker = Checker { policy, ..checker.clone() };
 
         let paused_pods = restart_guard.paused_pods(&snapshot);
-        let pass = checker.plan(&snapshot, |webhook| selected.includes(webhook), &paused_pods);
+        let nodes_exist = nodes::require(&checker.client, &snapshot, &self.drained_nodes);
+        ctrl_c.run_until_cancelled(nodes_exist).await.transpose()?;
+        let mut pass = checker.plan(&snapshot, |webhook| selected.includes(webhook), &paused_pods);
+        pass.drained_nodes = &self.drained_nodes;
+        pass.blockers = BlockerEvidence::of_policies(selected.bindings())
+            .with_workloads(filter.namespace.clone());
         let has_finished = tokio::select! {
             biased;
             () = ctrl_c.cancelled() => false,
@@ -115,6 +123,16 @@ impl CheckRequest {
         };
         outcome.report.notes.extend(checker.notes(&pass).chain(selected.notes()));
         outcome.assumptions = selected.assumptions();
+        let blocked = std::mem::take(&mut outcome.report.blocked);
+        outcome.report.blocked =
+            blocked.into_iter().filter(|entry| selected.keeps(entry, &outcome.report)).collect();
+        if !self.drained_nodes.is_empty() {
+            let nodes = text::list(&self.drained_nodes, MAX_NAMES_IN_NOTE);
+            outcome
+                .report
+                .notes
+                .push(format!("This is as if the pods on {nodes} were gone. Nothing was drained."));
+        }
         self.ignored_codes.drop_from(&mut outcome.report, filter);
         Ok(outcome)
     }

@@ -1,16 +1,20 @@
-//! Which webhooks a check is about. The others are sent no probe, and are not in the report.
+//! Which webhooks, aggregated APIs and policies a check is about. The others are sent no probe, and are not in the report.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::bail;
 
 use crate::{
     gate::{Filter, FilteredWrites},
-    model::{Snapshot, Webhook, text},
+    model::{
+        ApiResource, BlockedWorkload, BoundPolicy, FaultReach, Parameters, Report, Snapshot,
+        Webhook, text,
+    },
 };
 
 pub struct Selection {
-    /// Names of webhooks or configurations. If there are none, every webhook is meant.
+    /// Names of webhooks, configurations, APIServices, policies or their bindings, or the namespaces of
+    /// Services. If there are none, everything is meant.
     pub names: Vec<String>,
     /// The names that `--ignore` leaves out.
     pub ignored: Vec<String>,
@@ -35,32 +39,75 @@ impl Selection {
         Ok(selected)
     }
 
-    pub fn names(&self, webhook: &Webhook) -> bool {
-        let named = self.names.is_empty() || webhook.id.is_among(&self.names);
-        named && !webhook.id.is_among(&self.ignored)
-    }
-
     fn require_names(&self, snapshot: &Snapshot) -> anyhow::Result<()> {
-        let exists =
-            |name: &&String| snapshot.webhooks.iter().any(|webhook| webhook.id.is_named(name));
+        let exists = |name: &&String| {
+            snapshot.callees().any(|webhook| answers_to(webhook, name, snapshot))
+                || snapshot.policies.iter().any(|bound| bound.binding.is_named(name))
+        };
         let Some(unknown) = self.names.iter().find(|name| !exists(name)) else { return Ok(()) };
-        let mut known: Vec<_> =
-            snapshot.webhooks.iter().map(|webhook| &webhook.id.configuration).collect();
+        let configurations = snapshot.callees().map(|webhook| &webhook.id.configuration);
+        let mut known: Vec<_> = configurations
+            .chain(snapshot.policies.iter().map(|bound| &bound.binding.name))
+            .collect();
         known.sort_by_key(|name| (!name.contains(unknown), *name));
         known.dedup();
-        match known.as_slice() {
-            [] => bail!("no webhook or configuration is named {unknown}; there are none"),
-            _ => bail!(
-                "no webhook or configuration is named {unknown}; there are {}",
-                text::list(known, 8)
-            ),
-        }
+        let known = if known.is_empty() { "none".into() } else { text::list(known, 8) };
+        let unlisted = text::list(snapshot.unlisted.iter().map(|unlisted| &unlisted.resource), 3);
+        let unlisted = if unlisted.is_empty() {
+            unlisted
+        } else {
+            format!(". {unlisted} could not be listed")
+        };
+        bail!("no webhook or configuration is named {unknown}; there are {known}{unlisted}")
     }
+}
+
+/// A name stands for a namespace only if nothing has that name, because a configuration is often named
+/// like the namespace of its product.
+fn answers_to(webhook: &Webhook, name: &str, snapshot: &Snapshot) -> bool {
+    webhook.id.is_named(name)
+        || (webhook.service().is_some_and(|service| service.namespace == name)
+            && !snapshot.callees().any(|other| other.id.is_named(name))
+            && !snapshot.policies.iter().any(|bound| bound.binding.is_named(name)))
 }
 
 impl Selected<'_> {
     pub fn includes(&self, webhook: &Webhook) -> bool {
-        self.selection.names(webhook) && self.writes.may_call(webhook)
+        self.names(webhook) && self.writes.may_call(webhook)
+    }
+
+    pub fn names(&self, webhook: &Webhook) -> bool {
+        let Selection { names, ignored, .. } = self.selection;
+        let named =
+            names.is_empty() || names.iter().any(|name| answers_to(webhook, name, self.snapshot));
+        named && !webhook.id.is_among(ignored)
+    }
+
+    /// A policy is in the check if any fault of it could affect one of the writes.
+    pub fn bindings(&self) -> Vec<Arc<BoundPolicy>> {
+        let Selection { names, ignored, .. } = self.selection;
+        let included = self.snapshot.policies.iter().filter(|bound| {
+            let reach = if bound.parameters == Parameters::KindNotServed {
+                FaultReach::Policy
+            } else {
+                FaultReach::Binding
+            };
+            (names.is_empty() || bound.binding.is_among(names))
+                && !bound.binding.is_among(ignored)
+                && self.writes.may_meet(bound, &reach)
+        });
+        included.cloned().collect()
+    }
+
+    /// A check of only some webhooks lists only the workloads that those refuse.
+    pub fn keeps(&self, blocked: &BlockedWorkload, report: &Report) -> bool {
+        let is_whole = self.selection.names.is_empty()
+            && self.selection.filter.resource.as_deref().is_none_or(|_| {
+                self.writes.served_resources().any(|resource| *resource == ApiResource::pods())
+            });
+        is_whole
+            || report.webhooks.iter().any(|entry| Some(&entry.id.name) == blocked.webhook.as_ref())
+            || report.policies.iter().any(|entry| Some(&entry.policy) == blocked.policy.as_ref())
     }
 
     /// `check NAME -n NAMESPACE` is easily typed for a webhook that runs in that namespace, and most
@@ -68,8 +115,10 @@ impl Selected<'_> {
     fn require_named_webhooks(&self) -> anyhow::Result<()> {
         for name in &self.selection.names {
             let mut named =
-                self.snapshot.webhooks.iter().filter(|webhook| webhook.id.is_named(name));
-            if !named.any(|webhook| self.writes.may_call(webhook)) {
+                self.snapshot.callees().filter(|webhook| answers_to(webhook, name, self.snapshot));
+            if !named.any(|webhook| self.writes.may_call(webhook))
+                && !self.bindings().iter().any(|bound| bound.binding.is_named(name))
+            {
                 bail!(
                     "no write that passes the filters can meet {name}. -n is the namespace of the \
                      write, and not the one in which the webhook runs"
@@ -104,7 +153,7 @@ impl Selected<'_> {
         let Filter { namespace, resource, .. } = &self.selection.filter;
         let of = resource.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
         let place = namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
-        let named = self.snapshot.webhooks.iter().filter(|webhook| self.selection.names(webhook));
+        let named = self.snapshot.webhooks.iter().filter(|webhook| self.names(webhook));
         let left_out = named.filter(|webhook| !self.writes.may_call(webhook)).count();
         let left_out = (left_out > 0).then(|| {
             let webhooks = text::count(left_out, "webhook");

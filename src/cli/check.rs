@@ -3,6 +3,7 @@
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, bail};
+use clap::builder::NonEmptyStringValueParser;
 use glob::Pattern;
 
 use super::{
@@ -18,17 +19,17 @@ use crate::{
     check::{CheckOutcome, CheckRequest, Selection},
     gate::{self, Filter, Strictness},
     model::{Command, Gate, RootCause, duration},
-    output::{self, ci::CiReport, report::Detail},
+    output::{self, Detail, ci::CiReport},
     source::files,
     test_write::TestWriteMode,
 };
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "The gate is closed while a webhook that fails closed is failing or degraded.\nExit status: 0 if the gate is open, 1 if it is closed, 2 if the cluster could not be checked.\nCtrl-C prints what is known so far, and the exit status is then 130."
+    after_help = "The gate is closed while a webhook or an admission policy that fails closed is failing or degraded.\nExit status: 0 if the gate is open, 1 if it is closed, 2 if the cluster could not be checked.\nCtrl-C prints what is known so far, and the exit status is then 130."
 )]
 pub struct Args {
-    /// Check only these webhooks or configurations
+    /// Check only these webhooks, configurations, APIServices or policy bindings, or what runs in these namespaces
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Check manifests, with no cluster: a file, a folder, or - for standard input; may be repeated
@@ -42,6 +43,10 @@ pub struct Args {
     resource: Option<String>,
     #[command(flatten)]
     ignore_code: IgnoreCodeArgs,
+    /// Judge as if the pods on this node were gone; may be repeated
+    #[arg(long, value_name = "NODE", value_parser = NonEmptyStringValueParser::new(), conflicts_with_all = ["files", "all_contexts", "contexts"])]
+    if_drained: Vec<String>,
+
     /// Check every context of the kubeconfig, and print a row for each
     #[arg(long, conflicts_with_all = ["files", "context", "contexts"])]
     all_contexts: bool,
@@ -113,6 +118,7 @@ impl Args {
             selection: Selection { names, ignored, filter },
             ignored_codes: self.ignore_code.codes(),
             wait: self.wait.unwrap_or_default(),
+            drained_nodes: self.if_drained.clone(),
         })
     }
 

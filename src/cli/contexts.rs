@@ -21,9 +21,9 @@ use crate::{
     },
     model::{Command, Gate, text},
     output::{
+        Detail,
         ci::CiReport,
         contexts::{ContextRows, last_line},
-        report::Detail,
     },
     progress,
     test_write::TestWriteMode,

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     check, demo, monitor,
-    output::{self, report::Detail},
+    output::{self, Detail},
     progress::Progress,
     web,
 };

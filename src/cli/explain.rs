@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 
-use super::{cluster::ClusterArgs, output::OutputFormat};
+use super::{cluster::ClusterArgs, exit_status::COULD_NOT_CHECK, output::OutputFormat};
 use crate::{
     explain::{self, Cause, Explanation, Leads, PasteReader},
     gate,
@@ -26,10 +26,10 @@ const CLUSTER_READ_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit status: 0 if a cause was named, 1 if nothing was recognised, 2 for bad input."
+    after_help = "Exit status: 0 if a cause was named, 1 if nothing was recognised or admission is not what holds up KIND/NAME, 2 for bad input or if that cannot be told."
 )]
 pub struct Args {
-    /// The error as it was printed, or the code of a finding, such as http-error [default: standard input]
+    /// The error as it was printed; or KIND/NAME of an object that is stuck, such as deploy/web; or the code of a finding, such as http-error [default: standard input]
     text: Vec<String>,
     /// Read the text alone, and do not look at the cluster
     #[arg(long)]
@@ -37,7 +37,7 @@ pub struct Args {
     /// The manifests that were refused, to find the webhook whose patch is the cause; may be repeated
     #[arg(short, long = "filename", value_name = "PATH", conflicts_with = "offline")]
     files: Vec<PathBuf>,
-    /// The namespace of the refused write, if the error does not name it
+    /// The namespace of KIND/NAME [default: the context's], or of the refused write if the error does not name it
     #[arg(short, long, value_parser = gate::parse_namespace)]
     namespace: Option<String>,
     /// Have the API server call each webhook itself, by a server-side dry run that stores nothing
@@ -59,24 +59,37 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         text => text,
     };
-    let explanation = match Code::from_name(pasted.trim()) {
-        Some(code) => Explanation::new(vec![Cause::from_code(code)]),
-        None => diagnose(&pasted, &args).await?,
+    // Text on standard input is a log, whatever it looks like.
+    let object = explain::object_named(pasted.trim())
+        .filter(|_| args.text.first().is_some_and(|first| first != "-"));
+    let explanation = match (Code::from_name(pasted.trim()), object) {
+        (Some(code), _) => Explanation::new(vec![Cause::from_code(code)]),
+        (None, Some((kind, name))) => of_object((&kind, name), &args).await?,
+        (None, None) => diagnose(&pasted, &args).await?,
     };
     args.output.print(&explanation, |layout| output::explanation::text(&explanation, layout))?;
-    Ok(if explanation.causes.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(match (explanation.causes.is_empty(), explanation.could_not_tell) {
+        (false, _) => ExitCode::SUCCESS,
+        (true, false) => ExitCode::FAILURE,
+        (true, true) => COULD_NOT_CHECK.into(),
+    })
+}
+
+async fn of_object(kind_and_name: (&str, &str), args: &Args) -> anyhow::Result<Explanation> {
+    ensure!(!args.offline, "KIND/NAME is read from the cluster, which --offline rules out");
+    ensure!(args.files.is_empty(), "-f goes with a pasted error, and not with KIND/NAME");
+    let checker = args.cluster.checker(args.test_write).await?;
+    let namespace = args.namespace.as_deref().unwrap_or(checker.client.default_namespace());
+    explain::of_object(&checker, &checker.snapshot().await?, kind_and_name, namespace).await
 }
 
 async fn diagnose(pasted: &str, args: &Args) -> anyhow::Result<Explanation> {
     let mut explanation = PasteReader::new()?.read(pasted);
     explanation.set_context(&args.cluster.named_context());
     let manifests = if args.files.is_empty() { Vec::new() } else { files::read_all(&args.files)? };
-    // A trace sends dry runs, which --test-write never rules out.
-    let leads = (args.test_write != TestWriteMode::Never
-        && explain::may_come_from_a_patch(&explanation))
-    .then_some(Leads { pasted, manifests, namespace: args.namespace.as_deref() });
+    let leads = Leads { pasted, manifests, namespace: args.namespace.as_deref() };
     if !args.offline
-        && (leads.is_some() || explain::concerns_webhooks(&explanation))
+        && explain::needs_cluster(&explanation, args.test_write)
         && let Err(error) = check_cluster(args, leads, &mut explanation).await
     {
         let reason = text::excerpt(&format!("{error:#}"), 400);
@@ -87,7 +100,7 @@ async fn diagnose(pasted: &str, args: &Args) -> anyhow::Result<Explanation> {
 
 async fn check_cluster(
     args: &Args,
-    leads: Option<Leads<'_>>,
+    leads: Leads<'_>,
     explanation: &mut Explanation,
 ) -> anyhow::Result<()> {
     let read = tokio::time::timeout(CLUSTER_READ_TIMEOUT, async {
@@ -96,15 +109,7 @@ async fn check_cluster(
     });
     let late = || format!("it could not be read within {}", text::duration(CLUSTER_READ_TIMEOUT));
     let (snapshot, checker) = read.await.ok().with_context(late)??;
-    if explain::concerns_webhooks(explanation) {
-        explain::check_cluster(&checker, &snapshot, explanation).await;
-    }
-    let named = match leads {
-        Some(leads) => explain::name_mutators(&checker, &snapshot, leads, explanation).await,
-        None => Ok(()),
-    };
-    explanation.set_context(&snapshot.context);
-    named
+    explain::check(&checker, &snapshot, leads, Default::default(), explanation).await
 }
 
 fn standard_input() -> anyhow::Result<String> {

@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::ExitCode};
 use super::{cluster::ClusterArgs, exit_status::COULD_NOT_CHECK, output::OutputFormat};
 use crate::{
     gate,
-    output::{self, report::Detail},
+    output::{self, Detail},
     preflight::Release,
     source::files,
     test_write::TestWriteMode,

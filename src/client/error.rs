@@ -33,6 +33,10 @@ impl ClientError {
         matches!(self, Self::Status(status) if status.code == 403)
     }
 
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Status(status) if status.code == 404)
+    }
+
     /// Whether the API server was too busy or did not answer, so that a retry may work.
     pub fn is_transient(&self) -> bool {
         match self {

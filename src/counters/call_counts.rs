@@ -102,6 +102,7 @@ impl Sample {
         let counts = match &webhook.role {
             Role::Admission(admission) => self.admission_counts(webhook, admission)?,
             Role::Conversion(crd) => self.conversion_counts(&webhook.id.name, crd)?,
+            Role::AggregatedApi(_) => return None,
         };
         Some(CallCounts { over: self.over, ..counts })
     }

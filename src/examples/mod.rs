@@ -5,6 +5,7 @@
 //! with `INSTA_UPDATE=always cargo test --lib examples`.
 
 mod example;
+mod of_blockers;
 mod of_check;
 mod of_explain;
 mod of_preflight;
@@ -14,11 +15,15 @@ mod of_replays;
 use std::sync::Arc;
 
 use self::example::Example;
-use crate::{model::Code, output};
+use crate::{
+    model::{Code, Report},
+    output,
+};
 
 #[tokio::test]
 async fn every_code_has_examples_and_they_are_unchanged() {
     let mut examples = of_check::examples();
+    examples.extend(of_blockers::examples());
     examples.extend(of_probes::examples().await);
     examples.extend(of_preflight::examples());
     examples.extend(of_replays::examples().await);
@@ -37,7 +42,9 @@ async fn every_code_has_examples_and_they_are_unchanged() {
 
 #[test]
 fn the_metrics_of_serve_are_unchanged() {
-    let page = output::metrics::render(Some(Arc::new(of_check::monitored_report()))).unwrap();
+    let Report { api_services, policies, blocked, .. } = of_blockers::with_every_blocker().report();
+    let report = Report { api_services, policies, blocked, ..of_check::monitored_report() };
+    let page = output::metrics::render(Some(Arc::new(report))).unwrap();
     insta::with_settings!({
         prepend_module_to_snapshot => false,
         omit_expression => true,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::example::Example;
 use crate::{
-    assess,
+    assess::{self, OtherBlockers},
     counters::{CallCounts, Latency},
     fixture::{self, NOW, allowed, dropped_ping, only_in, probe_with_ping, rules},
     gate::Filter,
@@ -16,27 +16,30 @@ use crate::{
         Fault, Finding, ListError, ObjectRef, Origin, Problem, Provider, RealCallsReport, Report,
         Service, ServiceState, Snapshot, Status, Via,
     },
-    output::{self, Layout, report::Detail},
+    output::{self, Detail, Layout},
     probe::{CallResult, Observation, Ping},
     resolve::Resolver,
     risks::{self, Churn},
+    source::refused::RefusedWorkloads,
     test_write::{TestObject, TestWrites, TryResult},
     tls::{CertInfo, Verified},
     verdict::{CountedCalls, Evidence, ReplicaEvidence},
 };
 
 /// A cluster, and what is known of each of its backends.
-struct Scene {
-    snapshot: Snapshot,
+pub struct Scene {
+    pub snapshot: Snapshot,
     probe: Observation,
     counted: CountedCalls,
     test_writes: Option<TestWrites>,
     churn: Option<Finding>,
+    pub drained_nodes: Vec<String>,
+    pub refused: RefusedWorkloads,
 }
 
 impl Scene {
     /// One webhook with these fields, in a namespace that it does not intercept.
-    fn new(mut fields: Value, objects: &[Value]) -> Self {
+    pub fn new(mut fields: Value, objects: &[Value]) -> Self {
         let defaults = json!({"namespaceSelector": only_in("shop"), "rules": rules("CREATE", "apps", "deployments")});
         for (key, value) in defaults.as_object().unwrap() {
             fields.as_object_mut().unwrap().entry(key).or_insert(value.clone());
@@ -48,10 +51,12 @@ impl Scene {
             counted: CountedCalls::default(),
             test_writes: None,
             churn: None,
+            drained_nodes: Vec::new(),
+            refused: RefusedWorkloads::default(),
         }
     }
 
-    fn wired(fields: Value) -> Self {
+    pub fn wired(fields: Value) -> Self {
         let pod = pod(json!({"conditions": [{"type": "Ready", "status": "True"}]}));
         Self::new(fields, &[service(json!({})), pod, fixture::slice("https", &["10.0.0.1"])])
     }
@@ -60,7 +65,7 @@ impl Scene {
         Self { probe, ..self }
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+    pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
         change(&mut self);
         self
     }
@@ -69,7 +74,7 @@ impl Scene {
         self.with(|scene| scene.snapshot.origin = Origin::Files)
     }
 
-    fn report(&self) -> Report {
+    pub fn report(&self) -> Report {
         let snapshot = &self.snapshot;
         let mut risks = risks::evaluate(snapshot);
         let plans = Resolver::default().plans(snapshot, |_| true, &HashSet::new());
@@ -83,15 +88,20 @@ impl Scene {
                 counted: self.counted.clone(),
                 ..Evidence::from_probes(plan, replicas.iter().collect())
             };
-            Arc::new(assess::webhook(
-                &evidence,
-                snapshot,
-                risks.chain(self.churn.clone()).collect(),
-                NOW,
-            ))
+            assess::webhook(&evidence, snapshot, risks.chain(self.churn.clone()).collect(), NOW)
         });
         let via = (snapshot.origin == Origin::Cluster).then_some(Via::Direct);
-        assess::report(snapshot, webhooks.collect(), via, &Filter::default(), NOW, |_| ())
+        let mut webhooks: Vec<_> = webhooks.collect();
+        assess::as_if_drained(&mut webhooks, &self.drained_nodes, snapshot);
+        let webhooks = webhooks.into_iter().map(Arc::new).collect();
+        let blockers = OtherBlockers {
+            bindings: &snapshot.policies,
+            test_writes: &[],
+            refused: &self.refused,
+        };
+        assess::report(snapshot, webhooks, via, &Filter::default(), NOW, |report| {
+            blockers.add_to(report, snapshot, NOW)
+        })
     }
 }
 

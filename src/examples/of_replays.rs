@@ -7,7 +7,7 @@ use crate::{
     demo::chain::{self, PodWebhook, patch},
     missed,
     model::{Code, Kind, SCHEMA_VERSION, Snapshot},
-    output::{self, Layout, report::Detail},
+    output::{self, Detail, Layout},
     probe::Prober,
     replay::Replayer,
     trace::Traces,

@@ -23,7 +23,9 @@ pub async fn check_cluster(checker: &Checker, snapshot: &Snapshot, explanation: 
         let named = snapshot.webhooks.iter().find(|webhook| names_webhook(cause, webhook));
         cause.service = named.and_then(|webhook| webhook.service().cloned());
     }
-    let should_check = |webhook: &Webhook| causes.iter().any(|cause| may_be_about(cause, webhook));
+    let should_check = |webhook: &Webhook| {
+        webhook.aggregates().is_none() && causes.iter().any(|cause| may_be_about(cause, webhook))
+    };
     let report = checker.check(snapshot, should_check).await;
 
     let (mut found, mut unconfirmed) = (Vec::new(), Vec::new());
@@ -126,12 +128,9 @@ fn causes_in_cluster(cause: &Cause, checked: &[&WebhookReport]) -> Vec<Cause> {
         let fits = finding.code == cause.code() || codes_that_explain.contains(&finding.code);
         (finding.severity, !fits, Reverse(report.timeout_seconds))
     });
-    let live = findings.into_iter().map(|(report, finding)| Cause {
-        webhook: Some(report.id.name.clone()),
-        service: report.webhook.service().cloned(),
-        basis: Basis::Cluster,
-        ..Cause::from_text(behind_sidecar(finding))
-    });
+    let live = findings
+        .into_iter()
+        .map(|(report, finding)| Cause::in_cluster(report, behind_sidecar(finding)));
     live.collect()
 }
 

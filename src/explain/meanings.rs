@@ -34,6 +34,16 @@ fn cause(rejection: &Rejection, mut finding: Finding) -> Cause {
             Callee::Converter { group, kind } => Some((group.clone(), kind.clone())),
             Callee::Webhook(_) | Callee::Unnamed => None,
         }),
+        api_service: match &rejection.kind {
+            RejectionKind::AggregatedApiDown { api_version } => {
+                api_version.as_ref().and_then(|version| {
+                    let (group, version) = version.split_once('/')?;
+                    Some(format!("{version}.{group}"))
+                })
+            }
+            _ => None,
+        },
+        policy: rejection.policy().cloned(),
         refusal: rejection.may_come_from_a_patch().then(|| rejection.clone().into()),
         ..Cause::from_text(finding)
     }

@@ -5,18 +5,23 @@
 //!   -> one line without colours, escapes or wrapping  (mod paste)
 //!   -> a Rejection for each API server error in it    (rejection::find_all)
 //!   -> Causes, from the text alone
-//!   -> Causes, checked against the cluster            (mod live)
+//!   -> Causes, checked against the cluster            (mod live, mod other_blockers)
 //!   -> and the webhook whose patch is behind one      (mod mutators)
 //! ```
+//!
+//! For `KIND/NAME`, `object` finds the errors in the cluster, where a user would have pasted them.
 //!
 //! `rejection` knows what an error of the API server means. This module deals with what is special
 //! to pasted text: tools have added their own words and escapes, a terminal has wrapped its lines,
 //! it may hold several errors, and it may be cut off and so have more than one meaning.
 
 mod cause;
+mod in_cluster;
 mod live;
 mod meanings;
 mod mutators;
+mod object;
+mod other_blockers;
 mod paste;
 mod reader;
 mod symptoms;
@@ -24,6 +29,7 @@ mod symptoms;
 mod tests;
 
 pub use cause::{Basis, Cause, Explanation};
-pub use live::{check_cluster, concerns_webhooks};
-pub use mutators::{Leads, may_come_from_a_patch, name_mutators};
+pub use in_cluster::{check, needs_cluster};
+pub use mutators::Leads;
+pub use object::{object_named, of_object};
 pub use reader::PasteReader;

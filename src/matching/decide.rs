@@ -19,7 +19,6 @@ pub fn decide<'a>(
     decide_by_settings(webhook.admission, request, snapshot)
 }
 
-/// An admission policy has the same settings for this as a webhook.
 pub fn decide_by_settings<'a>(
     admission: &'a Admission,
     request: &Request,
@@ -28,14 +27,23 @@ pub fn decide_by_settings<'a>(
     if request.resource.group == EXEMPT_GROUP {
         return Decision::Skip(SkipReason::ExemptResource);
     }
-    let by_rules = rules::find(admission, request, snapshot);
+    let (so_far, by_rules) = before_conditions(admission, request, snapshot);
+    so_far.and(|| conditions::evaluate_all(&admission.match_conditions, request, by_rules))
+}
+
+pub(super) fn before_conditions<'a>(
+    admission: &'a Admission,
+    request: &Request,
+    snapshot: &Snapshot,
+) -> (Decision<'a>, RuleMatch) {
+    let by_rules = rules::find(&admission.rules, admission, request, snapshot);
     let so_far = match by_rules {
         RuleMatch::None => Decision::Skip(SkipReason::Rules),
         RuleMatch::Possible => Decision::Unknown,
         RuleMatch::OtherVersion | RuleMatch::Exact => Decision::Call,
     };
-    so_far
+    let decision = so_far
         .and(|| selectors::namespace(&admission.namespace_selector, request, snapshot))
-        .and(|| selectors::object(&admission.object_selector, request))
-        .and(|| conditions::evaluate_all(&admission.match_conditions, request, by_rules))
+        .and(|| selectors::object(&admission.object_selector, request));
+    (decision, by_rules)
 }

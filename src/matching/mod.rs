@@ -2,6 +2,7 @@
 //!
 //! `decide` takes a webhook and a `Request`, and gives a `Decision`. It goes in the API server's
 //! order: the rules, the namespace selector, the object selector, and then the CEL match conditions.
+//! `decide_for_policy` does the same for an admission policy and its binding.
 //! `longest_wait` adds up how long the webhooks of one request can take.
 //!
 //! The gate, the risks, `preflight` and the safety check before a dry run all ask this question,
@@ -14,6 +15,7 @@ mod conditions;
 mod decide;
 mod decision;
 mod expression;
+mod policy;
 mod request;
 mod rules;
 mod selectors;
@@ -23,4 +25,5 @@ mod tests;
 pub use chain_time::{calls_in_series, longest_wait};
 pub use decide::{decide, decide_by_settings};
 pub use decision::{Decision, Match, SkipReason};
+pub use policy::decide_for_policy;
 pub use request::Request;

@@ -16,11 +16,17 @@ pub enum RuleMatch {
     Exact,
 }
 
-pub fn find(admission: &Admission, request: &Request, snapshot: &Snapshot) -> RuleMatch {
+/// `admission` gives the `matchPolicy`.
+pub fn find(
+    rules: &[Rule],
+    admission: &Admission,
+    request: &Request,
+    snapshot: &Snapshot,
+) -> RuleMatch {
     let resource = &request.resource;
-    let rules = admission.rules.iter().filter(|rule| rule.covers_operation(request.operation));
+    let rules = rules.iter().filter(|rule| rule.covers_operation(request.operation));
     let covers_name = |rule: &&Rule| rule.covers_resource(&resource.plural, &request.subresource);
-    let each = rules.map(|rule| {
+    let by_resource = |rule| {
         if !request.knows_resource() {
             let fits = resource.plural.is_empty()
                 || (covers_name(&rule) && rule.covers_group(&resource.group));
@@ -34,8 +40,19 @@ pub fn find(admission: &Admission, request: &Request, snapshot: &Snapshot) -> Ru
         } else {
             RuleMatch::None
         }
-    });
+    };
+    let each = rules.map(|rule| by_resource(rule).min(by_object_name(rule, request)));
     each.max().unwrap_or(RuleMatch::None)
+}
+
+fn by_object_name(rule: &Rule, request: &Request) -> RuleMatch {
+    if rule.resource_names.is_empty() || rule.resource_names.contains(&request.name) {
+        RuleMatch::Exact
+    } else if request.name.is_empty() {
+        RuleMatch::Possible
+    } else {
+        RuleMatch::None
+    }
 }
 
 fn equivalent(rule: &Rule, resource: &ApiResource, snapshot: &Snapshot) -> RuleMatch {

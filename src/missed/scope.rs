@@ -49,6 +49,12 @@ impl SearchScope {
         if let Some((name, all)) = filter.namespace.as_ref().zip(cluster.namespaces.as_ref()) {
             ensure!(all.contains_key(name), "there is no namespace named {name}");
         }
+        let names_a_webhook = cluster.webhooks.iter().any(|webhook| selected.names(webhook));
+        ensure!(
+            names_a_webhook || self.selection.names.is_empty(),
+            "missed asks only webhooks, and {} leaves none to ask",
+            self.selection.names.join(", ")
+        );
         let mut coverage = Coverage::default();
         coverage.notes.extend(cluster.webhook_list_errors.iter().map(ToString::to_string));
         let mut has_left_out_secrets = false;
@@ -63,7 +69,7 @@ impl SearchScope {
             };
             let webhooks = cluster.webhooks.iter().filter(|webhook| {
                 is_wanted
-                    && self.selection.names(webhook)
+                    && selected.names(webhook)
                     && self.is_version_to_ask_about(webhook, resource, cluster)
             });
             let webhooks: Vec<_> = webhooks.cloned().collect();
@@ -83,8 +89,7 @@ impl SearchScope {
                 .iter()
                 .flat_map(|(resource, all)| all.iter().map(move |one| (resource, one)))
         };
-        let named =
-            cluster.webhooks.iter().filter(|webhook| webhook.id.is_among(&self.selection.names));
+        let named = cluster.webhooks.iter().filter(|_| !self.selection.names.is_empty());
         let without_objects = named.filter(|webhook| {
             selected.includes(webhook) && asked().all(|(_, other)| other != *webhook)
         });

@@ -187,7 +187,7 @@ catalogue! {
         remedy: AdviceOnly,
         title: "No container has the port that the Service names",
         meaning: "The Service's targetPort is a name, and none of the selected pods declares a container port of that name. The API server reports this as having no endpoints.",
-        advice: "Set targetPort to the name or number of the port on which the webhook listens.",
+        advice: "Set targetPort to the name or number of the port on which the server listens.",
     }
 
     NoEndpoints {
@@ -253,7 +253,7 @@ catalogue! {
         remedy: AllowControlPlaneInFirewall,
         title: "The backend works, but the API server cannot reach it",
         meaning: "The backend answers admitwatch, directly or through a port-forward, and does not answer the API server. In private clusters, the firewall often lets the control plane reach only ports 443 and 10250.",
-        advice: "Allow the control plane to reach the pod's port on the nodes, move the webhook to port 10250, or run it with hostNetwork.",
+        advice: "Allow the control plane to reach the pod's port on the nodes, move the server to port 10250, or run it with hostNetwork.",
     }
 
     TlsHandshakeFailed {
@@ -561,6 +561,17 @@ catalogue! {
         title: "A fail-closed webhook depends on a single pod or node",
         meaning: "The webhook fails closed on core resources and has one replica, or all its replicas on one node. A restart or a drain blocks those writes.",
         advice: "Run two replicas on different nodes, with a PodDisruptionBudget.",
+    }
+
+    DrainTakesDown {
+        name: "drain-takes-down",
+        severity: Error,
+        link: None,
+        can_hang: false,
+        remedy: AdviceOnly,
+        title: "A drain would leave no working replica",
+        meaning: "Every replica that works runs on a node that --if-drained names. It is an error if the webhook fails closed, and otherwise a warning. The finding says whether admission would let new pods be created.",
+        advice: "Start a replica on another node before the drain, and add a PodDisruptionBudget.",
     }
 
     TimeoutOutOfRange {

@@ -2,6 +2,8 @@
 
 use jiff::Timestamp;
 
+use super::kind::Kind;
+
 /// The tool that owns an object, by its labels, annotations and owner references.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ManagedBy {
@@ -79,8 +81,21 @@ impl WebhookField {
         Self::ServiceNamespace,
     ];
 
-    /// The keys that lead to it from the webhook's entry.
-    pub fn path(self) -> &'static [&'static str] {
+    /// The keys that lead to it from the webhook's entry, or from an APIService's `spec`.
+    pub fn path(self, kind: Kind) -> &'static [&'static str] {
+        match (kind, self.path_in_webhook()) {
+            (Kind::ApiService, ["clientConfig", rest @ ..]) => rest,
+            (_, path) => path,
+        }
+    }
+
+    /// As it is written in a sentence.
+    pub fn name(self, kind: Kind) -> String {
+        let prefix = if kind == Kind::ApiService { "spec." } else { "" };
+        format!("{prefix}{}", self.path(kind).join("."))
+    }
+
+    fn path_in_webhook(self) -> &'static [&'static str] {
         match self {
             Self::Name => &["name"],
             Self::FailurePolicy => &["failurePolicy"],

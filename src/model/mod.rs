@@ -6,6 +6,9 @@
 //! Every other module imports this one, so nothing here does I/O or knows a Kubernetes client. That
 //! is also why a test can build any of these values by hand.
 
+mod admission_policy;
+mod aggregated_api;
+mod blocker_reports;
 mod bypass;
 mod catalogue;
 mod command;
@@ -15,6 +18,7 @@ mod finding;
 mod fix;
 mod history;
 pub mod json;
+mod kind;
 mod lists;
 mod managers;
 mod names;
@@ -30,7 +34,14 @@ mod status;
 pub mod text;
 mod webhook;
 mod webhook_report;
+mod workload_state;
 
+pub use admission_policy::{
+    AdmissionPolicy, BoundPolicy, MatchResources, ParameterKind, ParameterRef, Parameters,
+    PolicyBinding, PolicyKind, PolicyName,
+};
+pub use aggregated_api::{AggregatedApi, Availability};
+pub use blocker_reports::{BlockedWorkload, FaultReach, PolicyReport};
 pub use bypass::{AppliedBypass, Bypass, BypassRecord, UnreadableRecord};
 pub use catalogue::{Code, Link, Remedy, Severity};
 pub use command::{Command, CommandWrite, KubeContext};
@@ -38,6 +49,7 @@ pub use failure_policy::FailurePolicy;
 pub use finding::{Finding, Onset};
 pub use fix::{Fix, Step};
 pub use history::History;
+pub use kind::Kind;
 pub use lists::without_repeats;
 pub use managers::{FieldManager, LastWrite, ManagedBy, WebhookField};
 pub use names::{ApiResource, BUILT_IN_GROUPS, Location, ObjectName, ObjectRef, User, group_of};
@@ -50,13 +62,18 @@ pub use problem::{Clue, Fault, Problem, Unknown, UnknownReason};
 pub use report::{Gate, Report, SCHEMA_VERSION, Via};
 pub use root_cause::{ActiveBypass, ResourceList, RootCause};
 pub use selector::{Labels, Operator, Requirement, Selector};
-pub use snapshot::{ListError, Origin, Provider, SchemaSample, ServiceState, Snapshot, Tunnel};
+pub use snapshot::{
+    ListError, Origin, Provider, SchemaSample, ServiceState, Snapshot, Tunnel, Unlisted,
+};
 pub use status::Status;
 pub use webhook::{
-    Admission, AdmissionWebhook, BackendName, Configuration, ConvertedResource, Destination, Kind,
+    Admission, AdmissionWebhook, BackendName, Configuration, ConvertedResource, Destination,
     MatchCondition, Operation, Role, Rule, Scope, Webhook, WebhookId,
 };
 pub use webhook_report::{
     ApiServerPath, BackendReport, ConfirmedBy, LinkState, ProbeResult, RealCallsReport, Timings,
     UnreadyPod, WebhookReport,
+};
+pub use workload_state::{
+    CreateFailure, FailedCreate, Owner, PodNeed, WorkloadKind, WorkloadState,
 };

@@ -92,7 +92,7 @@ impl ObjectName {
 }
 
 /// A kind of object at one version, as discovery lists it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ApiResource {
     pub group: String,
     pub version: String,

@@ -148,6 +148,12 @@ impl Workload {
         self.group == "apps" && kinds.contains(&self.kind.as_str())
     }
 
+    /// `deployment.apps/web`
+    pub fn for_kubectl(&self) -> String {
+        let dot = if self.group.is_empty() { "" } else { "." };
+        format!("{}{dot}{}/{}", self.kind.to_lowercase(), self.group, self.name)
+    }
+
     pub fn object_name(&self, namespace: &str) -> ObjectName {
         ObjectName::new(&self.group, &self.kind, Some(namespace), &self.name)
     }

@@ -24,7 +24,7 @@ impl Webhook {
         let command = Command::patch(&self.id.declaring_object(), self.patch_body(fields));
         match self.role {
             Role::Admission(_) => command,
-            Role::Conversion(_) => command.arg("--type=merge"),
+            Role::Conversion(_) | Role::AggregatedApi(_) => command.arg("--type=merge"),
         }
     }
 
@@ -36,13 +36,14 @@ impl Webhook {
                 json!({"webhooks": [fields]})
             }
             Role::Conversion(_) => json!({"spec": {"conversion": {"webhook": fields}}}),
+            Role::AggregatedApi(_) => json!({"spec": fields}),
         }
     }
 
     /// The patch of one field, and what the tool that manages the configuration will do to it.
     pub fn set_field(&self, field: WebhookField, value: impl Into<Value>) -> Fix {
         let mut fields = json!({});
-        super::json::set(&mut fields, field.path(), value);
+        super::json::set(&mut fields, field.path(self.id.kind), value);
         let fix = Fix::default().then_run(self.patch(fields));
         self.fate_of_patch(&[field]).into_iter().fold(fix, Fix::then_say)
     }
@@ -58,7 +59,7 @@ impl Webhook {
         if let Some(operator) = self.operator_that_writes_ca_bundle() {
             return Fix::say(format!(
                 "The caBundle is written by {operator}, which would overwrite a patch. Read its log, \
-                 and have it write the caBundle again. If it runs in the webhook's pods, restart those."
+                 and have it write the caBundle again. If it runs in the server's own pods, restart those."
             ))
             .then_run(restart);
         }
@@ -77,10 +78,8 @@ impl Service {
     /// Suggests sending the Service's `port` to another port of its pods.
     pub fn target_port_fix(&self, port: u16, target_port: u16) -> Fix {
         let patch = json!({"spec": {"ports": [{"port": port, "targetPort": target_port}]}});
-        Fix::say(format!(
-            "If the webhook server listens on {target_port}, make that the targetPort:"
-        ))
-        .then_run(self.patch(patch))
+        Fix::say(format!("If the server listens on {target_port}, make that the targetPort:"))
+            .then_run(self.patch(patch))
     }
 }
 

@@ -164,6 +164,10 @@ pub enum UnknownReason {
     MayNotCreatePods,
     /// The pod was tried under the default ServiceAccount, and refused because of that account.
     DefaultAccountRefused,
+    /// The parameters of an admission policy cannot be read.
+    ParametersUnreadable,
+    /// An expression of an admission policy looks wrong, and no write was seen to meet it.
+    PolicyUntested,
 }
 
 impl UnknownReason {
@@ -171,7 +175,7 @@ impl UnknownReason {
     pub fn fix(&self) -> Fix {
         let try_a_write = |lead: &str| {
             Fix::say(lead)
-                .then_say("To see whether calls work, set FILE to the manifest of an object that it intercepts, and dry-run it:")
+                .then_say("To see whether it works, set FILE to the manifest of an object that it intercepts, and dry-run it:")
                 .then_run(Command::kubectl(&["apply", "--dry-run=server"]).flag_from_variable("-f", "FILE"))
         };
         match self {
@@ -227,6 +231,10 @@ impl UnknownReason {
             Self::MayNotCreatePods => {
                 Fix::say("Use an account that may create those in this namespace.")
             }
+            Self::ParametersUnreadable => try_a_write(
+                "Use an account that may list the parameters, or create what the policy applies to.",
+            ),
+            Self::PolicyUntested => try_a_write("Only a write shows whether its expressions work."),
             Self::DefaultAccountRefused => {
                 Fix::say("Create the pods' ServiceAccount first, and run preflight again.")
             }

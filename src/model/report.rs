@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
+    blocker_reports::{self, BlockedWorkload, PolicyReport},
     names::ApiResource,
     objects::Namespaces,
     root_cause::{ActiveBypass, RootCause},
@@ -41,6 +42,10 @@ pub struct Report {
     pub causes: Vec<RootCause>,
     pub bypasses: Vec<ActiveBypass>,
     pub webhooks: Vec<Arc<WebhookReport>>,
+    #[serde(serialize_with = "blocker_reports::as_api_services")]
+    pub api_services: Vec<Arc<WebhookReport>>,
+    pub policies: Vec<PolicyReport>,
+    pub blocked: Vec<BlockedWorkload>,
     #[serde(skip)]
     pub origin: Origin,
     /// Some webhooks could not be listed, so a strict gate stays closed.

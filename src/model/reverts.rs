@@ -35,7 +35,7 @@ impl Webhook {
     /// What the tool that manages the configuration will do after a patch of these fields. No
     /// fields stands for a patch that only adds a match condition, which no manifest has.
     pub fn fate_of_patch(&self, fields: &[WebhookField]) -> Option<String> {
-        let names: Vec<_> = fields.iter().map(|field| field.path().join(".")).collect();
+        let names: Vec<_> = fields.iter().map(|field| field.name(self.id.kind)).collect();
         let names = names.join(" or ");
         Some(match self.configuration.managed_by.as_ref()? {
             ManagedBy::Helm { release, .. } => self.fate_under_helm(release, fields, &names),
@@ -70,7 +70,7 @@ impl Webhook {
             format!(
                 "The chart sets {}, so an upgrade of Helm release {release} fails with a conflict \
                  while the two differ.",
-                field.path().join(".")
+                field.name(self.id.kind)
             )
         } else if fields.is_empty() || (helm_4.is_some() && none_has_an_owner) {
             format!(

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::{
-    failure_policy::FailurePolicy, finding::Finding, status::Status, webhook::BackendName,
-    webhook_report::WebhookReport,
+    catalogue::Code, failure_policy::FailurePolicy, finding::Finding, status::Status,
+    webhook::BackendName, webhook_report::WebhookReport,
 };
 
 /// One fault of one Service or URL host, with all the webhooks that it breaks.
@@ -60,10 +60,14 @@ impl RootCause {
 
     fn effect_on(&self, describe: impl Fn(&ResourceList) -> String) -> String {
         let at_times = if self.status == Status::Degraded { "at times " } else { "" };
+        let (blocks, fails) = match self.finding.code == Code::DrainTakesDown {
+            true => ("would block", "would fail"),
+            false => ("blocks", "fails"),
+        };
         match self.failure_policy {
-            FailurePolicy::Fail => format!("{at_times}blocks {}", describe(&self.blocks)),
+            FailurePolicy::Fail => format!("{at_times}{blocks} {}", describe(&self.blocks)),
             FailurePolicy::Ignore => {
-                format!("{at_times}fails open for {}", describe(&self.unchecked))
+                format!("{at_times}{fails} open for {}", describe(&self.unchecked))
             }
         }
     }

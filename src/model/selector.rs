@@ -44,6 +44,19 @@ impl Selector {
             && self.match_expressions.iter().all(|r| r.accepts(labels.get(&r.key)))
     }
 
+    /// The selector that matches what both of these match.
+    pub fn and(&self, other: &Self) -> Self {
+        let mut both = self.clone();
+        for (key, value) in &other.match_labels {
+            if both.match_labels.entry(key.clone()).or_insert_with(|| value.clone()) != value {
+                let (key, values) = (key.clone(), vec![value.clone()]);
+                both.match_expressions.push(Requirement { key, operator: Operator::In, values });
+            }
+        }
+        both.match_expressions.extend(other.match_expressions.iter().cloned());
+        both
+    }
+
     /// The label keys that the selector tests.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         let others = self.match_expressions.iter().map(|r| &r.key);

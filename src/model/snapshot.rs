@@ -1,8 +1,9 @@
 //! What a source knows at one moment: the webhooks, and only those objects that they refer to.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use super::{
+    admission_policy::BoundPolicy,
     command::KubeContext,
     names::{ApiResource, ObjectRef},
     objects::{EndpointSlice, Namespaces, NetworkPolicy, Pod, PodWarning, Service},
@@ -15,7 +16,13 @@ pub struct Snapshot {
     pub context: KubeContext,
     /// Sorted by kind, configuration and position, which is also the order of mutating calls.
     pub webhooks: Vec<Arc<Webhook>>,
-    /// An entry for every Service that a webhook names, whether or not it exists.
+    /// The APIServices that are served by a Service, and not by the API server itself.
+    pub api_services: Vec<Arc<Webhook>>,
+    /// Sorted by kind and by the binding's name.
+    pub policies: Vec<Arc<BoundPolicy>>,
+    /// The lists of APIServices, policies or bindings that could not be read.
+    pub unlisted: Vec<Unlisted>,
+    /// An entry for every Service that a webhook or an APIService names, whether or not it exists.
     pub services: BTreeMap<ObjectRef, ServiceState>,
     /// `None` if the namespaces could not be listed. Manifests hold only some of a cluster's
     /// namespaces.
@@ -35,6 +42,11 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// All that the API server dials: the webhooks, and then the aggregated APIs.
+    pub fn callees(&self) -> impl Iterator<Item = &Arc<Webhook>> + Clone {
+        self.webhooks.iter().chain(&self.api_services)
+    }
+
     pub fn service_of(&self, webhook: &Webhook) -> Option<&ServiceState> {
         self.services.get(webhook.service()?)
     }
@@ -96,6 +108,36 @@ pub struct ListError {
     /// The account lacks the permission to list them. Any other cause is a real failure, which may
     /// hide a broken webhook.
     pub is_forbidden: bool,
+}
+
+/// A list that could not be read, and without which the webhooks can still be checked.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unlisted {
+    /// What goes unchecked, such as "admission policies".
+    pub subject: &'static str,
+    pub resource: String,
+    pub error: ListError,
+}
+
+impl Unlisted {
+    pub const API_SERVICES: &str = "aggregated APIs";
+    pub const POLICIES: &str = "admission policies";
+    pub const WORKLOADS: &str = "workloads without pods";
+
+    /// Whether a fault that refuses writes may have been missed, and not by the user's own choice.
+    pub fn may_hide_a_blocker(&self) -> bool {
+        self.subject == Self::POLICIES && !self.error.is_forbidden
+    }
+}
+
+impl fmt::Display for Unlisted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { subject, resource, error } = self;
+        write!(
+            f,
+            "The check may have missed {subject}, because not all {resource} were read: {error}"
+        )
+    }
 }
 
 /// A Service that a webhook names, with its endpoints and pods.

@@ -6,41 +6,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{
+    aggregated_api::AggregatedApi,
     bypass::AppliedBypass,
     failure_policy::FailurePolicy,
+    kind::Kind,
     managers::{FieldManager, ManagedBy},
     names::{ApiResource, Location, ObjectName, ObjectRef},
     selector::Selector,
     text,
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    // The report sorts webhooks by this order, which is alphabetical.
-    Conversion,
-    Mutating,
-    Validating,
-}
-
-impl Kind {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Conversion => "conversion",
-            Self::Mutating => "mutating",
-            Self::Validating => "validating",
-        }
-    }
-
-    /// The API group and the kind of the object that declares such a webhook.
-    pub fn declared_by(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Conversion => ("apiextensions.k8s.io", "CustomResourceDefinition"),
-            Self::Mutating => ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
-            Self::Validating => ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct WebhookId {
@@ -59,15 +33,15 @@ impl WebhookId {
         names.iter().any(|name| self.is_named(name))
     }
 
-    /// The webhook configuration or the CRD that declares it.
+    /// The webhook configuration, the CRD or the APIService that declares it.
     pub fn declaring_object(&self) -> ObjectName {
         let (group, kind) = self.kind.declared_by();
         ObjectName::new(group, kind, None, &self.configuration)
     }
 }
 
-/// A mutating, validating or conversion webhook. The API server connects to all three in the same
-/// way.
+/// A mutating, validating or conversion webhook, or the server of an aggregated API. The API server
+/// connects to all of them in the same way.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Webhook {
     pub id: WebhookId,
@@ -85,10 +59,11 @@ pub struct Webhook {
 pub enum Role {
     Admission(Admission),
     Conversion(ConvertedResource),
+    AggregatedApi(AggregatedApi),
 }
 
 /// The settings that only a mutating or a validating webhook has.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Admission {
     /// The index in its configuration's list of webhooks.
     pub position: usize,
@@ -132,14 +107,21 @@ impl Webhook {
     pub fn as_admission(&self) -> Option<AdmissionWebhook<'_>> {
         match &self.role {
             Role::Admission(admission) => Some(AdmissionWebhook { webhook: self, admission }),
-            Role::Conversion(_) => None,
+            Role::Conversion(_) | Role::AggregatedApi(_) => None,
         }
     }
 
     pub fn converts(&self) -> Option<&ConvertedResource> {
         match &self.role {
-            Role::Admission(_) => None,
+            Role::Admission(_) | Role::AggregatedApi(_) => None,
             Role::Conversion(resource) => Some(resource),
+        }
+    }
+
+    pub fn aggregates(&self) -> Option<&AggregatedApi> {
+        match &self.role {
+            Role::Admission(_) | Role::Conversion(_) => None,
+            Role::AggregatedApi(api) => Some(api),
         }
     }
 
@@ -147,6 +129,7 @@ impl Webhook {
         match &self.role {
             Role::Admission(admission) => admission.timeout_seconds,
             Role::Conversion(_) => Self::MAX_TIMEOUT_SECONDS,
+            Role::AggregatedApi(_) => AggregatedApi::CHECK_TIMEOUT_SECONDS,
         }
     }
 
@@ -160,6 +143,7 @@ impl Webhook {
             Role::Admission(admission) => admission.failure_policy,
             // The API server cannot serve an object that it has failed to convert.
             Role::Conversion(_) => FailurePolicy::Fail,
+            Role::AggregatedApi(_) => FailurePolicy::Fail,
         }
     }
 
@@ -178,6 +162,7 @@ impl Webhook {
             }
             Role::Conversion(crd) => (crd.versions_in_use.len() < 2)
                 .then_some("Its CRD serves and stores only one version, so nothing calls it."),
+            Role::AggregatedApi(_) => None,
         }
     }
 
@@ -270,6 +255,8 @@ pub struct Rule {
     pub api_groups: Vec<String>,
     pub api_versions: Vec<String>,
     pub resources: Vec<String>,
+    /// Only the rule of an admission policy can have these. Without any, it covers every name.
+    pub resource_names: Vec<String>,
     pub scope: Scope,
 }
 

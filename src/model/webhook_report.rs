@@ -98,6 +98,8 @@ impl WebhookReport {
 pub enum ConfirmedBy {
     TestWrite,
     Counters,
+    /// The condition `Available` of an APIService.
+    Availability,
 }
 
 /// The calls that the API server has counted.

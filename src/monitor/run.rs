@@ -19,7 +19,10 @@ use crate::{
     model::{Gate, Report, Snapshot},
     probe::{ProbeSettings, Prober},
     resolve::Resolver,
-    source::cluster::{self, ClusterUpdate},
+    source::{
+        cluster::{self, ClusterUpdate},
+        refused::RefusedWorkloads,
+    },
     test_write::TestWriteMode,
 };
 
@@ -76,6 +79,8 @@ pub fn spawn(checker: Checker, intervals: Intervals) -> io::Result<Reports> {
         let (samples, sampled) = mpsc::channel(1);
         tokio::spawn(cluster::follow(checker.client.clone(), intervals.probes, updates));
         tokio::spawn(call_counters::sample(checker.client.clone(), intervals.probes, samples));
+        let (refusals, refused) = mpsc::channel(1);
+        tokio::spawn(cluster::follow_refused(checker.client.clone(), refusals));
         let (requests, requested) = mpsc::channel(1);
         let (round_results, rounds) = mpsc::channel(1);
         tokio::spawn(test_rounds::run(checker.clone(), requested, round_results));
@@ -89,7 +94,7 @@ pub fn spawn(checker: Checker, intervals: Intervals) -> io::Result<Reports> {
                 results,
             )
         };
-        run(state, received, sampled, (requests, rounds), publisher).await;
+        run(state, (received, refused), sampled, (requests, rounds), publisher).await;
     };
     std::thread::Builder::new().name("monitor".into()).spawn(move || runtime.block_on(monitor))?;
     Ok(reports)
@@ -122,14 +127,14 @@ pub fn spawn_without_api_server(
             )
         };
         let no_rounds = (mpsc::channel(1).0, mpsc::channel(1).1);
-        run(state, received, mpsc::channel(1).1, no_rounds, publisher).await;
+        run(state, (received, mpsc::channel(1).1), mpsc::channel(1).1, no_rounds, publisher).await;
     });
     reports
 }
 
 async fn run(
     state: impl FnOnce(mpsc::Sender<Probed>) -> MonitorState,
-    mut updates: mpsc::Receiver<ClusterUpdate>,
+    (mut updates, mut refused): (mpsc::Receiver<ClusterUpdate>, mpsc::Receiver<RefusedWorkloads>),
     mut samples: mpsc::Receiver<call_counters::Sampled>,
     (round_requests, mut rounds): (mpsc::Sender<RoundRequest>, mpsc::Receiver<RoundResult>),
     publisher: Publisher,
@@ -143,31 +148,32 @@ async fn run(
     let mut next_round = Some(Instant::now());
     while !publisher.sender.is_closed() {
         let urgent = tokio::select! {
-            Some(update) = updates.recv() => {
-                state.update(update);
-                true
-            }
-            Some(sampled) = samples.recv(), if state.has_snapshot() => {
-                state.record_call_metrics(sampled);
-                true
-            }
-            Some(round) = rounds.recv() => {
-                state.record_test_writes(round);
-                next_round = Some(Instant::now() + BETWEEN_TEST_ROUNDS);
-                true
-            }
-            Some(result) = probed.recv() => state.record_probe(result),
-            _ = tick.tick() => {
-                publisher.publish(&mut state);
-                if next_round.is_some_and(|at| at <= Instant::now())
-                    && let Some(request) = state.next_test_round()
-                    && round_requests.try_send(request).is_ok()
-                {
-                    next_round = None;
-                }
-                false
-            }
-        };
+                    Some(update) = updates.recv() => {
+                        state.update(update);
+                        true
+                    }
+                    Some(sampled) = samples.recv(), if state.has_snapshot() => {
+                        state.record_call_metrics(sampled);
+                        true
+                    }
+                    Some(workloads) = refused.recv() => { state.refused_workloads = workloads; false }
+        Some(round) = rounds.recv() => {
+                        state.record_test_writes(round);
+                        next_round = Some(Instant::now() + BETWEEN_TEST_ROUNDS);
+                        true
+                    }
+                    Some(result) = probed.recv() => state.record_probe(result),
+                    _ = tick.tick() => {
+                        publisher.publish(&mut state);
+                        if next_round.is_some_and(|at| at <= Instant::now())
+                            && let Some(request) = state.next_test_round()
+                            && round_requests.try_send(request).is_ok()
+                        {
+                            next_round = None;
+                        }
+                        false
+                    }
+                };
         if urgent && early_tick <= Instant::now() {
             early_tick = Instant::now() + DEBOUNCE;
             tick.reset_at(early_tick);

@@ -15,7 +15,7 @@ use super::{
     webhook_state::WebhookState,
 };
 use crate::{
-    assess,
+    assess::{self, OtherBlockers},
     check::RestartGuard,
     client::ClientError,
     counters::NameSharing,
@@ -24,7 +24,7 @@ use crate::{
     probe::Prober,
     resolve::{Resolver, Target},
     risks::{self, Churn},
-    source::cluster::ClusterUpdate,
+    source::{cluster::ClusterUpdate, refused::RefusedWorkloads},
     test_write::TestWriteMode,
     verdict::{self, CountedCalls, Evidence, FailedRequests, ReplicaEvidence},
 };
@@ -47,6 +47,7 @@ pub struct MonitorState {
     churn: Churn,
     restart_guard: RestartGuard,
     failed_requests: FailedRequests,
+    pub refused_workloads: RefusedWorkloads,
     recent_calls: RecentCalls,
     has_read_counters: bool,
     test_write: TestWriteMode,
@@ -80,6 +81,7 @@ impl MonitorState {
             churn: Churn::default(),
             restart_guard: RestartGuard::default(),
             failed_requests: FailedRequests::default(),
+            refused_workloads: RefusedWorkloads::default(),
             recent_calls: RecentCalls::default(),
             has_read_counters: false,
             test_write,
@@ -375,6 +377,12 @@ impl MonitorState {
                 report.tasks = Handle::current().metrics().num_alive_tasks();
                 report.notes.extend(self.recent_calls.metrics_error_note());
                 report.notes.extend(self.resolver.policy.notes(snapshot));
+                let ignored = &self.resolver.policy.ignored;
+                let bindings =
+                    snapshot.policies.iter().filter(|bound| !bound.binding.is_among(ignored));
+                let bindings = &Vec::from_iter(bindings.cloned());
+                OtherBlockers { bindings, test_writes: &[], refused: &self.refused_workloads }
+                    .add_to(report, snapshot, now);
             });
         since::fill_in(&mut report.causes);
         Some(report)

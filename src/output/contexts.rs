@@ -2,9 +2,10 @@
 //! them.
 
 use super::{
-    cause_lines,
+    blockers, cause_lines,
+    layout::Detail,
     layout::{BOLD, GREEN, Layout, RED, YELLOW},
-    report::{self, Detail},
+    report,
 };
 use crate::{
     check::{
@@ -43,7 +44,13 @@ impl ContextRows {
         let needs_a_look = !report.bypasses.is_empty()
             || !assumptions.is_empty()
             || report.incomplete
-            || report.webhooks.iter().any(|webhook| webhook.status != Status::Healthy);
+            || !report.blocked.is_empty()
+            || report.policies.iter().any(|policy| policy.status != Status::Healthy)
+            || report
+                .webhooks
+                .iter()
+                .chain(&report.api_services)
+                .any(|webhook| webhook.status != Status::Healthy);
         let heading = self.heading(result, needs_a_look, &report::counts(report));
         if self.detail == Detail::Verbose {
             let whole = report::text(report, self.detail, self.layout);
@@ -80,7 +87,8 @@ impl ContextRows {
             let backends = report.bypasses.iter().map(|bypass| &bypass.backend);
             format!("{}: {}", text::list(backends, CAUSES_SHOWN), first.finding.code.as_str())
         });
-        shown.chain(more).chain(bypassed).map(|line| self.line(&line)).collect()
+        let others = blockers::in_brief(report).into_iter().take(CAUSES_SHOWN);
+        shown.chain(more).chain(others).chain(bypassed).map(|line| self.line(&line)).collect()
     }
 
     fn line(self, words: &str) -> String {

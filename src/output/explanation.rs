@@ -3,7 +3,7 @@
 use super::layout::{BOLD, DIM, Layout};
 use crate::{
     explain::{Basis, Cause, Explanation},
-    model::text,
+    model::{Code, text},
 };
 
 const NOTHING_RECOGNISED: &str = "No webhook or API server error was recognised in this text.
@@ -12,7 +12,10 @@ Paste the whole message, or run admitwatch check to test every webhook.\n";
 pub fn text(explanation: &Explanation, layout: Layout) -> String {
     let mut out: String = explanation.causes.iter().map(|cause| block(cause, layout)).collect();
     if out.is_empty() {
-        out += NOTHING_RECOGNISED;
+        out = explanation
+            .conclusion
+            .as_ref()
+            .map_or(NOTHING_RECOGNISED.into(), |words| layout.prose("", "", words));
     }
     out + &layout.notes(&explanation.notes)
 }
@@ -25,7 +28,10 @@ fn block(cause: &Cause, layout: Layout) -> String {
     };
     let webhook = cause.webhook.as_ref().map(|name| format!("  webhook {name}"));
     let service = cause.service.as_ref().map(|id| format!("  Service {id}"));
-    let names: String = [webhook, service].into_iter().flatten().collect();
-    let (title, names) = (cause.code().title(), text::printable(&names));
+    let api_service = cause.api_service.as_ref().map(|name| format!("  APIService {name}"));
+    let names: String = [webhook, api_service, service].into_iter().flatten().collect();
+    // The titles of the other codes speak of a webhook.
+    let code = cause.api_service.as_ref().map_or(cause.code(), |_| Code::AggregatedApiUnavailable);
+    let (title, names) = (code.title(), text::printable(&names));
     format!("{lead}{BOLD}{title}{BOLD:#}{DIM}{names}{DIM:#}\n{}\n", layout.finding(&cause.finding))
 }

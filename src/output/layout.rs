@@ -27,6 +27,20 @@ pub enum BypassDetail {
     WithBackup,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// A warning takes one line, and so does a webhook with nothing to report.
+    Normal,
+    /// Every webhook is shown with all its findings and its replicas.
+    Verbose,
+}
+
+impl Detail {
+    pub fn from_flag(verbose: bool) -> Self {
+        if verbose { Self::Verbose } else { Self::Normal }
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Layout {
     /// The number of columns at which prose is wrapped. `None` leaves each sentence on one line, as a

@@ -3,6 +3,7 @@
 //! Turns a `Report`, a `Forecast` or any other command's result into text. Findings quote
 //! clusters and webhooks, so this is where control characters are made harmless.
 
+mod blockers;
 pub mod cause_lines;
 mod causes;
 pub mod ci;
@@ -17,4 +18,4 @@ pub mod trace;
 mod warnings;
 mod webhooks;
 
-pub use layout::Layout;
+pub use layout::{Detail, Layout};

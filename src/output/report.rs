@@ -2,8 +2,9 @@
 //! matters less, and at the end a summary that stays on the screen.
 
 use super::{
+    blockers,
     causes::{self, Length},
-    layout::{DIM, GREEN, Layout, MAX_LISTED_WITHOUT_PROBLEMS, RED, YELLOW},
+    layout::{DIM, Detail, GREEN, Layout, MAX_LISTED_WITHOUT_PROBLEMS, RED, YELLOW},
     warnings::{self, LinePer},
     webhooks,
 };
@@ -13,20 +14,6 @@ use crate::model::{Gate, Origin, Report, Severity, Status, WebhookReport, text};
 const WANTED_LINES: usize = 80;
 /// What every terminal shows without scrolling.
 const SCREEN_LINES: usize = 20;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Detail {
-    /// A warning takes one line, and so does a webhook with nothing to report.
-    Normal,
-    /// Every webhook is shown with all its findings and its replicas.
-    Verbose,
-}
-
-impl Detail {
-    pub fn from_flag(verbose: bool) -> Self {
-        if verbose { Self::Verbose } else { Self::Normal }
-    }
-}
 
 pub fn text(report: &Report, detail: Detail, layout: Layout) -> String {
     let body = match detail {
@@ -53,7 +40,12 @@ fn not_broken(report: &Report) -> Vec<&WebhookReport> {
 fn verbose_body(report: &Report, layout: Layout) -> String {
     let groups = webhooks::grouped(not_broken(report));
     let others = groups.iter().map(|group| webhooks::in_full(group, layout));
-    cause_blocks(report, Length::Verbose, layout).into_iter().chain(others).collect()
+    let blockers = blockers::blocks(report, Detail::Verbose, layout);
+    cause_blocks(report, Length::Verbose, layout)
+        .into_iter()
+        .chain([blockers])
+        .chain(others)
+        .collect()
 }
 
 /// It gives up details, the least important first, until it is short enough. The first cause keeps all.
@@ -85,10 +77,10 @@ fn normal_body(report: &Report, layout: Layout) -> String {
     blocks.concat() + &rest
 }
 
-/// The bypasses, the webhooks whose status is unknown, the warnings, and the webhooks that work.
+/// The other blockers, the bypasses, the webhooks whose status is unknown, the warnings, and the webhooks that work.
 fn after_causes(report: &Report, line_per: LinePer, layout: Layout) -> String {
-    let mut out: String =
-        report.bypasses.iter().map(|bypass| causes::active_bypass(bypass, layout)).collect();
+    let mut out = blockers::blocks(report, Detail::Normal, layout);
+    out.extend(report.bypasses.iter().map(|bypass| causes::active_bypass(bypass, layout)));
     let (unknown, others): (Vec<_>, Vec<_>) = not_broken(report)
         .into_iter()
         .partition(|entry| entry.status == Status::Unknown && report.origin == Origin::Cluster);
@@ -152,6 +144,10 @@ fn end(report: &Report, body: &str, layout: Layout) -> String {
         out.extend(needs_blank_line.then_some('\n'));
         out += &causes::summary(&report.causes, layout);
     }
+    let others = blockers::in_brief(report);
+    if !others.is_empty() && !fits_screen {
+        out += &layout.cut_to_one_line("Broken besides webhooks: ", &others.join("; "));
+    }
     out + &gate_line(report)
 }
 
@@ -161,7 +157,8 @@ fn gate_line(report: &Report) -> String {
         Gate::Open => (YELLOW, "open"),
         Gate::Closed => (RED, "closed"),
     };
-    let broken = report.webhooks.iter().any(|entry| entry.status.is_broken());
+    let broken = report.webhooks.iter().any(|entry| entry.status.is_broken())
+        || report.policies.iter().any(|entry| entry.status.is_broken() && !entry.refuses_writes());
     let why_open =
         if broken && report.gate == Gate::Open { " What is broken fails open." } else { "" };
     let why_closed = if report.could_not_check.is_some() {
@@ -194,5 +191,6 @@ pub(super) fn counts(report: &Report) -> String {
     let facts: Vec<_> =
         counts.chain((warned > 0).then(|| format!("{warned} with warnings"))).collect();
     let details = if facts.is_empty() { String::new() } else { format!(": {}", facts.join(", ")) };
-    text::count(report.webhooks.len(), "webhook") + &details
+    let webhooks = text::count(report.webhooks.len(), "webhook") + &details;
+    [vec![webhooks], blockers::counts(report)].concat().join(". ")
 }

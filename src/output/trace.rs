@@ -7,16 +7,16 @@ use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 
 use super::{
+    layout::Detail,
     layout::{BOLD, DIM, GREEN, Layout, RED, YELLOW},
-    report::Detail,
 };
 use crate::{
     fields::is_empty,
     model::{
-        Kind,
+        Kind, PolicyKind,
         text::{self, one_line, printable},
     },
-    trace::{ShownChange, Trace, TraceResult, TraceStep, Traces},
+    trace::{ShownChange, Trace, TraceResult, TraceStep, TracedPolicy, Traces},
 };
 
 const REMOVED: Style = AnsiColor::Red.on_default();
@@ -49,7 +49,17 @@ pub fn block(trace: &Trace, detail: Detail, layout: Layout) -> String {
     let mut out = format!("{style}{mark}{style:#} {BOLD}{name}{BOLD:#}  {result}\n");
     let (unrelated, shown): (Vec<_>, Vec<_>) =
         trace.steps.iter().partition(|step| step.is_unrelated && matches!(detail, Detail::Normal));
-    out.extend(shown.into_iter().map(|step| step_lines(step, detail, layout)));
+    // In the API server's order: the policies of each kind come before its webhooks.
+    for (of_policies, of_webhooks) in
+        [(PolicyKind::Mutating, Kind::Mutating), (PolicyKind::Validating, Kind::Validating)]
+    {
+        let policies = trace.policies.iter().filter(|policy| policy.kind == of_policies);
+        let policies =
+            policies.filter(|policy| policy.outcome != "skipped" || detail == Detail::Verbose);
+        out.extend(policies.map(|policy| policy_line(policy, layout)));
+        let steps = shown.iter().filter(|step| step.kind == of_webhooks);
+        out.extend(steps.map(|step| step_lines(step, detail, layout)));
+    }
     if !unrelated.is_empty() {
         let webhooks = text::count(unrelated.len(), "webhook");
         out += &format!("  {DIM}No rule covers this write in {webhooks}; -v lists them.{DIM:#}\n");
@@ -57,6 +67,14 @@ pub fn block(trace: &Trace, detail: Detail, layout: Layout) -> String {
     out += &self_check(trace, detail, layout);
     out.extend(trace.findings.iter().map(|own| format!("\n{}", layout.finding(&own.finding))));
     out + &layout.notes(&trace.notes) + "\n"
+}
+
+fn policy_line(policy: &TracedPolicy, layout: Layout) -> String {
+    let TracedPolicy { kind, policy, binding, outcome, reason } = policy;
+    let style = if matches!(*outcome, "denied" | "failed") { RED } else { DIM };
+    let lead = format!("  {DIM}{:10}{DIM:#}  {style}{outcome:11}{style:#}  ", kind.as_str());
+    let reason = reason.as_ref().map(|reason| format!("  {reason}")).unwrap_or_default();
+    layout.prose(&lead, "      ", &format!("policy {policy}, by binding {binding}{reason}"))
 }
 
 fn step_lines(step: &TraceStep, detail: Detail, layout: Layout) -> String {

@@ -125,6 +125,7 @@ pub fn one_line_summary(entry: &WebhookReport) -> String {
     let basis = match entry.confirmed_by {
         Some(ConfirmedBy::TestWrite) => Some("test write".into()),
         Some(ConfirmedBy::Counters) => Some("real calls work".into()),
+        Some(ConfirmedBy::Availability) => Some("available".into()),
         None => slowest.map(|_| "probe only".into()),
     };
     let real_latency = entry.real_calls.as_ref().and_then(|calls| {

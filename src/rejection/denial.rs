@@ -110,6 +110,11 @@ pub(super) fn is_policy_failure(reason: &str) -> bool {
         || (reason.starts_with("expression ") && reason.contains(" resulted in error"))
 }
 
+pub(super) fn is_policy_configuration_error(reason: &str) -> bool {
+    let reason = reason.trim_start_matches('[');
+    ["failed to configure ", "compilation "].iter().any(|words| reason.starts_with(words))
+}
+
 /// Whether two denials say the same, apart from the `names` of their objects, and from ports, IDs
 /// and times, which change with each call.
 pub fn have_same_words(first: &str, second: &str, names: &[&str]) -> bool {

@@ -5,7 +5,7 @@ use super::{
     kinds::{Denier, FieldError, FieldFault, Rejection, RejectionKind},
     subject::{Subject, quote},
 };
-use crate::model::{Code, Command, Finding, Fix, ObjectName, UnknownReason};
+use crate::model::{Code, Command, Finding, Fix, ObjectName, PolicyKind, UnknownReason};
 
 impl Rejection {
     /// One finding, or one for each invalid field. `subject` is `None` for a pasted error.
@@ -73,12 +73,9 @@ impl Rejection {
             }
             RejectionKind::PolicyBroken { policy, reason } => {
                 let reason = sentence(&quote(reason, subject));
-                let bindings = match policy.starts_with("Validating") {
-                    true => "validatingadmissionpolicybindings.admissionregistration.k8s.io",
-                    false => "mutatingadmissionpolicybindings.admissionregistration.k8s.io",
-                };
-                let message = format!("The API server cannot evaluate {policy}: {reason}");
-                with_command(Code::PolicyBroken, message, kubectl(&["get", bindings]))
+                let bindings = format!("{}s.{}", policy.kind.of_binding().to_lowercase(), PolicyKind::GROUP);
+let message = format!("The API server cannot evaluate {policy}: {reason}");
+                with_command(Code::PolicyBroken, message, kubectl(&["get", &bindings]))
             }
             RejectionKind::CrdTerminating => Finding::new(
                 Code::CrdMissing,
@@ -228,8 +225,7 @@ fn sentence(words: &str) -> String {
 fn denial(by: &Denier, reason: &str) -> Finding {
     let who = match by {
         Denier::Webhook(name) => &format!("Webhook {name}"),
-        Denier::Policy(name) if name.starts_with("policy") => &format!("The admission {name}"),
-        Denier::Policy(name) => name,
+        Denier::Policy(name) => &name.to_string(),
         Denier::BuiltIn => "The API server's own admission",
         Denier::Unnamed => "The API server, or a gateway in front of it,",
     };

@@ -23,6 +23,12 @@ pub fn classify_dial(cause: &str) -> Option<Code> {
     status_phrase(cause.trim(), true).or_else(|| classify(cause))
 }
 
+/// The code for the message of an APIService that is not available, if it quotes a failed request.
+pub fn classify_availability(message: &str) -> Option<Code> {
+    let (_, cause) = message.strip_prefix("failing or missing response from ")?.split_once(": ")?;
+    classify(cause).filter(|_| !cause.starts_with("bad status"))
+}
+
 /// An error without the layers of context around it.
 pub struct Unwrapped<'a> {
     /// Go names the URL only when the request got no response at all.

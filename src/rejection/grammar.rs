@@ -70,9 +70,12 @@ const API_SERVER_OPENINGS: &[(Opening, &str)] = {
         ),
         (
             Denial,
-            r"(?<policy>ValidatingAdmissionPolicy '?[^' ]+'?)(?: with binding \S+)? denied request",
+            r"(?<validating>Validating)AdmissionPolicy '?(?<policy>[^' ]+)'?(?: with binding '?(?<binding>[^' ]+)'?)? denied request",
         ),
-        (Denial, r"(?<policy>policy '[^' ]+')(?: with binding \S+)? denied request"),
+        (
+            Denial,
+            r#"policy ['"](?<policy>[^'" ]+)['"](?: with binding ['"]?(?<binding>[^'" ]+)['"]?)? denied request"#,
+        ),
         (
             CrdTerminating,
             r"(?:is forbidden: )?[a-z]+ not allowed while custom resource definition is terminating",

@@ -1,7 +1,7 @@
 //! The reasons for which a request can be refused, and how far it had come by then.
 
-use super::{failed_call::FailedCall, log_line::LogLine};
-use crate::model::Code;
+use super::{denial, failed_call::FailedCall, log_line::LogLine, subject::quote};
+use crate::model::{Code, PolicyName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rejection {
@@ -57,7 +57,7 @@ pub enum RejectionKind {
     },
     /// An admission policy could not be evaluated.
     PolicyBroken {
-        policy: String,
+        policy: PolicyName,
         reason: String,
     },
     /// The API server refuses to send the webhook a dry run, or the webhook denies dry runs.
@@ -128,12 +128,19 @@ pub enum RejectionKind {
 pub enum Denier {
     Webhook(String),
     /// A validating or mutating admission policy.
-    Policy(String),
+    Policy(PolicyName),
     /// Pod Security, a quota or another admission plugin of the API server.
     BuiltIn,
     /// The message does not say who denied the request. It may be a gateway in front of the API
     /// server.
     Unnamed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PolicyFailure {
+    pub reason: String,
+    /// An expression has failed, which it may not do on another object.
+    pub depends_on_object: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -233,6 +240,29 @@ impl Rejection {
             | RejectionKind::FieldConflict { webhook, .. } => webhook.as_deref(),
             _ => None,
         }
+    }
+
+    /// The admission policy that the error names.
+    pub fn policy(&self) -> Option<&PolicyName> {
+        match &self.kind {
+            RejectionKind::Denied { by: Denier::Policy(policy), .. }
+            | RejectionKind::PolicyBroken { policy, .. } => Some(policy),
+            _ => None,
+        }
+    }
+
+    /// Why that policy could not be evaluated, made safe to show.
+    pub fn policy_failure(&self) -> Option<PolicyFailure> {
+        let RejectionKind::PolicyBroken { reason, .. } = &self.kind else { return None };
+        let depends_on_object = !denial::is_policy_configuration_error(reason);
+        Some(PolicyFailure { reason: quote(reason, None), depends_on_object })
+    }
+
+    /// Whether a webhook, a policy or one of the API server's plugins has stopped the write. A
+    /// request that runs out of time counts too, since it has nearly always waited for a webhook.
+    pub fn is_from_admission(&self) -> bool {
+        matches!(self.stage(), Stage::BuiltInAdmission | Stage::Webhook)
+            || self.kind == RejectionKind::RequestTimeout
     }
 
     pub fn failed_call(&self) -> Option<&FailedCall> {

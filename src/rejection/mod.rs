@@ -30,9 +30,11 @@ mod tests;
 
 pub use failed_call::{Callee, FailedCall};
 pub use findings::ownership_fix;
+pub use go_error::classify_availability;
 pub use immutable_diff::MUTABLE_SPEC_FIELDS;
 pub use kinds::{
-    ConflictingField, Denier, FieldFault, MissingObject, Rejection, RejectionKind, Stage,
+    ConflictingField, Denier, FieldFault, MissingObject, PolicyFailure, Rejection, RejectionKind,
+    Stage,
 };
 pub use objection::{Bound, FieldObjection, Objection};
 pub use parse::{Found, find_all};

@@ -14,7 +14,7 @@ use super::{
     log_line::LogLine,
     subject::quote,
 };
-use crate::model::Code;
+use crate::model::{Code, PolicyKind, PolicyName};
 
 /// The prefixes of API server errors that say nothing about the object in the request.
 const SERVER_ERRORS: [&str; 5] =
@@ -277,7 +277,12 @@ fn kind_of(sentence: &Sentence) -> Option<RejectionKind> {
 
 fn denied(sentence: &Sentence) -> Option<RejectionKind> {
     let reason = sentence.rest.to_owned();
-    Some(match (sentence.name(), sentence.part("policy").map(String::from)) {
+    let policy = sentence.part("policy").map(|name| PolicyName {
+        kind: sentence.part("validating").map_or(PolicyKind::Mutating, |_| PolicyKind::Validating),
+        policy: name.into(),
+        binding: sentence.part("binding").map(Into::into),
+    });
+    Some(match (sentence.name(), policy) {
         (Some(webhook), _) if denial::is_crash(&reason) => {
             RejectionKind::HandlerCrashed { webhook, reason }
         }

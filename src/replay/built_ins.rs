@@ -21,7 +21,7 @@ use crate::{
     once_map::OnceMap,
 };
 
-/// Far more LimitRanges, classes or policies than a cluster has.
+/// Far more LimitRanges or classes than a cluster has.
 const MAX_LISTED: usize = 1000;
 
 /// Reads each thing once. What cannot be read is taken not to exist, and if that is wrong, the

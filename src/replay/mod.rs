@@ -26,6 +26,7 @@ mod original;
 mod overwritten;
 mod plugins;
 mod pod_security;
+mod policies;
 mod replayer;
 mod reviewer;
 mod self_check;

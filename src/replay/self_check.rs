@@ -116,11 +116,8 @@ impl Replay<'_> {
             let taken = unexplained.extract_if(.., varies);
             varying.extend(taken.filter(|change| change.old.is_some()).map(|change| change.path));
         }
-        let suspects = if unexplained.is_empty() {
-            Vec::new()
-        } else {
-            suspects::of(self, &unexplained).await
-        };
+        let suspects =
+            if unexplained.is_empty() { Vec::new() } else { suspects::of(self, &unexplained) };
         Some(SelfCheck { unexplained, suspects, varying })
     }
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     client::AttemptResult,
     fields::pattern,
-    model::{Code, Finding, Kind, Snapshot, Webhook},
+    model::{Code, Finding, Kind, PolicyKind, Snapshot, Webhook},
     rejection::{Denier, Objection, Rejection, RejectionKind, Stage, Subject},
 };
 
@@ -137,7 +137,7 @@ fn stop(rejection: &Rejection, snapshot: &Snapshot) -> Option<Stop> {
             Stop::BeforeValidatingWebhooks
         }
         (Denied { by: Denier::Policy(policy), .. } | PolicyBroken { policy, .. }, _)
-            if policy.starts_with("Validating") =>
+            if policy.kind == PolicyKind::Validating =>
         {
             Stop::BeforeValidatingWebhooks
         }

@@ -1,13 +1,9 @@
 //! What may have changed an object, apart from the webhooks that a replay has seen at work.
 
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
-
 use super::replayer::Replay;
 use crate::{
     fields::Change,
-    matching,
-    model::{Admission, FailurePolicy, Kind, json::text_at, without_repeats},
+    model::{Kind, PolicyKind, without_repeats},
 };
 
 /// The API server's plugins, with the kind that each changes and the names of the fields that it sets.
@@ -34,13 +30,13 @@ const PLUGINS: [(&str, &str, &[&str]); 15] = [
 ];
 
 /// Likeliest first. Each is a phrase such as "the built-in plugin LimitRanger".
-pub async fn of(replay: &Replay<'_>, unexplained: &[Change]) -> Vec<String> {
+pub fn of(replay: &Replay<'_>, unexplained: &[Change]) -> Vec<String> {
     let mutating = replay.steps.iter().filter(|step| step.webhook.id.kind == Kind::Mutating);
     let unseen = mutating.clone().filter(|step| step.outcome.is_unseen());
     let mut suspects: Vec<_> = unseen
         .map(|step| format!("webhook {}, whose answer was not seen", step.webhook.id.name))
         .collect();
-    suspects.extend(matching_policies(replay).await);
+    suspects.extend(matching_policies(replay));
     let is_set = |name: &&str| {
         unexplained.iter().any(|change| change.path.field_names().any(|own| own == *name))
     };
@@ -61,56 +57,11 @@ pub async fn of(replay: &Replay<'_>, unexplained: &[Change]) -> Vec<String> {
     without_repeats(suspects)
 }
 
-async fn matching_policies(replay: &Replay<'_>) -> Vec<String> {
-    let list = async |plural: &str| {
-        let mut served = replay.snapshot().resources.iter();
-        match served.find(|r| r.group == "admissionregistration.k8s.io" && r.plural == plural) {
-            Some(resource) => replay.replayer.facts.list(resource, None).await,
-            None => Default::default(),
-        }
-    };
-    let (policies, bindings) =
-        (list("mutatingadmissionpolicies").await, list("mutatingadmissionpolicybindings").await);
-    let requests = [&replay.start, &replay.end].map(|object| replay.chain.request(object));
-    let may_match = |constraints: &Value, conditions: &Value, rules: &Value| {
-        let settings = settings(constraints, conditions, rules);
-        let decide = |request| matching::decide_by_settings(&settings, request, replay.snapshot());
-        requests.iter().any(|request| decide(request).may_call())
-    };
-    let matching = policies.iter().filter_map(|policy| {
-        let (name, spec) = (text_at(policy, "/metadata/name"), &policy["spec"]);
-        let rules = &spec["matchConstraints"]["resourceRules"];
-        let is_bound = bindings.iter().any(|binding| {
-            let resources = &binding["spec"]["matchResources"];
-            binding["spec"]["policyName"] == name
-                && may_match(
-                    resources,
-                    &Value::Null,
-                    resources.get("resourceRules").unwrap_or(rules),
-                )
-        });
-        (is_bound && may_match(&spec["matchConstraints"], &spec["matchConditions"], rules))
-            .then(|| format!("the MutatingAdmissionPolicy {name}, which matches this write"))
+fn matching_policies(replay: &Replay<'_>) -> impl Iterator<Item = String> {
+    let mutating = replay.policies().into_iter().filter(|(bound, decision)| {
+        bound.binding.kind == PolicyKind::Mutating && decision.may_call()
     });
-    matching.collect()
-}
-
-/// A policy or a binding chooses its writes in the same way as a webhook.
-fn settings(constraints: &Value, conditions: &Value, rules: &Value) -> Admission {
-    fn parsed<T: DeserializeOwned + Default>(value: &Value) -> T {
-        Deserialize::deserialize(value).unwrap_or_default()
-    }
-    Admission {
-        rules: parsed(rules),
-        matches_equivalent: constraints["matchPolicy"] != "Exact",
-        namespace_selector: parsed(&constraints["namespaceSelector"]),
-        object_selector: parsed(&constraints["objectSelector"]),
-        match_conditions: parsed(conditions),
-        position: 0,
-        failure_policy: FailurePolicy::Fail,
-        timeout_seconds: 0,
-        supports_dry_run: true,
-        reinvoked: false,
-        bypass: None,
-    }
+    mutating.map(|(bound, _)| {
+        format!("the MutatingAdmissionPolicy {}, which matches this write", bound.binding.policy)
+    })
 }

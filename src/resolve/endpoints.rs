@@ -214,7 +214,7 @@ fn selects_nothing(service: &Service, state: &ServiceState) -> Finding {
     let workloads =
         Command::kubectl(&["get", "deployments.apps,statefulsets.apps,daemonsets.apps,events"]);
     let fix = Fix::say(
-        "Find the webhook's workload. If it is scaled to zero, scale it up. If its pods have other \
+        "Find the Service's workload. If it is scaled to zero, scale it up. If its pods have other \
          labels, correct the Service's selector:",
     )
     .then_run(workloads.args(&["-o", "wide"]).in_namespace(&service.id.namespace));
@@ -238,7 +238,7 @@ fn workload_without_pods(service: &Service, state: &ServiceState) -> Option<Find
             let names = templates.iter().filter_map(|template| template.workload.as_ref());
             (
                 format!("{} are scaled to zero", text::list(names, 4)),
-                Fix::say("Scale up the one that should serve the webhook."),
+                Fix::say("Scale up the one that should be behind the Service."),
             )
         }
         _ => (

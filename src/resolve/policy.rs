@@ -45,7 +45,8 @@ impl ProbePolicy {
         let handshake_only = self.handshake_only.iter().map(|name| ("--handshake-only", name));
         let supplied = self.objects.keys().map(|name| ("--probe-object", name));
         (ignored.chain(handshake_only).chain(supplied))
-            .filter(|(_, name)| !snapshot.webhooks.iter().any(|webhook| webhook.id.is_named(name)))
+            .filter(|(_, name)| !snapshot.callees().any(|webhook| webhook.id.is_named(name)))
+            .filter(|(_, name)| !snapshot.policies.iter().any(|bound| bound.binding.is_named(name)))
             .map(|(flag, name)| format!("{flag}: no webhook or configuration is named {name}."))
             .collect()
     }

@@ -47,11 +47,11 @@ impl Resolver {
         reviews_paused: &HashSet<ObjectRef>,
     ) -> Vec<Plan> {
         let bundles: HashSet<_> =
-            snapshot.webhooks.iter().filter_map(|w| w.ca_bundle.as_ref().ok()).collect();
+            snapshot.callees().filter_map(|w| w.ca_bundle.as_ref().ok()).collect();
         self.trusts.retain(|bundle, _| bundles.contains(bundle));
         let mut maker = TargetMaker { snapshot, reviews_paused, delays: HashMap::new() };
         let mut plans = Vec::new();
-        for webhook in &snapshot.webhooks {
+        for webhook in snapshot.callees() {
             if !wanted(webhook) || webhook.id.is_among(&self.policy.ignored) {
                 continue;
             }
@@ -102,6 +102,9 @@ impl Resolver {
     }
 
     fn trust(&mut self, webhook: &Webhook, snapshot: &Snapshot) -> Followed<Trust> {
+        if webhook.aggregates().is_some_and(|api| api.skips_tls_verification) {
+            return Ok(Trust::without_verification());
+        }
         let pem = webhook.ca_bundle.as_ref();
         let pem = pem
             .map_err(|e| unusable_bundle(webhook, snapshot, &format!("it is not base64 ({e})")))?;

@@ -36,6 +36,8 @@ pub enum NoReview {
     ObjectOfOtherKind,
     #[error("the CRD uses only one version, so there is nothing to convert")]
     NothingToConvert,
+    #[error("an aggregated API takes no reviews, and refuses callers that it does not know")]
+    AggregatedApi,
 }
 
 pub(super) fn choose(
@@ -50,12 +52,13 @@ pub(super) fn choose(
         return Err(NoReview::SideEffects);
     }
     let version =
-        ReviewVersion::choose(&webhook.review_versions).ok_or(NoReview::UnknownReviewVersion)?;
+        ReviewVersion::choose(&webhook.review_versions).ok_or(NoReview::UnknownReviewVersion);
     let supplied = policy.supplied_object(&webhook.id);
     let object = |resource: &ApiResource, namespace: &str, labels| {
         sample::or_supplied(sample::object(resource, namespace, labels, snapshot), supplied)
     };
     let (resource, question, sample_is_realistic) = match &webhook.role {
+        Role::AggregatedApi(_) => return Err(NoReview::AggregatedApi),
         Role::Conversion(converts) => {
             let (from, to) = conversion(converts, supplied)?;
             let object = object(&from, "default", Labels::new());
@@ -79,7 +82,7 @@ pub(super) fn choose(
     let realistic = supplied.is_some() || sample_is_realistic;
     Ok(Review {
         kind: webhook.id.kind,
-        version,
+        version: version?,
         resource,
         question,
         realistic,

@@ -134,15 +134,15 @@ fn missing(
         (None, Role::Conversion(_)) => {
             Fix::say("Install the CRD's controller again, which brings the Service back.")
         }
-        (None, Role::Admission(_)) => remove_leftover(webhook, snapshot),
+        (None, Role::Admission(_) | Role::AggregatedApi(_)) => remove_leftover(webhook, snapshot),
     };
     let created =
         webhook.configuration.created.map(|at| format!("The configuration dates from {at}."));
     let same_name = elsewhere.map(|names| {
         format!(
-            "A Service named {} exists in: {names}. If the product runs there, \
-             clientConfig.service.namespace is wrong.",
-            id.name
+            "A Service named {} exists in: {names}. If the product runs there, {} is wrong.",
+            id.name,
+            WebhookField::ServiceNamespace.name(webhook.id.kind)
         )
     });
     Finding::new(Code::ServiceMissing, message, fix)
@@ -165,6 +165,9 @@ fn remove_leftover(webhook: &Webhook, snapshot: &Snapshot) -> Fix {
     let lacks_service =
         |other: &Webhook| snapshot.service_of(other).is_some_and(|s| s.service == Ok(None));
     let (what, remove) = match siblings.all(|other| lacks_service(other)) {
+        true if webhook.aggregates().is_some() => {
+            ("APIService", Command::kubectl_on(&["delete"], &configuration))
+        }
         true => ("configuration", Command::kubectl_on(&["delete"], &configuration)),
         false => ("webhook", webhook.patch(json!({"$patch": "delete"}))),
     };
@@ -180,16 +183,17 @@ fn remove_leftover(webhook: &Webhook, snapshot: &Snapshot) -> Fix {
 fn port_missing(webhook: &Webhook, service: &Service, port: u16, origin: Origin) -> Finding {
     let ports = service.named_ports();
     let has = ports.described();
-    let message = format!("The webhook calls port {port}, but Service {} has {has}.", service.id);
+    let (noun, field) = (webhook.id.kind.noun(), WebhookField::ServicePort.name(webhook.id.kind));
+    let message = format!("The {noun} calls port {port}, but Service {} has {has}.", service.id);
     let fix = match (ports.likeliest(), origin) {
         (None, Origin::Files) => Fix::say(format!("Add port {port} to the Service.")),
         (None, Origin::Cluster) => Fix::say(format!("Add port {port} to the Service:"))
             .then_run(Command::edit(&service.id.as_service())),
         (Some(other), Origin::Files) => Fix::say(format!(
-            "Set clientConfig.service.port to {other}, or add port {port} to the Service."
+            "Set {field} to {other}, or add port {port} to the Service."
         )),
         (Some(other), Origin::Cluster) => Fix::say(format!(
-            "Add port {port} to the Service or, if {other} leads to the webhook server, point the webhook at that port:"
+            "Add port {port} to the Service or, if {other} leads to the server, point the {noun} at that port:"
         ))
         .then(webhook.set_field(WebhookField::ServicePort, other)),
     };

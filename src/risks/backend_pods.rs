@@ -43,7 +43,7 @@ pub fn can_block_pods(webhook: AdmissionWebhook<'_>) -> bool {
 
 impl<'a> BackendPods<'a> {
     /// `None` for a Service that is missing, or selects no pods because its server is elsewhere.
-    fn new(id: &ObjectRef, state: &'a ServiceState) -> Option<Self> {
+    pub fn new(id: &ObjectRef, state: &'a ServiceState) -> Option<Self> {
         let service = state.known_service().filter(|s| !s.selector.is_empty())?;
         let creation = |labels: &Labels, workload: Option<&Workload>| {
             let pods = ApiResource::pods();

@@ -45,7 +45,7 @@ fn of_webhook(old: &Webhook, new: &Webhook) -> Vec<Option<Difference>> {
     ];
     match (&old.role, &new.role) {
         (Role::Admission(old), Role::Admission(new)) => changed.extend(of_admission(old, new)),
-        (Role::Conversion(_), _) | (_, Role::Conversion(_)) => {
+        _ => {
             changed.push(value("versions", &old.role, &new.role));
         }
     }

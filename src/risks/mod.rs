@@ -21,6 +21,7 @@ mod users;
 
 use std::collections::HashMap;
 
+pub use backend_pods::{BackendPods, can_block_pods};
 pub use churn::Churn;
 pub use users::pod_creator;
 

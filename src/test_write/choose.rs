@@ -8,8 +8,7 @@ use crate::{
     client::{ObjectPath, Write},
     matching::{self, Decision, Request},
     model::{
-        AdmissionWebhook, ApiResource, Namespace, Operation, Snapshot, json::text_at,
-        without_repeats,
+        Admission, ApiResource, Namespace, Operation, Snapshot, json::text_at, without_repeats,
     },
     resolve::PreferredWrites,
 };
@@ -74,14 +73,15 @@ pub fn write_for(operation: Operation) -> Write<'static> {
 }
 
 pub struct Chooser<'a> {
-    pub webhook: AdmissionWebhook<'a>,
+    /// Those of a webhook, or the like for an admission policy.
+    pub settings: &'a Admission,
     pub snapshot: &'a Snapshot,
     pub preferred: &'a PreferredWrites,
 }
 
 impl<'a> Chooser<'a> {
     pub fn operations(&self, resource: &ApiResource) -> impl Iterator<Item = Operation> {
-        let rules = &self.webhook.admission.rules;
+        let rules = &self.settings.rules;
         OPERATIONS.into_iter().filter(|op| rules.iter().any(|rule| rule.covers(resource, *op)))
     }
 
@@ -106,7 +106,7 @@ impl<'a> Chooser<'a> {
     /// `NAMESPACES_TRIED + 1` are returned, so that the caller can tell whether there are more than
     /// it will try.
     pub fn namespaces(&self, own: &str) -> Vec<String> {
-        let selector = &self.webhook.admission.namespace_selector;
+        let selector = &self.settings.namespace_selector;
         let named = sample::labels_for(selector).remove(Namespace::NAME_LABEL);
         // The account is likeliest to have rights in the namespace of its own context.
         let preferred = self
@@ -172,7 +172,7 @@ impl<'a> Chooser<'a> {
         namespace: &str,
         supplied: Option<&Value>,
     ) -> Option<Candidate> {
-        let admission = self.webhook.admission;
+        let admission = self.settings;
         let mut labels = sample::labels_for(&admission.object_selector);
         if resource.group.is_empty() && resource.plural == "namespaces" {
             labels.extend(sample::labels_for(&admission.namespace_selector));
@@ -185,7 +185,7 @@ impl<'a> Chooser<'a> {
     }
 
     fn decide(&self, candidate: &Candidate) -> Decision<'a> {
-        matching::decide(self.webhook, &candidate.request, self.snapshot)
+        matching::decide_by_settings(self.settings, &candidate.request, self.snapshot)
     }
 
     fn is_usable(&self, object: &Value) -> bool {

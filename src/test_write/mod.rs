@@ -15,10 +15,12 @@ mod attribute;
 mod choose;
 mod conversion;
 mod copy;
+mod policies;
 mod record;
 mod round;
 mod tester;
 
 pub use copy::for_create;
+pub use policies::{PolicyTests, PolicyTry, of_policies};
 pub use record::{ProbeSummary, Source, TestObject, TestWrites, Try, TryResult};
 pub use round::{Round, TestWriteMode, read_counters, round};

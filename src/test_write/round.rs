@@ -59,6 +59,7 @@ pub async fn round(
                 (Some(reason), _) => {
                     TestWrites { obstacle: Some(reason.into()), ..TestWrites::default() }
                 }
+                (None, Role::AggregatedApi(_)) => TestWrites::default(),
                 (None, Role::Conversion(crd)) => tester.test_conversion(crd, *probed).await,
                 (None, Role::Admission(admission)) => {
                     tester.test(AdmissionWebhook { webhook, admission }, *probed).await

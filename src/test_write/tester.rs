@@ -15,8 +15,8 @@ use crate::{
     client::{Attempt, Client, DryRun, DryRunError, DryRunner, FirstObjects, ObjectPath, Wait},
     matching::{self, Request},
     model::{
-        AdmissionWebhook, ApiResource, ConvertedResource, Operation, Role, Snapshot, Webhook,
-        WebhookId,
+        Admission, AdmissionWebhook, ApiResource, ConvertedResource, Operation, Role, Snapshot,
+        Webhook, WebhookId,
     },
     once_map::OnceMap,
     resolve::ProbePolicy,
@@ -64,10 +64,9 @@ impl<'a> Tester<'a> {
     }
 
     pub async fn test(&self, webhook: AdmissionWebhook<'a>, probed: ProbeSummary) -> TestWrites {
-        let chooser =
-            Chooser { webhook, snapshot: self.snapshot, preferred: &self.policy.preferred_writes };
+        let chooser = self.chooser(webhook.admission);
         let (kinds, mut record) = (chooser.kinds(), TestWrites::default());
-        let namespaces = chooser.namespaces(self.client.default_namespace());
+        let namespaces = self.namespaces(&chooser);
         for resource in &kinds {
             for candidate in self.stored_candidates(&chooser, resource, &namespaces).await {
                 let is_new = !record
@@ -111,9 +110,46 @@ impl<'a> Tester<'a> {
         record
     }
 
-    async fn stored_candidates(
+    pub(super) fn chooser<'b>(&'b self, settings: &'b Admission) -> Chooser<'b> {
+        Chooser { settings, snapshot: self.snapshot, preferred: &self.policy.preferred_writes }
+    }
+
+    pub(super) fn namespaces(&self, chooser: &Chooser<'_>) -> Vec<String> {
+        chooser.namespaces(self.client.default_namespace())
+    }
+
+    /// Sends a write that is not meant for any webhook, unless it would meet one that does not work.
+    pub(super) async fn send_past_webhooks(
         &self,
-        chooser: &Chooser<'a>,
+        candidate: &Candidate,
+    ) -> Result<Arc<Attempt>, NotTried> {
+        let request = &candidate.request;
+        let chain = self.chain(request).await;
+        let mut met =
+            chain.iter().map(|other| other.webhook).chain(self.converter(&request.resource));
+        let would_fail = |webhook: &&Webhook| {
+            self.probed.get(&webhook.id).is_some_and(|probed| {
+                probed.is_final || probed.expects_hang || probed.fails_on_made_up_object
+            })
+        };
+        if let Some(broken) = met.find(would_fail) {
+            return Err(NotTried::Impossible(format!(
+                "the write would meet webhook {}, which fails",
+                broken.id.name
+            )));
+        }
+        self.send_once(candidate, Wait::Brief).await
+    }
+
+    async fn send_once(&self, candidate: &Candidate, wait: Wait) -> Result<Arc<Attempt>, NotTried> {
+        let object = candidate.request.object.as_ref().unwrap_or(&Value::Null);
+        let key = (candidate.request.operation, object.to_string(), wait);
+        self.attempts.get(key, Box::pin(self.send(candidate, object, wait))).await
+    }
+
+    pub(super) async fn stored_candidates(
+        &self,
+        chooser: &Chooser<'_>,
         resource: &ApiResource,
         namespaces: &[String],
     ) -> Vec<Candidate> {
@@ -139,7 +175,7 @@ impl<'a> Tester<'a> {
     /// next and reports its own error.
     async fn list(
         &self,
-        chooser: &Chooser<'a>,
+        chooser: &Chooser<'_>,
         resource: &ApiResource,
         namespace: Option<String>,
     ) -> Option<Arc<FirstObjects>> {
@@ -148,7 +184,7 @@ impl<'a> Tester<'a> {
         // or call a conversion webhook that a flag excludes.
         let write = choose::write_for(chooser.operations(resource).next()?);
         self.runner.danger_in(write, &path).await.ok().filter(Option::is_none)?;
-        let labels = chooser.webhook.admission.object_selector.to_string();
+        let labels = chooser.settings.object_selector.to_string();
         let list = async {
             let _permit = self.permits.acquire().await;
             self.client.first_objects(&path, &labels).await.map(Arc::new)
@@ -193,10 +229,9 @@ impl<'a> Tester<'a> {
                 probed(other).expects_hang && (other.id == webhook.id || other.fails_closed())
             });
         let wait = if may_hang { Wait::Brief } else { Wait::Full };
-        let object = request.object.as_ref().unwrap_or(&Value::Null);
-        let key = (request.operation, object.to_string(), wait);
+
         let attribution = Attribution { webhook, request, chain: &chain, snapshot: self.snapshot };
-        let attempt = self.attempts.get(key, Box::pin(self.send(candidate, object, wait))).await;
+        let attempt = self.send_once(candidate, wait).await;
         let outcome = attempt.and_then(|attempt| {
             Ok((attribution.result_for_webhook(&attempt)?, attribution.source_of(&attempt)))
         });

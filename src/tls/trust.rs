@@ -23,6 +23,7 @@ static SYSTEM: LazyLock<Trust> = LazyLock::new(|| {
 pub struct Trust {
     anchors: Arc<[Certificate]>,
     is_system: bool,
+    accepts_any: bool,
     signatures: Arc<GoodSignatures>,
 }
 
@@ -49,7 +50,12 @@ impl Trust {
     }
 
     fn new(anchors: Vec<Certificate>, is_system: bool) -> Self {
-        Self { anchors: anchors.into(), is_system, signatures: Arc::default() }
+        Self { anchors: anchors.into(), is_system, accepts_any: false, signatures: Arc::default() }
+    }
+
+    /// For `insecureSkipTLSVerify`, under which any certificate will do that can be parsed.
+    pub fn without_verification() -> Self {
+        Self { accepts_any: true, ..Self::new(Vec::new(), false) }
     }
 
     /// The bundle's certificates; none for the system's roots.
@@ -71,6 +77,9 @@ impl Trust {
         let Some((leaf, intermediates)) = served.split_first() else {
             return Err(reject(untrusted("The server sent no certificate.".into()), None));
         };
+        if self.accepts_any {
+            return Ok(Verified { leaf: leaf.info.clone(), issuers: Vec::new() });
+        }
         let path = chain::check_validity(leaf, "serving", now)
             .and_then(|()| check_host(leaf, host))
             .and_then(|()| {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::result::{ShownChange, Trace, TraceResult, TraceStep};
+use super::result::{ShownChange, Trace, TraceResult, TraceStep, TracedPolicy};
 use crate::{
     fields::workload,
     model::{Code, Finding, Operation, Severity, json::text_at, text, without_repeats},
@@ -32,6 +32,7 @@ pub async fn trace(replayer: &Replayer<'_>, write: TriedWrite<'_>) -> Trace {
         },
         matches_api_server: None,
         steps: Vec::new(),
+        policies: Vec::new(),
         unexplained: Vec::new(),
         possible_causes: Vec::new(),
         findings: findings
@@ -47,6 +48,10 @@ pub async fn trace(replayer: &Replayer<'_>, write: TriedWrite<'_>) -> Trace {
     replay.ask_validating_webhooks().await;
     trace.steps = replay.steps.iter().map(|step| TraceStep::new(step, &replay.censor)).collect();
 
+    let policies = replay.policies().into_iter();
+    trace.policies = policies
+        .filter_map(|(bound, decision)| TracedPolicy::new(bound, decision, rejection))
+        .collect();
     if replay.refusal_may_quote_unknown_secret() {
         trace
             .findings

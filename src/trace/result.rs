@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use crate::{
     fields::Change,
-    model::{Kind, WebhookId},
+    matching::{Decision, SkipReason},
+    model::{BoundPolicy, Kind, PolicyBinding, PolicyKind, WebhookId},
     rejection::Rejection,
     replay::{Censor, ChainStep, StepOutcome, WebhookFinding},
 };
@@ -32,6 +33,8 @@ pub struct Trace {
     /// `None` if that dry run returned no object.
     pub matches_api_server: Option<bool>,
     pub steps: Vec<TraceStep>,
+    /// The admission policies whose rules cover the write.
+    pub policies: Vec<TracedPolicy>,
     /// What the API server's result has beyond the steps.
     pub unexplained: Vec<ShownChange>,
     /// What may have made the unexplained changes, likeliest first.
@@ -77,6 +80,44 @@ pub struct TraceStep {
     /// It is skipped because none of its rules covers this kind and operation.
     #[serde(skip)]
     pub is_unrelated: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TracedPolicy {
+    pub kind: PolicyKind,
+    pub policy: String,
+    pub binding: String,
+    /// `matches`, `may-match` or `skipped`; or `denied` or `failed` if it refused the API server's own
+    /// dry run.
+    pub outcome: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl TracedPolicy {
+    /// `None` if the policy has no rule for the write.
+    pub(super) fn new(
+        bound: &BoundPolicy,
+        decision: Decision,
+        rejection: Option<&Rejection>,
+    ) -> Option<Self> {
+        let own = rejection
+            .filter(|rejection| rejection.policy().is_some_and(|name| name.covers(&bound.binding)));
+        let (outcome, reason) = match (own, decision) {
+            (Some(own), _) if own.policy_failure().is_some() => {
+                ("failed", Some("it could not be evaluated".into()))
+            }
+            (Some(_), _) => ("denied", None),
+            (None, Decision::Skip(SkipReason::Rules | SkipReason::ExemptResource)) => return None,
+            (None, Decision::Skip(reason)) => ("skipped", Some(reason.to_string())),
+            (None, Decision::Call) => {
+                ("matches", (!bound.binding.enforces).then(|| "it only warns or audits".into()))
+            }
+            (None, Decision::Error(_) | Decision::Unknown) => ("may-match", None),
+        };
+        let PolicyBinding { kind, name, policy, .. } = &*bound.binding;
+        Some(Self { kind: *kind, policy: policy.clone(), binding: name.clone(), outcome, reason })
+    }
 }
 
 #[derive(Debug, Serialize)]

@@ -4,7 +4,7 @@ use super::{assemble::trace, result::Traces};
 use crate::{
     check::Checker,
     client::DryRunError,
-    model::{SCHEMA_VERSION, Snapshot},
+    model::{SCHEMA_VERSION, Snapshot, Unlisted},
     preflight::{
         self, Release,
         plan::{self, Purpose, ReleasePlan},
@@ -41,6 +41,14 @@ pub(super) async fn of_plan(checker: &Checker, plan: &ReleasePlan) -> Result<Tra
     let user = replayer.own_user_name();
     let mut notes = vec![format!("Every review was a dry run in the name of {user}.{for_pods}")];
     notes.extend(cluster.webhook_list_errors.iter().map(ToString::to_string));
+    let of_policies =
+        cluster.unlisted.iter().find(|unlisted| unlisted.subject == Unlisted::POLICIES);
+    notes.extend(of_policies.map(|unlisted| {
+        format!(
+            "Admission policies may be missing, because {} could not be listed.",
+            unlisted.resource
+        )
+    }));
     notes.extend(checker.policy.notes(cluster));
     let mut traces: Vec<_> = of_objects.into_iter().flatten().collect();
     for own in traces.iter_mut().flat_map(|trace| &mut trace.findings) {

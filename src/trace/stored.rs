@@ -68,6 +68,15 @@ pub async fn of_stored(
     Ok(traces)
 }
 
+/// `pod` is made from a workload's template.
+pub async fn of_new_pod(
+    checker: &Checker,
+    cluster: Snapshot,
+    pod: Value,
+) -> anyhow::Result<Traces> {
+    Ok(of_plan(checker, &plan::of_stored(cluster, ApiResource::pods(), pod, None)).await?)
+}
+
 /// The object, and a note on where it comes from.
 async fn as_it_was_created(client: &Client, cluster: &Snapshot, stored: &Value) -> (Value, String) {
     if let Some((owner, _)) = workload::controller_of(stored).filter(|_| workload::is_pod(stored)) {

@@ -2,8 +2,8 @@
 
 use super::probe::{PathResult, ProbeVerdict};
 use crate::{
-    model::{Clue, Code, ConfirmedBy, Fault, Link, Status},
-    rejection::FailedCall,
+    model::{Clue, Code, ConfirmedBy, Fault, Link, Status, Webhook},
+    rejection::{self, FailedCall},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,19 +40,24 @@ pub struct FailingCalls {
 /// Finds the fault behind a failed call. It also uses the probes of the replicas, because they
 /// often show the cause more exactly than the API server's error does.
 pub(super) fn fault_of_call(call: &FailedCall, detail: String, replicas: &[ProbeVerdict]) -> Fault {
+    match call.reported_by_sidecar {
+        true => Fault { behind_sidecar: Some(call.code), ..Fault::new(Code::HttpError, detail) },
+        false => fault_of_code(call.code, detail, replicas),
+    }
+}
+
+fn fault_of_code(code: Code, detail: String, replicas: &[ProbeVerdict]) -> Fault {
     let answers_us = replicas.iter().any(|replica| replica.status() == Status::Healthy);
     let pods_are_reached = answers_us && replicas.iter().all(|r| r.path == PathResult::Works);
-    let is_dropped = matches!(call.code, Code::CallTimeout | Code::ConnectTimeout);
-    if call.reported_by_sidecar {
-        Fault { behind_sidecar: Some(call.code), ..Fault::new(Code::HttpError, detail) }
-    } else if answers_us && (is_dropped || call.code == Code::ConnectionRefused) {
+    let is_dropped = matches!(code, Code::CallTimeout | Code::ConnectTimeout);
+    if answers_us && (is_dropped || code == Code::ConnectionRefused) {
         let clue = match (pods_are_reached, is_dropped) {
             (true, _) => Some(Clue::OnlyPodAddressWorks),
             (false, is_dropped) => is_dropped.then_some(Clue::PacketsDropped),
         };
         Fault::new(Code::ControlPlaneUnreachable, detail).with_clue(clue)
     } else {
-        Fault::new(call.code, detail)
+        Fault::new(code, detail)
     }
 }
 
@@ -80,4 +85,41 @@ pub(super) fn failing_calls_from_blocked_probe(
         Status::Failing
     };
     FailingCalls { seen_by: None, fault, error_message: Some(call.quoted_cause(None)), status }
+}
+
+/// The API server's own check of an aggregated API. Many versions of Kubernetes verify no certificate
+/// in it, so like any call that works, it does not clear one.
+pub(super) fn working_by_availability(webhook: &Webhook) -> Option<WorkingCalls> {
+    let is_available = webhook.aggregates()?.availability.as_ref()?.is_available;
+    is_available.then_some(WorkingCalls {
+        seen_by: ConfirmedBy::Availability,
+        proof: Proof::RouteAndHandler,
+    })
+}
+
+pub(super) fn failing_by_availability(
+    webhook: &Webhook,
+    replicas: &[ProbeVerdict],
+) -> Option<FailingCalls> {
+    let Some(availability) = &webhook.aggregates()?.availability else {
+        let fault =
+            Fault::new(Code::AggregatedApiUnavailable, "The API server has not checked it yet.");
+        return Some(FailingCalls {
+            seen_by: None,
+            fault,
+            error_message: None,
+            status: Status::Unknown,
+        });
+    };
+    let detail = "The API server has marked it as not available, and passes no request on to it.";
+    let code = rejection::classify_availability(&availability.message);
+    // A probe ends with the handshake, so it cannot tell a server that hangs from a firewall.
+    let code =
+        code.filter(|code| *code != Code::CallTimeout).unwrap_or(Code::AggregatedApiUnavailable);
+    (!availability.is_available).then(|| FailingCalls {
+        seen_by: Some(ConfirmedBy::Availability),
+        fault: fault_of_code(code, detail.into(), replicas),
+        error_message: Some(availability.message.clone()),
+        status: Status::Failing,
+    })
 }

@@ -38,7 +38,8 @@ pub fn verdict(evidence: &Evidence<'_>) -> Verdict {
     let status = match &failing {
         // One test write reaches one replica, and the probes have seen that another works.
         Some(FailingCalls { seen_by, .. })
-            if probed == Status::Degraded && *seen_by != Some(ConfirmedBy::Counters) =>
+            if probed == Status::Degraded
+                && matches!(seen_by, None | Some(ConfirmedBy::TestWrite)) =>
         {
             probed
         }
@@ -91,7 +92,8 @@ pub fn summary_of_probes(evidence: &Evidence<'_>) -> ProbeSummary {
             || probe.failure().is_some_and(|fault| fault.code.breaks(Link::Answer))
     };
     ProbeSummary {
-        is_final: is_broken && !can_successful_call_override_probes(evidence, &replicas),
+        is_final: evidence.plan.webhook.aggregates().is_some()
+            || (is_broken && !can_successful_call_override_probes(evidence, &replicas)),
         expects_hang: probes().any(hangs),
         fails_on_made_up_object: probes().any(fails_on_object),
         denies_made_up_object: probes().any(|probe| probe.denial().is_some()),
@@ -166,18 +168,29 @@ fn working_calls(evidence: &Evidence<'_>, replicas: &[ProbeVerdict]) -> Option<W
     let by_test =
         evidence.test_writes.and_then(|writes| TestWriteVerdict { writes, replicas }.working());
     let by_counters = evidence.counted.working(replicas);
-    let best = by_counters.into_iter().chain(by_test).max_by_key(|working| working.proof)?;
+    let by_availability = api_server_calls::working_by_availability(&evidence.plan.webhook);
+    let best = by_counters
+        .into_iter()
+        .chain(by_test)
+        .chain(by_availability)
+        .max_by_key(|working| working.proof)?;
     let may_be_crashes = best.proof == Proof::Route && replicas.iter().any(|r| r.crash().is_some());
     (!may_be_crashes).then_some(best)
 }
 
 fn failing_calls(evidence: &Evidence<'_>, replicas: &[ProbeVerdict]) -> Option<FailingCalls> {
+    let webhook = &evidence.plan.webhook;
+    // No API server has checked an APIService in a manifest.
+    let is_in_cluster = webhook.configuration.location.is_none();
+    if webhook.aggregates().is_some() && is_in_cluster {
+        return api_server_calls::failing_by_availability(webhook, replicas);
+    }
     let by_test =
         evidence.test_writes.and_then(|writes| TestWriteVerdict { writes, replicas }.failing());
     let by_request = || {
         Some(api_server_calls::failing_calls_from_blocked_probe(evidence.failed_request?, replicas))
     };
-    let by_counters = evidence.counted.failing(&evidence.plan.webhook, replicas);
+    let by_counters = evidence.counted.failing(webhook, replicas);
     // The error of one call names the cause. The counters know better how many calls fail.
     let Some(mut failing) = by_test.or_else(by_request) else { return by_counters };
     if let Some(counted) = by_counters.filter(|counted| counted.status.is_broken()) {

@@ -4,6 +4,7 @@ pub mod harness;
 
 mod access;
 mod authentication;
+mod blockers;
 mod causes;
 mod certificates;
 mod chains;

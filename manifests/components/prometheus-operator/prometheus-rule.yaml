@@ -188,6 +188,62 @@ spec:
               For the exact undo, run this against
               {{ or $labels.cluster $externalLabels.cluster "the cluster" }}: {{ or $labels.command "admitwatch check" }}
             runbook_url: docs/metrics.md#admitwatchbypassactive
+        # A policy alerts once, however many bindings it has.
+        - alert: AdmitwatchPolicyBroken
+          expr: |
+            group by (cluster, kind, policy, failure_policy) (
+              admitwatch_policy_status{status=~"failing|degraded"} == 1
+              unless on (cluster, job, instance) admitwatch_report_stale == 1
+            )
+          for: 2m
+          labels:
+            severity: '{{ if eq $labels.failure_policy "Fail" }}critical{{ else }}warning{{ end }}'
+            code: policy-broken
+          annotations:
+            summary: >-
+              Admission policy {{ $labels.policy }} cannot be evaluated, so
+              {{ if eq $labels.failure_policy "Fail" }}it refuses writes{{ else }}writes pass unchecked{{ end }}.
+            description: >-
+              For the cause and the fix, run this against {{ or $labels.cluster $externalLabels.cluster "the cluster" }}:
+              admitwatch check
+            runbook_url: docs/metrics.md#admitwatchpolicybroken
+        - alert: AdmitwatchAggregatedApiDown
+          expr: |
+            group by (cluster, api_service) (
+              admitwatch_api_service_status{status="failing"} == 1
+              unless on (cluster, job, instance) admitwatch_report_stale == 1
+            )
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: >-
+              The aggregated API {{ $labels.api_service }} is down, which holds up deleted namespaces and breaks discovery.
+            description: >-
+              For the cause and the fix, run this against {{ or $labels.cluster $externalLabels.cluster "the cluster" }}:
+              admitwatch check
+            runbook_url: docs/metrics.md#admitwatchaggregatedapidown
+        # One alert for each webhook or policy that refuses pods. A broken one has an alert of its own.
+        - alert: AdmitwatchWorkloadsBlocked
+          expr: |
+            count by (cluster, webhook, policy) (
+              group by (cluster, workload_kind, workload_namespace, workload, webhook, policy) (
+                admitwatch_blocked_workload unless on (cluster, job, instance) admitwatch_report_stale == 1
+              )
+            )
+            unless on (cluster, webhook) webhook:admitwatch_webhook_status:max{status=~"failing|degraded"}
+            unless on (cluster, policy) admitwatch_policy_status{status=~"failing|degraded"} == 1
+          for: 20m
+          labels:
+            severity: warning
+          annotations:
+            summary: >-
+              {{ with $labels.webhook }}Webhook {{ . }}{{ else }}{{ with $labels.policy }}Policy {{ . }}
+              {{- else }}The API server{{ end }}{{ end }} refuses the pods of {{ $value }} workload{{ if gt $value 1.0 }}s{{ end }}.
+            description: >-
+              To list them with their causes, run this against {{ or $labels.cluster $externalLabels.cluster "the cluster" }}:
+              admitwatch check
+            runbook_url: docs/metrics.md#admitwatchworkloadsblocked
         - alert: AdmitwatchLatencyNearTimeout
           expr: webhook:admitwatch_webhook_finding:max{code="latency-near-timeout"}
           for: 10m

@@ -7,6 +7,9 @@ use crate::{
     preflight::{Forecast, Prediction},
 };
 
+/// The summary counts them all.
+const BLOCKED_WORKLOADS_SHOWN: usize = 20;
+
 pub struct CiReport<'a> {
     /// "check" or "preflight".
     pub command: &'static str,
@@ -31,6 +34,16 @@ pub enum CiResult {
     /// It closes the gate.
     Failed,
     Unknown,
+}
+
+impl CiResult {
+    fn of(status: Status, refuses_writes: bool) -> Self {
+        match status {
+            _ if refuses_writes => Self::Failed,
+            Status::Unknown => Self::Unknown,
+            Status::Failing | Status::Degraded | Status::Healthy => Self::Passed,
+        }
+    }
 }
 
 impl<'a> CiReport<'a> {
@@ -69,14 +82,37 @@ impl<'a> CiReport<'a> {
         let items = report.webhooks.iter().map(|entry| CiItem {
             name: format!("Webhook {} of {}", entry.id.name, entry.id.configuration),
             location: entry.webhook.configuration.location.as_ref(),
-            result: match entry.status {
-                status if status.is_broken() && entry.fails_closed() => CiResult::Failed,
-                Status::Unknown => CiResult::Unknown,
-                _ => CiResult::Passed,
-            },
+            result: CiResult::of(entry.status, entry.status.is_broken() && entry.fails_closed()),
             findings: entry.findings.iter().collect(),
         });
-        let notes = report.could_not_check.iter().chain(&report.notes).cloned().collect();
+        let policies = report.policies.iter().map(|entry| CiItem {
+            name: format!("Binding {} of policy {}", entry.name, entry.policy),
+            location: None,
+            result: CiResult::of(entry.status, entry.refuses_writes()),
+            findings: entry.findings.iter().collect(),
+        });
+        let api_services = report.api_services.iter().map(|entry| CiItem {
+            name: format!("APIService {}", entry.id.name),
+            location: entry.webhook.configuration.location.as_ref(),
+            result: CiResult::of(entry.status, false),
+            findings: entry.findings.iter().collect(),
+        });
+        let items = items.chain(policies).chain(api_services);
+        let blocked = report.blocked.iter().map(|entry| {
+            format!(
+                "{} gets no pods, because {} refuses them ({}).",
+                entry.title(),
+                entry.refused_by(),
+                entry.finding.code.as_str()
+            )
+        });
+        let notes = report
+            .could_not_check
+            .iter()
+            .chain(&report.notes)
+            .cloned()
+            .chain(blocked.take(BLOCKED_WORKLOADS_SHOWN))
+            .collect();
         Self {
             command: "check",
             gate: report.gate,

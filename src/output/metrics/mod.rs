@@ -4,6 +4,7 @@
 //! No label is named `namespace`, `service`, `pod` or `job`, because prometheus-operator overwrites
 //! those.
 
+mod blockers;
 mod causes;
 mod encoding;
 mod replicas;
@@ -55,6 +56,7 @@ impl Collector for Scrape {
             .encode_gauge(&(report.tasks as i64))?;
         causes::encode_causes(&mut encoder, &report.causes)?;
         causes::encode_bypasses(&mut encoder, &report.bypasses)?;
+        blockers::encode(&mut encoder, report)?;
         replicas::encode(&mut encoder, &report.webhooks)?;
         webhooks::encode(&mut encoder, &report.webhooks)
     }

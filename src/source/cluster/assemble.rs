@@ -8,12 +8,13 @@ use std::{
 
 use super::{
     platform::{provider, tunnel},
+    policies::PolicyLists,
     query::{Query, WantedServices},
-    watch::{Objects, Watches},
+    watch::{Objects, Watches, list_error},
 };
 use crate::{
     client::ClientError,
-    model::{ApiResource, Labels, ListError, ObjectRef, ServiceState, Snapshot},
+    model::{ApiResource, Labels, ListError, ObjectRef, ServiceState, Snapshot, Unlisted},
     source::reduce::{Object, ObjectKind},
 };
 
@@ -28,6 +29,7 @@ pub struct Assembly {
     snapshot: Snapshot,
     /// Which query brings which part of each Service's state.
     sources: Vec<(ObjectRef, StatePart, Arc<Query>)>,
+    policies: PolicyLists,
     asked: BTreeSet<Arc<Query>>,
 }
 
@@ -44,10 +46,13 @@ enum StatePart {
 }
 
 impl Assembly {
-    pub fn ask_for_webhooks(&mut self) -> Vec<Arc<Query>> {
+    pub fn ask_for_webhooks(&mut self, discovered: &[ApiResource]) -> Vec<Arc<Query>> {
         use ObjectKind::*;
-        self.asked
-            .extend([Mutating, Validating, Crd, Namespace].map(|kind| Arc::new(Query::all(kind))));
+        self.asked.extend(
+            [Mutating, Validating, Crd, ApiService, Namespace]
+                .map(|kind| Arc::new(Query::all(kind))),
+        );
+        self.asked.extend(PolicyLists::queries(discovered).map(Arc::new));
         self.queries()
     }
 
@@ -60,7 +65,7 @@ impl Assembly {
         let known: HashSet<_> = discovered.iter().collect();
         // This is the report's order, since each watch keeps its objects sorted by name.
         for kind in [ObjectKind::Crd, ObjectKind::Mutating, ObjectKind::Validating] {
-            let listed = read(watches, &Query::all(kind), |objects| {
+            let listed = watches.read(&Query::all(kind), |objects| {
                 for (id, object) in objects {
                     if let Object::Webhooks { webhooks, resources: served, samples } = object {
                         self.snapshot.webhooks.extend(webhooks.iter().cloned());
@@ -86,7 +91,11 @@ impl Assembly {
             }
         }
         self.snapshot.resources = Arc::new(resources);
-        let services = self.snapshot.webhooks.iter().filter_map(|webhook| webhook.service());
+        self.take_api_services(watches);
+        self.policies = PolicyLists::read(watches, discovered, &mut self.snapshot);
+        self.asked.extend(self.policies.queries_for_parameters().cloned().map(Arc::new));
+
+        let services = self.snapshot.callees().filter_map(|webhook| webhook.service());
         let wanted: WantedServices =
             services.map(|service| (service.clone(), Labels::new())).collect();
         self.snapshot.services =
@@ -103,6 +112,21 @@ impl Assembly {
         Ok(self.queries())
     }
 
+    fn take_api_services(&mut self, watches: &Watches) {
+        let query = Query::all(ObjectKind::ApiService);
+        let listed = watches.read_optional(&query, Unlisted::API_SERVICES, |objects| {
+            let each = objects.values().filter_map(|object| match object {
+                Object::ApiService(api) => api.clone(),
+                _ => None,
+            });
+            each.collect()
+        });
+        match listed {
+            Ok(api_services) => self.snapshot.api_services = api_services,
+            Err(unlisted) => self.snapshot.unlisted.push(unlisted),
+        }
+    }
+
     pub fn take_services(&mut self, watches: &Watches) -> Vec<Arc<Query>> {
         self.fill(watches, &[StatePart::Service]);
         let states = &self.snapshot.services;
@@ -114,7 +138,7 @@ impl Assembly {
             states.iter().filter(|(id, state)| state.service == Ok(None) && is_dns_label(&id.name));
         self.ask(StatePart::SameName, search(missing, Query::same_name));
         self.ask(StatePart::Pods, Query::covering(ObjectKind::Pod, &wanted));
-        self.ask(StatePart::Policies, Query::covering(ObjectKind::Policy, &wanted));
+        self.ask(StatePart::Policies, Query::covering(ObjectKind::NetworkPolicy, &wanted));
         self.queries()
     }
 
@@ -159,7 +183,7 @@ impl Assembly {
                 StatePart::PodWarnings,
             ],
         );
-        let namespaces = read(watches, &Query::all(ObjectKind::Namespace), |objects| {
+        let namespaces = watches.read(&Query::all(ObjectKind::Namespace), |objects| {
             let namespaces = objects.iter().filter_map(|(id, object)| match object {
                 Object::Namespace(namespace) => Some((id.name.clone(), namespace.clone())),
                 _ => None,
@@ -167,6 +191,7 @@ impl Assembly {
             Arc::new(namespaces.collect())
         });
         self.snapshot.namespaces = namespaces.ok();
+        self.snapshot.policies = self.policies.with_parameters(watches);
         self.snapshot.provider = provider(server_version, self.snapshot.namespaces.as_deref());
         self.snapshot.tunnel = tunnel(server_version, watches);
         (self.snapshot, self.asked)
@@ -199,7 +224,7 @@ impl Assembly {
                     }
                 }
             };
-            if let Err(error) = read(watches, query, |objects| fill_each(Ok(objects))) {
+            if let Err(error) = watches.read(query, |objects| fill_each(Ok(objects))) {
                 fill_each(Err(list_error(&error)));
             }
         }
@@ -265,7 +290,7 @@ fn fill(state: &mut ServiceState, id: &ObjectRef, part: StatePart, objects: List
         }
         StatePart::Policies => {
             let policies = in_namespace(id, objects, |object| match object {
-                Object::Policy(policy) => policy.as_ref(),
+                Object::NetworkPolicy(policy) => policy.as_ref(),
                 _ => None,
             });
             state.policies = policies.unwrap_or_default();
@@ -278,21 +303,6 @@ fn fill(state: &mut ServiceState, id: &ObjectRef, part: StatePart, objects: List
             state.namesakes = others.collect();
         }
     }
-}
-
-fn read<T>(
-    watches: &Watches,
-    query: &Query,
-    read_objects: impl FnOnce(&Objects) -> T,
-) -> Result<T, ClientError> {
-    let not_listed = || ClientError::Unusable(format!("{:?} was not listed", query.kind));
-    watches.get(query).ok_or_else(not_listed)?.read(read_objects)
-}
-
-fn list_error(error: &ClientError) -> ListError {
-    // A 401 in the middle of a check is an expired token, and not a permission that the user lacks.
-    let is_forbidden = matches!(error, ClientError::Status(status) if status.code == 403);
-    ListError { message: error.to_string(), is_forbidden }
 }
 
 fn unreadable(reason: &str) -> ListError {

@@ -77,20 +77,29 @@ async fn send_snapshots(
         *has_listed_crds |= snapshot.webhook_list_errors.is_empty();
         let needs_crds =
             *has_listed_crds || snapshot.webhook_list_errors.iter().any(|e| !e.is_forbidden);
-        let essential = reader.watches.iter().filter(|(query, _)| {
-            query.is_essential() || (needs_crds && query.kind == ObjectKind::Crd)
+        let failures = reader.watches.running.iter().filter_map(|(query, watch)| {
+            let (since, error) = watch.store.borrow().failure.clone()?;
+            let is_for_policies =
+                matches!(query.kind, ObjectKind::AdmissionPolicy(_) | ObjectKind::PolicyBinding(_));
+            let counts = query.is_essential()
+                || (needs_crds && query.kind == ObjectKind::Crd)
+                || (is_for_policies && !error.is_forbidden());
+            counts.then_some((since, error))
         });
-        let failures = essential.filter_map(|(_, watch)| watch.store.borrow().failure.clone());
         let outage = failures.min_by_key(|(since, _)| *since);
+        // An upgrade has ended the version at which discovery had the policies.
+        if let Some((_, error)) = outage.as_ref().filter(|(_, error)| error.is_not_found()) {
+            return Err(error.clone());
+        }
         let _ = updates.send(ClusterUpdate::Snapshot { snapshot, revisions, outage }).await;
-        reader.changed.notified().await;
+        reader.watches.changed.notified().await;
         sleep(DEBOUNCE).await;
     }
 }
 
 fn take_revisions(reader: &ClusterReader) -> Vec<Vec<Arc<Webhook>>> {
     let mut objects = Vec::new();
-    for watch in reader.watches.values() {
+    for watch in reader.watches.running.values() {
         watch.store.send_modify(|store| objects.append(&mut store.revisions));
     }
     let webhooks = objects.into_iter().filter_map(|object| match object {

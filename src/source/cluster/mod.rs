@@ -7,9 +7,12 @@
 mod assemble;
 mod follow;
 mod platform;
+mod policies;
 mod query;
 mod reader;
 mod watch;
+mod workloads;
 
 pub use follow::{ClusterUpdate, follow};
 pub use reader::{FIRST_CONTACT_DEADLINE, read, require_rights};
+pub use workloads::{follow_refused, read_refused};

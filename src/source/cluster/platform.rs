@@ -23,7 +23,7 @@ pub fn tunnel(version: &str, watches: &Watches) -> Tunnel {
     }
     let mut agents = Vec::new();
     for query in Query::konnectivity_agents() {
-        let Some(Ok(objects)) = watches.get(&query).map(|watch| watch.read(Clone::clone)) else {
+        let Ok(objects) = watches.read(&query, Clone::clone) else {
             return Tunnel::Unknown;
         };
         for object in objects.into_values() {

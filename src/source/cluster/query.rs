@@ -8,7 +8,9 @@ use std::{
 
 use crate::{
     client::ListOptions,
-    model::{EndpointSlice, Labels, ObjectRef, Selector, Service},
+    model::{
+        ApiResource, EndpointSlice, Labels, ObjectRef, PodNeed, Selector, Service, WorkloadKind,
+    },
     source::reduce::{Object, ObjectKind},
 };
 
@@ -21,10 +23,14 @@ const WATCHES_PER_KIND: usize = 48;
 /// How many objects are kept from a search for what a broken reference may have meant.
 const SEARCH_RESULTS: usize = 200;
 
+/// A controller writes about ten such Events for a workload, and then combines them.
+pub const MAX_FAILED_CREATES: usize = 5000;
+
 /// One list, and the watch that follows it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Query {
     pub kind: ObjectKind,
+    pub resource: ApiResource,
     pub namespace: Option<String>,
     pub labels: Option<String>,
     pub fields: Option<String>,
@@ -37,6 +43,8 @@ enum Keep {
     All,
     First(usize),
     Of(WantedServices),
+    /// The workloads that may be trying to create pods.
+    LackingPods,
 }
 
 /// The Services to read. Each has its selector if the query is for pods, which are found by it.
@@ -46,7 +54,44 @@ impl Query {
     pub fn all(kind: ObjectKind) -> Self {
         // Finished Jobs often share the webhook's labels, and are never endpoints.
         let fields = (kind == ObjectKind::Pod).then(|| "status.phase!=Succeeded".to_owned());
-        Self { kind, namespace: None, labels: None, fields, keep: Keep::All }
+        Self {
+            kind,
+            resource: kind.resource(),
+            namespace: None,
+            labels: None,
+            fields,
+            keep: Keep::All,
+        }
+    }
+
+    /// `None` if the cluster does not serve the kind at any version.
+    pub fn if_served(kind: ObjectKind, served: &[ApiResource]) -> Option<Self> {
+        let wanted = kind.resource();
+        let resource =
+            served.iter().find(|own| own.group == wanted.group && own.kind == wanted.kind)?;
+        Some(Self { resource: resource.clone(), ..Self::all(kind) })
+    }
+
+    pub fn parameters(resource: &ApiResource, namespace: Option<&String>) -> Self {
+        Self {
+            resource: resource.clone(),
+            namespace: namespace.cloned(),
+            ..Self::all(ObjectKind::Parameter)
+        }
+    }
+
+    pub fn failed_creates(namespace: Option<&String>) -> Self {
+        Self {
+            namespace: namespace.cloned(),
+            fields: Some("reason=FailedCreate".into()),
+            keep: Keep::First(MAX_FAILED_CREATES),
+            ..Self::all(ObjectKind::FailedCreate)
+        }
+    }
+
+    pub fn lacking_pods(kind: WorkloadKind, namespace: Option<&String>) -> Self {
+        let all = Self::all(ObjectKind::WorkloadState(kind));
+        Self { namespace: namespace.cloned(), keep: Keep::LackingPods, ..all }
     }
 
     /// The Services of this name in any namespace.
@@ -101,7 +146,7 @@ impl Query {
         }
         let mut queries = BTreeMap::new();
         for (namespace, group) in by_namespace {
-            let narrow = group.len() <= NARROW_PER_NAMESPACE && kind != ObjectKind::Policy;
+            let narrow = group.len() <= NARROW_PER_NAMESPACE && kind != ObjectKind::NetworkPolicy;
             let wide = Arc::new(Self::wide(kind, Some(namespace), &group));
             queries.extend(group.into_iter().map(|(service, selector)| {
                 let query = if narrow {
@@ -144,6 +189,9 @@ impl Query {
         let wanted = match &self.keep {
             Keep::All => return true,
             Keep::First(limit) => return others < *limit,
+            Keep::LackingPods => {
+                return matches!(object, Object::WorkloadState(state) if !matches!(state.need, PodNeed::None | PodNeed::GaveUp));
+            }
             Keep::Of(wanted) => wanted,
         };
         let mut in_namespace = id.in_same_namespace(wanted);
@@ -152,19 +200,23 @@ impl Query {
                 wanted.contains_key(&ObjectRef::new(&id.namespace, &slice.service))
             }
             Object::Pod(pod) => in_namespace.any(|(_, selector)| pod.has_labels(selector)),
-            Object::Policy(_) | Object::Unreadable(_) => in_namespace.next().is_some(),
+            Object::NetworkPolicy(_) | Object::Unreadable(_) => in_namespace.next().is_some(),
             _ => wanted.contains_key(id),
         }
     }
 
     pub fn list_options(&self) -> ListOptions {
         ListOptions {
-            resource: self.kind.resource(),
+            resource: self.resource.clone(),
             namespace: self.namespace.clone(),
             label_selector: self.labels.clone(),
             field_selector: self.fields.clone(),
-            // A whole page is in memory at once, and one CRD can be a megabyte.
-            page_size: if self.kind == ObjectKind::Crd { 20 } else { 250 },
+            // A whole page is in memory at once, and one CRD or ConfigMap can be a megabyte.
+            page_size: if matches!(self.kind, ObjectKind::Crd | ObjectKind::Parameter) {
+                20
+            } else {
+                250
+            },
         }
     }
 

@@ -1,17 +1,14 @@
 //! Starts and stops the watches that a snapshot needs.
 
-use std::{sync::Arc, time::Duration};
-
-use tokio::sync::Notify;
+use std::time::Duration;
 
 use super::{
     assemble::Assembly,
-    query::Query,
-    watch::{Mode, Watch, Watches},
+    watch::{Mode, Watches},
 };
 use crate::{
     client::{Client, ClientError},
-    model::{ApiResource, Snapshot},
+    model::{ApiResource, KubeContext, Snapshot},
     source::reduce::ObjectKind,
 };
 
@@ -37,13 +34,10 @@ pub async fn require_rights(client: &Client) -> Result<(), ClientError> {
 }
 
 pub struct ClusterReader {
-    client: Client,
-    mode: Mode,
+    context: KubeContext,
     server_version: String,
     discovered: Vec<ApiResource>,
     pub watches: Watches,
-    /// Notified when the objects of any watch change.
-    pub changed: Arc<Notify>,
 }
 
 impl ClusterReader {
@@ -51,32 +45,20 @@ impl ClusterReader {
         let server_version = client.wait_for_version(FIRST_CONTACT_DEADLINE).await?;
         let discovered = client.discover_all().await?;
         tracing::debug!(server_version, kinds = discovered.len(), "reached the API server");
-        let (watches, changed) = Default::default();
-        Ok(Self { client, mode, server_version, discovered, watches, changed })
+        let context = client.context.clone();
+        Ok(Self { context, server_version, discovered, watches: Watches::new(client, mode) })
     }
 
     /// Reads in stages, because the result of each stage determines what the next must list. Then
     /// it stops the watches that are no longer needed.
     pub async fn snapshot(&mut self) -> Result<Snapshot, ClientError> {
-        let mut assembly = Assembly::default();
-        self.list(&assembly.ask_for_webhooks()).await;
-        self.list(&assembly.take_webhooks(&self.watches, &self.discovered)?).await;
-        self.list(&assembly.take_services(&self.watches)).await;
-        self.list(&assembly.take_pods(&self.watches)).await;
-        let (snapshot, used) = assembly.finish(&self.watches, &self.server_version);
-        self.watches.retain(|query, _| used.contains(query));
-        Ok(Snapshot { context: self.client.context.clone(), ..snapshot })
-    }
-
-    /// Returns once each query has been listed or has failed.
-    async fn list(&mut self, queries: &[Arc<Query>]) {
-        for query in queries {
-            self.watches.entry(query.clone()).or_insert_with(|| {
-                Watch::start(self.client.clone(), query.clone(), self.mode, self.changed.clone())
-            });
-        }
-        for watch in self.watches.values() {
-            watch.first_result().await;
-        }
+        let (mut assembly, watches) = (Assembly::default(), &mut self.watches);
+        watches.list(&assembly.ask_for_webhooks(&self.discovered)).await;
+        watches.list(&assembly.take_webhooks(watches, &self.discovered)?).await;
+        watches.list(&assembly.take_services(watches)).await;
+        watches.list(&assembly.take_pods(watches)).await;
+        let (snapshot, used) = assembly.finish(watches, &self.server_version);
+        watches.running.retain(|query, _| used.contains(query));
+        Ok(Snapshot { context: self.context.clone(), ..snapshot })
     }
 }

@@ -14,7 +14,7 @@ use tracing::Instrument;
 use super::query::Query;
 use crate::{
     client::{Client, ClientError, LIST_DEADLINE, RawObject},
-    model::ObjectRef,
+    model::{ListError, ObjectRef, Unlisted},
     source::reduce::{Object, reduce},
 };
 
@@ -25,7 +25,6 @@ const ATTEMPTS: u32 = 4;
 const REVISIONS_KEPT: usize = 64;
 
 pub type Objects = BTreeMap<ObjectRef, Object>;
-pub type Watches = BTreeMap<Arc<Query>, Watch>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -51,28 +50,23 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn start(client: Client, query: Arc<Query>, mode: Mode, changed: Arc<Notify>) -> Self {
-        let Query { kind, namespace, labels, fields, .. } = &*query;
-        let span = tracing::debug_span!(
-            "list",
-            resource = kind.resource().plural,
-            namespace,
-            labels,
-            fields
-        );
+    fn start(client: Client, query: Arc<Query>, mode: Mode, changed: Arc<Notify>) -> Self {
+        let Query { resource, namespace, labels, fields, .. } = &*query;
+        let span =
+            tracing::debug_span!("list", resource = resource.plural, namespace, labels, fields);
         let store = watch::Sender::default();
         let task = WatchTask { client, query, mode, changed, store: store.clone() };
         Self { store, _task: AbortOnDropHandle::new(tokio::spawn(task.run().instrument(span))) }
     }
 
     /// Waits until the first list has arrived or has failed.
-    pub async fn first_result(&self) {
+    async fn first_result(&self) {
         let mut store = self.store.subscribe();
         let _ = store.wait_for(|store| store.objects.is_some() || store.failure.is_some()).await;
     }
 
     /// The objects that were seen last stay in use during an outage, but not once access is denied.
-    pub fn read<T>(&self, read: impl FnOnce(&Objects) -> T) -> Result<T, ClientError> {
+    fn read<T>(&self, read: impl FnOnce(&Objects) -> T) -> Result<T, ClientError> {
         let store = self.store.borrow();
         match (&store.objects, &store.failure) {
             (_, Some((_, error))) if error.is_access_denied() => Err(error.clone()),
@@ -81,6 +75,62 @@ impl Watch {
             (None, None) => Err(ClientError::NoAnswer(LIST_DEADLINE)),
         }
     }
+}
+
+/// The watches that are running, each under its query.
+pub struct Watches {
+    client: Client,
+    mode: Mode,
+    pub running: BTreeMap<Arc<Query>, Watch>,
+    /// Notified when the objects of any watch change.
+    pub changed: Arc<Notify>,
+}
+
+impl Watches {
+    pub fn new(client: Client, mode: Mode) -> Self {
+        Self { client, mode, running: BTreeMap::new(), changed: Arc::default() }
+    }
+
+    /// Starts the queries that are new, and returns once each has been listed or has failed.
+    pub async fn list(&mut self, queries: &[Arc<Query>]) {
+        for query in queries {
+            self.running.entry(query.clone()).or_insert_with(|| {
+                Watch::start(self.client.clone(), query.clone(), self.mode, self.changed.clone())
+            });
+        }
+        for watch in self.running.values() {
+            watch.first_result().await;
+        }
+    }
+
+    pub fn read<T>(
+        &self,
+        query: &Query,
+        read: impl FnOnce(&Objects) -> T,
+    ) -> Result<T, ClientError> {
+        let not_listed =
+            || ClientError::Unusable(format!("{} were not listed", query.resource.plural));
+        self.running.get(query).ok_or_else(not_listed)?.read(read)
+    }
+
+    /// Like `read`, for a list that the webhooks do not need. `subject` is what goes unchecked without it.
+    pub fn read_optional<T>(
+        &self,
+        query: &Query,
+        subject: &'static str,
+        read: impl FnOnce(&Objects) -> T,
+    ) -> Result<T, Unlisted> {
+        let failure =
+            self.running.get(query).and_then(|watch| watch.store.borrow().failure.clone());
+        failure.map_or_else(|| self.read(query, read), |(_, error)| Err(error)).map_err(|error| {
+            Unlisted { subject, resource: query.resource.plural.clone(), error: list_error(&error) }
+        })
+    }
+}
+
+pub fn list_error(error: &ClientError) -> ListError {
+    // A 401 in the middle of a check is an expired token, and not a permission that the user lacks.
+    ListError { message: error.to_string(), is_forbidden: error.is_forbidden() }
 }
 
 struct WatchTask {
@@ -105,7 +155,7 @@ impl WatchTask {
             // longer, so they are reported at once. For a 429, the client has already waited and
             // retried.
             let will_last = error.is_access_denied()
-                || matches!(&error, ClientError::Status(status) if status.code == 429)
+                || matches!(&error, ClientError::Status(status) if matches!(status.code, 404 | 429))
                 || matches!(error, ClientError::NoAnswer(_));
             if will_last || failures >= ATTEMPTS {
                 self.update(|store| {

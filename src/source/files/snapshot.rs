@@ -37,6 +37,7 @@ pub fn snapshot(paths: &[PathBuf], namespace: &str) -> Result<Snapshot, InputErr
 #[derive(Default)]
 pub struct Collector {
     webhooks: BTreeMap<(ObjectKind, String), Vec<Arc<Webhook>>>,
+    api_services: BTreeMap<String, Option<Arc<Webhook>>>,
     resources: Vec<ApiResource>,
     namespaces: Namespaces,
     services: BTreeMap<ObjectRef, Arc<Service>>,
@@ -55,7 +56,7 @@ impl Collector {
         };
         let id = ObjectRef::new(manifest.namespace_or(namespace), manifest.name());
         let mut object = manifest.object.clone();
-        if kind == ObjectKind::Policy {
+        if kind == ObjectKind::NetworkPolicy {
             // A dash with nothing after it is an empty rule, which allows everything.
             for path in ["spec/ingress", "spec/ingress/*/ports"] {
                 pattern::all_mut(&mut object, path)
@@ -89,11 +90,19 @@ impl Collector {
                 let pods = self.pods.entry(id.namespace).or_default();
                 pods.insert((manifest.kind().into(), id.name), pod);
             }
-            Object::Policy(policy) => self.policies.extend(policy.map(|mut policy| {
+            Object::NetworkPolicy(policy) => self.policies.extend(policy.map(|mut policy| {
                 Arc::make_mut(&mut policy).location = Some(manifest.location.clone());
                 (id, policy)
             })),
-            Object::Slice(_) | Object::PodWarning(_) | Object::Unreadable(_) => {}
+            Object::ApiService(api) => self.api_services.extend([(id.name, api)]),
+            Object::Slice(_)
+            | Object::PodWarning(_)
+            | Object::AdmissionPolicy(_)
+            | Object::PolicyBinding(_)
+            | Object::Parameter(_)
+            | Object::WorkloadState(_)
+            | Object::FailedCreate(_)
+            | Object::Unreadable(_) => {}
         }
         Ok(())
     }
@@ -101,15 +110,17 @@ impl Collector {
     pub fn finish(self) -> Snapshot {
         let mut webhooks: Vec<_> = self.webhooks.values().flatten().cloned().collect();
         webhooks.sort_by_key(|webhook| webhook.id.kind);
+        let api_services: Vec<_> = self.api_services.values().flatten().cloned().collect();
         let index = Index::of(&self);
         let mut services = BTreeMap::new();
-        for id in webhooks.iter().filter_map(|webhook| webhook.service()) {
+        for id in webhooks.iter().chain(&api_services).filter_map(|webhook| webhook.service()) {
             services.entry(id.clone()).or_insert_with(|| self.service_state(id, &index));
         }
         Snapshot {
             origin: Origin::Files,
             has_plugin_policies: self.has_plugin_policies,
             webhooks,
+            api_services,
             services,
             namespaces: Some(Arc::new(self.namespaces)),
             resources: Arc::new(self.resources),

@@ -1,4 +1,4 @@
-//! Webhook configurations, and the conversion webhooks of CRDs.
+//! Webhook configurations, the conversion webhooks of CRDs, and APIServices.
 
 use std::sync::Arc;
 
@@ -6,11 +6,18 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{bypass, error::ReduceError, managers, metadata::Metadata, object::Object};
+use super::{
+    bypass,
+    error::ReduceError,
+    managers,
+    metadata::{Condition, Metadata},
+    object::Object,
+};
 use crate::admission::schema;
 use crate::model::{
-    Admission, Configuration, ConvertedResource, Destination, FailurePolicy, Kind, Location,
-    MatchCondition, ObjectRef, Role, Rule, SchemaSample, Selector, Webhook, WebhookId,
+    Admission, AggregatedApi, Availability, Configuration, ConvertedResource, Destination,
+    FailurePolicy, Kind, Location, MatchCondition, ObjectRef, Role, Rule, SchemaSample, Selector,
+    Webhook, WebhookId, text,
 };
 
 const DEFAULT_PORT: u16 = 443;
@@ -120,6 +127,32 @@ struct ConversionEntry {
     conversion_review_versions: Vec<String>,
 }
 
+#[derive(Deserialize)]
+pub(super) struct ApiServiceObject {
+    metadata: Metadata<Value>,
+    #[serde(default)]
+    spec: ApiServiceSpec,
+    #[serde(default)]
+    status: ApiServiceStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ApiServiceSpec {
+    group: String,
+    version: String,
+    service: Option<ServiceReference>,
+    ca_bundle: String,
+    #[serde(rename = "insecureSkipTLSVerify")]
+    skips_tls_verification: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ApiServiceStatus {
+    conditions: Vec<Condition>,
+}
+
 pub(super) fn admission(
     kind: Kind,
     object: AdmissionObject,
@@ -204,6 +237,40 @@ pub(super) fn crd(
         }));
     }
     Ok(Object::Webhooks { webhooks, resources, samples })
+}
+
+pub(super) fn api_service(
+    ApiServiceObject { metadata, spec, status }: ApiServiceObject,
+    location: Option<Location>,
+) -> Option<Arc<Webhook>> {
+    let api_version = format!("{}/{}", spec.group, spec.version);
+    let service = ServiceReference { path: format!("/apis/{api_version}"), ..spec.service? };
+    let client_config =
+        ClientConfig { url: None, service: Some(service), ca_bundle: spec.ca_bundle };
+    // The status in a saved manifest says nothing of any cluster.
+    let condition =
+        status.conditions.into_iter().find(|c| c.r#type == "Available" && location.is_none());
+    let availability = condition.map(|condition| Availability {
+        is_available: condition.status == "True",
+        message: text::excerpt(&condition.message, 500),
+        since: condition.last_transition_time,
+    });
+    let name = metadata.name.clone();
+    let id = WebhookId { kind: Kind::ApiService, configuration: name.clone(), name };
+    let skips_tls_verification = spec.skips_tls_verification;
+    Some(Arc::new(Webhook {
+        destination: client_config.destination(&id).ok()?,
+        ca_bundle: client_config.ca_bundle(),
+        field_managers: managers::of_webhook(&metadata, &id),
+        id,
+        configuration: configuration(&metadata, location),
+        review_versions: Vec::new(),
+        role: Role::AggregatedApi(AggregatedApi {
+            api_version,
+            skips_tls_verification,
+            availability,
+        }),
+    }))
 }
 
 impl ClientConfig {

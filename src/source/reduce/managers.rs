@@ -20,16 +20,18 @@ pub fn names<Fields: Default>(metadata: &Metadata<Fields>) -> Vec<String> {
 pub fn of_webhook(metadata: &Metadata<Value>, id: &WebhookId) -> Vec<FieldManager> {
     let entry_key = format!("k:{}", json!({"name": id.name}));
     let path_to_entry: &[&str] = match id.kind {
+        Kind::ApiService => &["f:spec"],
         Kind::Conversion => &["f:spec", "f:conversion", "f:webhook"],
         Kind::Mutating | Kind::Validating => &["f:webhooks", &entry_key],
     };
     let managers = metadata.managed_fields.iter().filter_map(|write| {
         let entry = path_to_entry.iter().try_fold(&write.fields_v1, |set, key| set.get(key))?;
         let owns = |field: &WebhookField| {
-            // A conversion webhook has no name. Whoever added it has set its review versions.
+            // These two have no name. Whoever added one has set the field that stands in for it.
             let path = match (field, id.kind) {
                 (WebhookField::Name, Kind::Conversion) => &["conversionReviewVersions"],
-                _ => field.path(),
+                (WebhookField::Name, Kind::ApiService) => &["group"],
+                _ => field.path(id.kind),
             };
             path.iter().try_fold(entry, |set, key| set.get(format!("f:{key}"))).is_some()
         };

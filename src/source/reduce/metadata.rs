@@ -31,6 +31,12 @@ impl<Fields: Default> Metadata<Fields> {
         ObjectRef::new(&self.namespace, &self.name)
     }
 
+    /// `subresource` is empty for the object itself.
+    pub fn last_write_to(&self, subresource: &str) -> Option<Timestamp> {
+        let writes = self.managed_fields.iter().filter(|write| write.subresource == subresource);
+        writes.filter_map(|write| write.time).max()
+    }
+
     /// The latest write among the managers whose fields are `of_interest`.
     pub fn last_write(&self, of_interest: impl Fn(&Fields) -> bool) -> Option<LastWrite> {
         let writes = self.managed_fields.iter().filter(|write| of_interest(&write.fields_v1));
@@ -44,6 +50,8 @@ pub struct OwnerReference {
     pub api_version: String,
     pub kind: String,
     pub name: String,
+    pub uid: String,
+    pub controller: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,6 +59,7 @@ pub struct OwnerReference {
 pub struct ManagedFields<Fields: Default> {
     pub manager: String,
     pub operation: String,
+    pub subresource: String,
     #[serde(deserialize_with = "time")]
     pub time: Option<Timestamp>,
     pub fields_v1: Fields,
@@ -65,4 +74,15 @@ impl<Fields: Default> ManagedFields<Fields> {
 /// Clients choose some of an object's times, and the API server accepts some that are out of our range.
 pub fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
     Ok(Option::<String>::deserialize(deserializer)?.and_then(|text| text.parse().ok()))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(deserialize_with = "time")]
+    pub last_transition_time: Option<Timestamp>,
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use crate::model::{
-    ApiResource, EndpointSlice, Namespace, NetworkPolicy, Pod, PodWarning, SchemaSample, Service,
-    Webhook, group_of,
+    AdmissionPolicy, ApiResource, EndpointSlice, FailedCreate, Labels, Namespace, NetworkPolicy,
+    Pod, PodWarning, PolicyBinding, PolicyKind, SchemaSample, Service, Webhook, WorkloadKind,
+    WorkloadState, group_of,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,6 +13,11 @@ pub enum ObjectKind {
     Mutating,
     Validating,
     Crd,
+    ApiService,
+    AdmissionPolicy(PolicyKind),
+    PolicyBinding(PolicyKind),
+    /// An object of any kind that a binding has as its parameters.
+    Parameter,
     Namespace,
     Service,
     Slice,
@@ -21,9 +27,12 @@ pub enum ObjectKind {
     /// In a cluster, these two are listed only to find out why a Service has no pods.
     Deployment,
     StatefulSet,
-    Policy,
+    NetworkPolicy,
     /// An Event about a pod.
     PodWarning,
+    WorkloadState(WorkloadKind),
+    /// An Event about a workload.
+    FailedCreate,
 }
 
 impl ObjectKind {
@@ -32,19 +41,20 @@ impl ObjectKind {
             ("admissionregistration.k8s.io", "MutatingWebhookConfiguration") => Self::Mutating,
             ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration") => Self::Validating,
             ("apiextensions.k8s.io", "CustomResourceDefinition") => Self::Crd,
+            ("apiregistration.k8s.io", "APIService") => Self::ApiService,
             ("", "Namespace") => Self::Namespace,
             ("", "Service") => Self::Service,
             ("discovery.k8s.io", "EndpointSlice") => Self::Slice,
             ("", "Pod") => Self::Pod,
             ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
             | ("", "ReplicationController") => Self::Workload,
-            ("networking.k8s.io", "NetworkPolicy") => Self::Policy,
+            ("networking.k8s.io", "NetworkPolicy") => Self::NetworkPolicy,
             _ => return None,
         })
     }
 
     /// The resource to list for this kind. In a cluster, the pods are listed instead of their
-    /// workloads.
+    /// workloads. Only discovery tells the version of policies, and the resource of parameters.
     pub fn resource(self) -> ApiResource {
         const ADMISSION: &str = "admissionregistration.k8s.io";
         let (group, plural, kind) = match self {
@@ -57,16 +67,22 @@ impl ObjectKind {
             Self::Crd => {
                 ("apiextensions.k8s.io", "customresourcedefinitions", "CustomResourceDefinition")
             }
+            Self::ApiService => ("apiregistration.k8s.io", "apiservices", "APIService"),
+            Self::AdmissionPolicy(kind) => (ADMISSION, "", kind.of_policy()),
+            Self::PolicyBinding(kind) => (ADMISSION, "", kind.of_binding()),
+            Self::Parameter => ("", "", ""),
+            Self::WorkloadState(kind) => return kind.resource(),
             Self::Namespace => ("", "namespaces", "Namespace"),
             Self::Service => ("", "services", "Service"),
             Self::Slice => ("discovery.k8s.io", "endpointslices", "EndpointSlice"),
             Self::Pod | Self::Workload => ("", "pods", "Pod"),
             Self::Deployment => ("apps", "deployments", "Deployment"),
             Self::StatefulSet => ("apps", "statefulsets", "StatefulSet"),
-            Self::PodWarning => ("", "events", "Event"),
-            Self::Policy => ("networking.k8s.io", "networkpolicies", "NetworkPolicy"),
+            Self::PodWarning | Self::FailedCreate => ("", "events", "Event"),
+            Self::NetworkPolicy => ("networking.k8s.io", "networkpolicies", "NetworkPolicy"),
         };
-        let cluster_scoped = [Self::Mutating, Self::Validating, Self::Crd, Self::Namespace];
+        let cluster_scoped =
+            [Self::Mutating, Self::Validating, Self::Crd, Self::ApiService, Self::Namespace];
         ApiResource::new(group, "v1", plural, kind, !cluster_scoped.contains(&self))
     }
 }
@@ -84,8 +100,16 @@ pub enum Object {
     Slice(Arc<EndpointSlice>),
     Pod(Arc<Pod>),
     /// `None` for a policy that does not restrict ingress.
-    Policy(Option<Arc<NetworkPolicy>>),
+    NetworkPolicy(Option<Arc<NetworkPolicy>>),
     PodWarning(Arc<PodWarning>),
+    /// `None` for an API that the API server serves itself.
+    ApiService(Option<Arc<Webhook>>),
+    AdmissionPolicy(Arc<AdmissionPolicy>),
+    PolicyBinding(Arc<PolicyBinding>),
+    /// Only its labels are kept.
+    Parameter(Labels),
+    WorkloadState(Arc<WorkloadState>),
+    FailedCreate(Arc<FailedCreate>),
     /// The API server has stored it, and we cannot parse it. This says why.
     Unreadable(String),
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::metadata::{Metadata, time};
+use super::metadata::{Condition, Metadata, time};
 use crate::model::{ApiResource, ContainerPort, Location, Mesh, Pod, PodWarning, Workload, text};
 
 /// A mesh's proxy container, and the annotation that lists the inbound ports which bypass it.
@@ -83,17 +83,6 @@ struct Status {
     conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Condition {
-    #[serde(deserialize_with = "time")]
-    last_transition_time: Option<Timestamp>,
-    r#type: String,
-    status: String,
-    reason: String,
-    message: String,
 }
 
 #[derive(Default, Deserialize)]

@@ -30,7 +30,8 @@ export function applyFilter(isSpared = () => false) {
 
   for (const row of webhooks) row.hidden = !(found.has(row) || isSpared(row));
   for (const row of causes) row.hidden = !(theirCauses.has(row.id) || matches(row) || isSpared(row));
-  for (const list of report.querySelectorAll("#causes, #webhooks")) {
+  for (const row of report.querySelectorAll(".blocker")) row.hidden = !(matches(row) || isSpared(row));
+  for (const list of report.querySelectorAll("#causes, #webhooks, .blockers")) {
     list.hidden = !list.querySelector(".row:not([hidden])");
   }
 

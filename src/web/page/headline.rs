@@ -25,6 +25,15 @@ impl Headline {
             Some(report) if !report.causes.is_empty() => {
                 ("warning", "▲ Gate open, with a broken webhook")
             }
+            Some(report) if report.policies.iter().any(|entry| entry.status.is_broken()) => {
+                ("warning", "▲ Gate open, with a broken policy")
+            }
+            Some(report) if report.api_services.iter().any(|entry| entry.status.is_broken()) => {
+                ("warning", "▲ Gate open, with a broken aggregated API")
+            }
+            Some(report) if !report.blocked.is_empty() => {
+                ("warning", "▲ Gate open, with blocked workloads")
+            }
             Some(_) => ("healthy", "✓ Gate open"),
         };
         Self {

@@ -19,7 +19,7 @@ pub fn of_backend(what: &str, backend: &BackendName) -> String {
 
 /// The result needs no escaping in a URL. The names of Kubernetes objects stay as they are, and hold
 /// no underscore.
-fn joined<const N: usize>(names: [&str; N]) -> String {
+pub fn joined<const N: usize>(names: [&str; N]) -> String {
     let escaped = |byte: u8| match byte.is_ascii_alphanumeric() || b"-.".contains(&byte) {
         true => char::from(byte).to_string(),
         false => format!("_{byte:02X}"),

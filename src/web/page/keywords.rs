@@ -43,6 +43,7 @@ fn names(text: &str) -> impl Iterator<Item = &str> {
 pub fn resources(webhook: &Webhook, served: &[ApiResource]) -> BTreeSet<String> {
     let rules = match &webhook.role {
         Role::Conversion(crd) => return [with_group(&crd.plural, &crd.group)].into(),
+        Role::AggregatedApi(api) => return [api.api_version.clone()].into(),
         Role::Admission(admission) => &admission.rules,
     };
     let mut names = BTreeSet::new();

@@ -2,11 +2,13 @@
 //!
 //! In: the latest report or why there is none, the query that names the open rows, and the current
 //! time.
-//! Out: one HTML document, with the gate, the causes, the active bypasses, and every webhook.
+//! Out: one HTML document, with the gate, the causes, the active bypasses, every webhook, and
+//! what else blocks writes.
 //!
 //! All HTML is rendered here, so the scripts never have to escape text from the cluster. page.js
 //! fetches the page again and applies the differences, which keeps the reader's place.
 
+mod blockers;
 mod cause;
 mod fix;
 mod headline;
@@ -53,6 +55,7 @@ struct Page<'a> {
     headline: Headline,
     causes: Vec<CauseRow<'a>>,
     bypasses: Vec<BypassNotice<'a>>,
+    blockers: Vec<blockers::Section<'a>>,
     counts: Vec<(Status, usize)>,
     rows: Vec<Row<'a>>,
     open_rows: OpenRows,
@@ -78,6 +81,7 @@ pub fn render(
         counts: Status::ALL.map(count).into_iter().filter(|&(_, count)| count > 0).collect(),
         open_rows: OpenRows::new(query, causes.first().map(|first| first.id.as_str())),
         served_resources: keywords::served_resources(report.map_or(&[], |r| &r.resources)),
+        blockers: report.map_or_else(Vec::new, |report| blockers::sections(report, now)),
         causes,
         bypasses,
         rows,

@@ -9,7 +9,7 @@ use std::fs;
 use crate::harness::*;
 
 const MONITORING: &str = "manifests/monitoring";
-const RULE_TESTS: [&str; 2] = ["alerts.test.yaml", "causes.test.yaml"];
+const RULE_TESTS: [&str; 3] = ["blockers.test.yaml", "alerts.test.yaml", "causes.test.yaml"];
 
 fn shipped(name: &str) -> String {
     fs::read_to_string(format!("{MONITORING}/{name}")).unwrap()

@@ -1,14 +1,12 @@
-//! Decides from a report, with no I/O, whether a deployment should go ahead.
+//! Which writes a caller asks about, and what those writes can meet.
 
 use std::sync::Arc;
-
-use serde::Serialize;
 
 use crate::{
     matching::{self, Request},
     model::{
-        AdmissionWebhook, ApiResource, BUILT_IN_GROUPS, Gate, Namespaces, Operation, Origin,
-        Report, Role, Severity, Snapshot, Status, Webhook, WebhookReport, text,
+        AdmissionWebhook, ApiResource, BUILT_IN_GROUPS, BoundPolicy, FaultReach, Namespaces,
+        Operation, Role, Snapshot, Webhook, group_of, text,
     },
 };
 
@@ -72,90 +70,6 @@ pub enum Strictness {
 impl Strictness {
     pub fn from_flag(strict: bool) -> Self {
         if strict { Self::Strict } else { Self::Normal }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct GateDecision {
-    pub gate: Gate,
-    pub reason: String,
-    pub blocking: Vec<String>,
-}
-
-pub fn decide(report: &Report, filter: &Filter) -> GateDecision {
-    let strict = filter.strictness == Strictness::Strict;
-    let closed = |reason| GateDecision { gate: Gate::Closed, reason, blocking: Vec::new() };
-    if let Some(stale) = &report.stale {
-        return closed(stale.clone());
-    }
-    let named =
-        |entry: &WebhookReport| filter.webhook.as_ref().is_none_or(|name| entry.id.is_named(name));
-    // A mistyped name matches no webhook, which must not open the gate.
-    if let Some(name) =
-        filter.webhook.as_ref().filter(|_| !report.webhooks.iter().any(|entry| named(entry)))
-    {
-        return closed(format!(
-            "No webhook or configuration is named {}.",
-            text::excerpt(name, 253)
-        ));
-    }
-    let writes = match FilteredWrites::new(filter, &report.namespaces, &report.resources) {
-        Ok(writes) => writes,
-        Err(unknown) => return closed(unknown.to_string()),
-    };
-    let blocking: Vec<_> = (report.webhooks.iter())
-        .filter(|entry| closes_gate(entry, filter, report.origin) && named(entry))
-        .filter(|entry| writes.may_call(&entry.webhook))
-        .collect();
-    if let Some(reason) = report.could_not_check.as_ref().filter(|_| blocking.is_empty()) {
-        return closed(reason.clone());
-    }
-    if blocking.is_empty() && strict && report.incomplete {
-        return closed("Not every webhook could be listed.".into());
-    }
-    // The reason names the webhook that the report says to fix first.
-    let mut ranked = report.causes.iter().flat_map(|cause| &cause.webhooks);
-    let first_to_fix =
-        ranked.find_map(|broken| blocking.iter().find(|entry| entry.id == broken.id));
-    let Some(worst) = first_to_fix.or_else(|| blocking.iter().min_by_key(|entry| entry.status))
-    else {
-        let reason = if strict {
-            "No webhook is broken, unknown or has a warning."
-        } else {
-            "No fail-closed webhook is known to be broken."
-        };
-        return GateDecision { gate: Gate::Open, reason: reason.into(), blocking: Vec::new() };
-    };
-    let cause = worst
-        .findings
-        .first()
-        .map(|finding| format!(" ({})", finding.code.as_str()))
-        .unwrap_or_default();
-    let state = if worst.status == Status::Healthy {
-        "has a warning".into()
-    } else {
-        format!("is {}", worst.status.as_str())
-    };
-    let others = match blocking.len() - 1 {
-        0 => String::new(),
-        more => format!(", and {more} more close the gate"),
-    };
-    GateDecision {
-        gate: Gate::Closed,
-        reason: format!("{} {state}{cause}{others}.", worst.id.name),
-        blocking: blocking.iter().map(|entry| entry.id.name.clone()).collect(),
-    }
-}
-
-fn closes_gate(entry: &WebhookReport, filter: &Filter, origin: Origin) -> bool {
-    let strict = filter.strictness == Strictness::Strict;
-    match entry.status {
-        Status::Failing | Status::Degraded => strict || entry.fails_closed(),
-        // A caller who names a webhook wants to know that it works, so the gate stays closed until
-        // it has been probed.
-        Status::Unknown if filter.webhook.is_some() && entry.awaits_probe() => true,
-        Status::Unknown if origin == Origin::Cluster => strict,
-        Status::Unknown | Status::Healthy => strict && entry.has(Severity::Warning),
     }
 }
 
@@ -244,30 +158,45 @@ impl<'a> FilteredWrites<'a> {
 
     /// Whether the API server could call the webhook for one of these writes.
     pub fn may_call(&self, webhook: &Webhook) -> bool {
+        let resource = self.resource.as_ref();
+        match &webhook.role {
+            Role::Conversion(crd) => resource.is_none_or(|r| r.is(&crd.group, &crd.plural)),
+            // Discovery has none of its resources while it is down.
+            Role::AggregatedApi(api) => resource.is_none_or(|r| {
+                let group = group_of(&api.api_version);
+                r.group == Some(group) || r.served.iter().any(|served| served.group == group)
+            }),
+            Role::Admission(admission) => self.any(|request| {
+                matching::decide(AdmissionWebhook { webhook, admission }, request, &self.cluster)
+                    .may_call()
+            }),
+        }
+    }
+
+    /// Whether a fault of this `reach` could affect one of these writes.
+    pub fn may_meet(&self, bound: &BoundPolicy, reach: &FaultReach) -> bool {
+        self.any(|request| {
+            matching::decide_for_policy(bound, reach, request, &self.cluster).may_call()
+        })
+    }
+
+    /// Without any filter the answer is yes, even for something that no write can meet.
+    fn any(&self, meets: impl Fn(&Request) -> bool) -> bool {
         let (filter, resource) = (self.filter, self.resource.as_ref());
-        let admission = match &webhook.role {
-            Role::Conversion(crd) => return resource.is_none_or(|r| r.is(&crd.group, &crd.plural)),
-            Role::Admission(_)
-                if resource.is_none()
-                    && filter.namespace.is_none()
-                    && filter.operation.is_none() =>
-            {
-                return true;
-            }
-            Role::Admission(admission) => AdmissionWebhook { webhook, admission },
-        };
+        if resource.is_none() && filter.namespace.is_none() && filter.operation.is_none() {
+            return true;
+        }
         let operations =
             Operation::ALL.into_iter().filter(|op| filter.operation.is_none_or(|o| o == *op));
         operations.flat_map(|operation| requests(resource, operation)).any(|request| {
             let namespace_name =
                 filter.namespace.clone().filter(|_| request.resource.plural == "namespaces");
-            let request = Request {
+            meets(&Request {
                 subresource: resource.map_or("", |resource| resource.subresource).into(),
                 namespace: filter.namespace.clone(),
                 name: namespace_name.unwrap_or_default(),
                 ..request
-            };
-            matching::decide(admission, &request, &self.cluster).may_call()
+            })
         })
     }
 }
