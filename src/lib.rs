@@ -16,6 +16,7 @@ mod matching;
 mod rejection;
 mod server;
 mod tls;
+mod webhook_http;
 
 mod client;
 mod gate;

@@ -7,7 +7,11 @@ use super::{
     patch::{self, PatchError},
     review::{AdmissionRequest, Question, Review, ReviewVersion},
 };
-use crate::model::{Kind, json::text_at, text};
+use crate::model::{
+    Kind,
+    json::{self, text_at},
+    text,
+};
 
 /// How the warning of `admitwatch proxy --on-failure allow` starts.
 const PROXY_MARK: &str = "admitwatch";
@@ -140,7 +144,7 @@ fn decode(body: &[u8]) -> Result<Value, BadAnswer> {
     }
     let body = String::from_utf8_lossy(body);
     let parsed: Option<Value> = match body.trim_start().starts_with('{') {
-        true => serde_json::from_str(&body).ok(),
+        true => json::parse_like_go(body.as_bytes()).ok(),
         false => serde_saphyr::from_str(&body).ok(),
     };
     match parsed {

@@ -4,6 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use json_patch::{AddOperation, CopyOperation, MoveOperation, PatchOperation, ReplaceOperation};
 use serde_json::{Map, Value};
 
+use crate::model::json;
 use crate::model::{Labels, text};
 
 /// Each `copy` can double the object's size. The API server ends a patch at 3 MiB of copies.
@@ -41,7 +42,7 @@ pub fn apply(
     object: Option<&Value>,
 ) -> Result<Option<Value>, PatchError> {
     let malformed = |reason: &str| PatchError::Malformed(reason.to_owned());
-    let operations: Option<Vec<Map<String, Value>>> = serde_json::from_slice(patch)
+    let operations: Option<Vec<Map<String, Value>>> = json::parse_like_go(patch)
         .map_err(|_| malformed("its patch is not a list of operations"))?;
     let operations = operations.unwrap_or_default();
     if operations.is_empty() {

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     model::duration,
     proxy::{
-        self, CallerVerifier, MIB, OnFailure, Proxy, ProxySettings, Upstream, UpstreamCa,
-        UpstreamTls, UpstreamUrl,
+        self, CallerVerifier, MIB, OnFailure, Proxy, ProxySettings, RelayedPath, Upstream,
+        UpstreamCa, UpstreamTls, UpstreamUrl,
     },
     server::{self, Listener},
     tls::{KeyPair, Trust},
@@ -72,14 +72,20 @@ struct SettingsArgs {
     /// What to answer when the webhook does not
     #[arg(long, value_enum, value_name = "ANSWER", default_value = "error")]
     on_failure: OnFailure,
-    /// Unanswered calls in a row that open a path's circuit breaker; 0 turns it off
+    /// Relay only this path, or with a final * only paths that start so; may be repeated [default: all]
+    #[arg(long, value_name = "PATH")]
+    relay_path: Vec<RelayedPath>,
+    /// The webhook's timeoutSeconds. A call with a shorter timeout gets no early answer [default: the longest that calls have given]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=30))]
+    timeout_seconds: Option<u64>,
+    /// Hung calls in a row that open the circuit breaker of their user and namespace; 0 turns it off
     #[arg(long, value_name = "N", default_value_t = ProxySettings::DEFAULT.breaker_failures)]
     breaker_failures: u32,
-    /// The largest request or answer
+    /// The largest request or answer to hold in memory; a larger one is streamed
     #[arg(long, value_name = "MIB", value_parser = up_to(512),
         default_value_t = ProxySettings::DEFAULT.max_body_bytes / MIB)]
     max_body_mib: usize,
-    /// Memory for all bodies over 64 KiB that are in flight
+    /// Memory for all bodies over 64 KiB that are in flight; further ones are streamed
     #[arg(long, value_name = "MIB", value_parser = up_to(16_384),
         default_value_t = ProxySettings::DEFAULT.max_buffered_bytes / MIB)]
     max_buffered_mib: usize,
@@ -104,7 +110,7 @@ pub async fn run(args: ProxyArgs) -> anyhow::Result<ExitCode> {
     let key_pair =
         KeyPair::watch(&args.tls_cert, &args.tls_key).context("--tls-cert, --tls-key")?;
     let tls = args.server_config(&key_pair)?;
-    let (upstream, settings) = (args.upstream.build()?, args.settings.build()?);
+    let (upstream, settings) = (args.upstream.build()?, args.settings.build());
     let calls = Listener::bind("--listen", args.listen)?.with_tls(tls);
     let http = Listener::bind("--http-listen", args.http_listen)?;
     ensure!(
@@ -154,18 +160,16 @@ impl UpstreamArgs {
 }
 
 impl SettingsArgs {
-    fn build(self) -> anyhow::Result<ProxySettings> {
-        ensure!(
-            self.max_buffered_mib >= 2 * self.max_body_mib,
-            "--max-buffered-mib must be at least twice --max-body-mib: a request and its answer"
-        );
-        Ok(ProxySettings {
+    fn build(self) -> ProxySettings {
+        ProxySettings {
             on_failure: self.on_failure,
+            relayed_paths: self.relay_path,
+            webhook_timeout: self.timeout_seconds.map(Duration::from_secs),
             breaker_failures: self.breaker_failures,
             max_body_bytes: self.max_body_mib.saturating_mul(MIB),
             max_buffered_bytes: self.max_buffered_mib.saturating_mul(MIB),
             max_calls: self.max_calls,
             shutdown_delay: self.shutdown_delay,
-        })
+        }
     }
 }

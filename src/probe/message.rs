@@ -8,7 +8,7 @@ use http::{HeaderMap, Method, StatusCode, header};
 use http_body_util::BodyExt;
 use kube::core::Status;
 
-use crate::model::{Code, Problem, UnknownReason, text};
+use crate::model::{Code, Problem, UnknownReason, json, text};
 
 /// A longer answer is not judged. The API server has no such limit, but an answer to a probe is
 /// usually a few hundred bytes.
@@ -77,19 +77,12 @@ impl HttpResponse {
         B: hyper::body::Body<Data = Bytes, Error: std::error::Error>,
     {
         let (head, frames) = response.into_parts();
-        let lengths = [header::CONTENT_LENGTH, header::TRANSFER_ENCODING];
-        let ends_with_connection = !lengths.iter().any(|name| head.headers.contains_key(name));
         let (mut frames, mut body, mut length) = (pin!(frames), Vec::new(), 0);
         while let Some(frame) = frames.frame().await {
-            let frame = match frame {
-                Ok(frame) => frame,
-                // Python's http.server ends an answer by closing, with no TLS close_notify. Go accepts that.
-                Err(_) if ends_with_connection && length > 0 => break,
-                Err(error) => {
-                    let detail = format!("The answer breaks off: {}.", text::root_cause(&error));
-                    return Err(Problem::fault(Code::ConnectionClosed, detail));
-                }
-            };
+            let frame = frame.map_err(|error| {
+                let detail = format!("The answer breaks off: {}.", text::root_cause(&error));
+                Problem::fault(Code::ConnectionClosed, detail)
+            })?;
             let data = frame.into_data().unwrap_or_default();
             length += data.len();
             if length > MAX_BODY_BYTES_READ {
@@ -137,7 +130,7 @@ impl HttpResponse {
 
     /// The body, if it is a Kubernetes Status with a message.
     pub fn kubernetes_status(&self) -> Option<Status> {
-        let status: serde_json::Value = serde_json::from_slice(&self.body).ok()?;
+        let status: serde_json::Value = json::parse_like_go(&self.body).ok()?;
         status.get("kind").filter(|kind| *kind == "Status")?;
         Some(Status::failure(status.get("message")?.as_str()?, "").with_code(self.status.as_u16()))
     }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use http_body_util::Full;
-use hyper_util::rt::TokioIo;
+
 use jiff::Timestamp;
 use rustls::{
     AlertDescription, ClientConfig, InvalidMessage, SignatureScheme, client::ResolvesClientCert,
@@ -31,6 +31,7 @@ use crate::{
     model::{Code, Fault, Problem, UnknownReason, text},
     resolve::Call,
     tls,
+    webhook_http::{self, BytesReceived},
 };
 
 /// The API server's limit for a handshake.
@@ -162,7 +163,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
         let started = Instant::now();
         let exchange = async {
             let (mut sender, connection) =
-                hyper::client::conn::http1::handshake(TokioIo::new(self.stream))
+                webhook_http::handshake(self.stream, BytesReceived::default())
                     .await
                     .map_err(failed)?;
             let mut response = pin!(async {

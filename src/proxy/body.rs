@@ -1,21 +1,70 @@
-//! Reads bodies into memory, with a size limit for each and a memory budget for all of them.
+//! Holds a body in memory where there is room for it, and streams it where there is none.
 //!
-//! Buffering the whole request protects the webhook from slow senders. Buffering the whole answer
-//! lets the proxy still send a fallback answer if the webhook stops half-way.
+//! Holding the whole request protects the webhook from slow senders. Holding the whole answer lets
+//! the proxy count its verdict, and name the cause if the webhook stops half-way. No size is
+//! refused, because under `failurePolicy: Ignore` that would admit the write.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    mem,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::body::Body;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use hyper::body::{Body, Frame, SizeHint};
+use tokio::{
+    runtime::Handle,
+    sync::{OwnedSemaphorePermit, Semaphore},
+};
 
-use super::failure::{BodyError, root_cause};
+use crate::server::RequestBody;
 
-/// Bodies up to this size do not count against the budget, so large bodies cannot starve them. The
-/// connection limit bounds their total size.
+/// So much of every body is held without counting against the budget, so that large bodies cannot
+/// starve small ones. The connection limit bounds the total.
 const SMALL_BYTES: usize = 64 * 1024;
 const DISCARD_LIMIT: Duration = Duration::from_secs(5);
+
+/// A body whose start has been read.
+pub struct RelayedBody<B> {
+    pub start: Bytes,
+    /// `None` if `start` is the whole body.
+    pub rest: Option<B>,
+}
+
+impl<B> RelayedBody<B> {
+    pub fn whole(bytes: Bytes) -> Self {
+        Self { start: bytes, rest: None }
+    }
+}
+
+impl<B: Body<Data = Bytes> + Unpin> Body for RelayedBody<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        if !self.start.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(mem::take(&mut self.start)))));
+        }
+        self.rest.as_mut().map_or(Poll::Ready(None), |rest| Pin::new(rest).poll_frame(context))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.start.is_empty() && self.rest.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self.rest {
+            None => SizeHint::with_exact(self.start.len() as u64),
+            Some(_) => SizeHint::default(),
+        }
+    }
+}
 
 pub struct Buffers {
     max_body_bytes: usize,
@@ -24,6 +73,7 @@ pub struct Buffers {
 }
 
 /// A body that returns its share of the budget when the last reference to it is dropped.
+#[derive(Default)]
 struct BudgetedBody {
     bytes: Vec<u8>,
     permit: Option<OwnedSemaphorePermit>,
@@ -44,90 +94,125 @@ impl Buffers {
         self.budget_bytes.saturating_sub(self.budget.available_permits())
     }
 
-    pub async fn read<B>(&self, body: &mut B) -> Result<Bytes, BodyError>
-    where
-        B: Body<Data = Bytes, Error: std::error::Error + 'static> + Unpin,
-    {
-        if body.size_hint().lower() > self.max_body_bytes as u64 {
-            return Err(BodyError::TooLarge(self.max_body_bytes));
-        }
-        let mut buffer = BudgetedBody { bytes: Vec::new(), permit: None };
+    /// Reads to the body's end, or until there is no room for more.
+    pub async fn read<B: Body<Data = Bytes> + Unpin>(
+        &self,
+        mut body: B,
+    ) -> Result<RelayedBody<B>, B::Error> {
+        let will_not_fit = body.size_hint().lower() > self.max_body_bytes as u64;
+        let mut buffer = BudgetedBody::default();
         while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|error| BodyError::Broken(root_cause(&error)))?;
-            let Ok(chunk) = frame.into_data() else { continue };
+            let Ok(chunk) = frame?.into_data() else { continue };
             // Most reviews arrive in one chunk, which can be returned without a copy.
             if buffer.bytes.is_empty() && body.is_end_stream() && chunk.len() <= SMALL_BYTES {
-                return Ok(chunk);
+                return Ok(RelayedBody::whole(chunk));
             }
-            self.append(&mut buffer, &chunk)?;
+            buffer.bytes.extend_from_slice(&chunk);
+            if buffer.bytes.len() > SMALL_BYTES && (will_not_fit || !self.make_room(&mut buffer)) {
+                return Ok(RelayedBody { start: Bytes::from_owner(buffer), rest: Some(body) });
+            }
         }
-        Ok(Bytes::from_owner(buffer))
+        Ok(RelayedBody::whole(Bytes::from_owner(buffer)))
     }
 
     /// Counts the bytes that have arrived and not the Content-Length. Otherwise a caller could use
     /// up the budget by announcing a large body that it never sends.
-    fn append(&self, buffer: &mut BudgetedBody, chunk: &[u8]) -> Result<(), BodyError> {
-        let size = buffer.bytes.len() + chunk.len();
-        if size > self.max_body_bytes {
-            return Err(BodyError::TooLarge(self.max_body_bytes));
+    fn make_room(&self, buffer: &mut BudgetedBody) -> bool {
+        let size = buffer.bytes.len();
+        let needed = size - buffer.permit.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
+        let needed = u32::try_from(needed).ok().filter(|_| size <= self.max_body_bytes);
+        let Some(more) =
+            needed.and_then(|needed| self.budget.clone().try_acquire_many_owned(needed).ok())
+        else {
+            return false;
+        };
+        match &mut buffer.permit {
+            Some(permit) => permit.merge(more),
+            None => buffer.permit = Some(more),
         }
-        if size > SMALL_BYTES {
-            let needed = size - buffer.permit.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
-            let more = u32::try_from(needed)
-                .ok()
-                .and_then(|needed| self.budget.clone().try_acquire_many_owned(needed).ok())
-                .ok_or(BodyError::NoRoom(self.budget_bytes))?;
-            match &mut buffer.permit {
-                Some(permit) => permit.merge(more),
-                None => buffer.permit = Some(more),
-            }
-        }
-        buffer.bytes.extend_from_slice(chunk);
-        Ok(())
+        true
     }
 }
 
-/// Reads and drops the rest of a refused body, for a limited time. Closing a socket with unread
-/// bytes resets the connection, and the caller would see the reset instead of our message.
-pub fn discard(mut body: impl Body<Data: Send, Error: Send> + Send + Unpin + 'static) {
-    tokio::spawn(tokio::time::timeout(DISCARD_LIMIT, async move {
-        while let Some(Ok(_)) = body.frame().await {}
-    }));
+/// A caller's body. If it is dropped early, its rest is read and thrown away for a limited time:
+/// closing a socket with unread bytes resets the connection, and the caller would see the reset
+/// instead of our answer.
+pub struct Upload(Option<RequestBody>);
+
+impl From<RequestBody> for Upload {
+    fn from(body: RequestBody) -> Self {
+        Self(Some(body))
+    }
+}
+
+impl Body for Upload {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
+        self.0.as_mut().map_or(Poll::Ready(None), |body| Pin::new(body).poll_frame(context))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.as_ref().is_none_or(Body::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.as_ref().map(Body::size_hint).unwrap_or_default()
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if let Some(mut body) = self.0.take().filter(|body| !body.is_end_stream())
+            && let Ok(runtime) = Handle::try_current()
+        {
+            let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
+            runtime.spawn(tokio::time::timeout(DISCARD_LIMIT, discard));
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use std::convert::Infallible;
 
-    use http_body_util::{Full, StreamBody};
-    use hyper::body::Frame;
+    use http_body_util::StreamBody;
 
     use super::*;
 
-    async fn read_chunks(buffers: &Buffers, sizes: &[usize]) -> Result<Bytes, BodyError> {
-        let frame = |size: &usize| Ok::<_, Infallible>(Frame::data(Bytes::from(vec![7; *size])));
-        buffers.read(&mut StreamBody::new(futures::stream::iter(sizes.iter().map(frame)))).await
+    async fn read(
+        buffers: &Buffers,
+        sizes: &[usize],
+    ) -> RelayedBody<impl Body<Data = Bytes, Error = Infallible> + Unpin + use<>> {
+        let frame =
+            |(place, size): (usize, &usize)| Ok(Frame::data(Bytes::from(vec![place as u8; *size])));
+        let frames: Vec<_> = sizes.iter().enumerate().map(frame).collect();
+        buffers.read(StreamBody::new(futures::stream::iter(frames))).await.unwrap()
     }
 
     #[tokio::test]
-    async fn the_limit_is_exact_whether_or_not_the_length_is_announced() {
+    async fn a_body_over_the_limit_is_streamed_whole_and_in_order() {
         let buffers = Buffers::new(100_000, 1_000_000);
-        let announced = async |size| buffers.read(&mut Full::new(Bytes::from(vec![7; size]))).await;
-        assert_eq!(announced(100_000).await.unwrap().len(), 100_000);
-        assert!(matches!(announced(100_001).await, Err(BodyError::TooLarge(_))));
-        assert_eq!(read_chunks(&buffers, &[1, 99_999]).await.unwrap().len(), 100_000);
-        assert!(matches!(read_chunks(&buffers, &[2, 99_999]).await, Err(BodyError::TooLarge(_))));
+        assert!(read(&buffers, &[1, 99_999]).await.rest.is_none());
+        let streamed = read(&buffers, &[2, 99_999, 500_000]).await;
+        assert_eq!(streamed.start.len(), 100_001);
+        let expected = [vec![0; 2], vec![1; 99_999], vec![2; 500_000]].concat();
+        assert!(streamed.collect().await.unwrap().to_bytes() == expected);
         assert_eq!(buffers.used_bytes(), 0);
     }
 
     #[tokio::test]
-    async fn a_full_budget_refuses_only_large_bodies_until_memory_is_freed() {
+    async fn only_large_bodies_are_streamed_while_the_budget_is_used_up() {
         let buffers = Buffers::new(200_000, 200_000);
-        let held = read_chunks(&buffers, &[50_000; 4]).await.unwrap();
+        let held = read(&buffers, &[50_000; 4]).await;
         assert_eq!(buffers.used_bytes(), 200_000);
-        assert!(matches!(read_chunks(&buffers, &[70_000]).await, Err(BodyError::NoRoom(_))));
-        assert!(read_chunks(&buffers, &[30_000; 2]).await.is_ok());
+        assert!(read(&buffers, &[70_000, 1]).await.rest.is_some());
+        assert!(read(&buffers, &[30_000; 2]).await.rest.is_none());
         drop(held);
-        assert!(read_chunks(&buffers, &[70_000]).await.is_ok());
+        assert!(read(&buffers, &[70_000, 1]).await.rest.is_none());
     }
 }

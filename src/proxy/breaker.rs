@@ -1,238 +1,285 @@
-//! The circuit breaker of one path. The caller passes in the time, so tests need no real clock.
+//! The circuit breakers of one path: one for each caller, so that one caller's objects cannot fail
+//! or admit the writes of another. The time is passed in, so tests need no real clock.
 
-use std::{mem, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
 use tokio::time::Instant;
 
-use super::failure::{FailureStreak, UpstreamError};
+use super::{
+    failure::{FailureStreak, UpstreamError},
+    review::CallerId,
+};
 
 /// The pause between trials. A trial is a call that an open breaker lets through, to find out
 /// whether the webhook has recovered.
-const TRIAL_PAUSE: Duration = Duration::from_secs(2);
+const TRIAL_PAUSE: Duration = Duration::from_secs(1);
+/// A caller whose calls have all ended this long ago starts afresh.
+const MEMORY: Duration = Duration::from_secs(30);
+/// Further callers have no breaker, and wait for the webhook as they would without the proxy.
+const MAX_CALLERS: usize = 4096;
 
 #[derive(Debug)]
-enum BreakerState {
-    /// Every call goes through.
-    Closed,
-    /// Calls fail at once. The first call at or after `next_trial` becomes the trial.
-    Open { next_trial: Instant },
-    /// One trial is under way, and other calls fail at once.
-    HalfOpen,
-}
-
-#[derive(Debug)]
-pub struct Breaker {
-    /// How many failures in a row open the breaker. With zero it never opens.
-    threshold: u32,
-    state: BreakerState,
-    streak: Option<FailureStreak>,
-    /// How many calls the webhook has answered.
-    answers: u64,
-}
-
-/// Permission to send one call. It must be returned through `Breaker::record`.
-#[derive(Debug)]
-pub struct BreakerPermit {
-    issued: Instant,
-    is_trial: bool,
-    /// The value of `Breaker::answers` when the call began. If the webhook has answered another
-    /// call since then, this call's failure is outdated and is ignored.
-    answers: u64,
-}
-
-#[derive(Debug)]
-pub enum UpstreamResult {
+pub enum AttemptResult {
     Answered,
     Failed(UpstreamError),
     /// The call ended for a reason that says nothing about the webhook's health.
     Abandoned,
 }
 
+/// The calls that have gone unanswered since the latest answer.
+#[derive(Debug, Default)]
+struct Record {
+    streak: Option<FailureStreak>,
+    latest_answer: Option<Instant>,
+}
+
+impl Record {
+    fn add(&mut self, sent: Instant, result: &AttemptResult, now: Instant) {
+        match result {
+            AttemptResult::Answered => *self = Self { streak: None, latest_answer: Some(now) },
+            // A call that was sent before the latest answer may be left over from an earlier hang.
+            AttemptResult::Failed(error)
+                if self.latest_answer.is_none_or(|answer| answer <= sent) =>
+            {
+                let (calls, since) = match &self.streak {
+                    Some(streak) => (streak.calls.saturating_add(1), streak.since.min(sent)),
+                    None => (1, sent),
+                };
+                self.streak = Some(FailureStreak { calls, since, last: error.clone() });
+            }
+            AttemptResult::Failed(_) | AttemptResult::Abandoned => {}
+        }
+    }
+
+    fn reaches(&self, threshold: u32) -> Option<&FailureStreak> {
+        self.streak.as_ref().filter(|streak| threshold > 0 && streak.calls >= threshold)
+    }
+}
+
+#[derive(Debug)]
+struct Breaker {
+    record: Record,
+    unfinished_calls: usize,
+    latest_sent: Instant,
+    /// When the latest call was sent, or when its caller stopped waiting for it.
+    pause_began: Instant,
+    latest_end: Instant,
+}
+
 impl Breaker {
+    fn is_forgotten(&self, now: Instant) -> bool {
+        self.unfinished_calls == 0 && now >= self.latest_end + MEMORY
+    }
+
+    /// Only a hang is worth cutting short. After any other failure a call costs no waiting, so it
+    /// is sent, and the webhook decides on it if it can.
+    fn open_after(&self, threshold: u32) -> Option<&FailureStreak> {
+        self.record
+            .reaches(threshold)
+            .filter(|streak| matches!(streak.last, UpstreamError::Timeout(_)))
+    }
+}
+
+/// Permission to send one call. It must be returned through `Breakers::record`.
+#[derive(Debug)]
+pub struct BreakerPermit {
+    sent: Instant,
+    caller: Option<CallerId>,
+}
+
+#[derive(Debug)]
+pub struct Breakers {
+    /// How many failures in a row open a breaker. With zero none ever opens.
+    threshold: u32,
+    of_callers: HashMap<CallerId, Breaker>,
+    /// The calls of all callers together. It refuses nothing, and is there for the metrics and the log.
+    of_path: Record,
+}
+
+impl Breakers {
     pub fn new(threshold: u32) -> Self {
-        Self { threshold, state: BreakerState::Closed, streak: None, answers: 0 }
+        Self { threshold, of_callers: HashMap::new(), of_path: Record::default() }
     }
 
-    pub fn is_open(&self) -> bool {
-        !matches!(self.state, BreakerState::Closed)
+    /// The path's latest calls, if enough went unanswered to open a breaker, whoever sent them.
+    pub fn outage(&self) -> Option<&FailureStreak> {
+        self.of_path.reaches(self.threshold)
     }
 
-    /// The calls that have gone unanswered since the last answer.
-    pub fn streak(&self) -> Option<&FailureStreak> {
-        self.streak.as_ref()
+    pub fn count_open(&self, now: Instant) -> usize {
+        let remembered = self.of_callers.values().filter(|breaker| !breaker.is_forgotten(now));
+        remembered.filter_map(|breaker| breaker.open_after(self.threshold)).count()
     }
 
-    pub fn try_acquire(&mut self, now: Instant) -> Option<BreakerPermit> {
-        match self.state {
-            BreakerState::Closed => {}
-            BreakerState::Open { next_trial } if now >= next_trial => {
-                self.state = BreakerState::HalfOpen
-            }
-            BreakerState::Open { .. } | BreakerState::HalfOpen => return None,
-        }
-        Some(BreakerPermit { issued: now, is_trial: self.is_open(), answers: self.answers })
+    /// Since when the caller's calls, or else the path's, have gone unanswered.
+    pub fn failing_since(&self, caller: Option<CallerId>) -> Option<Instant> {
+        let own =
+            caller.and_then(|caller| self.of_callers.get(&caller)).map(|breaker| &breaker.record);
+        let streaks =
+            own.into_iter().chain([&self.of_path]).filter_map(|record| record.streak.as_ref());
+        streaks.map(|streak| streak.since).min()
     }
 
-    pub fn record(&mut self, permit: BreakerPermit, result: UpstreamResult, now: Instant) {
-        let calls = match result {
-            UpstreamResult::Answered => {
-                self.answers = self.answers.wrapping_add(1);
-                (self.state, self.streak) = (BreakerState::Closed, None);
-                return;
-            }
-            _ if permit.answers != self.answers => return,
-            UpstreamResult::Failed(error) => self.extend_streak(permit.issued, error),
-            UpstreamResult::Abandoned => 0,
+    /// A call without a caller is always let through.
+    pub fn try_acquire(
+        &mut self,
+        caller: Option<CallerId>,
+        now: Instant,
+    ) -> Result<BreakerPermit, FailureStreak> {
+        let threshold = self.threshold;
+        let Some(breaker) = caller.and_then(|caller| self.breaker_for(caller, now)) else {
+            return Ok(BreakerPermit { sent: now, caller: None });
         };
-        let trips = !self.is_open() && self.threshold > 0 && calls >= self.threshold;
-        if trips || permit.is_trial {
-            self.state = BreakerState::Open { next_trial: now + TRIAL_PAUSE };
+        if let Some(streak) = breaker.open_after(threshold)
+            && now < breaker.pause_began + TRIAL_PAUSE
+        {
+            return Err(streak.clone());
         }
+        (breaker.latest_sent, breaker.pause_began) = (now, now);
+        breaker.unfinished_calls += 1;
+        Ok(BreakerPermit { sent: now, caller })
     }
 
-    /// Ends a trial whose caller has timed out while the webhook may still answer. A late answer
-    /// still closes the breaker, but the next trial does not wait for it.
-    pub fn end_trial(&mut self, permit: &mut BreakerPermit, now: Instant) {
-        if mem::take(&mut permit.is_trial) && permit.answers == self.answers {
-            self.state = BreakerState::Open { next_trial: now + TRIAL_PAUSE };
+    fn breaker_for(&mut self, caller: CallerId, now: Instant) -> Option<&mut Breaker> {
+        if !self.of_callers.contains_key(&caller) && self.of_callers.len() >= MAX_CALLERS {
+            self.of_callers.retain(|_, breaker| !breaker.is_forgotten(now));
+            if self.of_callers.len() >= MAX_CALLERS {
+                return None;
+            }
         }
-    }
-
-    fn extend_streak(&mut self, issued: Instant, last: UpstreamError) -> u32 {
-        let (calls, since) = match &self.streak {
-            Some(streak) => (streak.calls.saturating_add(1), streak.since.min(issued)),
-            None => (1, issued),
+        let fresh = || Breaker {
+            record: Record::default(),
+            unfinished_calls: 0,
+            latest_sent: now,
+            pause_began: now,
+            latest_end: now,
         };
-        self.streak = Some(FailureStreak { calls, since, last });
-        calls
+        let breaker = self.of_callers.entry(caller).or_insert_with(fresh);
+        if breaker.is_forgotten(now) {
+            *breaker = fresh();
+        }
+        Some(breaker)
+    }
+
+    /// Starts the pause anew if no call has been sent since this one. Otherwise each call of a
+    /// client that sends one at a time, as Helm does, would be a trial and would hang.
+    pub fn stop_waiting(&mut self, permit: &BreakerPermit, now: Instant) {
+        let breaker = permit.caller.and_then(|caller| self.of_callers.get_mut(&caller));
+        if let Some(breaker) = breaker.filter(|breaker| breaker.latest_sent == permit.sent) {
+            breaker.pause_began = now;
+        }
+    }
+
+    pub fn record(&mut self, permit: BreakerPermit, result: &AttemptResult, now: Instant) {
+        self.of_path.add(permit.sent, result, now);
+        let Some(caller) = permit.caller else { return };
+        let Some(breaker) = self.of_callers.get_mut(&caller) else { return };
+        breaker.record.add(permit.sent, result, now);
+        breaker.unfinished_calls = breaker.unfinished_calls.saturating_sub(1);
+        breaker.latest_end = now;
+        if breaker.unfinished_calls == 0 && breaker.record.streak.is_none() {
+            self.of_callers.remove(&caller);
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
-    use tokio::time::advance;
-
     use super::*;
+    use crate::proxy::review::tests::caller;
 
-    fn failed() -> UpstreamResult {
-        UpstreamResult::Failed(UpstreamError::Refused)
+    const SECOND: Duration = Duration::from_secs(1);
+    const HANG: AttemptResult = AttemptResult::Failed(UpstreamError::Timeout(SECOND));
+
+    /// Breakers that open after two failures, and a clock that moves only when a test says so.
+    struct Path {
+        breakers: Breakers,
+        now: Instant,
     }
 
-    fn call(breaker: &mut Breaker, result: UpstreamResult) {
-        let permit = breaker.try_acquire(Instant::now()).unwrap();
-        breaker.record(permit, result, Instant::now());
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn opens_after_failures_and_closes_after_an_answered_trial() {
-        let (mut breaker, start) = (Breaker::new(3), Instant::now());
-        for result in [failed(), failed(), UpstreamResult::Answered, failed(), failed()] {
-            call(&mut breaker, result);
+    impl Path {
+        fn new() -> Self {
+            Self { breakers: Breakers::new(2), now: Instant::now() }
         }
-        call(&mut breaker, UpstreamResult::Abandoned);
-        assert!(!breaker.is_open());
-        call(&mut breaker, failed());
 
-        for result in [failed(), UpstreamResult::Abandoned, UpstreamResult::Answered] {
-            advance(Duration::from_millis(1999)).await;
-            assert!(breaker.try_acquire(Instant::now()).is_none());
-            advance(Duration::from_millis(1)).await;
-            let trial = breaker.try_acquire(Instant::now()).unwrap();
-            advance(Duration::from_secs(9)).await;
-            assert!(breaker.try_acquire(Instant::now()).is_none(), "one trial at a time");
-            assert_eq!(breaker.streak().unwrap().since, start);
-            breaker.record(trial, result, Instant::now());
+        fn send(&mut self, user: &str) -> Option<BreakerPermit> {
+            self.breakers.try_acquire(Some(caller(user)), self.now).ok()
         }
-        assert!(!breaker.is_open() && breaker.streak().is_none());
-    }
 
-    #[test]
-    fn calls_that_hung_before_a_recovery_do_not_open_it() {
-        let (mut breaker, now) = (Breaker::new(2), Instant::now());
-        let hung: Vec<_> = (0..9).map(|_| breaker.try_acquire(now).unwrap()).collect();
-        call(&mut breaker, UpstreamResult::Answered);
-        hung.into_iter().for_each(|permit| breaker.record(permit, failed(), now));
-        assert!(!breaker.is_open());
-    }
+        fn end(&mut self, permit: BreakerPermit, result: &AttemptResult) {
+            self.breakers.stop_waiting(&permit, self.now);
+            self.breakers.record(permit, result, self.now);
+        }
 
-    #[test]
-    fn a_late_trial_does_not_delay_the_next_and_can_still_close_the_breaker() {
-        let (mut breaker, start) = (Breaker::new(1), Instant::now());
-        let after = |pauses| start + TRIAL_PAUSE * pauses;
-        let first = breaker.try_acquire(start).unwrap();
-        breaker.record(first, failed(), start);
-        let mut outliving = breaker.try_acquire(after(1)).unwrap();
-        breaker.end_trial(&mut outliving, after(2));
-        assert!(breaker.try_acquire(after(2)).is_none());
-        let mut next = breaker.try_acquire(after(3)).unwrap();
-        breaker.record(outliving, UpstreamResult::Answered, after(3));
-        breaker.end_trial(&mut next, after(4));
-        assert!(!breaker.is_open());
-    }
-
-    #[derive(Clone, Debug)]
-    enum Event {
-        Begin,
-        Wait(u64),
-        Answer(usize),
-        Fail(usize),
-        Abandon(usize),
-    }
-
-    fn events() -> impl Strategy<Value = Vec<Event>> {
-        let event = prop_oneof![
-            8 => Just(Event::Begin),
-            3 => (0..3000_u64).prop_map(Event::Wait),
-            1 => (0..8_usize).prop_map(Event::Answer),
-            6 => (0..8_usize).prop_map(Event::Fail),
-            1 => (0..8_usize).prop_map(Event::Abandon),
-        ];
-        prop::collection::vec(event, 0..200)
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default()
-        })]
-
-        /// Checks the breaker against a simple model, for any order in which calls begin and end.
-        #[test]
-        fn follows_its_rules_for_any_order_of_calls(threshold in 0..6_u32, events in events()) {
-            let (mut breaker, mut now) = (Breaker::new(threshold), Instant::now());
-            // Each call in flight, with whether it began after the latest answer.
-            let mut in_flight: Vec<(BreakerPermit, bool)> = Vec::new();
-            let (mut failures, mut pause_began) = (0, now);
-            for event in events {
-                let was_open = breaker.is_open();
-                match event {
-                    Event::Wait(milliseconds) => now += Duration::from_millis(milliseconds),
-                    Event::Begin => {
-                        let half_open = in_flight.iter().any(|(permit, is_current)| permit.is_trial && *is_current);
-                        let due = !half_open && now >= pause_began + TRIAL_PAUSE;
-                        let permit = breaker.try_acquire(now);
-                        prop_assert_eq!(permit.is_some(), !was_open || due);
-                        in_flight.extend(permit.map(|permit| (permit, true)));
-                    }
-                    _ if in_flight.is_empty() => {}
-                    Event::Answer(n) => {
-                        breaker.record(in_flight.remove(n % in_flight.len()).0, UpstreamResult::Answered, now);
-                        in_flight.iter_mut().for_each(|(_, is_current)| *is_current = false);
-                        failures = 0;
-                    }
-                    Event::Fail(n) | Event::Abandon(n) => {
-                        let (permit, is_current) = in_flight.remove(n % in_flight.len());
-                        let is_failure = matches!(event, Event::Fail(_));
-                        failures += u32::from(is_current && is_failure);
-                        if !was_open || (permit.is_trial && is_current) {
-                            pause_began = now;
-                        }
-                        let result = if is_failure { failed() } else { UpstreamResult::Abandoned };
-                        breaker.record(permit, result, now);
-                    }
-                }
-                prop_assert_eq!(breaker.is_open(), threshold > 0 && failures >= threshold);
+        fn call_twice(&mut self, user: &str, result: &AttemptResult) {
+            for _ in 0..2 {
+                let permit = self.send(user).unwrap();
+                self.now += 3 * SECOND;
+                self.end(permit, result);
             }
         }
+    }
+
+    #[test]
+    fn one_callers_hang_opens_no_breaker_for_another() {
+        let mut path = Path::new();
+        path.call_twice("tenant", &HANG);
+        assert!(path.send("tenant").is_none());
+        assert!(path.breakers.outage().is_some());
+        let other = path.send("other").unwrap();
+        path.end(other, &AttemptResult::Answered);
+        assert!(path.send("tenant").is_none());
+        assert_eq!(
+            (path.breakers.outage().is_some(), path.breakers.count_open(path.now)),
+            (false, 1)
+        );
+    }
+
+    #[test]
+    fn failures_that_cost_no_waiting_refuse_no_call() {
+        let mut path = Path::new();
+        path.call_twice("a", &AttemptResult::Failed(UpstreamError::Refused));
+        assert!(path.breakers.outage().is_some());
+        assert!(path.send("a").is_some() && path.send("a").is_some());
+    }
+
+    #[test]
+    fn a_trial_that_hangs_does_not_hold_up_the_next_one() {
+        let mut path = Path::new();
+        path.call_twice("a", &HANG);
+        path.now += TRIAL_PAUSE;
+        let hung = path.send("a").unwrap();
+        assert!(path.send("a").is_none());
+        path.now += TRIAL_PAUSE;
+        let answered = path.send("a").unwrap();
+        path.end(answered, &AttemptResult::Answered);
+        path.now += SECOND;
+        path.end(hung, &HANG);
+        assert!(path.breakers.of_callers.is_empty(), "a failure from before the answer counted");
+    }
+
+    #[test]
+    fn a_client_that_sends_one_call_at_a_time_gets_a_pause_after_each_trial() {
+        let mut path = Path::new();
+        path.call_twice("a", &HANG);
+        path.now += TRIAL_PAUSE;
+        let trial = path.send("a").unwrap();
+        path.now += 10 * SECOND;
+        path.end(trial, &HANG);
+        assert!(path.send("a").is_none());
+    }
+
+    #[test]
+    fn callers_are_forgotten_and_their_number_is_bounded() {
+        let mut path = Path::new();
+        path.call_twice("a", &HANG);
+        for user in 0..MAX_CALLERS + 9 {
+            let permit = path.send(&user.to_string()).unwrap();
+            path.end(permit, &HANG);
+        }
+        assert_eq!(path.breakers.of_callers.len(), MAX_CALLERS);
+        path.now += MEMORY;
+        assert!(path.send("a").is_some() && path.send("a").is_some() && path.send("new").is_some());
+        assert_eq!(path.breakers.of_callers.len(), 2);
     }
 }

@@ -1,20 +1,21 @@
-//! Records each call in the metrics and in the circuit breaker. This happens on drop, so that a
+//! Records each call in the metrics and in the circuit breakers. This happens on drop, so that a
 //! call is also recorded when its caller disconnects and its future is cancelled.
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::{sync::OwnedSemaphorePermit, time::Instant};
+use tokio::time::Instant;
 
 use super::{
-    breaker::{BreakerPermit, UpstreamResult},
-    deadline::{self, Timeout},
+    breaker::{AttemptResult, BreakerPermit},
+    deadline::{MARGIN, TimeLimits, Timeout},
     failure::ProxyError,
     outcome::CallOutcome,
     paths::PathEntry,
+    review::CallerId,
 };
 
-/// How many attempts on one path may continue after their callers have timed out. A few are enough
-/// to detect a hang, and more would use up `--max-calls` slots that other paths need.
+/// How many attempts on one path may go on for long after their callers have left. A few are enough
+/// to detect a hang, and without the proxy the webhook would be rid of them.
 const MAX_LATE_ATTEMPTS: usize = 16;
 
 /// A call as its caller sees it. Dropping it records it in the path's metrics.
@@ -22,113 +23,124 @@ pub struct ProxiedCall {
     pub path: Arc<PathEntry>,
     pub began: Instant,
     pub timeout: Timeout,
-    pub outcome: CallOutcome,
+    pub limits: TimeLimits,
+    /// Whose breaker decides on the call. `None` if the call names no user.
+    pub caller: Option<CallerId>,
+    /// `None` until the caller is answered.
+    pub outcome: Option<CallOutcome>,
     was_sent: bool,
 }
 
 impl ProxiedCall {
-    pub fn begin(path: Arc<PathEntry>, timeout: Timeout) -> Self {
+    pub fn begin(path: Arc<PathEntry>, timeout: Timeout, stated_timeout: Option<Duration>) -> Self {
+        let limits = path.state().longest_timeout.limits_for(timeout, stated_timeout);
         Self {
             path,
             began: Instant::now(),
             timeout,
-            outcome: CallOutcome::Cancelled,
+            limits,
+            caller: None,
+            outcome: None,
             was_sent: false,
         }
     }
 
-    /// How long the caller may be kept waiting.
+    /// How long the caller waits for an answer that has not begun.
     pub fn time_limit(&self) -> Duration {
-        deadline::minus_margin(self.timeout.duration())
+        self.limits.early_answer.unwrap_or(self.timeout.with_grace())
     }
 
-    /// Asks the breaker for permission to call the webhook.
-    pub fn attempt(&mut self, slot: OwnedSemaphorePermit) -> Result<UpstreamAttempt, ProxyError> {
-        let (now, mut state) = (Instant::now(), self.path.state());
-        state.timeout_estimate.observe(self.timeout, now);
-        let extended_timeout =
-            state.timeout_estimate.extended_timeout(self.timeout, now - self.began);
-        let permit = state.breaker.try_acquire(now);
-        if let (None, Some(streak)) = (&permit, state.breaker.streak()) {
-            return Err(ProxyError::BreakerOpen(streak.clone()));
-        }
+    /// Asks the caller's breaker for permission to call the webhook.
+    pub fn attempt(&mut self) -> Result<UpstreamAttempt, ProxyError> {
+        let now = Instant::now();
+        let permit = self
+            .path
+            .state()
+            .breakers
+            .try_acquire(self.caller, now)
+            .map_err(ProxyError::BreakerOpen)?;
         self.was_sent = true;
-        let path = self.path.clone();
         Ok(UpstreamAttempt {
-            path,
-            permit,
+            path: self.path.clone(),
+            permit: Some(permit),
             began: now,
-            extended_timeout,
+            full_time: self.limits.full_time,
             is_late: false,
-            _slot: slot,
         })
     }
 
-    /// How long the path has gone without an answer, this call included.
+    /// How long calls have gone without an answer, this one included.
     pub fn failing_for(&self) -> Duration {
-        let since = self.path.state().breaker.streak().map(|streak| streak.since);
+        let since = self.path.state().breakers.failing_since(self.caller);
         since.map_or(self.began, |since| since.min(self.began)).elapsed()
     }
 }
 
 impl Drop for ProxiedCall {
     fn drop(&mut self) {
+        let (took, timeout) = (self.began.elapsed(), self.timeout.duration());
+        let has_run_out = self.was_sent && took + MARGIN >= timeout;
+        let hung_up = if has_run_out { CallOutcome::Timeout } else { CallOutcome::Cancelled };
         let mut state = self.path.state();
         state.last_call = state.last_call.max(self.began);
         state.had_real_call |= self.timeout.is_given();
-        let timeout = self.was_sent.then_some(self.timeout.duration());
-        state.stats.record(self.outcome, self.began.elapsed(), timeout);
+        state.stats.record(self.outcome.unwrap_or(hung_up), took, self.was_sent.then_some(timeout));
     }
 }
 
-/// A call as the breaker sees it, which can continue after its caller has timed out. If it is
-/// dropped before `finish`, it counts as neither an answer nor a failure.
+/// A call as the breakers see it, which can go on after its caller has left. If it is dropped
+/// before `finish`, it counts as neither an answer nor a failure.
 pub struct UpstreamAttempt {
     path: Arc<PathEntry>,
     permit: Option<BreakerPermit>,
     pub began: Instant,
-    /// How long to wait for the webhook if the caller's timeout is too short to show a hang.
-    pub extended_timeout: Option<Duration>,
+    pub full_time: Duration,
     is_late: bool,
-    _slot: OwnedSemaphorePermit,
 }
 
 impl UpstreamAttempt {
-    /// Keeps the attempt alive after its caller has timed out. Returns `None` if the path already
-    /// has `MAX_LATE_ATTEMPTS` such attempts.
-    pub fn continue_in_background(mut self) -> Option<Self> {
-        let mut state = self.path.state();
-        if let Some(permit) = &mut self.permit {
-            state.breaker.end_trial(permit, Instant::now());
+    pub fn caller_has_left(&self) {
+        if let Some(permit) = &self.permit {
+            self.path.state().breakers.stop_waiting(permit, Instant::now());
         }
+    }
+
+    /// Whether to go on waiting for the webhook, although the caller has left.
+    pub fn may_go_on(&mut self) -> bool {
+        if self.began.elapsed() + 2 * MARGIN >= self.full_time {
+            return true;
+        }
+        let mut state = self.path.state();
         self.is_late = state.late_attempts < MAX_LATE_ATTEMPTS;
         state.late_attempts += usize::from(self.is_late);
-        drop(state);
-        self.is_late.then_some(self)
+        self.is_late
     }
 
     pub fn finish<T>(mut self, result: &Result<T, ProxyError>) {
-        self.record(match result {
-            Ok(_) | Err(ProxyError::Answer(_)) => UpstreamResult::Answered,
-            Err(ProxyError::Upstream(error)) => UpstreamResult::Failed(error.clone()),
-            Err(_) => UpstreamResult::Abandoned,
+        self.record(&match result {
+            Ok(_) => AttemptResult::Answered,
+            Err(ProxyError::Upstream(error)) => AttemptResult::Failed(error.clone()),
+            Err(_) => AttemptResult::Abandoned,
         });
     }
 
-    fn record(&mut self, result: UpstreamResult) {
+    fn record(&mut self, result: &AttemptResult) {
         let Some(permit) = self.permit.take() else { return };
-        let (now, mut state) = (Instant::now(), self.path.state());
+        let mut state = self.path.state();
         state.late_attempts -= usize::from(self.is_late);
-        let was_open = state.breaker.is_open();
-        state.breaker.record(permit, result, now);
+        let was_out = state.breakers.outage().is_some();
+        state.breakers.record(permit, result, Instant::now());
         let path = &*self.path.label;
-        match (was_open, state.breaker.is_open(), state.breaker.streak()) {
-            (false, true, Some(streak)) => {
-                tracing::warn!(path, "circuit breaker opened: the webhook {}", streak.last);
+        match (was_out, state.breakers.outage()) {
+            (false, Some(streak)) => {
+                tracing::warn!(
+                    path,
+                    "{} calls in a row got no answer: the webhook {}",
+                    streak.calls,
+                    streak.last
+                );
             }
-            (true, false, _) => {
-                tracing::info!(path, "circuit breaker closed: the webhook answered")
-            }
+            (true, None) => tracing::info!(path, "the webhook answers again"),
             _ => {}
         }
     }
@@ -136,6 +148,6 @@ impl UpstreamAttempt {
 
 impl Drop for UpstreamAttempt {
     fn drop(&mut self) {
-        self.record(UpstreamResult::Abandoned);
+        self.record(&AttemptResult::Abandoned);
     }
 }

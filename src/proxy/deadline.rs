@@ -1,9 +1,11 @@
-//! Decides how long a caller waits, and how long the webhook may take before the circuit breaker
-//! counts a failure.
+//! Decides how long a caller waits, and how long the webhook may take before a call counts as
+//! unanswered.
+//!
+//! A call's `?timeout=` is the webhook's `timeoutSeconds`, unless a user has shortened it with
+//! `kubectl --request-timeout`. When a shortened timeout runs out, the API server fails the write
+//! even under `failurePolicy: Ignore`. An early answer from the proxy would admit that write.
 
-use std::{mem, time::Duration};
-
-use tokio::time::Instant;
+use std::time::Duration;
 
 use crate::model::duration;
 
@@ -11,14 +13,12 @@ use crate::model::duration;
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 /// The default `timeoutSeconds` of Kubernetes.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A shorter timeout is never taken to be the webhook's `timeoutSeconds`, because any user can
-/// cause one with `kubectl --request-timeout`.
+/// Only `--timeout-seconds` makes a shorter timeout count as the webhook's own.
 const MIN_TRUSTED_TIMEOUT: Duration = Duration::from_secs(3);
-const MARGIN: Duration = Duration::from_millis(250);
-/// How long a caller may take to send its body before it counts as a slow sender.
-const SENDING_ALLOWANCE: Duration = Duration::from_millis(100);
-/// A timeout stays in the estimate for the rest of its period and for the next period.
-const PERIOD: Duration = Duration::from_secs(5 * 60);
+/// So much earlier than the API server gives up, the proxy answers in the webhook's place.
+pub const MARGIN: Duration = Duration::from_millis(100);
+/// So long after its timeout, a caller that has not hung up is no API server.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// The `timeout` parameter of a call, if it is one that an API server could have sent.
 #[derive(Clone, Copy, Debug)]
@@ -40,48 +40,40 @@ impl Timeout {
     pub fn duration(self) -> Duration {
         self.0.unwrap_or(MAX_TIMEOUT)
     }
-}
 
-/// The part of a timeout that the webhook gets. The margin lets our fallback answer arrive before
-/// the caller gives up.
-pub fn minus_margin(timeout: Duration) -> Duration {
-    timeout - MARGIN.min(timeout / 5)
-}
-
-/// An estimate of a webhook's `timeoutSeconds`, which the proxy cannot read. It is the longest
-/// timeout that recent calls to the path have given.
-///
-/// The API server passes on a user's shorter deadline, such as `kubectl --request-timeout`. Such a
-/// call can time out although the webhook is healthy, so the proxy waits for the estimated timeout
-/// before it counts a failure.
-#[derive(Debug)]
-pub struct TimeoutEstimate {
-    period_began: Instant,
-    longest: Duration,
-    longest_before: Duration,
-}
-
-impl TimeoutEstimate {
-    pub fn new(now: Instant) -> Self {
-        Self { period_began: now, longest: Duration::ZERO, longest_before: Duration::ZERO }
+    /// How long the caller is kept waiting once there is no reason to answer early.
+    pub fn with_grace(self) -> Duration {
+        self.duration() + GRACE
     }
+}
 
-    /// Only a call with a timeout starts a new period, so an idle path keeps its estimate.
-    pub fn observe(&mut self, timeout: Timeout, now: Instant) {
-        let Timeout(Some(given)) = timeout else { return };
-        if now >= self.period_began + PERIOD {
-            (self.period_began, self.longest_before) = (now, mem::take(&mut self.longest));
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TimeLimits {
+    /// When the proxy answers in the webhook's place. `None` if the timeout may have been shortened.
+    pub early_answer: Option<Duration>,
+    /// When a call that is still unanswered counts against the webhook.
+    pub full_time: Duration,
+}
+
+/// The longest timeout that a call to one path has given. It is never forgotten, or a user could
+/// pass off a short one as the webhook's own by being the only caller for a while.
+#[derive(Debug, Default)]
+pub struct LongestTimeout(Duration);
+
+impl LongestTimeout {
+    /// `stated` is the value of `--timeout-seconds`.
+    pub fn limits_for(&mut self, timeout: Timeout, stated: Option<Duration>) -> TimeLimits {
+        self.0 = self.0.max(timeout.0.unwrap_or_default());
+        let full_time = match stated {
+            Some(stated) => self.0.max(stated),
+            None if self.0 < MIN_TRUSTED_TIMEOUT => DEFAULT_TIMEOUT,
+            None => self.0,
+        };
+        let given = timeout.duration();
+        TimeLimits {
+            early_answer: (given >= full_time).then(|| given.saturating_sub(MARGIN)),
+            full_time: full_time.max(given),
         }
-        self.longest = self.longest.max(given);
-    }
-
-    /// How long to wait for the webhook if this call leaves it less than the estimated timeout.
-    /// `None` if the call leaves it the full time, so that a timeout counts as a failure.
-    pub fn extended_timeout(&self, timeout: Timeout, spent_sending: Duration) -> Option<Duration> {
-        let longest = self.longest.max(self.longest_before);
-        let full = if longest < MIN_TRUSTED_TIMEOUT { DEFAULT_TIMEOUT } else { longest };
-        let available = (timeout.duration() + SENDING_ALLOWANCE).saturating_sub(spent_sending);
-        (available < full).then(|| minus_margin(full))
     }
 }
 
@@ -89,81 +81,37 @@ impl TimeoutEstimate {
 mod tests {
     use super::*;
 
-    const fn ms(milliseconds: u64) -> Duration {
-        Duration::from_millis(milliseconds)
-    }
-
-    /// The extended timeout, in milliseconds, of a call whose body is sent promptly.
-    fn call(estimate: &mut TimeoutEstimate, timeout: &str, now: Instant) -> Option<u128> {
-        let timeout = Timeout::of_query(Some(&format!("timeout={timeout}")));
-        estimate.observe(timeout, now);
-        estimate
-            .extended_timeout(timeout, ms(5))
-            .map(|extended_timeout| extended_timeout.as_millis())
+    /// The early answer in milliseconds and the full time in seconds, for the last of the calls.
+    fn limits(stated: Option<u64>, timeouts: &[&str]) -> (Option<u128>, u64) {
+        let mut longest = LongestTimeout::default();
+        let limits = timeouts.iter().map(|timeout| {
+            let timeout = Timeout::of_query(Some(&format!("a=b&timeout={timeout}")));
+            longest.limits_for(timeout, stated.map(Duration::from_secs))
+        });
+        let last = limits.collect::<Vec<_>>().pop().unwrap();
+        (last.early_answer.map(|early| early.as_millis()), last.full_time.as_secs())
     }
 
     #[test]
-    fn the_deadline_is_the_callers_timeout_minus_a_margin() {
-        for (query, expected) in [
-            (Some("timeout=10s"), 9750),
-            (Some("a=b&timeout=1s&timeout=9s"), 800),
-            (Some("timeout=1m0s"), 29_750),
-            (Some("timeout=50ms"), 40),
-            (Some("timeout=-1s"), 29_750),
-            (Some("timeout=0s"), 29_750),
-            (Some("timeout=99999999999999999999h"), 29_750),
-            (Some("mytimeout=1s"), 29_750),
-            (None, 29_750),
-        ] {
-            assert_eq!(
-                minus_margin(Timeout::of_query(query).duration()),
-                ms(expected),
-                "{query:?}"
-            );
+    fn only_the_webhooks_own_timeout_gets_an_early_answer() {
+        assert_eq!(limits(None, &["10s"]), (Some(9900), 10));
+        assert_eq!(limits(None, &["1s", "3s"]), (Some(2900), 3));
+        assert_eq!(limits(None, &["2s", "2s"]), (None, 10));
+        assert_eq!(limits(None, &["20s", "9s", "9s"]), (None, 20));
+    }
+
+    #[test]
+    fn a_stated_timeout_holds_from_the_first_call_and_gives_way_to_a_longer_one() {
+        assert_eq!(limits(Some(10), &["5s"]), (None, 10));
+        assert_eq!(limits(Some(1), &["1s"]), (Some(900), 1));
+        assert_eq!(limits(Some(3), &["10s", "3s"]), (None, 10));
+    }
+
+    #[test]
+    fn a_timeout_that_no_api_server_sends_teaches_nothing() {
+        for odd in ["", "0s", "-1s", "31s", "soon", "99999999999999999999h"] {
+            assert_eq!(limits(None, &[odd]), (Some(29_900), 30), "{odd}");
+            assert_eq!(limits(None, &[odd, "5s"]), (Some(4900), 5), "{odd}");
         }
-    }
-
-    #[test]
-    fn the_webhooks_own_timeout_counts_unless_it_is_tiny() {
-        let now = Instant::now();
-        for seconds in 1..=30 {
-            let (mut estimate, timeout) = (TimeoutEstimate::new(now), format!("{seconds}s"));
-            for later in 0..4 {
-                let extended_timeout = call(&mut estimate, &timeout, now + PERIOD * later);
-                assert_eq!(extended_timeout, (seconds < 3).then_some(9750), "{timeout}");
-            }
-        }
-    }
-
-    #[test]
-    fn a_short_timeout_or_slow_sender_leaves_the_webhook_its_full_time() {
-        let now = Instant::now();
-        let mut estimate = TimeoutEstimate::new(now);
-        assert_eq!(call(&mut estimate, "5s", now), None);
-        for short in ["20ms", "1s", "2s", "3s", "4s"] {
-            assert_eq!(call(&mut estimate, short, now), Some(4750), "{short}");
-        }
-        assert_eq!(estimate.extended_timeout(Timeout(Some(ms(5000))), ms(500)), Some(ms(4750)));
-    }
-
-    #[test]
-    fn an_absent_or_invalid_timeout_does_not_change_the_estimate() {
-        let now = Instant::now();
-        let mut estimate = TimeoutEstimate::new(now);
-        estimate.observe(Timeout::of_query(None), now);
-        for invalid in ["", "soon", "0s", "-1s", "31s"] {
-            assert_eq!(call(&mut estimate, invalid, now), None, "{invalid}");
-        }
-        assert_eq!(call(&mut estimate, "3s", now), None);
-    }
-
-    #[test]
-    fn a_long_timeout_is_forgotten_through_shorter_calls_and_not_through_idleness() {
-        let start = Instant::now();
-        let (mut estimate, next_day) = (TimeoutEstimate::new(start), start + PERIOD * 288);
-        call(&mut estimate, "30s", start);
-        assert_eq!(call(&mut estimate, "3s", next_day), Some(29_750));
-        assert_eq!(call(&mut estimate, "3s", next_day + PERIOD - ms(1)), Some(29_750));
-        assert_eq!(call(&mut estimate, "3s", next_day + PERIOD), None);
     }
 }

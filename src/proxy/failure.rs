@@ -5,7 +5,6 @@ use std::{error::Error, io, time::Duration};
 
 use tokio::time::Instant;
 
-use super::settings::MIB;
 use crate::model::text;
 
 /// `ENFILE` and `EMFILE`, which `io::ErrorKind` does not name.
@@ -36,19 +35,6 @@ pub struct FailureStreak {
     pub last: UpstreamError,
 }
 
-/// Why a body was not read to its end.
-#[derive(Debug, thiserror::Error)]
-pub enum BodyError {
-    #[error("is over the limit of {} MiB (--max-body-mib)", .0 / MIB)]
-    TooLarge(usize),
-    #[error("does not fit in the {} MiB for bodies in flight (--max-buffered-mib)", .0 / MIB)]
-    NoRoom(usize),
-    #[error("did not arrive within {}", text::duration(*.0))]
-    TooSlow(Duration),
-    #[error("is incomplete: {0}")]
-    Broken(String),
-}
-
 /// Any reason why the proxy has no answer to relay: the webhook's failure, or one of our limits.
 #[derive(Debug, thiserror::Error)]
 pub enum ProxyError {
@@ -59,14 +45,20 @@ pub enum ProxyError {
         .0.last, text::count(.0.calls as usize, "call")
     )]
     BreakerOpen(FailureStreak),
-    #[error("was not called: {0} calls are already waiting for it (--max-calls)")]
-    TooManyCalls(usize),
+    #[error(
+        "was not waited for any longer: {0} calls were waiting (--max-calls), and this was the oldest one of the busiest caller"
+    )]
+    GaveWay(usize),
     #[error("was not called: the proxy has run out of open files")]
     OutOfFiles,
-    #[error("was not called: the request {0}")]
-    Request(BodyError),
-    #[error("answered, but the answer {0}")]
-    Answer(BodyError),
+    #[error("was not called: the request did not arrive within {}", text::duration(*.0))]
+    RequestTooSlow(Duration),
+    #[error("did not get the whole request: {0}")]
+    RequestBroken(String),
+    #[error("was not called: no --relay-path names this path")]
+    PathNotRelayed,
+    #[error("speaks TLS, so --upstream must start with https://")]
+    SpeaksTls,
 }
 
 impl ProxyError {

@@ -5,12 +5,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
 use jiff::Timestamp;
-use serde::Deserialize;
+
 use serde_json::{Value, json};
 
 use super::{
-    failure::{BodyError, ProxyError, UpstreamError},
+    failure::{ProxyError, UpstreamError},
     outcome::CallOutcome,
+    review::ReviewStart,
 };
 use crate::model::text;
 
@@ -26,10 +27,12 @@ pub struct Fallback<'a> {
 }
 
 impl Fallback<'_> {
-    /// `review` is the call's body, given only if the write may be admitted unchecked.
-    pub fn answer(&self, review: Option<&[u8]>) -> (CallOutcome, Response<Bytes>) {
-        let may_admit = !matches!(self.failure, ProxyError::Request(_) | ProxyError::Answer(_));
-        match review.filter(|_| may_admit).and_then(|review| self.admission(review)) {
+    /// `review` is given only if the write may be admitted unchecked.
+    pub fn answer(&self, review: Option<&ReviewStart>) -> (CallOutcome, Response<Bytes>) {
+        match review
+            .filter(|_| self.is_the_webhooks_failure())
+            .and_then(|review| self.admission(review))
+        {
             Some(admission) => {
                 (CallOutcome::AdmittedUnchecked, respond(StatusCode::OK, &admission))
             }
@@ -37,23 +40,28 @@ impl Fallback<'_> {
         }
     }
 
+    fn is_the_webhooks_failure(&self) -> bool {
+        matches!(self.failure, ProxyError::Upstream(_) | ProxyError::BreakerOpen(_))
+    }
+
     fn outcome(&self) -> CallOutcome {
         match self.failure {
             ProxyError::Upstream(UpstreamError::Timeout(_)) => CallOutcome::Timeout,
-            ProxyError::Upstream(_) => CallOutcome::Error,
+            ProxyError::Upstream(_) | ProxyError::PathNotRelayed | ProxyError::SpeaksTls => {
+                CallOutcome::Error
+            }
             ProxyError::BreakerOpen(_) => CallOutcome::BreakerOpen,
-            ProxyError::Request(BodyError::Broken(_)) => CallOutcome::Cancelled,
-            ProxyError::TooManyCalls(_)
-            | ProxyError::OutOfFiles
-            | ProxyError::Request(_)
-            | ProxyError::Answer(_) => CallOutcome::OverLimit,
+            ProxyError::RequestBroken(_) => CallOutcome::Cancelled,
+            ProxyError::GaveWay(_) | ProxyError::OutOfFiles | ProxyError::RequestTooSlow(_) => {
+                CallOutcome::OverLimit
+            }
         }
     }
 
     fn cause(&self) -> String {
         let (target, failure) = (text::excerpt(&self.target, 200), self.failure);
         let cause = format!("the webhook at {target} {failure}");
-        if !matches!(failure, ProxyError::Upstream(_) | ProxyError::BreakerOpen(_)) {
+        if !self.is_the_webhooks_failure() {
             return cause;
         }
         let now = Timestamp::now();
@@ -66,9 +74,7 @@ impl Fallback<'_> {
     /// the API server retry until its timeout.
     fn status(&self) -> Response<Bytes> {
         let (code, reason) = match self.failure {
-            ProxyError::Request(BodyError::TooLarge(_)) => {
-                (StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge")
-            }
+            ProxyError::PathNotRelayed => (StatusCode::NOT_FOUND, "NotFound"),
             _ => (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable"),
         };
         let status = json!({
@@ -81,28 +87,14 @@ impl Fallback<'_> {
 
     /// `None` for anything but an AdmissionReview. A ConversionReview needs the converted objects,
     /// which only the webhook can produce.
-    fn admission(&self, review: &[u8]) -> Option<Value> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct IncomingReview {
-            api_version: String,
-            kind: String,
-            request: IncomingRequest,
-        }
-        #[derive(Deserialize)]
-        struct IncomingRequest {
-            uid: String,
-        }
-
-        let IncomingReview { api_version, kind, request } = serde_json::from_slice(review).ok()?;
-        if kind != "AdmissionReview" || !api_version.starts_with("admission.k8s.io/") {
-            return None;
-        }
+    fn admission(&self, review: &ReviewStart) -> Option<Value> {
+        let uid = review.uid.as_ref().filter(|_| review.is_admission())?;
         let message = format!("admitwatch: admitted unchecked, because {}", self.cause());
         Some(json!({
-            "apiVersion": api_version, "kind": kind,
+            "apiVersion": review.api_version,
+            "kind": "AdmissionReview",
             "response": {
-                "uid": request.uid, "allowed": true,
+                "uid": uid, "allowed": true,
                 "warnings": [message], "auditAnnotations": {AUDIT_KEY: message},
             },
         }))
@@ -124,8 +116,8 @@ mod tests {
     fn answer(failure: ProxyError, review: Option<Value>) -> (CallOutcome, u16, Value) {
         let (target, failing_for) = ("https://hook/admit".into(), Duration::from_secs(42));
         let review = review.map(|review| review.to_string().into_bytes());
-        let (outcome, response) =
-            Fallback { failure: &failure, target, failing_for }.answer(review.as_deref());
+        let (outcome, response) = Fallback { failure: &failure, target, failing_for }
+            .answer(review.as_deref().map(ReviewStart::read).as_ref());
         assert!(!response.headers().contains_key("retry-after"));
         (outcome, response.status().as_u16(), serde_json::from_slice(response.body()).unwrap())
     }
@@ -182,7 +174,7 @@ mod tests {
     }
 
     #[test]
-    fn conversions_answers_and_oversized_calls_are_never_admitted() {
+    fn conversions_and_the_proxys_own_limits_are_never_admitted() {
         let admission = || review("admission.k8s.io/v1", "AdmissionReview");
         for (failure, review, expected) in [
             (
@@ -191,9 +183,9 @@ mod tests {
                 503,
             ),
             (UpstreamError::Refused.into(), Some(json!("no review")), 503),
-            (ProxyError::Answer(BodyError::TooLarge(1)), admission(), 503),
-            (ProxyError::Request(BodyError::NoRoom(1)), admission(), 503),
-            (ProxyError::Request(BodyError::TooLarge(1)), admission(), 413),
+            (ProxyError::GaveWay(400), admission(), 503),
+            (ProxyError::OutOfFiles, admission(), 503),
+            (ProxyError::PathNotRelayed, admission(), 404),
         ] {
             let (_, code, sent) = answer(failure, review);
             assert_eq!((code, &sent["kind"]), (expected, &json!("Status")));

@@ -1,6 +1,8 @@
 //! Sends one request to the webhook and reads its answer. Both are relayed unchanged, apart from
 //! their hop-by-hop headers.
 
+use std::sync::Mutex;
+
 use bytes::Bytes;
 use http::{
     HeaderMap, HeaderName, Request, Response, Uri, Version,
@@ -9,19 +11,21 @@ use http::{
         TRAILER, TRANSFER_ENCODING, UPGRADE,
     },
 };
-use http_body_util::Full;
+use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper::body::Incoming;
 use tokio::time::Instant;
 
 use super::{
-    body::Buffers,
-    failure::{BodyError, ProxyError, UpstreamError, root_cause},
+    body::{Buffers, RelayedBody, Upload},
+    failure::{ProxyError, UpstreamError, root_cause},
+    lock::lock,
     pool::{Pool, UpstreamConnection},
     upstream::Upstream,
 };
+use crate::webhook_http::BytesReceived;
 
 /// Headers that apply to one connection only and must not be forwarded. `Expect` is among them
-/// because we have already read the whole body.
+/// because we have already asked for the body.
 static HOP_BY_HOP: [HeaderName; 10] = [
     CONNECTION,
     EXPECT,
@@ -35,6 +39,18 @@ static HOP_BY_HOP: [HeaderName; 10] = [
     UPGRADE,
 ];
 
+pub type UpstreamAnswer = Response<RelayedBody<UnsyncBoxBody<Bytes, hyper::Error>>>;
+
+/// The connection that a request was sent over, and how much it had received before.
+#[derive(Default)]
+pub struct AnswerProgress(Mutex<Option<(BytesReceived, usize)>>);
+
+impl AnswerProgress {
+    pub fn has_begun(&self) -> bool {
+        lock(&self.0).as_ref().is_some_and(|(received, before)| received.get() > *before)
+    }
+}
+
 pub struct Forwarder {
     pub upstream: Upstream,
     pub buffers: Buffers,
@@ -46,14 +62,32 @@ impl Forwarder {
         Self { upstream, buffers, pool: Pool::default() }
     }
 
-    pub async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, ProxyError> {
-        let (connection, answer) = self.send(self.for_upstream(request)).await?;
-        let (mut head, mut body) = answer.into_parts();
-        let body = self.buffers.read(&mut body).await.map_err(|error| match error {
-            BodyError::Broken(cause) => UpstreamError::BrokeOff(cause).into(),
-            over_limit => ProxyError::Answer(over_limit),
-        })?;
-        self.pool.put(connection, Instant::now());
+    pub async fn exchange(
+        &self,
+        request: Request<RelayedBody<Upload>>,
+        progress: &AnswerProgress,
+    ) -> Result<UpstreamAnswer, ProxyError> {
+        let is_streamed = request.body().rest.is_some();
+        let (connection, answer) = self.send(self.for_upstream(request), progress).await?;
+        let (mut head, body) = answer.into_parts();
+        let RelayedBody { start, rest } =
+            self.buffers.read(body).await.map_err(|error| broke_off(&error))?;
+        let rest = match rest {
+            None if !is_streamed => {
+                self.pool.put(connection, Instant::now());
+                None
+            }
+            // The webhook may have answered before it read the whole request.
+            None => None,
+            Some(rest) => {
+                let keeping_it_open = move |frame| {
+                    let _ = &connection;
+                    frame
+                };
+                Some(rest.map_frame(keeping_it_open).boxed_unsync())
+            }
+        };
+        let body = RelayedBody { start, rest };
         remove_hop_by_hop(&mut head.headers);
         head.version = Version::HTTP_11;
         Ok(Response::from_parts(head, body))
@@ -61,7 +95,8 @@ impl Forwarder {
 
     async fn send(
         &self,
-        mut request: Request<Full<Bytes>>,
+        mut request: Request<RelayedBody<Upload>>,
+        progress: &AnswerProgress,
     ) -> Result<(UpstreamConnection, Response<Incoming>), ProxyError> {
         loop {
             let (mut connection, is_reused) = match self.pool.take(Instant::now()) {
@@ -69,6 +104,7 @@ impl Forwarder {
                 // The TLS handshake's future is large. Boxing it keeps every other call small.
                 None => (Box::pin(UpstreamConnection::open(&self.upstream)).await?, false),
             };
+            *lock(&progress.0) = Some((connection.received.clone(), connection.received.get()));
             let mut error = match connection.sender.try_send_request(request).await {
                 Ok(answer) => return Ok((connection, answer)),
                 Err(error) => error,
@@ -76,11 +112,11 @@ impl Forwarder {
             // hyper returns the request only if it wrote none of it, so a retry never sends a call
             // twice.
             request = (error.take_message().filter(|_| is_reused))
-                .ok_or_else(|| UpstreamError::BrokeOff(root_cause(error.error())))?;
+                .ok_or_else(|| broke_off(error.error()))?;
         }
     }
 
-    fn for_upstream(&self, request: Request<Bytes>) -> Request<Full<Bytes>> {
+    fn for_upstream<B>(&self, request: Request<B>) -> Request<B> {
         let (mut head, body) = request.into_parts();
         remove_hop_by_hop(&mut head.headers);
         head.version = Version::HTTP_11;
@@ -90,7 +126,16 @@ impl Forwarder {
         if !head.headers.contains_key(HOST) {
             head.headers.extend(self.upstream.url.authority.parse().map(|host| (HOST, host)));
         }
-        Request::from_parts(head, Full::new(body))
+        Request::from_parts(head, body)
+    }
+}
+
+/// To hyper, an error in the body of a streamed request is one of its user.
+fn broke_off(error: &hyper::Error) -> ProxyError {
+    if error.is_user() {
+        ProxyError::RequestBroken(root_cause(error))
+    } else {
+        UpstreamError::BrokeOff(root_cause(error)).into()
     }
 }
 

@@ -9,7 +9,7 @@ use prometheus_client::{
     metrics::MetricType,
     registry::Registry,
 };
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, time::Instant};
 
 use super::{
     outcome::CallOutcome,
@@ -26,7 +26,8 @@ pub struct ProxyMetrics {
 
 struct PathSample {
     path: Arc<str>,
-    breaker_open: bool,
+    has_outage: bool,
+    open_breakers: usize,
     last_call: Option<Timestamp>,
     stats: PathStats,
 }
@@ -42,10 +43,11 @@ impl ProxyMetrics {
         let paths = self.proxy.paths.all();
         let samples = paths.iter().map(|path| {
             let state = path.state();
-            let (breaker_open, stats) = (state.breaker.is_open(), state.stats.clone());
+            let (has_outage, stats) = (state.breakers.outage().is_some(), state.stats.clone());
+            let open_breakers = state.breakers.count_open(Instant::now());
             let last_call = Timestamp::now().checked_sub(state.last_call.elapsed()).ok();
             let last_call = last_call.filter(|_| !stats.durations.is_empty());
-            PathSample { path: path.label.clone(), breaker_open, last_call, stats }
+            PathSample { path: path.label.clone(), has_outage, open_breakers, last_call, stats }
         });
         samples.collect()
     }
@@ -89,14 +91,27 @@ impl Collector for ProxyMetrics {
         encode_requests(&mut encoder, &samples)?;
         encode_durations(&mut encoder, &samples)?;
         encode_timeout_used(&mut encoder, &samples)?;
-        encode_breakers(&mut encoder, &samples)?;
+        let (name, help) = (
+            "breaker_open",
+            "1 while the latest --breaker-failures calls to the path got no answer.",
+        );
+        encode_gauges(&mut encoder, name, help, &samples, |sample| Some(sample.has_outage.into()))?;
+        let (name, help) =
+            ("callers_failing_fast", "Callers whose circuit breaker fails their calls at once.");
+        encode_gauges(&mut encoder, name, help, &samples, |sample| {
+            sample.open_breakers.try_into().ok()
+        })?;
         let (name, help) = ("last_request_timestamp_seconds", "When the path was last called.");
-        encode_times(&mut encoder, name, help, &samples, |sample| sample.last_call)?;
+        encode_gauges(&mut encoder, name, help, &samples, |sample| {
+            sample.last_call.map(Timestamp::as_second)
+        })?;
         // An alert cannot rely on the counter for this, because the counter may already be above
         // zero when Prometheus first scrapes it.
         let (name, help) =
             ("last_unchecked_timestamp_seconds", "When a write last passed unchecked.");
-        encode_times(&mut encoder, name, help, &samples, |sample| sample.stats.last_unchecked)?;
+        encode_gauges(&mut encoder, name, help, &samples, |sample| {
+            sample.stats.last_unchecked.map(Timestamp::as_second)
+        })?;
         self.encode_load(&mut encoder)?;
         self.encode_expiry(&mut encoder)
     }
@@ -145,27 +160,18 @@ fn encode_timeout_used(encoder: &mut DescriptorEncoder, samples: &[PathSample]) 
     })
 }
 
-fn encode_breakers(encoder: &mut DescriptorEncoder, samples: &[PathSample]) -> fmt::Result {
-    let help = "1 while the path's circuit breaker fails calls at once.";
-    let mut family = encoder.encode_descriptor("breaker_open", help, None, MetricType::Gauge)?;
-    samples.iter().try_for_each(|sample| {
-        family
-            .encode_family(&[("path", &*sample.path)])?
-            .encode_gauge(&i64::from(sample.breaker_open))
-    })
-}
-
-fn encode_times(
+fn encode_gauges(
     encoder: &mut DescriptorEncoder,
     name: &str,
     help: &str,
     samples: &[PathSample],
-    time: fn(&PathSample) -> Option<Timestamp>,
+    value: fn(&PathSample) -> Option<i64>,
 ) -> fmt::Result {
     let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-    samples.iter().filter_map(|sample| Some((&*sample.path, time(sample)?))).try_for_each(
-        |(path, time)| family.encode_family(&[("path", path)])?.encode_gauge(&time.as_second()),
-    )
+    samples
+        .iter()
+        .filter_map(|sample| Some((&*sample.path, value(sample)?)))
+        .try_for_each(|(path, value)| family.encode_family(&[("path", path)])?.encode_gauge(&value))
 }
 
 fn encode_histogram(mut encoder: MetricEncoder, histogram: &Histogram) -> fmt::Result {

@@ -2,7 +2,10 @@
 //!
 //! When a webhook hangs, every write waits for its timeout and the user sees only "context deadline
 //! exceeded". The proxy answers just before that deadline and names the cause. After several
-//! failures in a row, its circuit breaker fails calls at once.
+//! of one caller's calls have hung, that caller's circuit breaker fails the next ones at once.
+//!
+//! Under `failurePolicy: Ignore` each error of the proxy admits a write. So it refuses nothing that
+//! the webhook might have denied, wherever it has the choice.
 //!
 //! In: the API server's calls over TLS, an `Upstream`, and `ProxySettings`.
 //! Out: the webhook's answer unchanged, or else a fallback answer: a `Status` with the cause, or an
@@ -35,15 +38,21 @@ mod metrics;
 mod outcome;
 mod paths;
 mod pool;
+mod readiness;
 mod relay;
+mod relayed_paths;
+mod review;
 mod routes;
 mod settings;
+mod slots;
 mod stats;
 mod upstream;
 mod url;
+mod waiting;
 
 pub use callers::CallerVerifier;
 pub use relay::Proxy;
+pub use relayed_paths::RelayedPath;
 pub use routes::routes;
 pub use settings::{MIB, OnFailure, ProxySettings};
 pub use upstream::{Upstream, UpstreamCa, UpstreamTls};

@@ -2,11 +2,10 @@
 
 use std::io::{BufReader, Read};
 
-use bytes::Bytes;
 use http::{Response, header::CONTENT_ENCODING};
 use serde::Deserialize;
 
-use super::settings::MIB;
+use super::{body::RelayedBody, settings::MIB};
 
 /// Bounds the work that a compressed answer can cause.
 const MAX_INFLATED_BYTES: u64 = 16 * MIB as u64;
@@ -25,6 +24,8 @@ pub enum CallOutcome {
     OverLimit,
     /// The caller hung up.
     Cancelled,
+    /// The answer was too large to hold, so it was passed on without a look at its verdict.
+    Unread,
 }
 
 #[derive(Deserialize)]
@@ -44,7 +45,7 @@ struct ConversionResult {
 }
 
 impl CallOutcome {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Allowed,
         Self::Denied,
         Self::Error,
@@ -53,6 +54,7 @@ impl CallOutcome {
         Self::AdmittedUnchecked,
         Self::OverLimit,
         Self::Cancelled,
+        Self::Unread,
     ];
 
     pub fn label(self) -> &'static str {
@@ -65,15 +67,19 @@ impl CallOutcome {
             Self::AdmittedUnchecked => "admitted_unchecked",
             Self::OverLimit => "over_limit",
             Self::Cancelled => "cancelled",
+            Self::Unread => "unread",
         }
     }
 
-    pub fn of_answer(answer: &Response<Bytes>) -> Self {
+    pub fn of_answer<B>(answer: &Response<RelayedBody<B>>) -> Self {
         // The API server treats only these status codes as success.
         if !(200..=206).contains(&answer.status().as_u16()) {
             return Self::Error;
         }
-        let body = answer.body().as_ref();
+        if answer.body().rest.is_some() {
+            return Self::Unread;
+        }
+        let body = answer.body().start.as_ref();
         let encoding = answer.headers().get(CONTENT_ENCODING);
         let review = if encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip")) {
             let inflated = flate2::read::GzDecoder::new(body).take(MAX_INFLATED_BYTES);
@@ -114,7 +120,10 @@ mod tests {
             (200, "<html>", CallOutcome::Error),
             (500, r#"{"response":{"allowed":true}}"#, CallOutcome::Error),
         ] {
-            let answer = Response::builder().status(status).body(Bytes::from(body)).unwrap();
+            let answer = Response::builder()
+                .status(status)
+                .body(RelayedBody::<()>::whole(body.into()))
+                .unwrap();
             assert_eq!(CallOutcome::of_answer(&answer), expected, "{body}");
         }
     }
@@ -123,7 +132,9 @@ mod tests {
     fn a_compressed_answer_is_read_too() {
         let (plain, mut body) = (br#"{"response":{"allowed":true}}"#.as_slice(), Vec::new());
         flate2::read::GzEncoder::new(plain, <_>::default()).read_to_end(&mut body).unwrap();
-        let answer = Response::builder().header(CONTENT_ENCODING, "gzip").body(body.into());
+        let answer = Response::builder()
+            .header(CONTENT_ENCODING, "gzip")
+            .body(RelayedBody::<()>::whole(body.into()));
         assert_eq!(CallOutcome::of_answer(&answer.unwrap()), CallOutcome::Allowed);
     }
 }

@@ -1,4 +1,4 @@
-//! The circuit breaker and metrics of each URL path. Callers can send any path, so the number of
+//! The circuit breakers and metrics of each URL path. Callers can send any path, so the number of
 //! entries is limited to bound memory and metric labels.
 
 use std::{
@@ -9,7 +9,7 @@ use std::{
 use tokio::time::Instant;
 
 use super::{
-    breaker::Breaker, deadline::TimeoutEstimate, lock::lock, outcome::CallOutcome, stats::PathStats,
+    breaker::Breakers, deadline::LongestTimeout, lock::lock, outcome::CallOutcome, stats::PathStats,
 };
 
 const MAX_PATHS: usize = 128;
@@ -27,22 +27,22 @@ pub struct PathEntry {
 }
 
 pub struct PathState {
-    pub breaker: Breaker,
-    pub timeout_estimate: TimeoutEstimate,
+    pub breakers: Breakers,
+    pub longest_timeout: LongestTimeout,
     pub stats: PathStats,
     pub last_call: Instant,
     /// Whether a real call has arrived. A call counts as real if it gives a timeout, as every call
     /// from the API server does.
     pub had_real_call: bool,
-    /// How many attempts still wait for the webhook after their callers have timed out.
+    /// How many attempts still wait for the webhook after their callers have left.
     pub late_attempts: usize,
 }
 
 impl PathEntry {
     fn new(label: &str, breaker_failures: u32) -> Arc<Self> {
         let state = PathState {
-            breaker: Breaker::new(breaker_failures),
-            timeout_estimate: TimeoutEstimate::new(Instant::now()),
+            breakers: Breakers::new(breaker_failures),
+            longest_timeout: LongestTimeout::default(),
             stats: PathStats::default(),
             last_call: Instant::now(),
             had_real_call: false,
@@ -123,7 +123,7 @@ impl PathTable {
         let least_useful = entries.values().filter(|path| is_unused(path)).min_by_key(|path| {
             let state = path.state();
             (
-                state.breaker.is_open(),
+                state.breakers.outage().is_some(),
                 state.has_answered_review(),
                 state.had_real_call,
                 state.last_call,

@@ -13,10 +13,7 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
-use http_body_util::Full;
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_util::rt::TokioIo;
+use hyper::client::conn::http1::SendRequest;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
@@ -25,19 +22,20 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
+    body::{RelayedBody, Upload},
     failure::{ProxyError, UpstreamError, root_cause},
     lock::lock,
     upstream::Upstream,
 };
+use crate::webhook_http::{self, BytesReceived};
 
 /// This is shorter than most servers' idle timeout, so we rarely send just as the webhook closes.
 const IDLE_LIMIT: Duration = Duration::from_secs(45);
-/// Limits the size of an answer's headers, and the buffer that remains after a large body.
-const MAX_BUFFER_BYTES: usize = 64 * 1024;
 
 /// Dropping it closes the socket, which tells the webhook that the call is cancelled.
 pub struct UpstreamConnection {
-    pub sender: SendRequest<Full<Bytes>>,
+    pub sender: SendRequest<RelayedBody<Upload>>,
+    pub received: BytesReceived,
     socket: SharedSocket,
     _driver: AbortOnDropHandle<hyper::Result<()>>,
 }
@@ -56,11 +54,11 @@ impl UpstreamConnection {
     where
         S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
     {
-        let mut builder = http1::Builder::new();
-        let handshake = builder.max_buf_size(MAX_BUFFER_BYTES).handshake(TokioIo::new(stream));
+        let received = BytesReceived::default();
+        let handshake = webhook_http::handshake(stream, received.clone());
         let (sender, driver) =
             handshake.await.map_err(|error| UpstreamError::BrokeOff(root_cause(&error)))?;
-        Ok(Self { sender, socket, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) })
+        Ok(Self { sender, received, socket, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) })
     }
 }
 

@@ -1,43 +1,39 @@
 //! Handles one call: reads it, asks the breaker, forwards it, and answers before the deadline.
 
-use std::{convert::Infallible, pin::Pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc};
 
-use bytes::Bytes;
-use http::{HeaderValue, Request, Response, StatusCode, Uri, header::CONNECTION};
-use http_body_util::Full;
-use tokio::{
-    sync::Semaphore,
-    time::{sleep, timeout_at},
-};
+use http::{HeaderValue, Request, StatusCode, header::CONNECTION};
+use tokio::time::{sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    body::{self, Buffers},
-    call::{ProxiedCall, UpstreamAttempt},
+    body::{Buffers, RelayedBody, Upload},
+    call::ProxiedCall,
     deadline::Timeout,
-    failure::{BodyError, ProxyError, UpstreamError},
+    failure::{ProxyError, UpstreamError, root_cause},
     fallback::Fallback,
-    forward::Forwarder,
+    forward::{AnswerProgress, Forwarder, UpstreamAnswer},
     outcome::CallOutcome,
     paths::PathTable,
+    review::{CallerId, ReviewStart},
     settings::{OnFailure, ProxySettings},
+    slots::Slots,
     upstream::Upstream,
+    waiting::Waiting,
 };
-use crate::model::text;
-use crate::server::{Listener, RequestBody};
+use crate::{
+    model::text,
+    server::{Listener, RequestBody},
+};
 
-/// Connections allowed beyond `max_calls`, so that a call over that limit gets an error message
-/// instead of a closed connection.
+/// Connections allowed beyond `max_calls`, for calls that are still arriving.
 const SPARE_CONNECTIONS: usize = 96;
-const SENDING_LIMIT: Duration = Duration::from_secs(10);
-
-type UpstreamResult = Result<Response<Bytes>, ProxyError>;
 
 pub struct Proxy {
     pub(super) forwarder: Arc<Forwarder>,
     pub(super) paths: PathTable,
-    settings: ProxySettings,
-    slots: Arc<Semaphore>,
+    pub(super) settings: ProxySettings,
+    slots: Arc<Slots>,
 }
 
 impl Proxy {
@@ -46,7 +42,7 @@ impl Proxy {
         Arc::new(Self {
             forwarder: Arc::new(Forwarder::new(upstream, buffers)),
             paths: PathTable::new(settings.breaker_failures),
-            slots: Arc::new(Semaphore::new(settings.max_calls)),
+            slots: Slots::new(settings.max_calls),
             settings,
         })
     }
@@ -66,7 +62,7 @@ impl Proxy {
                 if stop.is_cancelled() {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
-                Ok::<_, Infallible>(response.map(Full::new))
+                Ok::<_, Infallible>(response)
             }
         });
         let delay = async {
@@ -78,59 +74,14 @@ impl Proxy {
     }
 
     pub fn calls_in_flight(&self) -> usize {
-        self.settings.max_calls.saturating_sub(self.slots.available_permits())
+        self.slots.count_taken()
     }
 
-    async fn handle(&self, request: Request<RequestBody>) -> Response<Bytes> {
-        let (head, body) = request.into_parts();
-        let uri = head.uri.clone();
-        let timeout = Timeout::of_query(uri.query());
-        let path = self.paths.get(&text::without_tokens(uri.path()), timeout.is_given());
-        let mut call = ProxiedCall::begin(path, timeout);
-        let body = match self.receive(&call, body).await {
-            Ok(body) => body,
-            Err(error) => {
-                return self.answer_with_fallback(call, &uri, &ProxyError::Request(error), None);
-            }
-        };
-        let review = (self.settings.on_failure == OnFailure::Allow).then(|| body.clone());
-        match self.forward(&mut call, Request::from_parts(head, body)).await {
-            Ok(answer) => self.relay_answer(call, answer),
-            Err(failure) => self.answer_with_fallback(call, &uri, &failure, review.as_deref()),
-        }
-    }
-
-    async fn receive(&self, call: &ProxiedCall, mut body: RequestBody) -> Result<Bytes, BodyError> {
-        let limit = call.time_limit().min(SENDING_LIMIT);
-        let read = timeout_at(call.began + limit, self.forwarder.buffers.read(&mut body)).await;
-        read.map_err(|_| BodyError::TooSlow(limit))?.inspect_err(|_| body::discard(body))
-    }
-
-    async fn forward(&self, call: &mut ProxiedCall, request: Request<Bytes>) -> UpstreamResult {
-        let slot = (self.slots.clone().try_acquire_owned())
-            .map_err(|_| ProxyError::TooManyCalls(self.settings.max_calls))?;
-        let attempt = call.attempt(slot)?;
-        let forwarder = self.forwarder.clone();
-        let mut exchange = Box::pin(async move { forwarder.exchange(request).await });
-        let timed_out = || Err(UpstreamError::Timeout(call.time_limit()).into());
-        let waited = timeout_at(call.began + call.time_limit(), &mut exchange).await;
-        match (waited, attempt.extended_timeout) {
-            (Err(_), Some(extended_timeout)) => {
-                if let Some(attempt) = attempt.continue_in_background() {
-                    tokio::spawn(await_late_answer(attempt, exchange, extended_timeout));
-                }
-                timed_out()
-            }
-            (waited, _) => {
-                let result = waited.unwrap_or_else(|_| timed_out());
-                attempt.finish(&result);
-                result
-            }
-        }
-    }
-
-    fn relay_answer(&self, mut call: ProxiedCall, answer: Response<Bytes>) -> Response<Bytes> {
-        call.outcome = CallOutcome::of_answer(&answer);
+    async fn handle(&self, request: Request<RequestBody>) -> UpstreamAnswer {
+        let timeout = Timeout::of_query(request.uri().query());
+        let path = self.paths.get(&text::without_tokens(request.uri().path()), timeout.is_given());
+        let mut call = ProxiedCall::begin(path, timeout, self.settings.webhook_timeout);
+        let answer = self.answer(&mut call, request).await;
         if answer.status() == StatusCode::NOT_FOUND {
             let path = call.path.clone();
             drop(call);
@@ -139,29 +90,90 @@ impl Proxy {
         answer
     }
 
-    fn answer_with_fallback(
+    async fn answer(
         &self,
-        mut call: ProxiedCall,
-        uri: &Uri,
-        failure: &ProxyError,
-        review: Option<&[u8]>,
-    ) -> Response<Bytes> {
-        let target = format!("{}{}", self.forwarder.upstream.url, text::without_tokens(uri.path()));
-        let fallback = Fallback { failure, target, failing_for: call.failing_for() };
-        let (outcome, response) = fallback.answer(review);
-        call.outcome = outcome;
-        response
+        call: &mut ProxiedCall,
+        request: Request<RequestBody>,
+    ) -> UpstreamAnswer {
+        let (uri, sender) = (request.uri().clone(), request.body().sender);
+        let request = match self.receive(call, request).await {
+            Ok(request) => request,
+            Err(failure) => return self.fallback(call, uri.path(), &failure, None),
+        };
+        let start = request.body().start.clone();
+        let review = ReviewStart::read(&start);
+        let (caller, progress) = (review.caller(sender), Arc::new(AnswerProgress::default()));
+        call.caller = review.names_a_user().then_some(caller);
+        match self.forward(call, caller, request, &progress).await {
+            Ok(answer) => {
+                call.outcome = Some(CallOutcome::of_answer(&answer));
+                answer
+            }
+            Err(failure) => {
+                // An answer that has begun may be a denial.
+                let may_admit =
+                    self.settings.on_failure == OnFailure::Allow && !progress.has_begun();
+                self.fallback(call, uri.path(), &failure, may_admit.then_some(&review))
+            }
+        }
     }
-}
 
-/// Keeps waiting after the caller has timed out, so that the breaker learns whether the webhook
-/// hangs or only needed more time than that caller allowed.
-async fn await_late_answer(
-    attempt: UpstreamAttempt,
-    exchange: Pin<Box<impl Future<Output = UpstreamResult>>>,
-    extended_timeout: Duration,
-) {
-    let waited = timeout_at(attempt.began + extended_timeout, exchange).await;
-    attempt
-        .finish(&waited.unwrap_or_else(|_| Err(UpstreamError::Timeout(extended_timeout).into())));
+    async fn receive(
+        &self,
+        call: &ProxiedCall,
+        request: Request<RequestBody>,
+    ) -> Result<Request<RelayedBody<Upload>>, ProxyError> {
+        let ((head, body), listed) =
+            (request.map(Upload::from).into_parts(), &self.settings.relayed_paths);
+        if !listed.is_empty() && !listed.iter().any(|listed| listed.matches(head.uri.path())) {
+            return Err(ProxyError::PathNotRelayed);
+        }
+        let body = (timeout_at(call.began + call.time_limit(), self.forwarder.buffers.read(body))
+            .await)
+            .map_err(|_| ProxyError::RequestTooSlow(call.time_limit()))?
+            .map_err(|error| ProxyError::RequestBroken(root_cause(&error)))?;
+        Ok(Request::from_parts(head, body))
+    }
+
+    async fn forward(
+        &self,
+        call: &mut ProxiedCall,
+        caller: CallerId,
+        request: Request<RelayedBody<Upload>>,
+        progress: &Arc<AnswerProgress>,
+    ) -> Result<UpstreamAnswer, ProxyError> {
+        let (attempt, is_streamed) = (call.attempt()?, request.body().rest.is_some());
+        let (mut slot, max_calls) =
+            (self.slots.take(call.path.label.clone(), caller), self.slots.max);
+        let (forwarder, own_progress) = (self.forwarder.clone(), progress.clone());
+        let exchange = async move {
+            tokio::select! {
+                biased;
+                result = forwarder.exchange(request, &own_progress) => result,
+                () = slot.lost() => Err(ProxyError::GaveWay(max_calls)),
+            }
+        };
+        let mut waiting = Waiting::new(attempt, Box::pin(exchange), is_streamed);
+        let mut limit = call.time_limit();
+        let mut result = waiting.until(call.began + limit).await;
+        if result.is_none() && progress.has_begun() {
+            limit = call.timeout.with_grace();
+            result = waiting.until(call.began + limit).await;
+        }
+        result.unwrap_or(Err(UpstreamError::Timeout(limit).into()))
+    }
+
+    fn fallback(
+        &self,
+        call: &mut ProxiedCall,
+        path: &str,
+        failure: &ProxyError,
+        review: Option<&ReviewStart>,
+    ) -> UpstreamAnswer {
+        let target = format!("{}{}", self.forwarder.upstream.url, text::without_tokens(path));
+        let (outcome, response) =
+            Fallback { failure, target, failing_for: call.failing_for() }.answer(review);
+        call.outcome = Some(outcome);
+        response.map(RelayedBody::whole)
+    }
 }

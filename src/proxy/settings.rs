@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::relayed_paths::RelayedPath;
+
 pub const MIB: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -15,7 +17,11 @@ pub enum OnFailure {
 #[derive(Clone, Debug)]
 pub struct ProxySettings {
     pub on_failure: OnFailure,
-    /// How many unanswered calls in a row open a path's breaker. Zero turns the breaker off.
+    /// The paths to relay. If the list is empty, all are relayed.
+    pub relayed_paths: Vec<RelayedPath>,
+    /// The webhook's `timeoutSeconds`, if its owner has stated it.
+    pub webhook_timeout: Option<Duration>,
+    /// How many unanswered calls in a row open a caller's breaker. Zero turns the breaker off.
     pub breaker_failures: u32,
     pub max_body_bytes: usize,
     pub max_buffered_bytes: usize,
@@ -27,6 +33,8 @@ pub struct ProxySettings {
 impl ProxySettings {
     pub const DEFAULT: Self = Self {
         on_failure: OnFailure::Error,
+        relayed_paths: Vec::new(),
+        webhook_timeout: None,
         breaker_failures: 5,
         max_body_bytes: 16 * MIB,
         max_buffered_bytes: 128 * MIB,

@@ -1,12 +1,18 @@
 //! Opens a verified connection to the webhook server.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
+use arc_swap::ArcSwapOption;
 use jiff::Timestamp;
 use rustls::pki_types::{CertificateDer, ServerName};
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
+    time::timeout,
 };
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
@@ -19,21 +25,31 @@ use crate::{
     tls::{self, FileError, KeyPair, RefusedCertificate, Reloading, Trust},
 };
 
+/// How long a server on loopback gets to show that it wants another kind of connection.
+const OBJECTION_LIMIT: Duration = Duration::from_millis(500);
+
 /// The CA bundle that the webhook's certificate must chain to.
 pub struct UpstreamCa {
     trust: Reloading<Trust>,
     file: Option<PathBuf>,
+    /// The bundle that verified the latest connection. A webhook that does not reload its
+    /// certificate goes on serving one of the old CA after the file has been rotated.
+    latest_that_verified: ArcSwapOption<Trust>,
 }
 
 impl UpstreamCa {
     pub fn fixed(trust: Trust) -> Self {
-        Self { trust: Reloading::fixed(trust.into()), file: None }
+        Self {
+            trust: Reloading::fixed(trust.into()),
+            file: None,
+            latest_that_verified: None.into(),
+        }
     }
 
     pub fn watch(file: &Path) -> Result<Self, FileError> {
         let path = file.to_owned();
         let trust = Reloading::watch([file], move |[pem]| parse_bundle(&path, pem))?;
-        Ok(Self { trust, file: Some(file.to_owned()) })
+        Ok(Self { trust, file: Some(file.to_owned()), latest_that_verified: None.into() })
     }
 
     /// When the last certificate of the bundle expires.
@@ -46,14 +62,21 @@ impl UpstreamCa {
         chain: &[CertificateDer<'_>],
         name: &str,
     ) -> Result<(), RefusedCertificate> {
-        let verify = |trust: &Trust| trust.verify(chain, name, Timestamp::now()).map(drop);
-        let Err(rejection) = verify(&self.trust.current()) else { return Ok(()) };
+        let verify = |trust: Arc<Trust>| {
+            trust.verify(chain, name, Timestamp::now())?;
+            self.latest_that_verified.store(Some(trust));
+            Ok(())
+        };
+        let Err(rejection) = verify(self.trust.current()) else { return Ok(()) };
+        if self.latest_that_verified.load_full().is_some_and(|earlier| verify(earlier).is_ok()) {
+            return Ok(());
+        }
         // The webhook may have loaded a new certificate before we reloaded the CA file, so we read
         // the file again before we refuse it.
         let Some(file) = self.file.clone() else { return Err(rejection) };
         let read = move || parse_bundle(&file, &tls::read_pem(&file)?);
         match tokio::task::spawn_blocking(read).await {
-            Ok(Ok(latest)) => verify(&latest),
+            Ok(Ok(latest)) => verify(latest.into()),
             _ => Err(rejection),
         }
     }
@@ -103,15 +126,50 @@ impl Upstream {
     where
         S: AsyncRead + AsyncWrite + Unpin,
     {
-        let name = self.tls.server_name.as_ref().unwrap_or(&self.url.host);
-        let config = tls::probe_client_config(self.tls.identity.as_ref().map(KeyPair::current))
-            .map_err(|error| UpstreamError::Handshake(root_cause(&error)))?;
-        let stream = (TlsConnector::from(config).connect(name.clone(), stream).await)
-            .map_err(|error| UpstreamError::Handshake(root_cause(&error)))?;
-        let (chain, name) =
-            (stream.get_ref().1.peer_certificates().unwrap_or_default(), name.to_str());
+        let stream = self.handshake(stream).await?;
+        let (chain, name) = (
+            stream.get_ref().1.peer_certificates().unwrap_or_default(),
+            self.server_name().to_str(),
+        );
         self.tls.ca.verify(chain, &name).await.map_err(|rejection| untrusted(&rejection, &name))?;
         Ok(stream)
+    }
+
+    /// Whether a call could be sent. It sends none.
+    pub async fn try_connection(&self) -> Result<(), ProxyError> {
+        let socket = self.connect().await?;
+        if !self.url.is_tls {
+            return match timeout(OBJECTION_LIMIT, self.handshake(socket)).await {
+                Ok(Ok(_)) => Err(ProxyError::SpeaksTls),
+                _ => Ok(()),
+            };
+        }
+        // In TLS 1.3 a server refuses a client's certificate only after the handshake seems to have worked.
+        let mut stream = self.start_tls(socket).await?;
+        let ending = async {
+            stream.shutdown().await?;
+            stream.read(&mut [0]).await
+        };
+        match timeout(OBJECTION_LIMIT, ending).await {
+            Ok(Err(error)) if error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>()) => {
+                Err(UpstreamError::Handshake(root_cause(&error)).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn server_name(&self) -> &ServerName<'static> {
+        self.tls.server_name.as_ref().unwrap_or(&self.url.host)
+    }
+
+    async fn handshake<S>(&self, stream: S) -> Result<TlsStream<S>, UpstreamError>
+    where
+        S: AsyncRead + AsyncWrite + Unpin,
+    {
+        let config = tls::probe_client_config(self.tls.identity.as_ref().map(KeyPair::current))
+            .map_err(|error| UpstreamError::Handshake(root_cause(&error)))?;
+        (TlsConnector::from(config).connect(self.server_name().clone(), stream).await)
+            .map_err(|error| UpstreamError::Handshake(root_cause(&error)))
     }
 }
 

@@ -9,6 +9,7 @@ use super::{
     reviewer::Reply,
     step::{ChainStep, StepOutcome},
 };
+use crate::model::json;
 use crate::{
     admission::{
         answer::{Answer, AnswerKind},
@@ -141,7 +142,7 @@ impl Chain<'_> {
     }
 
     fn apply(&self, patch: &[u8], object: &Value) -> (StepOutcome, Option<Value>) {
-        let operations = serde_json::from_slice(patch).unwrap_or(Value::Null);
+        let operations = json::parse_like_go(patch).unwrap_or(Value::Null);
         if operations.as_array().is_none_or(Vec::is_empty) {
             return (StepOutcome::Allowed, None);
         }

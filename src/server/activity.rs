@@ -1,6 +1,7 @@
 //! What a connection is doing, so that the listener knows which ones it may close.
 
 use std::{
+    net::IpAddr,
     pin::Pin,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     task::{Context, Poll, ready},
@@ -42,13 +43,13 @@ impl Activity {
     }
 
     /// Records that a request's headers have arrived, and wraps the body to record when it ends.
-    pub fn receive(&self, body: Incoming) -> RequestBody {
+    pub fn receive(&self, body: Incoming, sender: IpAddr) -> RequestBody {
         self.enter(if body.is_end_stream() {
             ConnectionPhase::Handling
         } else {
             ConnectionPhase::Receiving
         });
-        RequestBody { body, activity: self.clone() }
+        RequestBody { body, activity: self.clone(), sender }
     }
 
     fn received(&self) {
@@ -69,6 +70,8 @@ impl Activity {
 pub struct RequestBody {
     body: Incoming,
     activity: Activity,
+    /// The address at the other end of the connection.
+    pub sender: IpAddr,
 }
 
 impl Body for RequestBody {

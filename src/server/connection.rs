@@ -1,6 +1,6 @@
 //! Serves one connection: the TLS handshake if any, then HTTP/1.1 until it closes.
 
-use std::{convert::Infallible, pin::pin};
+use std::{convert::Infallible, net::IpAddr, pin::pin};
 
 use futures::FutureExt;
 use http::{Request, Response};
@@ -47,6 +47,7 @@ where
 pub struct AcceptedConnection<H> {
     pub handler: H,
     pub activity: Activity,
+    pub client: IpAddr,
     pub stop: CancellationToken,
 }
 
@@ -66,9 +67,9 @@ impl<H: Handler> AcceptedConnection<H> {
     }
 
     async fn serve_http(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
-        let Self { handler, activity, stop } = self;
+        let Self { handler, activity, client, stop } = self;
         let service = service_fn(move |request: Request<Incoming>| {
-            let request = request.map(|body| activity.receive(body));
+            let request = request.map(|body| activity.receive(body, client));
             let activity = activity.clone();
             handler.clone().oneshot(request).inspect(move |_| activity.enter(ConnectionPhase::Idle))
         });

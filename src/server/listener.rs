@@ -95,11 +95,15 @@ impl Listener {
                 accepted = self.socket.accept() => accepted,
             };
             match accepted {
-                Ok((stream, _)) if self.make_room(&mut connections) => {
+                Ok((stream, client)) if self.make_room(&mut connections) => {
                     let activity = Activity::opening();
                     let (handler, stop) = (handler.clone(), stop.clone());
-                    let connection =
-                        AcceptedConnection { handler, activity: activity.clone(), stop };
+                    let connection = AcceptedConnection {
+                        handler,
+                        activity: activity.clone(),
+                        client: client.ip(),
+                        stop,
+                    };
                     connections.spawn(activity, connection.serve(stream, self.tls.clone()));
                 }
                 Ok(_refused) => {}

@@ -29,12 +29,23 @@ spec:
             # If the Secret has no ca.crt, give tls.crt: the webhook's own certificate will do.
             - --upstream-ca=/etc/admitwatch/tls/ca.crt
             - --upstream-server-name=webhook.policy-system.svc
+            # One for each clientConfig.service.path. The webhook sees every call come from loopback,
+            # so its other paths, such as /debug/pprof, must stay closed.
+            - --relay-path=/admit
+            # The webhook's timeoutSeconds, or the longest if it has several.
+            - --timeout-seconds=10
             - --log-format=json
           ports:
             - name: https
               containerPort: 7443
             - name: admitwatch
               containerPort: 7080
+          # This stalls the rollout if --listen and the port above differ.
+          startupProbe:
+            tcpSocket:
+              port: https
+            periodSeconds: 2
+            failureThreshold: 30
           readinessProbe:
             httpGet:
               port: admitwatch

@@ -191,7 +191,9 @@ fn the_kustomize_example_moves_calls_to_the_proxy_with_no_change_to_the_service(
         let args = pod["spec"]["containers"][1]["args"].as_array().unwrap().iter();
         let args = args.map(|arg| arg.as_str().unwrap().replace("/etc/admitwatch/tls", &folder));
         let _proxy = admitwatch(&[]).args(args).spawn();
+        let probes = Client::plain("127.0.0.1:7080");
+        wait_until("the proxy is ready", || probes.is_ok("/readyz"));
         wait_until("a write goes through the proxy", || hook.write().admitted());
-        assert!(webhook.calls()[0].is_real());
+        assert!(webhook.calls().pop().unwrap().is_real());
     });
 }

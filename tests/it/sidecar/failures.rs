@@ -6,6 +6,7 @@ use super::*;
 fn each_upstream_error_names_its_cause() {
     isolated(|| {
         let sidecar = Sidecar::start(&["--breaker-failures=0"]);
+        wait_until("it is ready", || sidecar.proxy.http.is_ok("/readyz"));
         let webhook = &sidecar.webhook;
         let half = "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{";
         webhook.set_answer(move |_| Reply::raw(move |stream| stream.write_all(half.as_bytes())));
@@ -23,7 +24,7 @@ fn each_upstream_error_names_its_cause() {
             assert_failure(&sidecar.call(ADMIT), 503, cause);
         }
         webhook.set_transport(Transport::silent());
-        assert_failure(&sidecar.call("/admit?timeout=1s"), 503, "no answer within 800 ms");
+        assert_failure(&sidecar.call("/admit?timeout=1s"), 503, "no answer within");
         webhook.stop();
         let refused = format!("https://{}/admit is not listening", webhook.address);
         assert_failure(&sidecar.call(ADMIT), 503, &refused);
@@ -37,14 +38,21 @@ fn each_upstream_error_names_its_cause() {
 #[test]
 fn on_failure_allow_admits_only_an_unanswered_admission_review() {
     isolated(|| {
-        let sidecar = Sidecar::start(&["--on-failure=allow", "--max-body-mib=1"]);
+        let sidecar = Sidecar::start(&["--on-failure=allow"]);
         sidecar.webhook.set_answer(Reply::deny);
         assert_eq!(sidecar.call(ADMIT).json()["response"]["allowed"], false);
         sidecar.webhook.set_answer(|_| Reply::text(500, "panic"));
         assert_eq!(sidecar.call(ADMIT).text(), "panic");
-        sidecar.webhook.set_answer(|_| Reply::text(200, vec![b' '; 2 << 20]));
-        assert_failure(&sidecar.call(ADMIT), 503, "the answer is over the limit of 1 MiB");
-
+        for begun in [
+            "HTTP/1.1 200 OK\r\nContent-Le",
+            "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{",
+            "no HTTP\r\n\r\n",
+        ] {
+            sidecar
+                .webhook
+                .set_answer(move |_| Reply::raw(move |stream| stream.write_all(begun.as_bytes())));
+            assert_failure(&sidecar.call(ADMIT), 503, "broke off");
+        }
         assert_eq!(sidecar.sum("last_unchecked_timestamp_seconds", ""), 0.0);
 
         sidecar.webhook.stop();
@@ -53,7 +61,6 @@ fn on_failure_allow_admits_only_an_unanswered_admission_review() {
             "request": {"uid": "1"},
         });
         assert_failure(&sidecar.client.post(ADMIT, &conversion), 503, "connection refused");
-        assert_failure(&sidecar.client.post(ADMIT, &review(&"x".repeat(1 << 20))), 413, "1 MiB");
         for uid in (0..8).map(|n| n.to_string()) {
             let response = sidecar.client.post(ADMIT, &review(&uid)).json()["response"].take();
             assert_eq!((&response["uid"], &response["allowed"]), (&json!(uid), &json!(true)));

@@ -33,7 +33,7 @@ fn slow_senders_do_not_count_against_max_calls() {
         let sidecar = Sidecar::start(&["--max-calls=2"]);
         let begin = |_| {
             let mut connection = sidecar.client.connect().unwrap();
-            let head = b"POST /admit HTTP/1.1\r\nContent-Length: 16000000\r\n\r\n{";
+            let head = b"POST /admit?timeout=5s HTTP/1.1\r\nContent-Length: 16000000\r\n\r\n{";
             connection.stream.get_mut().write_all(head).unwrap();
             connection
         };
@@ -46,57 +46,52 @@ fn slow_senders_do_not_count_against_max_calls() {
 }
 
 #[test]
-fn oversized_requests_are_refused_and_never_reach_the_webhook() {
+fn bodies_of_any_size_pass_whole_and_oversized_headers_are_refused() {
     isolated(|| {
-        let sidecar = Sidecar::start(&[]);
-        let send = |size| sidecar.client.send("POST", ADMIT, &vec![b' '; size]).unwrap();
-        assert_eq!(send(16 << 20).status, 200);
-        assert_failure(&send((16 << 20) + 1), 413, "over the limit of 16 MiB (--max-body-mib)");
+        let sidecar = Sidecar::start(&["--max-body-mib=1", "--max-buffered-mib=2"]);
+        sidecar.webhook.set_answer(|call| Reply::text(200, call.body.clone()));
+        side_by_side([1 << 20, 1 << 20, 1 << 20, (1 << 20) + 1, 20 << 20], |size: usize| {
+            let body: Vec<u8> = (0..size).map(|n| (n % 251) as u8).collect();
+            assert!(sidecar.client.send("POST", ADMIT, &body).unwrap().body == body, "{size}");
+        });
+        assert!(sidecar.calls("unread") >= 2.0);
         for client in [&sidecar.client, &sidecar.proxy.http] {
             assert_eq!(client.header("X", &"x".repeat(33_000)).get("/livez").status, 431);
         }
-        assert_eq!(sidecar.webhook.calls().len(), 1);
-        assert_eq!(sidecar.sum("buffered_bytes", ""), 0.0);
+        wait_until("all memory is given back", || sidecar.sum("buffered_bytes", "") == 0.0);
+
+        sidecar.webhook.stop();
+        assert_failure(
+            &sidecar.client.send("POST", ADMIT, &vec![b' '; 20 << 20]).unwrap(),
+            503,
+            "connection refused",
+        );
     });
 }
 
 #[test]
-fn calls_and_bytes_in_flight_are_bounded_and_released() {
+fn at_the_limit_of_calls_the_busiest_caller_gives_way_and_is_not_admitted() {
     isolated(|| {
-        let flags =
-            ["--max-calls=3", "--max-body-mib=1", "--max-buffered-mib=2", "--on-failure=allow"];
-        let sidecar = Sidecar::start(&flags);
-        sidecar.webhook.set_answer(|_| Reply::Hang);
-        let large = review(&"x".repeat(1_000_000));
-        let arrived = |calls| wait_until("they arrive", || sidecar.webhook.calls().len() == calls);
-        thread::scope(|scope| {
-            scope.spawn(|| side_by_side(0..2, |_| sidecar.client.post(ADMIT, &large)));
-            arrived(2);
-            assert_failure(&sidecar.client.post(ADMIT, &large), 503, "--max-buffered-mib");
-            scope.spawn(|| sidecar.call(ADMIT));
-            arrived(3);
-            assert_failure(&sidecar.client.post(ADMIT, &json!({})), 503, "--max-calls");
-            sidecar.webhook.disconnect();
+        let sidecar = Sidecar::start(&["--on-failure=allow"]);
+        sidecar.webhook.set_answer(|call| match call.request()["userInfo"]["username"] == "busy" {
+            true => Reply::Hang,
+            false => Reply::deny(call),
         });
-        sidecar.webhook.set_answer(Reply::deny);
-        assert_eq!(sidecar.client.post(ADMIT, &large).json()["response"]["allowed"], false);
-        assert_eq!(sidecar.calls("over_limit"), 2.0);
-        assert_eq!(sidecar.sum("requests_in_flight", "") + sidecar.sum("buffered_bytes", ""), 0.0);
-    });
-}
-
-#[test]
-fn the_default_max_calls_fits_in_1024_open_files() {
-    isolated(|| {
-        let sidecar = Sidecar::start(&[]);
-        sidecar.webhook.set_answer(|_| Reply::Hang);
+        let send_busy = || sidecar.client.post(ADMIT, &review_by("busy", "1"));
         thread::scope(|scope| {
-            scope.spawn(|| side_by_side(0..400, |_| sidecar.call(ADMIT)));
+            let oldest = scope.spawn(send_busy);
+            wait_until("the first is in flight", || sidecar.webhook.calls().len() == 1);
+            scope.spawn(|| side_by_side(1..400, |_| send_busy()));
             wait_until("all are in flight", || sidecar.webhook.calls().len() == 400);
-            assert_failure(&sidecar.call(ADMIT), 503, "400 calls are already waiting");
-            assert!(sidecar.proxy.http.is_ok("/readyz"));
+            assert_eq!(sidecar.call(ADMIT).json()["response"]["allowed"], false);
+            assert_failure(&oldest.join().unwrap(), 503, "400 calls were waiting (--max-calls)");
+            assert!(sidecar.proxy.http.is_ok("/livez"));
             sidecar.webhook.disconnect();
         });
+        assert_eq!(
+            (sidecar.calls("over_limit"), sidecar.sum("requests_in_flight", "")),
+            (1.0, 0.0)
+        );
     });
 }
 

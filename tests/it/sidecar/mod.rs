@@ -14,8 +14,10 @@
 mod admitting;
 mod api_server;
 mod breaker;
+mod compared;
 mod failures;
 mod limits;
+mod readiness;
 mod relaying;
 mod tls;
 
@@ -74,7 +76,12 @@ fn proxy_for(webhook: &Server, host: &str, cert: &Cert, ca: &Cert) -> Program {
 }
 
 fn review(uid: &str) -> Value {
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": uid}})
+    review_by("deployer", uid)
+}
+
+fn review_by(user: &str, uid: &str) -> Value {
+    let request = json!({"uid": uid, "namespace": "shop", "userInfo": {"username": user}});
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
 }
 
 /// The sum of the proxy's series of that name whose labels contain `labels`.

@@ -146,12 +146,30 @@ fn bad_settings_end_with_one_line_that_names_the_flag() {
             ("--client-ca", "/nonexistent", "No such file"),
             ("--http-listen", &taken.address.to_string(), "in use"),
             ("--listen", "127.0.0.1:9443", "--upstream is the proxy's own"),
-            ("--max-body-mib", "100", "at least twice"),
         ] {
             let run = admitwatch(&["proxy", "--tls-cert", &cert, "--tls-key", &key, flag, value]);
             let run = run.args(["--upstream=https://127.0.0.1:9443"]).run().expect_status(2);
             assert!(run.stderr.contains(flag) && run.stderr.contains(expected), "{run}");
             assert_eq!(run.stderr.lines().count(), 1, "{run}");
         }
+    });
+}
+
+#[test]
+fn only_the_listed_paths_are_relayed() {
+    isolated(|| {
+        let sidecar = Sidecar::start(&[
+            "--relay-path=/admit",
+            "--relay-path=/validate/*",
+            "--on-failure=allow",
+        ]);
+        for target in [ADMIT, "/validate/pods"] {
+            sidecar.call(target).expect_success();
+        }
+        for target in ["/debug/pprof/heap", "/validate/../debug", "/mutate?timeout=10s"] {
+            assert_failure(&sidecar.call(target), 404, "no --relay-path names this path");
+        }
+        assert_eq!(sidecar.webhook.calls().len(), 2);
+        assert_eq!(sidecar.sum("requests_total", r#""/mutate",outcome="error""#), 1.0);
     });
 }

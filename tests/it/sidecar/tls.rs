@@ -105,3 +105,18 @@ fn mutual_tls_works_on_both_sides() {
         assert!(!accepts(&own_ca));
     });
 }
+
+#[test]
+fn a_webhook_that_does_not_reload_stays_trusted_after_its_ca_is_rotated() {
+    isolated(|| {
+        let (sidecar, new_ca) = (Sidecar::start(&[]), Cert::ca("new"));
+        wait_until("it is ready", || sidecar.proxy.http.is_ok("/readyz"));
+        mount(&sidecar.webhook, &new_ca.issue(&[HOST]), &new_ca);
+        wait_until("both files are reloaded", || {
+            sidecar.proxy.process.stderr().matches("reloaded").count() == 2
+        });
+        Client::tls(&sidecar.proxy.tls_address, HOST, &new_ca)
+            .post(ADMIT, &review("1"))
+            .expect_success();
+    });
+}

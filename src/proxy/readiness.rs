@@ -1,0 +1,80 @@
+//! Whether the proxy's flags are right. Until that is shown the pod stays unready, so a typo stalls
+//! the rollout and the old pods go on serving.
+//!
+//! After that, readiness ignores the webhook: an unready pod gets no calls, so users would never
+//! see the proxy's message.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{
+    Request, StatusCode,
+    header::{CONTENT_LENGTH, CONTENT_TYPE},
+};
+use tokio::{sync::Mutex, time::timeout};
+
+use super::{
+    body::RelayedBody,
+    failure::{ProxyError, UpstreamError},
+    forward::{AnswerProgress, Forwarder},
+    relay::Proxy,
+    relayed_paths::RelayedPath,
+};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(2);
+/// A webhook that takes longer to refuse an empty request has at least not answered 404.
+const PATH_LIMIT: Duration = Duration::from_millis(500);
+
+pub struct Readiness {
+    proxy: Arc<Proxy>,
+    /// The result of the latest check, if there has been one.
+    latest: Mutex<Option<Result<(), String>>>,
+}
+
+impl Readiness {
+    pub fn new(proxy: Arc<Proxy>) -> Self {
+        Self { proxy, latest: Mutex::new(None) }
+    }
+
+    /// The error says why the proxy is not ready.
+    pub async fn check(&self) -> Result<(), String> {
+        let mut latest = self.latest.lock().await;
+        if *latest == Some(Ok(())) {
+            return Ok(());
+        }
+        let url = &self.proxy.forwarder.upstream.url;
+        let result =
+            self.try_flags().await.map_err(|cause| format!("the webhook at {url} {cause}"));
+        if latest.replace(result.clone()).as_ref() != Some(&result) {
+            match &result {
+                Ok(()) => tracing::info!("ready"),
+                Err(reason) => tracing::warn!("not ready, because {reason}"),
+            }
+        }
+        result
+    }
+
+    async fn try_flags(&self) -> Result<(), String> {
+        let forwarder = &self.proxy.forwarder;
+        let connected = timeout(CONNECT_LIMIT, forwarder.upstream.try_connection()).await;
+        let timed_out = ProxyError::from(UpstreamError::Timeout(CONNECT_LIMIT));
+        connected.unwrap_or(Err(timed_out)).map_err(|error| error.to_string())?;
+        for listed in &self.proxy.settings.relayed_paths {
+            if let RelayedPath::Exactly(path) = listed
+                && timeout(PATH_LIMIT, is_not_found(forwarder, path)).await == Ok(true)
+            {
+                return Err(format!("answers 404 for --relay-path {path}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Sends an empty POST, which webhook servers refuse before any admission logic runs.
+async fn is_not_found(forwarder: &Forwarder, path: &str) -> bool {
+    let request =
+        Request::post(path).header(CONTENT_TYPE, "application/json").header(CONTENT_LENGTH, 0);
+    let Ok(request) = request.body(RelayedBody::whole(Bytes::new())) else { return false };
+    let answer = forwarder.exchange(request, &AnswerProgress::default()).await;
+    answer.is_ok_and(|answer| answer.status() == StatusCode::NOT_FOUND)
+}
