@@ -9,11 +9,12 @@ use serde_json::{Value, json};
 use crate::{
     admission::answer::AnswerKind,
     counters::CallCounts,
-    model::{Code, Labels, Namespace, ObjectRef, Problem, ServiceState, Snapshot, Webhook},
-    probe::{CallResult, Observation, Ping, ProbeDetails, Routes},
+    model::{Code, Labels, Namespace, ObjectRef, Problem, ServiceState, Snapshot, Via, Webhook},
+    probe::{CallResult, Observation, Ping, ProbeDetails, ProbeSettings, Routes},
     rejection::{FailedCall, Rejection},
     source::reduce::{Object, ObjectKind, reduce},
     test_write::{TestObject, TestWrites, Try, TryResult},
+    tls,
     verdict::{CountedCalls, LastWorked},
 };
 
@@ -188,4 +189,14 @@ pub fn dropped_ping() -> Ping {
         Code::ConnectTimeout,
         "The API server gets no reply from it within 5 s.",
     ))
+}
+
+pub fn probe_settings() -> ProbeSettings {
+    ProbeSettings {
+        via: Via::Direct,
+        connect_timeout: Duration::from_secs(30),
+        tls: tls::probe_client_config(None).unwrap(),
+        near_api_server: true,
+        shares_loopback: true,
+    }
 }

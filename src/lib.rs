@@ -57,5 +57,7 @@ mod cli;
 mod examples;
 #[cfg(test)]
 mod fixture;
+#[cfg(any(test, fuzz_parsers))]
+pub mod fuzz_targets;
 
 pub use cli::run;

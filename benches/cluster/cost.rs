@@ -93,7 +93,7 @@ pub fn proxy(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
         (cpu, peak_mib(&proxy.process)),
         "HAProxy",
         (peer_cpu, peak_mib(&peer)),
-        0.9,
+        0.75,
     );
 }
 

@@ -1,13 +1,18 @@
 //! Benchmarks with as many webhooks as a large real cluster has, and with ten times that.
 
-use std::time::{Duration, Instant};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use crate::{
     fleet::{Fleet, HANG, NAMESPACE, paced},
     harness::*,
     percent::Percent,
-    scorecard::{Scorecard, peak_mib},
+    scorecard::{Scorecard, cpu_seconds, peak_mib},
 };
+
+const SETTLING_TIME: Duration = Duration::from_secs(10);
 
 fn count(report: &Value, status: &str) -> usize {
     report["webhooks"].as_array().unwrap().iter().filter(|entry| entry["status"] == status).count()
@@ -54,6 +59,16 @@ pub fn thousand(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     let webhooks = percent.of(1000);
     fleet.install("scale", webhooks, 3, &json!({}));
 
+    let api_server = fleet.cluster.api_server_process_id();
+    let cores_since = |(start, cpu): (Instant, f64)| {
+        (cpu_seconds(api_server) - cpu) / start.elapsed().as_secs_f64()
+    };
+    thread::sleep(SETTLING_TIME);
+    let alone = (Instant::now(), cpu_seconds(api_server));
+    thread::sleep(SETTLING_TIME);
+    let cores_alone = cores_since(alone);
+    card.note("CPU of the API server without admitwatch", cores_alone, "cores");
+
     let (start, reviews) = (Instant::now(), fleet.reviews());
     let serve = fleet.serve("30s");
     card.at_most("first full report", start.elapsed().as_secs_f64(), 10.0, "s");
@@ -61,8 +76,15 @@ pub fn thousand(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     assert!(fleet.reviews() - reviews >= 3 * webhooks, "not every replica was asked");
 
     // This runs for longer than the probe interval, so every backend is probed during it.
+    let probing = (Instant::now(), cpu_seconds(api_server));
     let mut answers =
         side_by_side(0..4, |_| time_gate_requests(&serve, percent.of(35 * 250))).concat();
+    card.at_most(
+        "CPU that admitwatch adds to the API server",
+        cores_since(probing) - cores_alone,
+        0.0625,
+        "cores",
+    );
     answers.sort();
     let p99 = answers[answers.len() * 99 / 100].0;
     card.at_most("/gate at 1,000 requests a second, p99", p99.as_secs_f64() * 1000.0, 5.0, "ms");
@@ -80,7 +102,7 @@ pub fn thousand(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     fleet.cluster.patch(&service, json!({"spec": {"ports": [{"port": 444}]}}));
     serve.wait_for_gate(503);
     card.at_most("from a broken Service to a closed gate", start.elapsed().as_secs_f64(), 1.0, "s");
-    card.at_most("peak memory", peak_mib(&serve.process), 64.0, "MiB");
+    card.at_most("peak memory", peak_mib(&serve.process), 56.0, "MiB");
 }
 
 /// A pod and a Service of 4 KB each, that no webhook refers to.

@@ -11,14 +11,14 @@ pub struct Scorecard {
 
 impl Scorecard {
     pub fn note(&self, what: &str, value: f64, unit: &str) {
-        println!("  {what:<58}{value:>10.2} {unit}");
+        println!("  {what:<58}{value:>10.3} {unit}");
     }
 
     pub fn at_most(&mut self, what: &str, value: f64, target: f64, unit: &str) {
         let met = value <= target;
         self.missed += usize::from(!met);
         let verdict = if met { "ok" } else { "MISSED" };
-        self.note(what, value, &format!("{unit:<4} at most {target:<7.2} {verdict}"));
+        self.note(what, value, &format!("{unit:<4} at most {target:<8.3} {verdict}"));
     }
 
     /// Whether the program to compare with is installed. If it is not, that counts as a missed
@@ -56,13 +56,15 @@ pub fn run_for_peak_mib(program: Program) -> (Run, f64) {
 
 /// The CPU time that `process` spends, in user and kernel mode, on each unit that `work` counts.
 pub fn cpu_micros_each(process: &Process, work: impl FnOnce() -> usize) -> f64 {
-    const MICROS_PER_TICK: f64 = 10_000.0;
-    let ticks = || -> f64 {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
-        let after_name = stat.rsplit(") ").next().unwrap().split(' ');
-        after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum()
-    };
-    let before = ticks();
+    let before = cpu_seconds(process.id());
     let units = work();
-    (ticks() - before) * MICROS_PER_TICK / units as f64
+    (cpu_seconds(process.id()) - before) * 1e6 / units as f64
+}
+
+pub fn cpu_seconds(process_id: u32) -> f64 {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let stat = fs::read_to_string(format!("/proc/{process_id}/stat")).unwrap();
+    let after_name = stat.rsplit(") ").next().unwrap().split(' ');
+    after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>()
+        / TICKS_PER_SECOND
 }

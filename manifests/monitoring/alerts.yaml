@@ -201,7 +201,7 @@ groups:
       - alert: AdmitwatchAggregatedApiDown
         expr: |
           group by (cluster, api_service) (
-            admitwatch_api_service_status{status="failing"} == 1
+            admitwatch_api_service_status{status=~"failing|degraded"} == 1
             unless on (cluster, job, instance) admitwatch_report_stale == 1
           )
         for: 5m

@@ -35,7 +35,14 @@ fn lower_severity_because_calls_work(case: &Case, finding: &mut Finding, proof: 
     }
     let new_connections_fail = finding.code.breaks(Link::Network)
         && case.verdict.replicas.iter().flatten().any(|replica| replica.path == PathResult::Broken);
-    let (severity, reason) = if proof == Proof::Weak {
+    let (severity, reason) = if proof == Proof::Weak
+        && case.evidence.plan.webhook.aggregates().is_some()
+    {
+        (
+            Severity::Warning,
+            "The API server has marked it as available, but that may not show that its certificate is valid.",
+        )
+    } else if proof == Proof::Weak {
         (
             Severity::Warning,
             "The API server has reached it before, so this may affect only the probe.",

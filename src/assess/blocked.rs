@@ -43,10 +43,14 @@ pub fn entry(
     let is_explained = of_webhook.is_some() || of_policy.is_some();
 
     let explain = Command::admitwatch(&["explain"])
-        .arg(refused.creator.own.workload.for_kubectl())
+        .arg(refused.top_owner.workload.for_kubectl())
         .in_namespace(namespace);
     let has_recovered =
         !suspects.is_empty() && suspects.iter().all(|entry| entry.status == Status::Healthy);
+    let is_gone = snapshot.webhook_list_errors.is_empty()
+        && rejection
+            .webhook()
+            .is_some_and(|name| snapshot.webhooks.iter().all(|webhook| webhook.id.name != name));
     let (code, message, advice) = match of_webhook {
         Some((entry, fault)) => {
             let message = format!("The call to webhook {} fails. {}", entry.id.name, fault.message);
@@ -58,7 +62,21 @@ pub fn entry(
             );
             (stated.code, stated.message, advice)
         }
-        None => (stated.code, stated.message, stated.code.advice().into()),
+        None if is_gone => (
+            stated.code,
+            stated.message,
+            format!("That webhook no longer exists. {CONTROLLER_RETRIES}"),
+        ),
+        None if !rejection.is_from_admission() => (
+            stated.code,
+            stated.message,
+            "The template has passed validation, so a webhook's patch may be the cause.".into(),
+        ),
+        None => (
+            stated.code,
+            stated.message,
+            rejection.advice_on_denial().unwrap_or(stated.code.advice()).into(),
+        ),
     };
     let fix = Fix::say(advice).then_say("For the details:").then_run(explain);
     let mut finding = Finding::new(code, message, fix).with_evidence([refused.evidence(now)]);

@@ -14,6 +14,7 @@ use crate::{
         text,
     },
     risks::{self, BackendPods},
+    verdict::{self, PolicyEvidence},
 };
 
 struct Drain<'a> {
@@ -166,6 +167,24 @@ impl<'a> Drain<'a> {
         of_creation.max(matches(&binding))
     }
 
+    /// It goes by the configuration, since the policy may not be part of this check.
+    fn broken_policy_on_pods_of(&self, webhook: &Webhook) -> Option<&'a String> {
+        let pod = self.pods(webhook).next()?;
+        let request = Request {
+            namespace: Some(pod.id.namespace.clone()),
+            ..Request::new(ApiResource::pods(), Operation::Create).with_labels(&pod.labels)
+        };
+        let mut closed = self.snapshot.policies.iter().filter(|bound| bound.fails_closed());
+        let broken = closed.find(|bound| {
+            let evidence = PolicyEvidence { bound, test_writes: &[], refused_workload: None };
+            let verdict = verdict::policy_verdict(&evidence, self.snapshot);
+            verdict.status.is_broken()
+                && matching::decide_for_policy(bound, &verdict.reach, &request, self.snapshot)
+                    .may_call()
+        });
+        broken.map(|bound| &bound.binding.name)
+    }
+
     fn has_controller(&self, webhook: &Webhook) -> bool {
         self.pods(webhook).any(|pod| pod.workload.is_some())
     }
@@ -203,7 +222,10 @@ impl<'a> Drain<'a> {
                 refuser.id.name,
                 certainty.intercepts()
             ),
-            None => "Its pods could come back on another node that has room, as no webhook would keep refusing them.".into(),
+            None => match self.broken_policy_on_pods_of(webhook) {
+                Some(binding) => format!("Its pods might not come back, because policy binding {binding} cannot be evaluated and covers new ones."),
+                None => "Its pods could come back on another node that has room, as no webhook would keep refusing them.".into(),
+            },
         };
         let blocks_writes = webhook.fails_closed() && webhook.aggregates().is_none();
         Finding::new(

@@ -18,16 +18,16 @@ pub fn report(
     obstacle: Option<&str>,
     snapshot: &Snapshot,
 ) -> PolicyReport {
-    let PolicyVerdict { status, problem, reach } = verdict::policy_verdict(evidence, snapshot);
+    let PolicyVerdict { status, problems, reach } = verdict::policy_verdict(evidence, snapshot);
     let mut findings =
-        Vec::from_iter(problem.as_ref().map(|problem| finding(bound, problem, status)));
+        Vec::from_iter(problems.iter().map(|(problem, status)| finding(bound, problem, *status)));
     findings.iter_mut().for_each(|finding| finding.set_context(&snapshot.context));
     let tried = evidence.test_writes.first();
-    let rests_on = match (tried, &problem, obstacle) {
+    let rests_on = match (tried, problems.first(), obstacle) {
         (Some(tried), ..) => {
             format!("It rests on the API server's own evaluation ({}).", tried.request)
         }
-        (None, Some(PolicyProblem::Refusal { .. }), _) => {
+        (None, Some((PolicyProblem::Refusal { .. }, _)), _) => {
             "It rests on the error that a controller has recorded.".into()
         }
         (None, _, Some(why)) => format!(
@@ -99,6 +99,12 @@ fn finding(bound: &BoundPolicy, problem: &PolicyProblem, status: Status) -> Find
             ),
             edit_binding("Remove paramRef.namespace:"),
         ),
+        PolicyProblem::NoNamespaceForParameters => (
+            format!(
+                "{policy} takes its parameters from the namespace of each write, and so refuses every write of a cluster-scoped resource."
+            ),
+            edit_binding("Set paramRef.namespace, or give the rules the scope Namespaced:"),
+        ),
         PolicyProblem::ParametersMissing => (
             format!("{policy} needs {}, and there is none.", parameters(bound)),
             create_parameters(),
@@ -118,12 +124,23 @@ fn finding(bound: &BoundPolicy, problem: &PolicyProblem, status: Status) -> Find
                 (!status.is_broken())
                     .then(|| "No stored object could be tried, so real ones may pass.".into()),
             );
-            let fix = match failure.depends_on_object {
-                true => Fix::say(
+            let edit_policy =
+                |advice: &str| Fix::say(advice).then_run(Command::edit(&binding.policy_object()));
+            let fix = match (failure.depends_on_object, &bound.parameters) {
+                (true, _) if failure.reason.contains("cost") => {
+                    edit_policy("Make the expression cheaper, such as by fewer nested loops:")
+                }
+                (true, _) => edit_policy(
                     "In the expression, test first with has(object.field) or 'key' in map:",
-                )
-                .then_run(Command::edit(&binding.policy_object())),
-                false => create_parameters(),
+                ),
+                (false, _) if failure.reason.contains("compilation") => {
+                    edit_policy("Correct the expression:")
+                }
+                (false, Parameters::Present | Parameters::PresentIn(_)) => edit_binding(
+                    "The parameters exist, and the API server does not see them. If that lasts more than a minute, \
+                     restart the API server. To let writes pass unchecked until then, set parameterNotFoundAction to Allow:",
+                ),
+                (false, _) => create_parameters(),
             };
             (format!("{policy} could not be evaluated, and so refused {write}."), fix)
         }

@@ -37,6 +37,7 @@ pub fn of_policy(bound: &BoundPolicy, reach: &FaultReach) -> String {
         FaultReach::BindingExceptIn(spared) if !spared.is_empty() => {
             format!(", but not in {}", text::list(spared, 4))
         }
+        FaultReach::ClusterScoped => ", where that is cluster-scoped".into(),
         _ if has_exclusions => ", with exceptions".into(),
         _ => String::new(),
     };

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::causes;
 use crate::{
     gate::{self, Filter},
+    matching,
     model::{
         ApiServerPath, Gate, Link, Report, SCHEMA_VERSION, Snapshot, Via, WebhookReport, text,
     },
@@ -41,6 +42,7 @@ pub fn report(
         notes: (snapshot.webhook_list_errors.iter().map(ToString::to_string))
             .chain(untested_network_route_notes(&webhooks))
             .chain(missing_test_writes(&webhooks))
+            .chain(costly_conditions(&webhooks))
             .collect(),
         causes: Vec::new(),
         bypasses: Vec::new(),
@@ -81,6 +83,15 @@ fn missing_test_writes(webhooks: &[Arc<WebhookReport>]) -> impl Iterator<Item = 
     most_common_reasons(reasons).map(|(reason, count)| {
         format!("No test write confirms {}: {reason}.", text::count(count, "webhook"))
     })
+}
+
+fn costly_conditions(webhooks: &[Arc<WebhookReport>]) -> Option<String> {
+    let each = webhooks.iter().filter_map(|entry| entry.webhook.as_admission());
+    let costly = each.filter(|webhook| {
+        webhook.admission.match_conditions.iter().any(matching::has_run_out_of_budget)
+    });
+    let names = text::list(costly.map(|webhook| &webhook.webhook.id.name), REASONS_SHOWN);
+    (!names.is_empty()).then(|| format!("A match condition of {names} is too costly to evaluate, so admitwatch assumes that it may be true."))
 }
 
 fn most_common_reasons<'a>(

@@ -9,6 +9,7 @@ use crate::{
 
 pub async fn require(client: &Client, snapshot: &Snapshot, nodes: &[String]) -> anyhow::Result<()> {
     let pods = || snapshot.services.values().flat_map(|state| state.known_pods());
+    let slices = || snapshot.services.values().flat_map(|state| state.slices.iter().flatten());
     for name in nodes {
         let path =
             ObjectPath::new(&ApiResource::new("", "v1", "nodes", "Node", false), None, name)?;
@@ -16,6 +17,9 @@ pub async fn require(client: &Client, snapshot: &Snapshot, nodes: &[String]) -> 
             Ok(Some(_)) => {}
             // A pod can name a node that is gone, or one that this account may not read.
             _ if pods().any(|pod| pod.node.as_ref() == Some(name)) => {}
+            _ if slices()
+                .flat_map(|slice| &slice.endpoints)
+                .any(|endpoint| endpoint.node.as_ref() == Some(name)) => {}
             Ok(None) => bail!("--if-drained: there is no node named {name}"),
             Err(error) => {
                 return Err(error).with_context(|| {

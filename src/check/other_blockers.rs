@@ -11,7 +11,7 @@ use super::api_server_calls::GatherOptions;
 use crate::{
     assess::OtherBlockers,
     client::{Client, ClientError},
-    model::{BoundPolicy, ListError, Report, Snapshot, Status, UnknownReason, Unlisted},
+    model::{BoundPolicy, ListError, Report, Snapshot, Status, UnknownReason, Unlisted, text},
     progress::Progress,
     source::{cluster, refused::RefusedWorkloads},
     test_write::{self, PolicyTests, TestWriteMode},
@@ -99,6 +99,16 @@ impl BlockerEvidence {
         };
         blockers.add_to(report, snapshot, now);
 
+        let untested = report.policies.iter().filter(|entry| {
+            entry.status == Status::Healthy
+                && entry.bound.fails_closed()
+                && entry.bound.binding.enforces
+                && entry.confirmed_by.is_none()
+        });
+        let untested = text::list(untested.map(|entry| &entry.name), 3);
+        if !untested.is_empty() && self.test_writes.get().is_some() {
+            report.notes.push(format!("No test write confirms that the expressions of policy binding {untested} work; -v says why."));
+        }
         let unlisted = snapshot.unlisted.iter().find(|unlisted| unlisted.may_hide_a_blocker());
         let unchecked = report
             .policies

@@ -1,10 +1,7 @@
 //! The evidence of one check. It fills up as probes and test writes end, and can be judged at any
 //! moment.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -20,10 +17,10 @@ use crate::{
         Finding, Report, RootCause, Snapshot, Status, UnknownReason, Via, WebhookId, WebhookReport,
         text,
     },
-    probe::Prober,
+    probe::{PathTest, Prober},
     progress::Progress,
     resolve::{Plan, Target},
-    risks,
+    risks::{self, Risks},
     verdict::{self, Evidence, FailedRequests, ReplicaEvidence},
 };
 
@@ -36,7 +33,7 @@ pub struct Pass<'a> {
     pub drained_nodes: &'a [String],
     /// `None` for manifests, where nothing is called.
     via: Option<Via>,
-    risks: HashMap<WebhookId, Vec<Finding>>,
+    risks: Risks,
     /// For each plan, the evidence on each of its targets.
     replicas: Vec<Vec<OnceLock<ReplicaEvidence>>>,
     /// Stands in for a replica whose probe has not ended.
@@ -64,7 +61,7 @@ impl<'a> Pass<'a> {
         let progress = &Progress::with_message(self.progress_of_probes());
         let each_webhook = self.plans.iter().zip(&self.replicas).map(|(plan, replicas)| {
             let probes = plan.targets.iter().zip(replicas).map(async |(target, replica)| {
-                let observation = prober.probe(target, target.review()).await;
+                let observation = prober.probe(target, target.review(), PathTest::Own).await;
                 replica.get_or_init(|| ReplicaEvidence::from_one_probe(observation, &target.call));
                 progress.set_message(|| self.progress_of_probes());
             });
@@ -127,7 +124,8 @@ impl<'a> Pass<'a> {
             Evidence { failed_request, tunnel_works, ..evidence }
         });
         let reports = evidence.filter(wanted).map(|evidence| {
-            let risks = self.risks.get(&evidence.plan.webhook.id).cloned().unwrap_or_default();
+            let risks =
+                self.risks.of_webhooks.get(&evidence.plan.webhook.id).cloned().unwrap_or_default();
             assess::webhook(&evidence, self.snapshot, risks, now)
         });
         reports.collect()
@@ -156,6 +154,7 @@ impl<'a> Pass<'a> {
         });
         assess::report(self.snapshot, webhooks.collect(), self.via, filter, now, |report| {
             report.could_not_check = why_check_is_incomplete(self.snapshot, report);
+            report.notes.extend(self.risks.note.clone());
             self.blockers.add_to(report, self.snapshot, now);
         })
     }

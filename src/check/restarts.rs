@@ -9,24 +9,30 @@ use tokio::time::Instant;
 
 use crate::{
     model::{Code, ObjectRef, Snapshot},
-    probe::Observation,
+    probe::{CallResult, Observation},
     resolve::Target,
     verdict::ProbeVerdict,
 };
 
-/// A restart within this time of a review may have been caused by it. The kubelet waits 10 s before
-/// the first restart, and then needs time to report it.
-const RESTART_SUSPICION_WINDOW: Duration = Duration::from_secs(15);
-
-/// Most restarts have nothing to do with a probe, so a pod gets a second chance after this.
+/// A container that ends within this time of a review that it answered may still have died of it.
+const SUSPICION_AFTER_ANSWER: Duration = Duration::from_secs(15);
+/// Where a review was broken off, the death counts however late the kubelet reports it. Its longest
+/// back-off is five minutes.
+const SUSPICION_AFTER_BREAK: Duration = Duration::from_secs(6 * 60);
+/// Most restarts have nothing to do with a review that was answered, so a pod gets a second chance after this.
 const FIRST_PAUSE: Duration = Duration::from_secs(10 * 60);
+
+struct LatestReview {
+    at: Instant,
+    /// How often the pod's containers had ended before.
+    stops: u32,
+    was_broken_off: bool,
+}
 
 #[derive(Default)]
 pub struct RestartGuard {
-    /// When each pod last got a review, and its restart count at that time.
-    reviewed: HashMap<ObjectRef, (Instant, u32)>,
-    /// The pods that get no reviews, and until when. After a second restart the time is `None`, and
-    /// the pause lasts until the pod is replaced.
+    reviewed: HashMap<ObjectRef, LatestReview>,
+    /// The pods that get no reviews, and until when. `None` lasts until the pod is replaced.
     paused: HashMap<ObjectRef, Option<Instant>>,
     /// The pods whose first pause is over.
     resumed: HashSet<ObjectRef>,
@@ -34,29 +40,60 @@ pub struct RestartGuard {
 
 impl RestartGuard {
     pub fn record(&mut self, target: &Target, probe: &Observation) {
+        let verdict = ProbeVerdict::from_observation(probe, &target.call);
+        let code = match &verdict.result {
+            CallResult::ObjectRejected(fault) => Some(fault.code),
+            _ => verdict.failure().map(|fault| fault.code),
+        };
         // A server that hangs is restarted by its liveness probe, and not because of our review.
-        let hung = ProbeVerdict::from_observation(probe, &target.call)
-            .failure()
-            .is_some_and(|fault| fault.code == Code::ResponseTimeout);
-        if let Some(pod) = target.pod.as_ref().filter(|_| probe.details.review_sent && !hung) {
-            self.reviewed.insert(pod.clone(), (Instant::now(), target.restarts));
+        if let Some(pod) = target
+            .pod
+            .as_ref()
+            .filter(|_| probe.details.review_sent && code != Some(Code::ResponseTimeout))
+        {
+            let was_broken_off = code == Some(Code::ConnectionClosed);
+            self.reviewed.insert(
+                pod.clone(),
+                LatestReview { at: Instant::now(), stops: target.stops, was_broken_off },
+            );
         }
+    }
+
+    /// A test write of its webhook may reach this backend.
+    pub fn record_test_write(&mut self, target: &Target) {
+        let Some(pod) = &target.pod else { return };
+        let was_broken_off = self
+            .reviewed
+            .get(pod)
+            .is_some_and(|review| review.was_broken_off && review.stops == target.stops);
+        self.reviewed.insert(
+            pod.clone(),
+            LatestReview { at: Instant::now(), stops: target.stops, was_broken_off },
+        );
     }
 
     /// The pods that get no reviews. A pod is forgotten when it is gone.
     pub fn paused_pods(&mut self, snapshot: &Snapshot) -> HashSet<ObjectRef> {
         let pods = snapshot.services.values().flat_map(|service| service.known_pods());
-        let restarts: HashMap<_, _> = pods.map(|pod| (&pod.id, pod.restarts)).collect();
-        self.reviewed.retain(|_, (at, _)| at.elapsed() <= RESTART_SUSPICION_WINDOW);
-        for (pod, (_, before)) in &self.reviewed {
-            if restarts.get(pod).is_some_and(|now| now > before) {
-                let until = (!self.resumed.contains(pod)).then(|| Instant::now() + FIRST_PAUSE);
-                self.paused.entry(pod.clone()).or_insert(until);
+        let stops: HashMap<_, _> = pods.map(|pod| (&pod.id, pod.stops)).collect();
+        self.reviewed.retain(|_, review| {
+            review.at.elapsed()
+                <= if review.was_broken_off {
+                    SUSPICION_AFTER_BREAK
+                } else {
+                    SUSPICION_AFTER_ANSWER
+                }
+        });
+        for (pod, review) in &self.reviewed {
+            if stops.get(pod).is_some_and(|now| *now > review.stops) {
+                let may_be_chance = !review.was_broken_off && !self.resumed.contains(pod);
+                self.paused
+                    .entry(pod.clone())
+                    .or_insert(may_be_chance.then(|| Instant::now() + FIRST_PAUSE));
             }
         }
-        // A restart count of zero means that a new pod has replaced the old one under the same
-        // name.
-        let is_same = |pod: &ObjectRef| restarts.get(pod).is_some_and(|count| *count > 0);
+        // A count of zero means that a new pod has replaced the old one under the same name.
+        let is_same = |pod: &ObjectRef| stops.get(pod).is_some_and(|count| *count > 0);
         self.paused.retain(|pod, _| is_same(pod));
         self.resumed.retain(is_same);
         self.paused.keys().cloned().collect()
@@ -77,13 +114,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{fixture, probe::CallResult, resolve::Resolver};
+    use crate::{fixture, model::Problem, resolve::Resolver};
 
     fn with_restarts(count: u32) -> Snapshot {
-        let pod = fixture::pod(
-            "hook-0",
-            &json!({"status": {"containerStatuses": [{"restartCount": count}]}}),
-        );
+        with_container(json!({"restartCount": count}))
+    }
+
+    fn with_container(status: serde_json::Value) -> Snapshot {
+        let pod = fixture::pod("hook-0", &json!({"status": {"containerStatuses": [status]}}));
         fixture::installed(
             &json!({}),
             &[fixture::service(&json!({})), fixture::slice("https", &["10.0.0.1"]), pod],
@@ -98,6 +136,24 @@ mod tests {
         guard.record(&plans[0].targets[0], &probe);
         tokio::time::advance(Duration::from_secs(after)).await;
         !guard.paused_pods(&with_restarts(count + 1)).is_empty()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_death_counts_before_the_back_off_ends_and_however_late_it_is_reported() {
+        let plans = Resolver::default().plans(&with_restarts(3), |_| true, &HashSet::new());
+        let mut probe =
+            fixture::direct_probe(CallResult::Failed(Problem::fault(Code::ConnectionClosed, "")));
+        probe.details.review_sent = true;
+        let in_back_off =
+            json!({"restartCount": 3, "state": {"waiting": {}}, "lastState": {"terminated": {}}});
+        for reported in [with_container(in_back_off), with_restarts(4)] {
+            let mut guard = RestartGuard::default();
+            guard.record(&plans[0].targets[0], &probe);
+            tokio::time::advance(Duration::from_secs(300)).await;
+            assert_eq!(guard.paused_pods(&reported).len(), 1);
+            tokio::time::advance(10 * FIRST_PAUSE).await;
+            assert!(!guard.end_expired_pauses() && guard.paused_pods(&with_restarts(4)).len() == 1);
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -173,7 +173,8 @@ impl Selected<'_> {
                     "Namespace {name} does not exist. It is taken to be a new one with no labels."
                 )
             });
-        let new_resource = self.unserved_resource().map(|name| {
+        let is_aggregated = self.snapshot.api_services.iter().any(|api| self.writes.may_call(api));
+        let new_resource = self.unserved_resource().filter(|_| !is_aggregated).map(|name| {
             format!(
                 "The cluster does not serve {name}. It is taken to be a CRD that is yet to come."
             )

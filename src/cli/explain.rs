@@ -80,14 +80,15 @@ async fn of_object(kind_and_name: (&str, &str), args: &Args) -> anyhow::Result<E
     ensure!(args.files.is_empty(), "-f goes with a pasted error, and not with KIND/NAME");
     let checker = args.cluster.checker(args.test_write).await?;
     let namespace = args.namespace.as_deref().unwrap_or(checker.client.default_namespace());
-    explain::of_object(&checker, &checker.snapshot().await?, kind_and_name, namespace).await
+    explain::of_object(&checker, kind_and_name, namespace).await
 }
 
 async fn diagnose(pasted: &str, args: &Args) -> anyhow::Result<Explanation> {
     let mut explanation = PasteReader::new()?.read(pasted);
     explanation.set_context(&args.cluster.named_context());
     let manifests = if args.files.is_empty() { Vec::new() } else { files::read_all(&args.files)? };
-    let leads = Leads { pasted, manifests, namespace: args.namespace.as_deref() };
+    let leads =
+        Leads { pasted, manifests, workloads: Vec::new(), namespace: args.namespace.as_deref() };
     if !args.offline
         && explain::needs_cluster(&explanation, args.test_write)
         && let Err(error) = check_cluster(args, leads, &mut explanation).await

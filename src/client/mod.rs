@@ -56,4 +56,4 @@ pub use overrides::Overrides;
 pub use path::{BadName, ObjectPath};
 pub use pods::pod_proxy_path;
 pub use requests::{Client, LIST_DEADLINE};
-pub use watch::{ListOptions, RawObject};
+pub use watch::{ListOptions, RawObject, WatchedChange};

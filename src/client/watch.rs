@@ -5,19 +5,17 @@ use std::{borrow::Cow, time::Duration};
 use futures::{Stream, TryStreamExt};
 use kube::{
     Api, Resource,
-    api::{ListParams, ObjectMeta},
+    api::{ListParams, ObjectMeta, WatchEvent, WatchParams},
     core::DynamicResourceScope,
-    runtime::watcher::{self, Event},
 };
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
 
-use super::{error::ClientError, requests::Client};
+use super::{
+    error::ClientError,
+    requests::{Client, LIST_DEADLINE},
+};
 use crate::model::{ApiResource, ObjectRef};
-
-/// A watch is authorized only when it starts, so this is how long a revoked permission can go
-/// unnoticed.
-const WATCH_SECONDS: u32 = 60;
 
 pub struct ListOptions {
     pub resource: ApiResource,
@@ -28,33 +26,76 @@ pub struct ListOptions {
     pub page_size: u32,
 }
 
+/// What a watch brings.
+pub enum WatchedChange {
+    Written(RawObject),
+    Deleted(RawObject),
+    /// Nothing has changed up to this resourceVersion.
+    Bookmark(String),
+}
+
 impl Client {
-    /// The objects of a list, and then their changes. The stream has no deadline of its own, since a
-    /// watch can be quiet for any time.
-    pub fn list_and_watch(
-        &self,
-        options: ListOptions,
-    ) -> impl Stream<Item = Result<Event<RawObject>, ClientError>> + use<> {
-        let api = match &options.namespace {
+    fn api_for(&self, options: &ListOptions) -> Api<RawObject> {
+        match &options.namespace {
             Some(namespace) => {
                 Api::namespaced_with(self.kube.clone(), namespace, &options.resource)
             }
             None => Api::all_with(self.kube.clone(), &options.resource),
+        }
+    }
+
+    /// Gives each object to `take`, and returns the resourceVersion from which to watch.
+    pub async fn list_raw(
+        &self,
+        options: &ListOptions,
+        mut take: impl FnMut(RawObject),
+    ) -> Result<String, ClientError> {
+        let (api, mut parameters) = (
+            self.api_for(options),
+            ListParams {
+                label_selector: options.label_selector.clone(),
+                field_selector: options.field_selector.clone(),
+                limit: Some(options.page_size),
+                ..ListParams::default()
+            },
+        );
+        loop {
+            let page = self.within(LIST_DEADLINE, api.list(&parameters)).await?;
+            page.items.into_iter().for_each(&mut take);
+            parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if parameters.continue_token.is_none() {
+                return page
+                    .metadata
+                    .resource_version
+                    .ok_or_else(|| ClientError::Unusable("a list has no resourceVersion".into()));
+            }
+        }
+    }
+
+    /// The API server ends the watch after `length`. The caller sets the deadline.
+    pub async fn watch_raw(
+        &self,
+        options: &ListOptions,
+        resource_version: &str,
+        length: Duration,
+    ) -> Result<impl Stream<Item = Result<WatchedChange, ClientError>> + use<>, ClientError> {
+        let parameters = WatchParams {
+            label_selector: options.label_selector.clone(),
+            field_selector: options.field_selector.clone(),
+            timeout: length.as_secs().try_into().ok(),
+            ..WatchParams::default()
         };
-        let config = watcher::Config {
-            label_selector: options.label_selector,
-            field_selector: options.field_selector,
-            timeout: Some(WATCH_SECONDS),
-            page_size: Some(options.page_size),
-            ..watcher::Config::default()
-        };
-        watcher::watcher(api, config).map_err(|error| match error {
-            watcher::Error::InitialListFailed(error)
-            | watcher::Error::WatchStartFailed(error)
-            | watcher::Error::WatchFailed(error) => error.into(),
-            watcher::Error::WatchError(status) => ClientError::Status(status),
-            watcher::Error::NoResourceVersion => ClientError::Unusable(error.to_string()),
-        })
+        let events = self.api_for(options).watch(&parameters, resource_version).await?;
+        Ok(events.map_err(ClientError::from).and_then(async |event| match event {
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                Ok(WatchedChange::Written(object))
+            }
+            WatchEvent::Deleted(object) => Ok(WatchedChange::Deleted(object)),
+            WatchEvent::Bookmark(bookmark) => {
+                Ok(WatchedChange::Bookmark(bookmark.metadata.resource_version))
+            }
+            WatchEvent::Error(status) => Err(ClientError::Status(status)),
+        }))
     }
 
     /// Lists one object, to learn whether the account may list the resource.
@@ -73,6 +114,15 @@ impl Client {
 pub struct RawObject {
     meta: ObjectMeta,
     pub json: Box<RawValue>,
+}
+
+impl WatchedChange {
+    pub fn resource_version(&self) -> Option<&String> {
+        match self {
+            Self::Written(object) | Self::Deleted(object) => object.meta.resource_version.as_ref(),
+            Self::Bookmark(version) => Some(version),
+        }
+    }
 }
 
 impl RawObject {

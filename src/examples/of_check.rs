@@ -76,7 +76,7 @@ impl Scene {
 
     pub fn report(&self) -> Report {
         let snapshot = &self.snapshot;
-        let mut risks = risks::evaluate(snapshot);
+        let mut risks = risks::evaluate(snapshot).of_webhooks;
         let plans = Resolver::default().plans(snapshot, |_| true, &HashSet::new());
         let webhooks = plans.iter().map(|plan| {
             let risks = risks.remove(&plan.webhook.id).into_iter().flatten();

@@ -22,11 +22,10 @@ use crate::{
     model::{
         ApiResource,
         Code::{self, *},
-        Timings, Via,
+        Timings,
     },
-    probe::ProbeSettings,
     server::Listener,
-    tls::{self, KeyPair},
+    tls::KeyPair,
 };
 
 const HOST: &str = "hook.a.svc";
@@ -99,15 +98,7 @@ async fn probed(
     let mut snapshot = fixture::installed(&webhook, &[fixture::service(&json!({})), pod, slice]);
     snapshot.resources =
         Arc::new(vec![ApiResource::new("", "v1", "configmaps", "ConfigMap", true)]);
-    let settings = ProbeSettings {
-        via: Via::Direct,
-        connect_timeout: Duration::from_secs(30),
-        tls: tls::probe_client_config(None).unwrap(),
-        near_api_server: true,
-        shares_loopback: true,
-    };
-
-    let mut report = check::without_api_server(&snapshot, settings).await;
+    let mut report = check::without_api_server(&snapshot, fixture::probe_settings()).await;
     let backend = &mut Arc::make_mut(&mut report.webhooks[0]).backends[0];
     let Timings { connect, tls, answer } = &mut backend.seconds;
     [connect, tls, answer].into_iter().flatten().for_each(|took| *took = Duration::from_millis(2));

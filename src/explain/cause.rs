@@ -52,6 +52,9 @@ pub struct Cause {
     #[serde(serialize_with = "name_of_policy", skip_serializing_if = "Option::is_none")]
     pub policy: Option<PolicyName>,
     pub basis: Basis,
+    /// The group of the aggregated API, if the error names no version.
+    #[serde(skip)]
+    pub api_group: Option<String>,
     /// The group and kind whose conversion failed.
     #[serde(skip)]
     pub converts: Option<(String, String)>,
@@ -79,6 +82,7 @@ impl Cause {
             webhook: None,
             service: None,
             api_service: None,
+            api_group: None,
             policy: None,
             basis: Basis::Text,
             converts: None,

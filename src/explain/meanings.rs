@@ -43,6 +43,12 @@ fn cause(rejection: &Rejection, mut finding: Finding) -> Cause {
             }
             _ => None,
         },
+        api_group: match &rejection.kind {
+            RejectionKind::AggregatedApiDown { api_version } => {
+                api_version.clone().filter(|named| !named.contains('/'))
+            }
+            _ => None,
+        },
         policy: rejection.policy().cloned(),
         refusal: rejection.may_come_from_a_patch().then(|| rejection.clone().into()),
         ..Cause::from_text(finding)

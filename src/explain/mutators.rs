@@ -3,6 +3,8 @@
 //! An error does not hold its object. So the likely objects are traced, the surest first, until one is
 //! refused in the same way.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::cause::{Basis, Cause, Explanation};
@@ -12,12 +14,14 @@ use crate::{
     client::{Client, ObjectPath},
     fields::workload,
     gate,
-    model::{ApiResource, Code, Kind, Labels, Snapshot, json::text_at, without_repeats},
+    model::{
+        ApiResource, Code, Kind, Labels, Snapshot, WorkloadState, json::text_at, without_repeats,
+    },
     preflight::Release,
     rejection::{self, Rejection, RejectionKind},
     replay::CAUSE_IS_A_PATCH,
     source::files::PackedManifest,
-    trace::{self, StoredWrite, Trace, Traces},
+    trace::{self, StoredWrite, Trace, TraceResult, Traces},
 };
 
 /// Each trace costs several dry runs, and an error has only one object.
@@ -28,6 +32,8 @@ const MAX_EVENTS: usize = 1000;
 pub struct Leads<'a> {
     pub pasted: &'a str,
     pub manifests: Vec<PackedManifest>,
+    /// The workloads whose controllers have recorded the error, if those are known.
+    pub workloads: Vec<Arc<WorkloadState>>,
     pub namespace: Option<&'a str>,
 }
 
@@ -53,7 +59,9 @@ pub async fn name_mutators(
     let refusals =
         without_repeats(explanation.causes.iter().filter_map(|cause| cause.refusal.clone()));
     let Some(first) = refusals.first() else { return Ok(()) };
-    if !cluster.webhooks.iter().any(|webhook| webhook.id.kind == Kind::Mutating) {
+    if leads.workloads.is_empty()
+        && !cluster.webhooks.iter().any(|webhook| webhook.id.kind == Kind::Mutating)
+    {
         return Ok(());
     }
     let is_alike = |trace: &&Trace| {
@@ -76,6 +84,32 @@ pub async fn name_mutators(
         return Ok(());
     }
 
+    if !leads.workloads.is_empty() {
+        for state in leads.workloads.iter().take(MAX_CANDIDATES) {
+            let workload = &state.own.workload;
+            let kind = format!("{}.{}", workload.kind, workload.group);
+            let (resource, object) = trace::read_named(
+                &checker.client,
+                cluster,
+                (&kind, &workload.name),
+                &state.namespace,
+            )
+            .await?;
+            let (resource, object) =
+                with_deployment_first(&checker.client, cluster, resource, object).await;
+            let Traces { traces, .. } =
+                trace::of_stored(checker, cluster.clone(), resource, object, StoredWrite::Update)
+                    .await?;
+            if let Some(trace) = traces.iter().find(is_alike) {
+                add(trace, Basis::Cluster, explanation);
+            } else if traces.iter().any(|trace| trace.kind == "Pod")
+                && traces.iter().all(|trace| trace.result == TraceResult::Admitted)
+            {
+                explanation.notes.push(format!("A dry run of a new pod of {workload} is admitted now, so the cause has probably been mended."));
+            }
+        }
+        return Ok(());
+    }
     let mut candidates = owners_that_fail_to_create(&checker.client, cluster, &leads, first).await;
     candidates.extend(stored_namesakes(&checker.client, cluster, leads.namespace, first).await);
     candidates.truncate(MAX_CANDIDATES);

@@ -23,6 +23,9 @@ fn names_api(cause: &Cause, webhook: &Webhook) -> bool {
     is_about_api(cause)
         && webhook.aggregates().is_some()
         && cause.api_service.as_ref().is_none_or(|name| *name == webhook.id.name)
+        && cause.api_group.as_ref().is_none_or(|group| {
+            webhook.id.name.split_once('.').is_some_and(|(_, own)| own == group)
+        })
 }
 
 fn names_policy(cause: &Cause, bound: &BoundPolicy) -> bool {

@@ -61,7 +61,9 @@ pub fn decide<'a>(report: &'a Report, filter: &Filter) -> GateDecision {
             ..Blocker::new(noun, &entry.id.name, entry.status, &entry.findings)
         })
     };
-    let api_services = of_entries("APIService ", &report.api_services).filter(|_| strict);
+    // An aggregated API that is down refuses only the writes of its own resources.
+    let api_services = of_entries("APIService ", &report.api_services)
+        .filter(|_| strict || filter.resource.is_some());
     let blocking: Vec<_> =
         of_entries("", &report.webhooks).chain(policies).chain(api_services).collect();
     if let Some(reason) = report.could_not_check.as_ref().filter(|_| blocking.is_empty()) {

@@ -2,26 +2,47 @@
 
 use std::sync::{
     Arc, LazyLock,
-    atomic::{AtomicUsize, Ordering},
+    atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
 use cel::{Context, ExecutionError, IdedExpr};
 use moka::sync::Cache;
+use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use super::{
     cel_variables::CelVariables,
     decision::{Decision, SkipReason},
-    expression::{self, ENVIRONMENT, STEP},
+    expression::{self, ENVIRONMENT, MATCHES, STEP},
     request::Request,
     rules::RuleMatch,
 };
 use crate::{model::MatchCondition, quiet_panic};
 
-const MAX_LOOP_STEPS: usize = 2000;
+/// What one evaluation may spend. A step of a loop costs 1.
+const BUDGET: usize = 2000;
+const COST_OF_MATCHES: usize = 20;
+const MAX_COMPILED_PATTERN_BYTES: usize = 256 * 1024;
 
 /// Parsing costs a hundred times more than evaluating, and the same conditions come again and again.
-static PARSED: LazyLock<Cache<String, Option<Arc<IdedExpr>>>> = LazyLock::new(|| Cache::new(4096));
+static PARSED: LazyLock<Cache<String, Option<Arc<Parsed>>>> = LazyLock::new(|| Cache::new(4096));
+static PATTERNS: LazyLock<Cache<PatternAndUnicode, Option<Arc<Regex>>>> =
+    LazyLock::new(|| Cache::new(32));
+
+type PatternAndUnicode = (String, bool);
+
+struct Parsed {
+    tree: IdedExpr,
+    has_run_out: AtomicBool,
+}
+
+/// Whether an evaluation of this condition was stopped for its cost, and so gave `Decision::Unknown`.
+pub fn has_run_out_of_budget(condition: &MatchCondition) -> bool {
+    PARSED
+        .get(&condition.expression)
+        .flatten()
+        .is_some_and(|parsed| parsed.has_run_out.load(Ordering::Relaxed))
+}
 
 /// One false condition skips the webhook, even if another ends in an error.
 pub fn evaluate_all<'a>(
@@ -41,8 +62,16 @@ fn evaluate<'a>(
     variables: &CelVariables<'_>,
 ) -> Option<Decision<'a>> {
     let source = &condition.expression;
-    let parsed = PARSED.get_with_by_ref(source, || expression::parse(source).map(Arc::new))?;
-    let mut tree = IdedExpr::clone(&parsed);
+    let parse =
+        || Some(Arc::new(Parsed { tree: expression::parse(source)?, has_run_out: false.into() }));
+    let parsed = PARSED.get_with_by_ref(source, parse)?;
+    // The searches try hundreds of made-up requests, and would spend the whole budget on each. A real
+    // object is always tried, since the cost may have come from the size of another.
+    let is_made_up = variables.request.labels_only || variables.request.object.is_none();
+    if is_made_up && parsed.has_run_out.load(Ordering::Relaxed) {
+        return None;
+    }
+    let mut tree = parsed.tree.clone();
     let has_unknown_parts = expression::replace_unknown_parts(&mut tree, variables);
 
     let mut context = Context::with_env(ENVIRONMENT.clone());
@@ -51,13 +80,22 @@ fn evaluate<'a>(
             context.add_variable_from_value(name, to_cel(value));
         }
     }
-    let steps = AtomicUsize::new(0);
-    let step = move |loop_condition: bool| match steps.fetch_add(1, Ordering::Relaxed) {
-        ..MAX_LOOP_STEPS => Ok(loop_condition),
-        _ => Err(ExecutionError::function_error(STEP, "too many steps")),
+    let spent = AtomicUsize::new(0);
+    let spend = Arc::new(move |cost: usize| {
+        let is_over = spent.fetch_add(cost, Ordering::Relaxed) + cost > BUDGET;
+        parsed.has_run_out.fetch_or(is_over, Ordering::Relaxed);
+        if is_over { Err(ExecutionError::function_error(STEP, "too costly")) } else { Ok(()) }
+    });
+    let spend_on_step = spend.clone();
+    context
+        .add_function(STEP, move |loop_condition: bool| spend_on_step(1).map(|()| loop_condition))
+        .ok()?;
+    let matches = move |text: Arc<String>, pattern: Arc<String>| {
+        spend(COST_OF_MATCHES)?;
+        matches(&text, &pattern)
+            .ok_or_else(|| ExecutionError::function_error(MATCHES, "unusable pattern"))
     };
-    context.add_function(STEP, step).ok()?;
-
+    context.add_function(MATCHES, matches).ok()?;
     // Anybody who may write a webhook configuration chooses the expression, and the interpreter does not
     // promise never to panic.
     match quiet_panic::catch(|| context.resolve(&tree))? {
@@ -67,6 +105,20 @@ fn evaluate<'a>(
         Err(ExecutionError::NoSuchKey(_)) if !has_unknown_parts => Some(Decision::Error(condition)),
         _ => None,
     }
+}
+
+/// In Go, `\w` and its like are ASCII classes, which also compile a thousand times smaller.
+fn matches(text: &str, pattern: &str) -> Option<bool> {
+    let needs_unicode = !text.is_ascii() || pattern.to_ascii_lowercase().contains("\\p");
+    let compile = || {
+        let mut builder = RegexBuilder::new(pattern);
+        builder
+            .unicode(needs_unicode)
+            .size_limit(MAX_COMPILED_PATTERN_BYTES)
+            .dfa_size_limit(MAX_COMPILED_PATTERN_BYTES);
+        builder.build().ok().map(Arc::new)
+    };
+    Some(PATTERNS.get_with((pattern.into(), needs_unicode), compile)?.is_match(text.as_bytes()))
 }
 
 /// The crate's own conversion makes positive numbers unsigned, where Kubernetes has signed ones.

@@ -23,6 +23,8 @@ const PARSER_STACK_BYTES: usize = 16 << 20;
 
 /// The function that every step of a loop calls, so that the evaluation can be stopped.
 pub const STEP: &str = "@step";
+/// It stands in for `matches`, which would compile a pattern of any size at each call.
+pub const MATCHES: &str = "@matches";
 
 /// Kubernetes' own CEL libraries (`quantity`, `url`, `authorizer` and so on) are missing here, so a
 /// call to one of them counts as unknown.
@@ -50,7 +52,7 @@ pub fn parse(source: &str) -> Option<IdedExpr> {
     })
 }
 
-/// Makes each step of a loop call `STEP`. Returns false if the expression is too deep, or could use
+/// Makes the costly parts call `STEP` and `MATCHES`. Returns false if the expression is too deep, or could use
 /// too much memory: one operation that multiplies a value's size is harmless, but several in a row
 /// make it grow exponentially.
 fn limit_cost(node: &mut IdedExpr, depth: u16, multipliers: &mut usize) -> bool {
@@ -62,6 +64,10 @@ fn limit_cost(node: &mut IdedExpr, depth: u16, multipliers: &mut usize) -> bool 
                 Expr::Call(CallExpr { func_name: STEP.into(), target: None, args });
         }
         Expr::Call(call) if call.func_name == "format" => return false,
+        Expr::Call(call) if call.func_name == "matches" => {
+            call.func_name = MATCHES.into();
+            call.args.splice(..0, call.target.take().map(|text| *text));
+        }
         Expr::Call(call) if matches!(call.func_name.as_str(), "replace" | "join") => {
             *multipliers += 1
         }

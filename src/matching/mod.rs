@@ -23,6 +23,7 @@ mod selectors;
 mod tests;
 
 pub use chain_time::{calls_in_series, longest_wait};
+pub use conditions::has_run_out_of_budget;
 pub use decide::{decide, decide_by_settings};
 pub use decision::{Decision, Match, SkipReason};
 pub use policy::decide_for_policy;

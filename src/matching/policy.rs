@@ -25,6 +25,11 @@ pub fn decide_for_policy<'a>(
     }
     let (by_policy, by_rules) = by_resources(&policy.constraints, request, snapshot);
     let by_binding = || by_resources(&bound.binding.resources, request, snapshot).0;
+    let is_namespaced = if request.knows_resource() {
+        request.resource.namespaced
+    } else {
+        request.namespace.is_some()
+    };
     match reach {
         FaultReach::Policy => by_policy,
         FaultReach::BindingExceptIn(spared)
@@ -32,7 +37,10 @@ pub fn decide_for_policy<'a>(
         {
             Decision::Skip(SkipReason::Rules)
         }
-        FaultReach::Binding | FaultReach::BindingExceptIn(_) => by_policy.and(by_binding),
+        FaultReach::ClusterScoped if is_namespaced => Decision::Skip(SkipReason::Rules),
+        FaultReach::Binding | FaultReach::BindingExceptIn(_) | FaultReach::ClusterScoped => {
+            by_policy.and(by_binding)
+        }
         FaultReach::Evaluation => by_policy.and(by_binding).and(|| {
             conditions::evaluate_all(
                 &policy.constraints.included.match_conditions,

@@ -210,6 +210,8 @@ pub enum Parameters {
     KindNotServed,
     /// `paramRef` has a namespace, and the kind is cluster-scoped.
     NamespaceOfClusterScopedKind,
+    /// They would come from the namespace of each write, and a write may do without them.
+    OptionalInEachNamespace,
     /// With the reason, as a clause.
     Unreadable {
         why: String,

@@ -62,6 +62,8 @@ pub enum FaultReach {
     Binding,
     /// Like `Binding`, in every namespace but these.
     BindingExceptIn(Vec<String>),
+    /// Like `Binding`, for cluster-scoped resources only.
+    ClusterScoped,
     /// Those for which the expressions are evaluated.
     Evaluation,
 }

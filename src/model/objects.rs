@@ -103,6 +103,8 @@ pub struct Pod {
     pub why_not_ready: Option<String>,
     /// Restarts of all its containers.
     pub restarts: u32,
+    /// How often its containers have ended. Unlike `restarts`, this does not wait for the back-off.
+    pub stops: u32,
     pub mesh: Option<Mesh>,
     /// The names of the Secrets that it mounts as volumes.
     pub mounted_secrets: Vec<String>,

@@ -4,7 +4,7 @@ use std::{
     hash::{BuildHasher, RandomState},
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -13,12 +13,10 @@ use tokio::{
     sync::{Notify, mpsc},
     time::{Instant, sleep, sleep_until},
 };
-use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
 
 use crate::{
-    model::{Status, WebhookId},
-    probe::{CallResult, Observation, Prober},
+    model::Status,
+    probe::{CallResult, Observation, PathTest, Prober},
     resolve::Target,
     verdict::{ProbeVerdict, ReplicaEvidence},
 };
@@ -46,6 +44,11 @@ impl Intervals {
     pub fn new(probes: Duration, reviews: Option<Duration>) -> Self {
         Self { probes, reviews: reviews.unwrap_or(probes).max(probes) }
     }
+
+    /// How long the cluster may go unread before the report is stale.
+    pub fn stale_after(self) -> Duration {
+        3 * self.probes
+    }
 }
 
 /// What the tasks of all backends share.
@@ -53,6 +56,8 @@ pub struct SharedProber {
     pub prober: Prober,
     pub intervals: Intervals,
     pub results: mpsc::Sender<Probed>,
+    /// Each pod gets a path test of its own in one of this many probes.
+    pub probes_per_path_test: AtomicU64,
 }
 
 /// What a task sends after each probe.
@@ -68,73 +73,23 @@ pub enum ProbeUpdate {
     Evidence(ReplicaEvidence),
 }
 
-/// A backend whose task runs for as long as this exists.
-pub struct ScheduledBackend {
-    pub id: u64,
-    pub target: Arc<Target>,
-    pub evidence: ReplicaEvidence,
-    signals: Arc<Signals>,
-    task: AbortOnDropHandle<()>,
-}
-
+/// How the scheduler talks to a backend's task.
 #[derive(Default)]
-struct Signals {
-    wake: Notify,
+pub struct Signals {
+    pub wake: Notify,
     /// Some replica has answered a review of the probe's object, so the object is valid. A failure
     /// on it is then a real fault, and no review is skipped, so that recovery is seen soon.
-    probe_object_is_valid: AtomicBool,
+    pub probe_object_is_valid: AtomicBool,
 }
 
-impl ScheduledBackend {
-    pub fn start(
-        id: u64,
-        webhook: &WebhookId,
-        target: Arc<Target>,
-        shared: Arc<SharedProber>,
-    ) -> Self {
-        let signals = Arc::<Signals>::default();
-        let schedule = Schedule {
-            id,
-            target: target.clone(),
-            shared,
-            signals: signals.clone(),
-            evidence: ReplicaEvidence::default(),
-            backoff: None,
-            reviewed_at: None,
-        };
-        let task = tokio::spawn(
-            schedule.run().instrument(tracing::debug_span!("webhook", webhook = webhook.name)),
-        );
-        Self {
-            id,
-            target,
-            evidence: ReplicaEvidence::default(),
-            signals,
-            task: AbortOnDropHandle::new(task),
-        }
-    }
-
-    pub fn verdict(&self) -> Option<ProbeVerdict> {
-        self.evidence.verdict(&self.target.call)
-    }
-
-    /// Whether its latest probe was stopped by a failed call to some webhook.
-    pub fn has_failed_request(&self) -> bool {
-        self.evidence.latest().is_some_and(|probe| probe.details.failed_request.is_some())
-    }
-
-    /// The task ends only if a library panics.
-    pub fn has_died(&self) -> bool {
-        self.task.is_finished()
-    }
-
-    pub fn probe_soon(&self) {
-        self.signals.wake.notify_one();
-    }
-
-    pub fn mark_probe_object_valid(&self) {
-        self.signals.probe_object_is_valid.store(true, Ordering::Relaxed);
-    }
+pub fn probe_for_ever(
+    id: u64,
+    target: Arc<Target>,
+    shared: Arc<SharedProber>,
+    signals: Arc<Signals>,
+) -> impl Future<Output = ()> {
+    let (evidence, backoff, reviewed_at) = Default::default();
+    Schedule { id, target, shared, signals, evidence, backoff, reviewed_at, turn: id }.run()
 }
 
 struct Schedule {
@@ -145,6 +100,8 @@ struct Schedule {
     evidence: ReplicaEvidence,
     backoff: Option<Backoff>,
     reviewed_at: Option<Instant>,
+    /// Counts the probes, from a start that differs between backends.
+    turn: u64,
 }
 
 /// `length` is how many probes skip the review in this backoff period, and `left` is how many of
@@ -178,7 +135,14 @@ impl Schedule {
         let target = self.target.clone();
         let before = self.evidence.latest().zip(self.evidence.verdict(&target.call));
         let had_problem = before.is_some_and(|(probe, verdict)| shows_problem(probe, &verdict));
-        let mut probe = self.probe().await;
+        self.turn = self.turn.wrapping_add(1);
+        let path_test = match had_problem
+            || self.turn.is_multiple_of(self.shared.probes_per_path_test.load(Ordering::Relaxed))
+        {
+            true => PathTest::Own,
+            false => PathTest::SharedWithin(self.shared.intervals.probes),
+        };
+        let mut probe = self.probe(path_test).await;
         if !had_problem
             && shows_problem(&probe, &ProbeVerdict::from_observation(&probe, &target.call))
             && probe.details.timings.total() < CERTAIN_AFTER
@@ -187,7 +151,7 @@ impl Schedule {
             self.send(ProbeUpdate::Unconfirmed(Box::new(probe))).await;
             sleep(CONFIRM_AFTER).await;
             self.reviewed_at = None;
-            probe = self.probe().await;
+            probe = self.probe(PathTest::Own).await;
         }
         self.evidence.add(probe, &target.call);
         self.send(ProbeUpdate::Evidence(self.evidence.clone())).await;
@@ -207,9 +171,9 @@ impl Schedule {
             || self.reviewed_at.is_none_or(|at| at.elapsed() + probes / 2 >= reviews)
     }
 
-    async fn probe(&mut self) -> Observation {
+    async fn probe(&mut self, path_test: PathTest) -> Observation {
         if !self.is_review_due() {
-            return self.shared.prober.probe(&self.target, None).await;
+            return self.shared.prober.probe(&self.target, None, path_test).await;
         }
         let is_acceptable = self.evidence.has_answered()
             || self.signals.probe_object_is_valid.load(Ordering::Relaxed);
@@ -217,9 +181,9 @@ impl Schedule {
             self.backoff.as_mut().filter(|backoff| backoff.left > 0 && !is_acceptable)
         {
             backoff.left -= 1;
-            return self.shared.prober.probe(&self.target, None).await;
+            return self.shared.prober.probe(&self.target, None, path_test).await;
         }
-        let probe = self.shared.prober.probe(&self.target, self.target.review()).await;
+        let probe = self.shared.prober.probe(&self.target, self.target.review(), path_test).await;
         self.reviewed_at = probe.details.review_sent.then(Instant::now);
         let length =
             self.backoff.take().map_or(0, |last| (last.length * 2).clamp(1, MOST_SKIPPED_REVIEWS));

@@ -1,18 +1,24 @@
-//! The monitor's state. It takes snapshots, probes and counters, and gives reports.
+//! The monitor's state. It turns each event into the transitions that follow from it.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    mem,
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
-use tokio::{runtime::Handle, sync::mpsc, time::Instant};
+use tokio::time::Instant;
 
 use super::{
     call_counters::{RecentCalls, Sampled},
+    events::{MonitorEvent, Task, Transition},
     no_report::NoReport,
-    schedule::{Intervals, ProbeUpdate, Probed, ScheduledBackend, SharedProber},
+    schedule::{Intervals, ProbeUpdate, Probed},
     seen_calls::SeenCalls,
     since,
     test_rounds::{RoundRequest, RoundResult},
-    webhook_state::WebhookState,
+    webhook_state::{ScheduledBackend, WebhookState},
 };
 use crate::{
     assess::{self, OtherBlockers},
@@ -20,38 +26,48 @@ use crate::{
     client::ClientError,
     counters::NameSharing,
     gate::Filter,
-    model::{Finding, Report, Snapshot, Via, WebhookId, text},
-    probe::Prober,
+    model::{ApiServerPath, Report, Snapshot, Via, text},
     resolve::{Resolver, Target},
-    risks::{self, Churn},
+    risks::{self, Churn, Risks},
     source::{cluster::ClusterUpdate, refused::RefusedWorkloads},
     test_write::TestWriteMode,
     verdict::{self, CountedCalls, Evidence, FailedRequests, ReplicaEvidence},
 };
 
-/// The API server has to be unreachable for this many intervals before the report is stale.
-const INTERVALS_TO_STALE: u32 = 3;
+/// The shortest pause between rounds of test writes, however often the cluster changes. Each round
+/// reads the API server's metrics twice, which is expensive.
+const BETWEEN_TEST_ROUNDS: Duration = Duration::from_secs(1);
+/// With more pods than this, they take turns at the path test.
+const PATH_TESTS_PER_INTERVAL: u64 = 200;
 /// Some warnings depend on the time alone, so every report is made again this often.
 const REPORT_REFRESH_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct MonitorState {
     resolver: Resolver,
     via: Via,
-    shared: Arc<SharedProber>,
-    snapshot: Option<Snapshot>,
+    intervals: Intervals,
+    /// The API server's address. It is named because the context is often not the one that was meant.
+    server: String,
+    /// What follows from the event that is being applied.
+    transitions: Vec<Transition>,
+    /// The tasks that have died, and have not been heard from since.
+    dead_tasks: BTreeSet<Task>,
+    snapshot: Option<Arc<Snapshot>>,
     webhook_states: Vec<WebhookState>,
     /// The values are indexes into `webhook_states`.
     webhook_index_by_backend_id: HashMap<u64, usize>,
     next_backend: u64,
-    risks: HashMap<WebhookId, Vec<Finding>>,
+    risks: Risks,
     churn: Churn,
     restart_guard: RestartGuard,
     failed_requests: FailedRequests,
-    pub refused_workloads: RefusedWorkloads,
+    refused_workloads: RefusedWorkloads,
     recent_calls: RecentCalls,
     has_read_counters: bool,
     test_write: TestWriteMode,
     test_rounds_ended: u64,
+    /// `None` while a round of test writes is running.
+    next_test_round: Option<Instant>,
     outage: Option<(Instant, ClientError)>,
     /// True until the cluster has been read once without an error. Until then, a broken webhook may
     /// have been missed.
@@ -64,20 +80,22 @@ impl MonitorState {
     pub fn new(
         resolver: Resolver,
         via: Via,
-        prober: Prober,
         intervals: Intervals,
         test_write: TestWriteMode,
-        results: mpsc::Sender<Probed>,
+        server: String,
     ) -> Self {
         Self {
             resolver,
             via,
-            shared: Arc::new(SharedProber { prober, intervals, results }),
+            intervals,
+            server,
+            transitions: Vec::new(),
+            dead_tasks: BTreeSet::new(),
             snapshot: None,
             webhook_states: Vec::new(),
             webhook_index_by_backend_id: HashMap::new(),
             next_backend: 0,
-            risks: HashMap::new(),
+            risks: Risks::default(),
             churn: Churn::default(),
             restart_guard: RestartGuard::default(),
             failed_requests: FailedRequests::default(),
@@ -86,6 +104,7 @@ impl MonitorState {
             has_read_counters: false,
             test_write,
             test_rounds_ended: 0,
+            next_test_round: Some(Instant::now()),
             outage: None,
             is_incomplete: true,
             refreshed: Instant::now(),
@@ -93,18 +112,58 @@ impl MonitorState {
         }
     }
 
-    pub fn update(&mut self, update: ClusterUpdate) {
+    pub fn apply(&mut self, event: MonitorEvent, now: Timestamp) -> Vec<Transition> {
+        let has_revived = event.sender().is_some_and(|task| self.dead_tasks.remove(&task));
+        let is_urgent = match event {
+            MonitorEvent::Cluster(update) => {
+                self.update(update, now);
+                true
+            }
+            MonitorEvent::Probed(probed) => self.record_probe(probed),
+            MonitorEvent::Sampled(sampled) => {
+                self.record_call_metrics(sampled);
+                true
+            }
+            MonitorEvent::RefusedWorkloads(workloads) => {
+                self.refused_workloads = workloads;
+                false
+            }
+            MonitorEvent::TestRound(round) => {
+                self.record_test_writes(round);
+                true
+            }
+            MonitorEvent::TaskDied(task) => {
+                if task == Task::TestRound {
+                    self.next_test_round = Some(Instant::now() + BETWEEN_TEST_ROUNDS);
+                }
+                self.dead_tasks.insert(task)
+            }
+            MonitorEvent::TimeToPublish { running_tasks } => {
+                let report = self
+                    .report(now)
+                    .map(|report| Arc::new(Report { tasks: running_tasks, ..report }));
+                self.transitions
+                    .push(Transition::Report(report.ok_or_else(|| self.why_no_report())));
+                self.start_test_round();
+                false
+            }
+        };
+        self.transitions
+            .extend((is_urgent || has_revived).then_some(Transition::VerdictMayHaveChanged));
+        mem::take(&mut self.transitions)
+    }
+
+    fn update(&mut self, update: ClusterUpdate, now: Timestamp) {
         let outage = match update {
             ClusterUpdate::Lost(since, error) => Some((since, error)),
             ClusterUpdate::Snapshot { snapshot, revisions, outage } => {
-                let now = Timestamp::now();
                 revisions.iter().for_each(|webhooks| self.churn.record_write(webhooks, now));
                 self.churn.observe(&snapshot.webhooks, now);
                 // A snapshot from during an outage is not used. It would turn a broken webhook unknown,
                 // and so open the gate.
                 self.is_incomplete &= outage.is_some();
                 if outage.is_none() || self.snapshot.is_none() {
-                    self.apply_snapshot(*snapshot);
+                    self.apply_snapshot(snapshot.into());
                 }
                 outage
             }
@@ -112,11 +171,11 @@ impl MonitorState {
         self.outage = match (self.outage.take(), outage) {
             (Some((since, _)), Some((_, error))) => Some((since, error)),
             (None, Some((since, error))) => {
-                tracing::warn!(cause = error.to_string(), "cannot follow the cluster");
+                self.transitions.push(Transition::ContactLost(error.clone()));
                 Some((since, error))
             }
             (before, None) => before.and_then(|_| {
-                tracing::info!("following the cluster again");
+                self.transitions.push(Transition::ContactRegained);
                 None
             }),
         };
@@ -124,7 +183,7 @@ impl MonitorState {
 
     /// Switches to a new snapshot. Unchanged backends keep their probe schedules and their
     /// evidence.
-    fn apply_snapshot(&mut self, snapshot: Snapshot) {
+    fn apply_snapshot(&mut self, snapshot: Arc<Snapshot>) {
         self.risks = risks::evaluate(&snapshot);
         let plans =
             self.resolver.plans(&snapshot, |_| true, &self.restart_guard.paused_pods(&snapshot));
@@ -133,7 +192,8 @@ impl MonitorState {
             .drain(..)
             .map(|entry| (entry.plan.webhook.id.clone(), entry))
             .collect();
-        self.webhook_index_by_backend_id.clear();
+        let backends_before = mem::take(&mut self.webhook_index_by_backend_id);
+        let mut added = Vec::new();
         for plan in plans {
             let mut entry =
                 known.remove(&plan.webhook.id).unwrap_or_else(|| WebhookState::new(plan.clone()));
@@ -152,21 +212,26 @@ impl MonitorState {
             } else if changed {
                 entry.calls.tested_at = None;
             }
-            let mut before = std::mem::take(&mut entry.backends);
+            let mut before = mem::take(&mut entry.backends);
             for target in &plan.targets {
                 let kept = before
                     .iter()
                     .position(|backend| backend.target == *target)
                     .map(|at| before.swap_remove(at));
-                kept.iter().filter(|_| changed).for_each(ScheduledBackend::probe_soon);
+                self.transitions.extend(
+                    kept.as_ref()
+                        .filter(|_| changed)
+                        .map(|backend| Transition::BackendChanged(backend.id)),
+                );
                 let backend = kept.unwrap_or_else(|| {
                     self.next_backend += 1;
-                    ScheduledBackend::start(
-                        self.next_backend,
-                        &plan.webhook.id,
-                        target.clone(),
-                        self.shared.clone(),
-                    )
+                    let (id, webhook) = (self.next_backend, plan.webhook.id.name.clone());
+                    added.push(Transition::BackendAdded { id, webhook, target: target.clone() });
+                    ScheduledBackend {
+                        id,
+                        target: target.clone(),
+                        evidence: ReplicaEvidence::default(),
+                    }
                 });
                 self.webhook_index_by_backend_id.insert(backend.id, self.webhook_states.len());
                 entry.backends.push(backend);
@@ -178,12 +243,34 @@ impl MonitorState {
             entry.update_waiting_and_recovery_times();
             self.webhook_states.push(entry);
         }
+        for id in backends_before
+            .into_keys()
+            .filter(|id| !self.webhook_index_by_backend_id.contains_key(id))
+        {
+            self.dead_tasks.remove(&Task::Probe(id));
+            self.transitions.push(Transition::BackendRemoved(id));
+        }
+        self.transitions.push(Transition::ProbesPerPathTest(self.probes_per_path_test()));
+        self.transitions.append(&mut added);
         self.snapshot = Some(snapshot);
         self.retry_blocked_probes();
     }
 
+    fn probes_per_path_test(&self) -> u64 {
+        (self.webhook_index_by_backend_id.len() as u64).div_ceil(PATH_TESTS_PER_INTERVAL).max(1)
+    }
+
+    fn note_on_shared_path_tests(&self, report: &Report) -> Option<String> {
+        let is_tested = self.via == Via::Direct
+            && report.webhooks.iter().any(|entry| entry.api_server_path == ApiServerPath::Works);
+        let probes = Some(self.probes_per_path_test()).filter(|probes| *probes > 1 && is_tested)?;
+        Some(format!(
+            "There are so many pods that the API server's path to each is tested in one probe of {probes}. In the others, a test of another pod on the same node and port stands for it."
+        ))
+    }
+
     /// Returns whether the backend's verdict has changed.
-    pub fn record_probe(&mut self, Probed { backend, update }: Probed) -> bool {
+    fn record_probe(&mut self, Probed { backend, update }: Probed) -> bool {
         let Some(entry) = self
             .webhook_index_by_backend_id
             .get(&backend)
@@ -219,7 +306,9 @@ impl MonitorState {
         let (changed, has_failed_request) =
             (before != verdict_summary(backend), backend.has_failed_request());
         if backend.evidence.has_answered() {
-            entry.backends.iter().for_each(ScheduledBackend::mark_probe_object_valid);
+            self.transitions.extend(
+                entry.backends.iter().map(|backend| Transition::ProbeObjectProvedValid(backend.id)),
+            );
         }
         entry.dirty = true;
         entry.update_waiting_and_recovery_times();
@@ -232,14 +321,13 @@ impl MonitorState {
     /// When a webhook blocks a probe's request to `pods/proxy`, that webhook is reported as broken.
     /// Retry those probes after a change, so that its recovery is seen without waiting a whole
     /// interval.
-    fn retry_blocked_probes(&self) {
+    fn retry_blocked_probes(&mut self) {
         let backends = self.webhook_states.iter().flat_map(|entry| &entry.backends);
-        backends
-            .filter(|backend| backend.has_failed_request())
-            .for_each(ScheduledBackend::probe_soon);
+        let blocked = backends.filter(|backend| backend.has_failed_request());
+        self.transitions.extend(blocked.map(|backend| Transition::BackendChanged(backend.id)));
     }
 
-    pub fn record_call_metrics(&mut self, sampled: Sampled) {
+    fn record_call_metrics(&mut self, sampled: Sampled) {
         let Some(snapshot) = &self.snapshot else { return };
         let sharing = NameSharing::in_cluster(snapshot);
         self.webhook_states.iter_mut().for_each(|entry| entry.dirty = true);
@@ -265,15 +353,30 @@ impl MonitorState {
         }
     }
 
-    /// Metrics samples are not processed until this is true, because the first sample has to be
-    /// applied to every webhook.
     pub fn has_snapshot(&self) -> bool {
         self.snapshot.is_some()
     }
 
-    /// The webhooks that are due for a test write.
-    pub fn next_test_round(&self) -> Option<RoundRequest> {
-        let intervals = self.shared.intervals;
+    fn start_test_round(&mut self) {
+        let is_time = self.next_test_round.is_some_and(|at| at <= Instant::now());
+        let Some(request) = is_time.then(|| self.due_for_test_writes()).flatten() else { return };
+        let tested: HashSet<_> = request
+            .webhooks
+            .iter()
+            .filter(|(_, probes)| !probes.is_final)
+            .map(|(webhook, _)| &webhook.id)
+            .collect();
+        let entries =
+            self.webhook_states.iter().filter(|entry| tested.contains(&entry.plan.webhook.id));
+        entries
+            .flat_map(|entry| &entry.plan.targets)
+            .for_each(|target| self.restart_guard.record_test_write(target));
+        self.next_test_round = None;
+        self.transitions.push(Transition::TestRoundDue(request.into()));
+    }
+
+    fn due_for_test_writes(&self) -> Option<RoundRequest> {
+        let intervals = self.intervals;
         let due = |early| {
             self.webhook_states
                 .iter()
@@ -290,7 +393,7 @@ impl MonitorState {
         Some(RoundRequest { snapshot: self.snapshot.clone()?, webhooks: webhooks.collect() })
     }
 
-    pub fn record_test_writes(&mut self, mut round: RoundResult) {
+    fn record_test_writes(&mut self, mut round: RoundResult) {
         for entry in &mut self.webhook_states {
             if let Some(writes) = round.test_writes.remove(&entry.plan.webhook.id) {
                 entry.calls.record_test_writes(writes, round.started);
@@ -298,10 +401,11 @@ impl MonitorState {
             }
         }
         self.test_rounds_ended += 1;
+        self.next_test_round = Some(Instant::now() + BETWEEN_TEST_ROUNDS);
     }
 
     /// `None` until every backend of the first snapshot has been probed.
-    pub fn report(&mut self) -> Option<Report> {
+    fn report(&mut self, now: Timestamp) -> Option<Report> {
         if self.restart_guard.end_expired_pauses()
             && let Some(snapshot) = self.snapshot.clone()
         {
@@ -322,7 +426,8 @@ impl MonitorState {
                 return None;
             }
             self.ready = true;
-            tracing::info!(webhooks = self.webhook_states.len(), "the first check has finished");
+            self.transitions
+                .push(Transition::FirstCheckFinished { webhooks: self.webhook_states.len() });
         }
         let failed_requests =
             FailedRequests::from_probes(all_replicas(&self.webhook_states), snapshot);
@@ -333,7 +438,6 @@ impl MonitorState {
             (self.failed_requests, self.refreshed) = (failed_requests, Instant::now());
             self.recent_calls.forget_old_windows();
         }
-        let now = Timestamp::now();
         let sharing = NameSharing::in_cluster(snapshot);
         let tunnel_works = self.webhook_states.iter().any(|entry| {
             let test_writes = entry.calls.test_writes.as_ref();
@@ -352,6 +456,7 @@ impl MonitorState {
             let id = &entry.plan.webhook.id;
             let risks = self
                 .risks
+                .of_webhooks
                 .get(id)
                 .into_iter()
                 .flatten()
@@ -366,7 +471,7 @@ impl MonitorState {
             };
             let report = assess::webhook(&evidence, snapshot, risks.collect(), now);
             if let Some(entry) = self.webhook_states.get_mut(index) {
-                entry.publish(report, now);
+                self.transitions.extend(entry.publish(report, now));
             }
         }
         let webhooks =
@@ -374,7 +479,13 @@ impl MonitorState {
         let mut report =
             assess::report(snapshot, webhooks, Some(self.via), &Filter::default(), now, |report| {
                 report.stale = self.stale();
-                report.tasks = Handle::current().metrics().num_alive_tasks();
+                report.notes.extend(
+                    self.risks
+                        .note
+                        .clone()
+                        .into_iter()
+                        .chain(self.note_on_shared_path_tests(report)),
+                );
                 report.notes.extend(self.recent_calls.metrics_error_note());
                 report.notes.extend(self.resolver.policy.notes(snapshot));
                 let ignored = &self.resolver.policy.ignored;
@@ -389,9 +500,9 @@ impl MonitorState {
     }
 
     /// For the time in which `report` gives `None`.
-    pub fn why_no_report(&self, server: &str) -> NoReport {
+    fn why_no_report(&self) -> NoReport {
         if let Some((since, error)) = &self.outage {
-            let (server, lasted, error) = (server.into(), since.elapsed(), error.clone());
+            let (server, lasted, error) = (self.server.clone(), since.elapsed(), error.clone());
             return NoReport::CannotReadCluster { server, lasted, error };
         }
         let waiting = self.webhook_states.iter().filter(|e| !e.is_done_waiting_for_probes());
@@ -423,23 +534,17 @@ impl MonitorState {
     }
 
     fn stale(&self) -> Option<String> {
-        if self
-            .webhook_states
-            .iter()
-            .flat_map(|entry| &entry.backends)
-            .any(ScheduledBackend::has_died)
-        {
-            return Some("The report is stale: a probe has crashed. The log says where.".into());
+        if let Some(task) = self.dead_tasks.first() {
+            return Some(format!("The report is stale: {task} has crashed. The log says where."));
         }
         let (since, error) = self.outage.as_ref()?;
         let unreachable_for = Duration::from_secs(since.elapsed().as_secs());
-        (self.is_incomplete || since.elapsed() >= self.shared.intervals.probes * INTERVALS_TO_STALE)
-            .then(|| {
-                format!(
-                    "The report is stale: the cluster could not be read for {} ({error}).",
-                    text::duration(unreachable_for)
-                )
-            })
+        (self.is_incomplete || since.elapsed() >= self.intervals.stale_after()).then(|| {
+            format!(
+                "The report is stale: the cluster could not be read for {} ({error}).",
+                text::duration(unreachable_for)
+            )
+        })
     }
 }
 

@@ -1,8 +1,8 @@
-//! Sends the test writes of `serve`, one round at a time.
+//! One round of the test writes of `serve`.
 
 use std::{collections::HashMap, sync::Arc};
 
-use tokio::{sync::mpsc, time::Instant};
+use tokio::time::Instant;
 
 use crate::{
     check::Checker,
@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub struct RoundRequest {
-    pub snapshot: Snapshot,
+    pub snapshot: Arc<Snapshot>,
     pub webhooks: Vec<(Arc<Webhook>, ProbeSummary)>,
 }
 
@@ -22,27 +22,22 @@ pub struct RoundResult {
 }
 
 pub async fn run(
-    checker: Checker,
-    mut requests: mpsc::Receiver<RoundRequest>,
-    results: mpsc::Sender<RoundResult>,
-) {
-    while let Some(RoundRequest { snapshot, webhooks }) = requests.recv().await {
-        let (started, client) = (Instant::now(), checker.client.on_one_connection());
-        let mut test_writes: HashMap<_, _> =
-            webhooks.iter().map(|(w, _)| (w.id.clone(), None)).collect();
-        let before = test_write::read_counters(&client).await.ok();
-        let round = test_write::round(
-            &client,
-            &snapshot,
-            &checker.policy,
-            webhooks,
-            before.as_ref(),
-            |_, _| (),
-        )
-        .await;
-        test_writes.extend(round.test_writes.into_iter().map(|(id, writes)| (id, Some(writes))));
-        if results.send(RoundResult { started, test_writes }).await.is_err() {
-            return;
-        }
-    }
+    checker: &Checker,
+    RoundRequest { snapshot, webhooks }: RoundRequest,
+) -> RoundResult {
+    let (started, client) = (Instant::now(), checker.client.on_one_connection());
+    let mut test_writes: HashMap<_, _> =
+        webhooks.iter().map(|(w, _)| (w.id.clone(), None)).collect();
+    let before = test_write::read_counters(&client).await.ok();
+    let round = test_write::round(
+        &client,
+        &snapshot,
+        &checker.policy,
+        webhooks,
+        before.as_ref(),
+        |_, _| (),
+    )
+    .await;
+    test_writes.extend(round.test_writes.into_iter().map(|(id, writes)| (id, Some(writes))));
+    RoundResult { started, test_writes }
 }

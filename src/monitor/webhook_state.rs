@@ -5,17 +5,32 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{
-    schedule::{Intervals, ScheduledBackend},
-    seen_calls::SeenCalls,
-};
+use super::{events::Transition, schedule::Intervals, seen_calls::SeenCalls};
 use crate::{
-    model::{History, Status, WebhookReport, text},
-    resolve::Plan,
-    verdict::Evidence,
+    model::{History, Status, WebhookReport},
+    resolve::{Plan, Target},
+    verdict::{Evidence, ProbeVerdict, ReplicaEvidence},
 };
 
 const MAX_WAIT_FOR_FIRST_PROBE: Duration = Duration::from_secs(90);
+
+/// A backend that the scheduler probes under this `id`.
+pub struct ScheduledBackend {
+    pub id: u64,
+    pub target: Arc<Target>,
+    pub evidence: ReplicaEvidence,
+}
+
+impl ScheduledBackend {
+    pub fn verdict(&self) -> Option<ProbeVerdict> {
+        self.evidence.verdict(&self.target.call)
+    }
+
+    /// Whether its latest probe was stopped by a failed call to some webhook.
+    pub fn has_failed_request(&self) -> bool {
+        self.evidence.latest().is_some_and(|probe| probe.details.failed_request.is_some())
+    }
+}
 
 pub struct WebhookState {
     pub plan: Plan,
@@ -114,36 +129,15 @@ impl WebhookState {
         self.dirty && (!is_waiting || self.is_broken())
     }
 
-    pub fn publish(&mut self, mut report: WebhookReport, now: Timestamp) {
+    pub fn publish(&mut self, mut report: WebhookReport, now: Timestamp) -> Option<Transition> {
         let before = self.history.status();
-        if before != Some(report.status) && (before.is_some() || self.is_probed()) {
+        let has_changed = before != Some(report.status) && (before.is_some() || self.is_probed());
+        if has_changed {
             self.history.record_change(now, report.status);
-            // A webhook that is healthy from the start is not worth a line in the log.
-            if before.is_some() || report.status != Status::Healthy {
-                log_change(&report, before);
-            }
         }
         report.history = self.history.clone();
-        self.report = Some(Arc::new(report));
+        let report = self.report.insert(Arc::new(report)).clone();
         self.dirty = false;
+        has_changed.then_some(Transition::StatusChanged { report, before })
     }
-}
-
-fn log_change(report: &WebhookReport, before: Option<Status>) {
-    let cause = report.findings.first().filter(|_| report.status != Status::Healthy);
-    macro_rules! log {
-        ($level:ident) => {
-            tracing::$level!(
-                kind = report.id.kind.as_str(),
-                configuration = report.id.configuration,
-                webhook = report.id.name,
-                from = before.map(Status::as_str),
-                to = report.status.as_str(),
-                code = cause.map(|finding| finding.code.as_str()),
-                detail = cause.map(|finding| text::excerpt(&finding.message, 600)),
-                "status changed"
-            )
-        };
-    }
-    if report.status.is_broken() { log!(warn) } else { log!(info) }
 }

@@ -30,7 +30,20 @@ pub fn blocks(report: &Report, detail: Detail, layout: Layout) -> String {
     policies.sort_by_key(|entry| (!entry.refuses_writes(), entry.status));
     let api_services =
         report.api_services.iter().filter(|entry| is_shown(entry.status, &entry.findings));
-    (policies.into_iter().map(|entry| policy(entry, detail, layout)))
+    // A fault of the policy itself is the same for each of its bindings.
+    let mut groups: Vec<Vec<&PolicyReport>> = Vec::new();
+    for entry in policies {
+        let is_alike = |first: &&PolicyReport| {
+            detail == Detail::Normal
+                && (&first.policy, &first.findings, &first.intercepts)
+                    == (&entry.policy, &entry.findings, &entry.intercepts)
+        };
+        match groups.iter_mut().find(|group| group.first().is_some_and(is_alike)) {
+            Some(group) => group.push(entry),
+            None => groups.push(vec![entry]),
+        }
+    }
+    (groups.iter().map(|group| policy(group, detail, layout)))
         .chain(api_services.map(|entry| api_service(entry, detail, report.generated_at, layout)))
         .chain([workloads(&report.blocked, detail, report.generated_at, layout)])
         .collect()
@@ -55,12 +68,14 @@ fn heading(
     layout.prose(&lead, "    ", &format!("{} · {effect}", status.as_str()))
 }
 
-fn policy(entry: &PolicyReport, detail: Detail, layout: Layout) -> String {
+fn policy(alike: &[&PolicyReport], detail: Detail, layout: Layout) -> String {
+    let Some(entry) = alike.first() else { return String::new() };
+    let names = text::list(alike.iter().map(|entry| &entry.name), 3);
     let basis = (detail == Detail::Verbose).then(|| Step::Say(entry.rests_on.clone()));
     heading(
         entry.status,
         &entry.findings,
-        &format!("Policy binding {}", entry.name),
+        &format!("Policy binding {names}"),
         &entry.effect(),
         layout,
     ) + &webhooks::findings(entry.findings.iter(), layout)
@@ -72,7 +87,8 @@ fn api_service(entry: &WebhookReport, detail: Detail, now: Timestamp, layout: La
     let effect = match entry.faults().next() {
         Some(fault) if fault.code == Code::DrainTakesDown => "would be down after the drain",
         Some(_) if entry.status == Status::Failing => AggregatedApi::EFFECT,
-        _ => &entry.destination,
+        Some(_) => "fails some requests, which at times breaks discovery",
+        None => &entry.destination,
     };
     let mut out = heading(
         entry.status,
@@ -127,7 +143,7 @@ fn workloads(
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(_, group)| std::cmp::Reverse(group.len()));
     let mut out = format!(
-        "{BOLD}Admission keeps pods from {}:{BOLD:#}\n",
+        "{BOLD}Admission refuses the pods of {}:{BOLD:#}\n",
         text::count(blocked.len(), "workload")
     );
     for ((refuser, code, _), group) in groups.iter().take(most_groups) {
@@ -167,7 +183,10 @@ pub fn in_brief(report: &Report) -> Vec<String> {
     let api_services = report.api_services.iter().filter_map(|entry| {
         Some(format!("APIService {}: {}", entry.id.name, entry.faults().next()?.code.as_str()))
     });
-    policies.chain(api_services).collect()
+    let mut lines: Vec<_> = policies.chain(api_services).collect();
+    let left_out = lines.drain(GROUPS_SHOWN.min(lines.len())..).count();
+    lines.extend((left_out > 0).then(|| format!("{left_out} more")));
+    lines
 }
 
 /// "3 policy bindings: 1 failing, 2 healthy", and the like for the others, where there are any.

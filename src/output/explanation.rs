@@ -7,7 +7,8 @@ use crate::{
 };
 
 const NOTHING_RECOGNISED: &str = "No webhook or API server error was recognised in this text.
-Paste the whole message, or run admitwatch check to test every webhook.\n";
+Paste the whole message, or run admitwatch check to test every webhook.
+For an object that is stuck, give KIND/NAME, such as deploy/web.\n";
 
 pub fn text(explanation: &Explanation, layout: Layout) -> String {
     let mut out: String = explanation.causes.iter().map(|cause| block(cause, layout)).collect();

@@ -21,8 +21,9 @@ mod pod_proxy;
 mod port_forward;
 mod prober;
 mod session;
+mod shared_paths;
 
 pub use exchange::AskError;
 pub use observation::{CallResult, Observation, Ping, PortForwardResult, ProbeDetails, Routes};
-pub use prober::{ProbeSettings, Prober, ReviewRoute, is_loopback};
+pub use prober::{PathTest, ProbeSettings, Prober, ReviewRoute, is_loopback};
 pub use session::response_timeout_fault;

@@ -20,6 +20,7 @@ use super::{
     pod_proxy::PodProxy,
     port_forward,
     session::HANDSHAKE_LIMIT,
+    shared_paths::SharedPaths,
 };
 use crate::{
     admission::{answer::Answer, review::Review},
@@ -50,11 +51,20 @@ pub enum ReviewRoute {
     PodProxy,
 }
 
+/// Whether a direct probe also asks the API server to reach the pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PathTest {
+    Own,
+    /// Not if it has reached another pod on the same node and port within this time.
+    SharedWithin(Duration),
+}
+
 pub struct Prober {
     settings: ProbeSettings,
     /// The API server, and how long a round trip to it takes.
     cluster: Option<(Client, Duration)>,
     limiter: Limiter,
+    shared_paths: SharedPaths,
     forbidden_namespaces: moka::sync::Cache<String, Unknown>,
 }
 
@@ -65,11 +75,22 @@ impl Prober {
             .max_capacity(4096)
             .time_to_live(FORBIDDEN_CACHE_TTL)
             .build();
-        Self { settings, cluster, limiter: Limiter::start(), forbidden_namespaces }
+        Self {
+            settings,
+            cluster,
+            limiter: Limiter::start(),
+            shared_paths: SharedPaths::default(),
+            forbidden_namespaces,
+        }
     }
 
     /// Without a `review`, only a TLS handshake is made.
-    pub async fn probe(&self, target: &Target, review: Option<&Review>) -> Observation {
+    pub async fn probe(
+        &self,
+        target: &Target,
+        review: Option<&Review>,
+        path_test: PathTest,
+    ) -> Observation {
         let pod = target.pod.as_ref().filter(|_| !target.is_secondary_address);
         let proxy = (self.cluster.as_ref().zip(pod))
             .map(|((client, round_trip), pod)| PodProxy::new(client, target, pod, *round_trip));
@@ -80,7 +101,8 @@ impl Prober {
             pod = target.pod.as_ref().map(|pod| &pod.name),
         );
         // Boxed, so that thousands of probes that wait for their turn take little memory.
-        let probe = || Box::pin(self.take_routes(target, review, proxy).instrument(span));
+        let probe =
+            || Box::pin(self.take_routes(target, review, proxy, path_test).instrument(span));
         let sockets = 1 + u32::from(proxy.is_some());
         let ((routes, mut details), stalled) = self.limiter.run(sockets, probe).await;
         let Timings { connect, tls, answer } = &mut details.timings;
@@ -121,6 +143,7 @@ impl Prober {
         target: &Target,
         review: Option<&Review>,
         proxy: Option<PodProxy<'_>>,
+        path_test: PathTest,
     ) -> (Routes, ProbeDetails) {
         tracing::debug!(sends_review = review.is_some(), "starting");
         let no_route = |unknown: Unknown| {
@@ -128,6 +151,14 @@ impl Prober {
             (Routes::None(unknown), ProbeDetails::default())
         };
         let is_external = target.call.external;
+        let is_path_known = matches!(path_test, PathTest::SharedWithin(age) if self.shared_paths.has_worked_within(target, age));
+        if self.settings.via == Via::Direct && proxy.is_some() && is_path_known {
+            let (call, details) = self.directly(target, review).await;
+            // A pod that we cannot connect to is not like its neighbours.
+            if !cannot_connect(&call) {
+                return (self.direct_route(target, call, Some(Ping::Reached)), details);
+            }
+        }
         match (self.settings.via, proxy) {
             (Via::Direct, Some(proxy)) => Box::pin(self.directly_with_ping(proxy, review)).await,
             (Via::ApiServer, Some(proxy)) => Box::pin(self.through_api_server(proxy, review)).await,
@@ -193,8 +224,8 @@ impl Prober {
                 &mut ping_details,
             )
             .await;
-        let cannot_connect = matches!(&call, CallResult::Failed(Problem::Fault(fault)) if fault.code.is_failure_to_connect());
-        if cannot_connect && !matches!(ping, Ping::Failed(_)) {
+        self.shared_paths.record(target, matches!(ping, Ping::Reached));
+        if cannot_connect(&call) && !matches!(ping, Ping::Failed(_)) {
             // A NetworkPolicy can allow the control plane and block admitwatch. In that case, probe
             // through the API server.
             return self.through_api_server(proxy, review).await;
@@ -271,6 +302,10 @@ impl Prober {
         }
         (other_result, ping, proxy)
     }
+}
+
+fn cannot_connect(call: &CallResult) -> bool {
+    matches!(call, CallResult::Failed(Problem::Fault(fault)) if fault.code.is_failure_to_connect())
 }
 
 fn no_pod_proxy() -> Unknown {

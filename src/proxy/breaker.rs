@@ -19,7 +19,7 @@ const MEMORY: Duration = Duration::from_secs(30);
 const MAX_CALLERS: usize = 4096;
 
 #[derive(Debug)]
-pub enum AttemptResult {
+pub enum UpstreamResult {
     Answered,
     Failed(UpstreamError),
     /// The call ended for a reason that says nothing about the webhook's health.
@@ -34,11 +34,11 @@ struct Record {
 }
 
 impl Record {
-    fn add(&mut self, sent: Instant, result: &AttemptResult, now: Instant) {
+    fn add(&mut self, sent: Instant, result: &UpstreamResult, now: Instant) {
         match result {
-            AttemptResult::Answered => *self = Self { streak: None, latest_answer: Some(now) },
+            UpstreamResult::Answered => *self = Self { streak: None, latest_answer: Some(now) },
             // A call that was sent before the latest answer may be left over from an earlier hang.
-            AttemptResult::Failed(error)
+            UpstreamResult::Failed(error)
                 if self.latest_answer.is_none_or(|answer| answer <= sent) =>
             {
                 let (calls, since) = match &self.streak {
@@ -47,7 +47,7 @@ impl Record {
                 };
                 self.streak = Some(FailureStreak { calls, since, last: error.clone() });
             }
-            AttemptResult::Failed(_) | AttemptResult::Abandoned => {}
+            UpstreamResult::Failed(_) | UpstreamResult::Abandoned => {}
         }
     }
 
@@ -170,7 +170,7 @@ impl Breakers {
         }
     }
 
-    pub fn record(&mut self, permit: BreakerPermit, result: &AttemptResult, now: Instant) {
+    pub fn record(&mut self, permit: BreakerPermit, result: &UpstreamResult, now: Instant) {
         self.of_path.add(permit.sent, result, now);
         let Some(caller) = permit.caller else { return };
         let Some(breaker) = self.of_callers.get_mut(&caller) else { return };
@@ -189,7 +189,7 @@ mod tests {
     use crate::proxy::review::tests::caller;
 
     const SECOND: Duration = Duration::from_secs(1);
-    const HANG: AttemptResult = AttemptResult::Failed(UpstreamError::Timeout(SECOND));
+    const HANG: UpstreamResult = UpstreamResult::Failed(UpstreamError::Timeout(SECOND));
 
     /// Breakers that open after two failures, and a clock that moves only when a test says so.
     struct Path {
@@ -206,12 +206,12 @@ mod tests {
             self.breakers.try_acquire(Some(caller(user)), self.now).ok()
         }
 
-        fn end(&mut self, permit: BreakerPermit, result: &AttemptResult) {
+        fn end(&mut self, permit: BreakerPermit, result: &UpstreamResult) {
             self.breakers.stop_waiting(&permit, self.now);
             self.breakers.record(permit, result, self.now);
         }
 
-        fn call_twice(&mut self, user: &str, result: &AttemptResult) {
+        fn call_twice(&mut self, user: &str, result: &UpstreamResult) {
             for _ in 0..2 {
                 let permit = self.send(user).unwrap();
                 self.now += 3 * SECOND;
@@ -227,7 +227,7 @@ mod tests {
         assert!(path.send("tenant").is_none());
         assert!(path.breakers.outage().is_some());
         let other = path.send("other").unwrap();
-        path.end(other, &AttemptResult::Answered);
+        path.end(other, &UpstreamResult::Answered);
         assert!(path.send("tenant").is_none());
         assert_eq!(
             (path.breakers.outage().is_some(), path.breakers.count_open(path.now)),
@@ -238,7 +238,7 @@ mod tests {
     #[test]
     fn failures_that_cost_no_waiting_refuse_no_call() {
         let mut path = Path::new();
-        path.call_twice("a", &AttemptResult::Failed(UpstreamError::Refused));
+        path.call_twice("a", &UpstreamResult::Failed(UpstreamError::Refused));
         assert!(path.breakers.outage().is_some());
         assert!(path.send("a").is_some() && path.send("a").is_some());
     }
@@ -252,7 +252,7 @@ mod tests {
         assert!(path.send("a").is_none());
         path.now += TRIAL_PAUSE;
         let answered = path.send("a").unwrap();
-        path.end(answered, &AttemptResult::Answered);
+        path.end(answered, &UpstreamResult::Answered);
         path.now += SECOND;
         path.end(hung, &HANG);
         assert!(path.breakers.of_callers.is_empty(), "a failure from before the answer counted");

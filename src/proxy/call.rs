@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use super::{
-    breaker::{AttemptResult, BreakerPermit},
+    breaker::{BreakerPermit, UpstreamResult},
     deadline::{MARGIN, TimeLimits, Timeout},
     failure::ProxyError,
     outcome::CallOutcome,
@@ -118,13 +118,13 @@ impl UpstreamAttempt {
 
     pub fn finish<T>(mut self, result: &Result<T, ProxyError>) {
         self.record(&match result {
-            Ok(_) => AttemptResult::Answered,
-            Err(ProxyError::Upstream(error)) => AttemptResult::Failed(error.clone()),
-            Err(_) => AttemptResult::Abandoned,
+            Ok(_) => UpstreamResult::Answered,
+            Err(ProxyError::Upstream(error)) => UpstreamResult::Failed(error.clone()),
+            Err(_) => UpstreamResult::Abandoned,
         });
     }
 
-    fn record(&mut self, result: &AttemptResult) {
+    fn record(&mut self, result: &UpstreamResult) {
         let Some(permit) = self.permit.take() else { return };
         let mut state = self.path.state();
         state.late_attempts -= usize::from(self.is_late);
@@ -148,6 +148,6 @@ impl UpstreamAttempt {
 
 impl Drop for UpstreamAttempt {
     fn drop(&mut self) {
-        self.record(&AttemptResult::Abandoned);
+        self.record(&UpstreamResult::Abandoned);
     }
 }

@@ -61,7 +61,10 @@ impl Rejection {
                     &ObjectName::new("", "Namespace", None, name),
                 )),
             ),
-            RejectionKind::Denied { by, reason } => denial(by, &quote(reason, subject)),
+            RejectionKind::Denied { by, reason } => {
+ let finding = denial(by, &quote(reason, subject));
+ Finding { fix: self.advice_on_denial().map_or(finding.fix, Fix::say), ..finding }
+}
             RejectionKind::HandlerCrashed { webhook, reason } => {
                 let message = format!(
                     "Webhook {webhook} did not mean to refuse the object. Its handler failed: {}",
@@ -75,7 +78,10 @@ impl Rejection {
                 let reason = sentence(&quote(reason, subject));
                 let bindings = format!("{}s.{}", policy.kind.of_binding().to_lowercase(), PolicyKind::GROUP);
 let message = format!("The API server cannot evaluate {policy}: {reason}");
-                with_command(Code::PolicyBroken, message, kubectl(&["get", &bindings]))
+                let fix = Fix::say(Code::PolicyBroken.advice()).then_run(kubectl(&["get", &bindings]));
+let name = Some(policy.policy.as_str()).filter(|name| !name.starts_with('-'));
+let check = Command::admitwatch(&["check"]).args(name.as_slice());
+Finding::new(Code::PolicyBroken, message, fix.then_say("This says which of those it is:").then_run(check))
             }
             RejectionKind::CrdTerminating => Finding::new(
                 Code::CrdMissing,
@@ -164,6 +170,18 @@ let message = format!("The API server cannot evaluate {policy}: {reason}");
             }
         };
         vec![finding]
+    }
+
+    /// For the denials that no policy's owner can help with.
+    pub fn advice_on_denial(&self) -> Option<&'static str> {
+        let RejectionKind::Denied { by: Denier::BuiltIn, reason } = &self.kind else { return None };
+        if self.missing_object().is_some() {
+            Some("Create the object that the message names, or correct its name.")
+        } else {
+            reason
+                .starts_with("exceeded quota: ")
+                .then_some("Raise the ResourceQuota, or ask for less, or delete what uses it up.")
+        }
     }
 
     /// The findings for a read that failed. Only a missing permission, a failed conversion webhook

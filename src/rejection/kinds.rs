@@ -138,6 +138,8 @@ pub enum Denier {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PolicyFailure {
+    /// The API server had found that the binding covers the write.
+    pub is_of_binding: bool,
     pub reason: String,
     /// An expression has failed, which it may not do on another object.
     pub depends_on_object: bool,
@@ -255,7 +257,8 @@ impl Rejection {
     pub fn policy_failure(&self) -> Option<PolicyFailure> {
         let RejectionKind::PolicyBroken { reason, .. } = &self.kind else { return None };
         let depends_on_object = !denial::is_policy_configuration_error(reason);
-        Some(PolicyFailure { reason: quote(reason, None), depends_on_object })
+        let is_of_binding = reason.contains("failed to configure binding");
+        Some(PolicyFailure { reason: quote(reason, None), depends_on_object, is_of_binding })
     }
 
     /// Whether a webhook, a policy or one of the API server's plugins has stopped the write. A

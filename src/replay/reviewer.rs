@@ -26,7 +26,8 @@ use crate::{
     },
     once_map::OnceMap,
     probe::{
-        AskError, CallResult, Observation, Ping, PortForwardResult, Prober, ReviewRoute, Routes,
+        AskError, CallResult, Observation, PathTest, Ping, PortForwardResult, Prober, ReviewRoute,
+        Routes,
     },
     resolve::{Plan, ProbePolicy, Resolver, Target},
     verdict::{Evidence, ProbeVerdict, ReplicaEvidence},
@@ -153,7 +154,7 @@ impl<'a> Reviewer<'a> {
         let plan = plans.first().ok_or_else(|| Reply::Untried("it is gone".into()))?;
         let mut probes: FuturesUnordered<_> = (plan.targets.iter().enumerate())
             .map(async |(position, target)| {
-                (position, target, self.prober.probe(target, None).await)
+                (position, target, self.prober.probe(target, None, PathTest::Own).await)
             })
             .collect();
         let mut failed = Vec::new();

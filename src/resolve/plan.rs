@@ -27,8 +27,10 @@ pub struct Target {
     /// This is not the pod's first IP address, so `pods/proxy`, which dials only the first, cannot
     /// test it.
     pub is_secondary_address: bool,
-    /// It is part of the target so that a restarted container counts as a new backend.
-    pub restarts: u32,
+    /// How often its containers have ended. With this, a restarted container counts as a new backend.
+    pub stops: u32,
+    /// No NetworkPolicy, mesh or host network sets its route apart from that to other pods on its node.
+    pub has_plain_route: bool,
     /// The pod restarted right after a review, so it gets only handshakes.
     pub reviews_paused: bool,
     /// How long other webhooks can hold up a request to this pod's `proxy` subresource.

@@ -142,7 +142,14 @@ impl TargetMaker<'_> {
         Target {
             is_secondary_address: first_address
                 .is_some_and(|first| address.host.parse() != Ok(first)),
-            restarts: known.map_or(0, |pod| pod.restarts),
+            stops: known.map_or(0, |pod| pod.stops),
+            has_plain_route: known.zip(self.snapshot.service_of(webhook)).is_some_and(
+                |(pod, service)| {
+                    !pod.host_network
+                        && pod.mesh.is_none()
+                        && !service.policies.iter().any(|policy| policy.pods.matches(&pod.labels))
+                },
+            ),
             reviews_paused: pod.as_ref().is_some_and(|pod| self.reviews_paused.contains(pod)),
             address,
             pod,

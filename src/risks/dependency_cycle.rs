@@ -24,27 +24,33 @@ struct Block<'a> {
 /// For each Service, the webhooks that intercept the creation of its pods.
 type Graph<'a> = BTreeMap<&'a ObjectRef, Vec<Block<'a>>>;
 
+/// The findings, and whether the search was complete.
 pub fn find<'a>(
     backends: &Backends<'a>,
     snapshot: &'a Snapshot,
-) -> Vec<(AdmissionWebhook<'a>, Finding)> {
-    let graph = graph(backends, snapshot);
-    let mut budget = SearchBudget::default();
+) -> (Vec<(AdmissionWebhook<'a>, Finding)>, bool) {
+    let (mut budget_of_graph, mut budget) = (SearchBudget::default(), SearchBudget::default());
+    let graph = graph(backends, snapshot, &mut budget_of_graph);
     let blocking = snapshot.admission_webhooks().filter(|webhook| can_block_pods(*webhook));
-    blocking
+    let found = blocking
         .filter_map(|webhook| {
             let cycle = shortest_cycle(webhook, &graph, &mut budget)?;
             Some((webhook, finding(&cycle, snapshot)?))
         })
-        .collect()
+        .collect();
+    (found, !budget_of_graph.is_spent() && !budget.is_spent())
 }
 
-fn graph<'a>(backends: &Backends<'a>, snapshot: &'a Snapshot) -> Graph<'a> {
+fn graph<'a>(
+    backends: &Backends<'a>,
+    snapshot: &'a Snapshot,
+    budget: &mut SearchBudget,
+) -> Graph<'a> {
     let mut by_namespace: HashMap<&str, Vec<_>> = HashMap::new();
     for backend in backends {
         by_namespace.entry(&backend.0.namespace).or_default().push(backend);
     }
-    let (mut graph, mut budget) = (Graph::new(), SearchBudget::default());
+    let mut graph = Graph::new();
     for webhook in snapshot.admission_webhooks().filter(|webhook| can_block_pods(*webhook)) {
         let Some(webhook_service) = webhook.webhook.service().filter(|_| !budget.is_spent()) else {
             continue;

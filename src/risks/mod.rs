@@ -25,9 +25,16 @@ pub use backend_pods::{BackendPods, can_block_pods};
 pub use churn::Churn;
 pub use users::pod_creator;
 
-use crate::model::{Finding, Snapshot, WebhookId};
+use crate::model::{Code, Finding, Snapshot, WebhookId};
 
-pub fn evaluate(snapshot: &Snapshot) -> HashMap<WebhookId, Vec<Finding>> {
+#[derive(Default)]
+pub struct Risks {
+    pub of_webhooks: HashMap<WebhookId, Vec<Finding>>,
+    /// Says which search ran out of its budget, if one did.
+    pub note: Option<String>,
+}
+
+pub fn evaluate(snapshot: &Snapshot) -> Risks {
     let backends = backend_pods::of(snapshot);
     let of_one_webhook = snapshot.admission_webhooks().flat_map(|webhook| {
         let found = [
@@ -37,13 +44,26 @@ pub fn evaluate(snapshot: &Snapshot) -> HashMap<WebhookId, Vec<Finding>> {
         ];
         found.into_iter().flatten().map(move |finding| (webhook, finding))
     });
-    let of_several = dependency_cycle::find(&backends, snapshot)
-        .into_iter()
-        .chain(timeout_budget::find(snapshot));
+    let (cycles, has_all_cycles) = dependency_cycle::find(&backends, snapshot);
+    let (sums, has_all_sums) = timeout_budget::find(snapshot);
+    let of_several = cycles.into_iter().chain(sums);
     let mut findings: HashMap<_, Vec<_>> = HashMap::new();
     for (webhook, finding) in of_one_webhook.chain(of_several) {
         let finding = finding.at(webhook.configuration.location.clone());
         findings.entry(webhook.id.clone()).or_default().push(finding);
     }
-    findings
+    let searches =
+        [(Code::DependencyCycle, has_all_cycles), (Code::TimeoutBudgetExceeded, has_all_sums)];
+    let cut_short: Vec<_> = searches
+        .iter()
+        .filter(|(_, is_complete)| !is_complete)
+        .map(|(code, _)| code.as_str())
+        .collect();
+    let note = cut_short.first().map(|_| {
+        format!(
+            "There are too many webhooks to compare them all, so warnings of {} may be missing.",
+            cut_short.join(" and ")
+        )
+    });
+    Risks { of_webhooks: findings, note }
 }

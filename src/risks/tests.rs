@@ -36,7 +36,7 @@ fn with_pods(mut snapshot: Snapshot, pods: Vec<Pod>) -> Snapshot {
 }
 
 fn found(snapshot: &Snapshot, code: Code) -> Vec<(String, Finding)> {
-    let mut all = evaluate(snapshot);
+    let mut all = evaluate(snapshot).of_webhooks;
     let each = snapshot.webhooks.iter().filter_map(|webhook| {
         Some((
             webhook.id.name.clone(),

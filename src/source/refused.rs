@@ -109,8 +109,9 @@ pub fn find(states: &[Arc<WorkloadState>], events: &[Arc<FailedCreate>]) -> Vec<
 /// patch.
 fn refusal_in(message: &str) -> Option<Rejection> {
     let found = rejection::find_all(message, |_| message.len()).into_iter().next()?.rejection;
-    (found.is_from_admission() || matches!(found.kind, RejectionKind::Invalid { .. }))
-        .then_some(found)
+    let is_being_deleted = matches!(found.kind, RejectionKind::NamespaceTerminating { .. });
+    let is_invalid = matches!(found.kind, RejectionKind::Invalid { .. });
+    (is_invalid || (found.is_from_admission() && !is_being_deleted)).then_some(found)
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     client::{Attempt, AttemptResult, Client},
     matching::{self, Decision},
-    model::{BoundPolicy, FaultReach, Parameters, Snapshot, WebhookId},
+    model::{BoundPolicy, FaultReach, Operation, Parameters, Snapshot, WebhookId},
     rejection::{PolicyFailure, RejectionKind},
     resolve::ProbePolicy,
 };
@@ -91,7 +91,15 @@ async fn test(tester: &Tester<'_>, bound: &BoundPolicy, snapshot: &Snapshot) -> 
             Err(why) => tests.obstacle = tests.obstacle.or(Some(why)),
         }
     }
-    tests.obstacle.get_or_insert_with(|| "no object was found that it applies to".into());
+    let can_be_tried = settings.rules.iter().any(|rule| {
+        rule.covers_operation(Operation::Create) || rule.covers_operation(Operation::Update)
+    });
+    let obstacle = if can_be_tried {
+        "no object was found that it applies to"
+    } else {
+        "only creates and updates are sent as test writes"
+    };
+    tests.obstacle.get_or_insert_with(|| obstacle.into());
     tests
 }
 

@@ -1,6 +1,9 @@
 //! What the API server's own calls to a webhook show, however they were seen.
 
-use super::probe::{PathResult, ProbeVerdict};
+use super::{
+    probe::{PathResult, ProbeVerdict},
+    replica::ReplicaEvidence,
+};
 use crate::{
     model::{Clue, Code, ConfirmedBy, Fault, Link, Status, Webhook},
     rejection::{self, FailedCall},
@@ -89,11 +92,20 @@ pub(super) fn failing_calls_from_blocked_probe(
 
 /// The API server's own check of an aggregated API. Many versions of Kubernetes verify no certificate
 /// in it, so like any call that works, it does not clear one.
-pub(super) fn working_by_availability(webhook: &Webhook) -> Option<WorkingCalls> {
-    let is_available = webhook.aggregates()?.availability.as_ref()?.is_available;
+pub(super) fn working_by_availability(
+    webhook: &Webhook,
+    replicas: &[&ReplicaEvidence],
+) -> Option<WorkingCalls> {
+    let api = webhook.aggregates()?;
+    let is_available = api.availability.as_ref()?.is_available;
+    let is_verified = |replica: &&ReplicaEvidence| {
+        replica.latest().is_some_and(|probe| probe.details.verified.is_some())
+    };
+    let are_certificates_good =
+        api.skips_tls_verification || (!replicas.is_empty() && replicas.iter().all(is_verified));
     is_available.then_some(WorkingCalls {
         seen_by: ConfirmedBy::Availability,
-        proof: Proof::RouteAndHandler,
+        proof: if are_certificates_good { Proof::RouteAndHandler } else { Proof::Weak },
     })
 }
 

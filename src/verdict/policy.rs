@@ -22,6 +22,8 @@ pub enum PolicyProblem {
     PolicyMissing,
     ParameterKindNotServed,
     NamespaceOfClusterScopedKind,
+    /// The parameters would come from the namespace of a write, and it covers writes that have none.
+    NoNamespaceForParameters,
     ParametersMissing,
     /// It applies to these namespaces, and they lack parameters of their own.
     ParametersMissingIn(Vec<String>),
@@ -38,55 +40,157 @@ pub enum PolicyProblem {
 #[derive(Debug, PartialEq)]
 pub struct PolicyVerdict {
     pub status: Status,
-    /// With a healthy status, it is only a warning.
-    pub problem: Option<PolicyProblem>,
+    /// Each with the status that it would give by itself. With a healthy one, it is only a warning.
+    pub problems: Vec<(PolicyProblem, Status)>,
     pub reach: FaultReach,
+}
+
+impl PolicyVerdict {
+    fn new(status: Status, problem: PolicyProblem, reach: FaultReach) -> Self {
+        Self { status, problems: vec![(problem, status)], reach }
+    }
 }
 
 pub fn policy_verdict(evidence: &PolicyEvidence<'_>, snapshot: &Snapshot) -> PolicyVerdict {
     let bound = evidence.bound;
-    let verdict = |status, problem, reach| PolicyVerdict { status, problem: Some(problem), reach };
     let Some(policy) = &bound.policy else {
-        return verdict(Status::Unknown, PolicyProblem::PolicyMissing, FaultReach::Evaluation);
+        return PolicyVerdict::new(
+            Status::Unknown,
+            PolicyProblem::PolicyMissing,
+            FaultReach::Evaluation,
+        );
     };
     let has_worked = evidence.test_writes.iter().any(|tried| tried.failure.is_none());
+    match (of_parameters(evidence, has_worked, snapshot), of_refusals(evidence, has_worked)) {
+        // Where the parameters are there, an expression can still fail.
+        (Some(mut verdict), Some(refusal))
+            if verdict.status == Status::Degraded && refusal.reach == FaultReach::Evaluation =>
+        {
+            if refusal.status.is_broken() {
+                verdict.reach = FaultReach::Binding;
+            }
+            verdict.problems.extend(refusal.problems);
+            return verdict;
+        }
+        (Some(verdict), _) | (None, Some(verdict)) => return verdict,
+        (None, None) => {}
+    }
+    let parameters_are_unknown = match bound.parameters {
+        Parameters::PresentIn(_) => snapshot.namespaces.is_none(),
+        ref other => matches!(other, Parameters::Unreadable { .. }),
+    };
+    let looks_wrong = !policy.type_warnings.is_empty()
+        || (policy.needs_parameters && bound.binding.parameter_ref.is_none());
+    if parameters_are_unknown && !has_worked {
+        PolicyVerdict::new(
+            Status::Unknown,
+            PolicyProblem::ParametersUnreadable,
+            FaultReach::Binding,
+        )
+    } else if looks_wrong && !has_worked && bound.binding.enforces {
+        PolicyVerdict::new(
+            Status::Unknown,
+            PolicyProblem::ExpressionLooksWrong,
+            FaultReach::Evaluation,
+        )
+    } else {
+        PolicyVerdict {
+            status: Status::Healthy,
+            problems: Vec::new(),
+            reach: FaultReach::Evaluation,
+        }
+    }
+}
+
+/// What the configuration alone shows to be wrong.
+fn of_parameters(
+    evidence: &PolicyEvidence<'_>,
+    has_worked: bool,
+    snapshot: &Snapshot,
+) -> Option<PolicyVerdict> {
+    let bound = evidence.bound;
+    let covers_nothing =
+        bound.binding.resources.narrowing(&bound.policy.as_ref()?.constraints).rules.is_empty();
+    let for_every_write = |problem| {
+        PolicyVerdict::new(
+            if covers_nothing { Status::Healthy } else { Status::Failing },
+            problem,
+            FaultReach::Binding,
+        )
+    };
+    let covers = |namespaced| {
+        let resources =
+            snapshot.resources.iter().filter(|resource| resource.namespaced == namespaced);
+        let mut writes = resources.flat_map(|resource| {
+            Operation::ALL.map(|operation| Request::new(resource.clone(), operation))
+        });
+        // The API server takes a Namespace to be in itself.
+        writes.any(|write| {
+            !write.is_for_namespace()
+                && matching::decide_for_policy(bound, &FaultReach::Binding, &write, snapshot)
+                    .may_call()
+        })
+    };
+    let without_namespace = |status| {
+        PolicyVerdict::new(
+            status,
+            PolicyProblem::NoNamespaceForParameters,
+            FaultReach::ClusterScoped,
+        )
+    };
     match &bound.parameters {
         // An API server that has known the kind goes on as before, until it next compiles its policies.
         Parameters::KindNotServed => {
-            let status = if has_worked { Status::Healthy } else { Status::Failing };
-            return verdict(status, PolicyProblem::ParameterKindNotServed, FaultReach::Policy);
+            let still_knows_kind = evidence
+                .test_writes
+                .iter()
+                .any(|tried| tried.failure.as_ref().is_some_and(|failure| failure.is_of_binding));
+            Some(PolicyVerdict::new(
+                if has_worked { Status::Healthy } else { Status::Failing },
+                PolicyProblem::ParameterKindNotServed,
+                if still_knows_kind { FaultReach::Binding } else { FaultReach::Policy },
+            ))
         }
         Parameters::NamespaceOfClusterScopedKind => {
-            return verdict(
-                Status::Failing,
-                PolicyProblem::NamespaceOfClusterScopedKind,
-                FaultReach::Binding,
-            );
+            Some(for_every_write(PolicyProblem::NamespaceOfClusterScopedKind))
         }
-        Parameters::Missing => {
-            return verdict(Status::Failing, PolicyProblem::ParametersMissing, FaultReach::Binding);
+        Parameters::Missing => Some(for_every_write(PolicyProblem::ParametersMissing)),
+        Parameters::OptionalInEachNamespace | Parameters::PresentIn(_)
+            if covers(false) && !covers(true) =>
+        {
+            Some(without_namespace(Status::Failing))
+        }
+        Parameters::OptionalInEachNamespace => {
+            covers(false).then(|| without_namespace(Status::Degraded))
+        }
+        Parameters::PresentIn(present) if present.is_empty() && snapshot.namespaces.is_none() => {
+            Some(for_every_write(PolicyProblem::ParametersMissing))
         }
         Parameters::PresentIn(present) => {
-            let matching = namespaces_that_match(bound, snapshot);
             let (served, lacking): (Vec<_>, Vec<_>) =
-                matching.partition(|name| present.contains(name));
-            if !lacking.is_empty() {
-                let status = if served.is_empty() { Status::Failing } else { Status::Degraded };
-                return verdict(
-                    status,
-                    PolicyProblem::ParametersMissingIn(lacking),
-                    FaultReach::BindingExceptIn(served),
-                );
+                namespaces_that_match(bound, snapshot).partition(|name| present.contains(name));
+            if lacking.is_empty() || covers_nothing {
+                return covers(false).then(|| without_namespace(Status::Degraded));
             }
+            let status = if served.is_empty() { Status::Failing } else { Status::Degraded };
+            Some(PolicyVerdict::new(
+                status,
+                PolicyProblem::ParametersMissingIn(lacking),
+                FaultReach::BindingExceptIn(served),
+            ))
         }
-        Parameters::NotRequired | Parameters::Present | Parameters::Unreadable { .. } => {}
+        Parameters::NotRequired | Parameters::Present | Parameters::Unreadable { .. } => None,
     }
+}
 
+/// The worst of the writes that were seen to be refused.
+fn of_refusals(evidence: &PolicyEvidence<'_>, has_worked: bool) -> Option<PolicyVerdict> {
+    let parameters = &evidence.bound.parameters;
     let of_tests = evidence.test_writes.iter().filter_map(|tried| {
         Some((format!("a test write ({})", tried.request), tried.failure.clone()?, tried.object))
     });
     // A controller can take many minutes to try again, so its error may be about parameters that are back.
-    let are_in_doubt = matches!(bound.parameters, Parameters::Unreadable { .. }) && !has_worked;
+    let are_in_doubt = matches!(parameters, Parameters::Unreadable { .. }) && !has_worked;
     let of_workload = evidence
         .refused_workload
         .iter()
@@ -96,30 +200,21 @@ pub fn policy_verdict(evidence: &PolicyEvidence<'_>, snapshot: &Snapshot) -> Pol
         });
     let refusals = of_tests.chain(of_workload).map(|(write, failure, object)| {
         let (status, reach) = match (failure.depends_on_object, object) {
+            (false, _) if failure.reason.contains("failed to configure policy") => {
+                (Status::Failing, FaultReach::Policy)
+            }
             (false, _) => (Status::Failing, FaultReach::Binding),
             (true, TestObject::Stored) => (Status::Degraded, FaultReach::Evaluation),
             // A made-up object lacks many fields that every real one has.
             (true, TestObject::MadeUp) => (Status::Unknown, FaultReach::Evaluation),
         };
-        verdict(status, PolicyProblem::Refusal { write, failure }, reach)
+        PolicyVerdict::new(status, PolicyProblem::Refusal { write, failure }, reach)
     });
-    if let Some(worst) = refusals.min_by_key(|verdict| verdict.status) {
-        return worst;
-    }
-
-    let parameters_are_unknown = match bound.parameters {
-        Parameters::PresentIn(_) => snapshot.namespaces.is_none(),
-        ref other => matches!(other, Parameters::Unreadable { .. }),
-    };
-    let looks_wrong = !policy.type_warnings.is_empty()
-        || (policy.needs_parameters && bound.binding.parameter_ref.is_none());
-    if parameters_are_unknown && !has_worked {
-        verdict(Status::Unknown, PolicyProblem::ParametersUnreadable, FaultReach::Binding)
-    } else if looks_wrong && !has_worked && bound.binding.enforces {
-        verdict(Status::Unknown, PolicyProblem::ExpressionLooksWrong, FaultReach::Evaluation)
-    } else {
-        PolicyVerdict { status: Status::Healthy, problem: None, reach: FaultReach::Evaluation }
-    }
+    // That some namespaces lack their parameters is known already, so an expression's error says more.
+    let is_per_namespace = matches!(parameters, Parameters::PresentIn(_));
+    refusals.min_by_key(|verdict| {
+        (is_per_namespace && verdict.reach != FaultReach::Evaluation, verdict.status)
+    })
 }
 
 fn namespaces_that_match<'a>(
@@ -127,14 +222,18 @@ fn namespaces_that_match<'a>(
     snapshot: &'a Snapshot,
 ) -> impl Iterator<Item = String> + 'a {
     let all = snapshot.namespaces.iter().flat_map(|all| all.iter());
-    let matches = move |name: &&String| {
-        Operation::ALL.into_iter().any(|operation| {
+    let matching = all.filter(move |(name, namespace)| {
+        // Nothing can be created in a namespace that is being deleted.
+        let is_possible = |operation: &Operation| {
+            *operation != Operation::Create || namespace.terminating_since.is_none()
+        };
+        Operation::ALL.into_iter().filter(is_possible).any(|operation| {
             let request = Request {
                 namespace: Some((*name).clone()),
                 ..Request::for_any_resource(operation)
             };
             matching::decide_for_policy(bound, &FaultReach::Binding, &request, snapshot).may_call()
         })
-    };
-    all.map(|(name, _)| name).filter(matches).cloned()
+    });
+    matching.map(|(name, _)| name.clone())
 }

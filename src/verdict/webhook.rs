@@ -92,7 +92,9 @@ pub fn summary_of_probes(evidence: &Evidence<'_>) -> ProbeSummary {
             || probe.failure().is_some_and(|fault| fault.code.breaks(Link::Answer))
     };
     ProbeSummary {
+        // A test write is a review too, and may reach any replica.
         is_final: evidence.plan.webhook.aggregates().is_some()
+            || evidence.plan.targets.iter().any(|target| target.reviews_paused)
             || (is_broken && !can_successful_call_override_probes(evidence, &replicas)),
         expects_hang: probes().any(hangs),
         fails_on_made_up_object: probes().any(fails_on_object),
@@ -168,7 +170,8 @@ fn working_calls(evidence: &Evidence<'_>, replicas: &[ProbeVerdict]) -> Option<W
     let by_test =
         evidence.test_writes.and_then(|writes| TestWriteVerdict { writes, replicas }.working());
     let by_counters = evidence.counted.working(replicas);
-    let by_availability = api_server_calls::working_by_availability(&evidence.plan.webhook);
+    let by_availability =
+        api_server_calls::working_by_availability(&evidence.plan.webhook, &evidence.replicas);
     let best = by_counters
         .into_iter()
         .chain(by_test)

@@ -14,7 +14,11 @@ pub fn add(family: &Family, mut doubts: Vec<String>, explanation: &mut Explanati
     // A workload's own status tells whether it has its pods. For anything else, the answer may lie in
     // what could not be read.
     let speaks_for_itself = family.own_kind().is_some()
-        && family.workloads.first().is_some_and(|own| !matches!(own.need, PodNeed::Unclear { .. }));
+        && family
+            .workloads
+            .first()
+            .is_some_and(|own| matches!(own.need, PodNeed::None | PodNeed::Now))
+        && family.unsettled.iter().all(|(kind, _)| Some(*kind) == family.own_kind());
     match speaks_for_itself {
         true => explanation.notes.extend(family.unread.iter().cloned()),
         false => doubts.extend(family.unread.iter().cloned()),
@@ -27,7 +31,13 @@ pub fn add(family: &Family, mut doubts: Vec<String>, explanation: &mut Explanati
         ),
         false => format!("Admission is not what holds up {}.", family.title()),
     };
-    let sentences: Vec<_> = [verdict].into_iter().chain(facts(family, doubts.is_empty())).collect();
+    let mut facts = facts(family, doubts.is_empty());
+    if family.resource.kind.ends_with("WebhookConfiguration") {
+        facts.push("To test its webhooks, run admitwatch check.".into());
+    } else if facts.is_empty() && !explanation.could_not_tell {
+        facts.push("Nothing shows that it is held up at all.".into());
+    }
+    let sentences: Vec<_> = [verdict].into_iter().chain(facts).collect();
     explanation.conclusion = Some(sentences.join(" "));
     explanation.notes.extend(doubts);
 }

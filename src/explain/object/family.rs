@@ -4,10 +4,15 @@ use std::{collections::HashSet, sync::Arc};
 
 use serde_json::Value;
 
+use super::{
+    custom_owners::custom_objects_below,
+    progress::{is_settled, is_superseded_job},
+};
 use crate::{
     client::{Client, ClientError, ObjectPath},
     model::{
-        ApiResource, BUILT_IN_GROUPS, FailedCreate, Pod, WorkloadKind, WorkloadState, json::text_at,
+        ApiResource, BUILT_IN_GROUPS, FailedCreate, Pod, Snapshot, WorkloadKind, WorkloadState,
+        json::text_at,
     },
     source::{
         reduce::{Object, ObjectKind, reduce},
@@ -24,7 +29,9 @@ pub struct Family {
     /// The object itself is the first of these, if it is a workload.
     pub workloads: Vec<Arc<WorkloadState>>,
     pub pods: Vec<Arc<Pod>>,
-    /// The object's own Events of type Warning.
+    /// The workloads whose controllers have work left, as they are stored.
+    pub unsettled: Vec<(WorkloadKind, Value)>,
+    /// The Events of type Warning of the object and of what it owns.
     pub warnings: Vec<Value>,
     failed_creates: Vec<Arc<FailedCreate>>,
     /// A sentence for each list that failed.
@@ -32,16 +39,24 @@ pub struct Family {
 }
 
 impl Family {
-    pub async fn read(client: &Client, resource: ApiResource, object: Value) -> Self {
-        let (workloads, pods, warnings, failed_creates, unread) = Default::default();
+    pub async fn read(
+        client: &Client,
+        snapshot: &Snapshot,
+        resource: ApiResource,
+        object: Value,
+    ) -> Self {
+        let (workloads, pods, unsettled, warnings, failed_creates, unread) = Default::default();
         let mut family =
-            Self { resource, object, workloads, pods, warnings, failed_creates, unread };
+            Self { resource, object, workloads, pods, unsettled, warnings, failed_creates, unread };
         let own = family.object.clone();
         let mut owners = HashSet::from([text_at(&own, "/metadata/uid").to_owned()]);
         match family.own_kind() {
             Some(kind) => family.add(ObjectKind::WorkloadState(kind), &own),
             None if family.resource == ApiResource::pods() => family.add(ObjectKind::Pod, &own),
             None => {}
+        }
+        if !BUILT_IN_GROUPS.contains(&family.resource.group.as_str()) {
+            owners.extend(custom_objects_below(client, snapshot, &own).await);
         }
         for kind in family.kinds_it_may_own() {
             let is_namespace = family.is_namespace();
@@ -52,7 +67,7 @@ impl Family {
                     || references.any(|reference| owners.contains(text_at(reference, "/uid")))
             };
             let children = family.list(client, &kind.resource(), "", is_owned).await;
-            for child in &children {
+            for child in children.iter().filter(|child| !is_superseded_job(child, &children)) {
                 owners.insert(text_at(child, "/metadata/uid").into());
                 family.add(kind, child);
             }
@@ -65,9 +80,7 @@ impl Family {
             if event["reason"] == "FailedCreate" {
                 family.add(ObjectKind::FailedCreate, &event);
             }
-            if event["involvedObject"]["uid"] == own["metadata"]["uid"] {
-                family.warnings.push(event);
-            }
+            family.warnings.push(event);
         }
         family
     }
@@ -132,6 +145,11 @@ impl Family {
     }
 
     fn add(&mut self, kind: ObjectKind, object: &Value) {
+        if let ObjectKind::WorkloadState(kind) = kind
+            && !is_settled(kind, object)
+        {
+            self.unsettled.push((kind, object.clone()));
+        }
         match reduce(kind, &object.to_string(), None) {
             Ok(Object::WorkloadState(state)) => self.workloads.push(state),
             Ok(Object::Pod(pod)) if self.pods.len() < MAX_PODS => self.pods.push(pod),

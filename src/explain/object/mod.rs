@@ -3,26 +3,35 @@
 //! ```text
 //! the object ─▶ what it owns, and their Events  (family)
 //!            ─▶ the errors that are still current (recorded)
-//!            ─▶ if there are none: a dry run of its pod, or the webhooks on its finalizers  (unrecorded)
+//!            ─▶ if there are none: a dry run of its pod, or what its other writes meet  (unrecorded)
 //!            ─▶ if there is still no cause: what is known instead  (conclusion)
 //! ```
 //!
 //! The errors are then checked against the cluster in the same way as pasted ones.
 
 mod conclusion;
+mod custom_owners;
 mod family;
+mod needed_writes;
+mod progress;
 mod recorded;
 mod unrecorded;
 
-use self::family::Family;
-use super::{cause::Explanation, in_cluster, mutators::Leads};
+use self::{family::Family, recorded::RecordedCause};
+use super::{
+    cause::{Basis, Cause, Explanation},
+    in_cluster,
+    mutators::Leads,
+};
 use crate::{
     assess::CONTROLLER_RETRIES,
     check::Checker,
-    model::{Code, Snapshot},
+    model::{Code, PodNeed, Snapshot, text},
     source::refused::RefusedWorkloads,
     trace,
 };
+
+const MAX_CAUSES: usize = 10;
 
 /// The kind, in lower case, and the name, if the text is nothing but `KIND/NAME`.
 pub fn object_named(text: &str) -> Option<(String, &str)> {
@@ -35,52 +44,74 @@ pub fn object_named(text: &str) -> Option<(String, &str)> {
 
 pub async fn of_object(
     checker: &Checker,
-    snapshot: &Snapshot,
     kind_and_name: (&str, &str),
     namespace: &str,
 ) -> anyhow::Result<Explanation> {
+    // An account with rights in one namespace can still read what the controllers have recorded.
+    let (snapshot, unchecked) = match checker.snapshot().await {
+        Err(error) if error.is_forbidden() => {
+            let resources = checker.client.discover_all().await?.into();
+            let snapshot = Snapshot {
+                resources,
+                context: checker.client.context.clone(),
+                ..Snapshot::default()
+            };
+            (snapshot, Some(format!("No webhook or policy was checked: {error}")))
+        }
+        read => (read?, None),
+    };
     let (resource, object) =
-        trace::read_named(&checker.client, snapshot, kind_and_name, namespace).await?;
-    let family = Family::read(&checker.client, resource, object).await;
+        trace::read_named(&checker.client, &snapshot, kind_and_name, namespace).await?;
+    let family = Family::read(&checker.client, &snapshot, resource, object).await;
     let refused = family.refused();
-    let mut explanation = Explanation::new(recorded::causes(&family, &refused));
-    let waits_for_retry = !refused.is_empty();
-
-    // `name_mutators` finds a refused workload by the name of its pods.
-    let pod_names: String =
-        refused.iter().map(|one| format!("\"{}-", one.creator.own.workload.name)).collect();
-    let evidence: Vec<_> = explanation
-        .causes
-        .iter()
-        .map(|cause| (cause.clone(), cause.finding.evidence.last().cloned()))
-        .collect();
-    let leads = Leads { pasted: &pod_names, manifests: Vec::new(), namespace: family.namespace() };
-    let refused = RefusedWorkloads { workloads: refused, unlisted: Vec::new() };
-    if let Err(error) = in_cluster::check(checker, snapshot, leads, refused, &mut explanation).await
-    {
-        explanation.notes.push(format!("No mutating webhook was ruled out: {error:#}"));
-    }
-    // A cause from the cluster has replaced the recorded one, which said what is held up.
-    for (recorded, line) in evidence {
-        let same = explanation.causes.iter_mut().find(|cause| cause.has_subject_of(&recorded));
-        if let Some((cause, line)) =
-            same.zip(line).filter(|(cause, line)| !cause.finding.evidence.contains(line))
+    let mut recorded = recorded::causes(&family, &refused);
+    let left_out = recorded.drain(MAX_CAUSES.min(recorded.len())..).count();
+    let mut explanation = Explanation::new(recorded.iter().map(|one| one.cause.clone()).collect());
+    let waits_for_retry = refused.iter().any(|one| one.creator.need != PodNeed::GaveUp);
+    let mut doubts = Vec::from_iter(unchecked.clone());
+    if unchecked.is_none() {
+        let workloads = refused.iter().map(|one| one.creator.clone()).collect();
+        let leads =
+            Leads { pasted: "", manifests: Vec::new(), workloads, namespace: family.namespace() };
+        let refused = RefusedWorkloads { workloads: refused, unlisted: Vec::new() };
+        if let Err(error) =
+            in_cluster::check(checker, &snapshot, leads, refused, &mut explanation).await
         {
-            cause.finding.evidence.insert(0, line);
+            explanation.notes.push(format!("No mutating webhook was ruled out: {error:#}"));
+        }
+        if explanation.causes.is_empty() {
+            explanation.causes = unrecorded::causes(checker, &snapshot, &family, &mut doubts).await;
         }
     }
+    recorded.iter().rev().for_each(|one| add_sources(one, &mut explanation));
     explanation.notes.extend(waits_for_retry.then(|| CONTROLLER_RETRIES.into()));
-
-    let mut doubts = Vec::new();
-    if explanation.causes.is_empty() {
-        explanation.causes = unrecorded::causes(checker, snapshot, &family, &mut doubts).await;
-    }
+    explanation
+        .notes
+        .extend((left_out > 0).then(|| {
+            format!("admitwatch check -v lists {}.", text::count(left_out, "more cause"))
+        }));
     explanation.causes.retain(|cause| cause.code() != Code::ProbeInconclusive);
     if explanation.causes.is_empty() {
         conclusion::add(&family, doubts, &mut explanation);
     } else {
-        explanation.notes.extend(family.unread.iter().cloned());
+        explanation.notes.extend(unchecked.into_iter().chain(family.unread.iter().cloned()));
     }
     explanation.set_context(&snapshot.context);
     Ok(explanation)
+}
+
+/// Says where the error is recorded, also if a cause from the cluster has taken its place.
+fn add_sources(recorded: &RecordedCause, explanation: &mut Explanation) {
+    let causes = &mut explanation.causes;
+    let replacement = || {
+        causes.iter().position(|cause| {
+            cause.basis == Basis::Cluster && cause.has_subject_of(&recorded.cause)
+        })
+    };
+    let position = causes.iter().position(|cause| recorded.is(cause)).or_else(replacement);
+    if let Some(Cause { finding, .. }) = position.and_then(|position| causes.get_mut(position)) {
+        let new: Vec<_> =
+            recorded.evidence().filter(|line| !finding.evidence.contains(line)).collect();
+        finding.evidence.splice(..0, new);
+    }
 }

@@ -1,5 +1,7 @@
 //! The errors of admission that controllers have recorded on an object, and that are still current.
 
+use std::{cmp::Reverse, collections::BTreeMap};
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
@@ -13,73 +15,121 @@ use crate::{
 
 /// A controller that still fails has tried again within this time, and so renewed its Event.
 const CURRENT_EVENT: SignedDuration = SignedDuration::from_mins(20);
+const SOURCES_SHOWN: usize = 3;
 
-/// The last line of each cause's evidence says where it was found.
-pub fn causes(family: &Family, refused: &[RefusedWorkload]) -> Vec<Cause> {
+/// One error, which may be recorded in many places.
+pub struct RecordedCause {
+    pub cause: Cause,
+    /// A sentence for each place.
+    sources: Vec<String>,
+}
+
+impl RecordedCause {
+    pub fn is(&self, other: &Cause) -> bool {
+        self.cause.has_subject_of(other)
+            && self.cause.code() == other.code()
+            && self.cause.finding.message == other.finding.message
+    }
+
+    pub fn evidence(&self) -> impl Iterator<Item = String> {
+        let left_out = self.sources.len().saturating_sub(SOURCES_SHOWN);
+        let more = (left_out > 0).then(|| {
+            format!("The same error is recorded in {}.", text::count(left_out, "more place"))
+        });
+        self.sources.iter().take(SOURCES_SHOWN).cloned().chain(more)
+    }
+}
+
+pub fn causes(family: &Family, refused: &[RefusedWorkload]) -> Vec<RecordedCause> {
     let now = Timestamp::now();
-    let of_workloads = refused.iter().flat_map(|one| {
-        with_source(
-            &Found { rejection: one.rejection.clone(), maybe_quoted: false },
-            &one.evidence(now),
-        )
+    let of_workloads = refused.iter().map(|one| {
+        (Found { rejection: one.rejection.clone(), maybe_quoted: false }, one.evidence(now))
     });
     // A pod that cannot be bound to its node says so in a condition.
     let of_pods = family.pods.iter().flat_map(|pod| {
         in_text(
             pod.why_not_ready.as_deref().unwrap_or_default(),
-            &format!("Pod {} cannot start.", pod.id.name),
+            format!("Pod {} cannot start.", pod.id.name),
         )
     });
-    let mut causes: Vec<_> = of_workloads.chain(of_pods).collect();
-    if family.own_kind().is_none() {
-        causes.extend(of_api_service(family));
-        for condition in family.conditions() {
-            let source = format!(
-                "{} has this in its condition {}.",
-                family.title(),
-                text_at(condition, "/type")
-            );
-            causes.extend(in_text(text_at(condition, "/message"), &source));
+    let mut errors: Vec<_> = of_workloads.chain(of_pods).chain(in_status(family)).collect();
+    if errors.is_empty() {
+        errors = in_events(family, now);
+    }
+    let mut distinct = Vec::from_iter(
+        of_api_service(family).map(|cause| RecordedCause { cause, sources: Vec::new() }),
+    );
+    for (found, source) in errors {
+        for cause in meanings::of(&found) {
+            match distinct.iter_mut().find(|known| known.is(&cause)) {
+                Some(known) => known.sources.push(source.clone()),
+                None => distinct.push(RecordedCause { cause, sources: vec![source.clone()] }),
+            }
         }
     }
-    if causes.is_empty() && family.own_kind().is_none() && !is_ready(family) {
-        let current = family.warnings.iter().filter_map(|event| Some((last_seen(event)?, event)));
-        if let Some((at, event)) = current
-            .filter(|(at, _)| now.duration_since(*at) < CURRENT_EVENT)
-            .max_by_key(|(at, _)| *at)
-        {
-            let source =
-                format!("{} had this in an Event {} ago.", family.title(), text::age(at, now));
-            causes.extend(in_text(text_at(event, "/message"), &source));
-        }
-    }
-    let mut distinct: Vec<Cause> = Vec::new();
-    for cause in causes {
-        if !distinct.iter().any(|old| {
-            old.code() == cause.code()
-                && old.has_subject_of(&cause)
-                && old.finding.evidence.last() == cause.finding.evidence.last()
-        }) {
-            distinct.push(cause);
-        }
-    }
-    distinct.sort_by_key(|cause| cause.basis);
+    distinct.sort_by_key(|one| (one.cause.basis, Reverse(one.sources.len())));
     distinct
 }
 
-fn in_text(message: &str, source: &str) -> Vec<Cause> {
-    let found = rejection::find_all(message, |_| message.len());
-    let of_admission = found.iter().filter(|Found { rejection, .. }| {
+/// Operators keep their errors in conditions, or in a field such as `status.message`.
+fn in_status(family: &Family) -> Vec<(Found, String)> {
+    if family.own_kind().is_some() || is_ready(family) {
+        return Vec::new();
+    }
+    let conditions = family.conditions().map(|condition| {
+        (format!("its condition {}", text_at(condition, "/type")), text_at(condition, "/message"))
+    });
+    let fields = family.object["status"].as_object().into_iter().flatten();
+    let fields = fields.filter_map(|(name, value)| {
+        Some((format!("status.{}", text::excerpt(name, 60)), value.as_str()?))
+    });
+    conditions
+        .chain(fields)
+        .flat_map(|(place, message)| {
+            in_text(message, format!("{} has this in {place}.", family.title()))
+        })
+        .collect()
+}
+
+/// The latest Warning of each object that is not as it should be. `refused` has the creates that failed.
+fn in_events(family: &Family, now: Timestamp) -> Vec<(Found, String)> {
+    let is_of_interest = |event: &&Value| {
+        let is_about = |object: &Value| event["involvedObject"]["uid"] == object["metadata"]["uid"];
+        match family.unsettled.iter().any(|(_, workload)| is_about(workload)) {
+            true => event["reason"] != "FailedCreate",
+            false => is_about(&family.object) && family.own_kind().is_none() && !is_ready(family),
+        }
+    };
+    let mut current: Vec<_> = family
+        .warnings
+        .iter()
+        .filter(is_of_interest)
+        .filter_map(|event| Some((last_seen(event)?, event)))
+        .collect();
+    current.retain(|(at, _)| now.duration_since(*at) < CURRENT_EVENT);
+    current.sort_by_key(|(at, _)| *at);
+    let latest: BTreeMap<_, _> = current
+        .into_iter()
+        .map(|(at, event)| (text_at(event, "/involvedObject/uid"), (at, event)))
+        .collect();
+    let each = latest.into_values().flat_map(|(at, event)| {
+        let [kind, name] = ["/involvedObject/kind", "/involvedObject/name"]
+            .map(|field| text::excerpt(text_at(event, field), 253));
+        in_text(
+            text_at(event, "/message"),
+            format!("{kind} {name} had this in an Event {} ago.", text::age(at, now)),
+        )
+    });
+    each.collect()
+}
+
+fn in_text(message: &str, source: String) -> Vec<(Found, String)> {
+    let found = rejection::find_all(message, |_| message.len()).into_iter();
+    let of_admission = found.filter(|Found { rejection, .. }| {
         rejection.is_from_admission()
             || matches!(rejection.kind, RejectionKind::AggregatedApiDown { .. })
     });
-    of_admission.flat_map(|found| with_source(found, source)).collect()
-}
-
-fn with_source(found: &Found, source: &str) -> Vec<Cause> {
-    let mut causes = meanings::of(found);
-    causes.iter_mut().for_each(|cause| cause.finding.evidence.push(source.into()));
-    causes
+    of_admission.map(|found| (found, source.clone())).collect()
 }
 
 fn of_api_service(family: &Family) -> Option<Cause> {

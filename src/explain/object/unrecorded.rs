@@ -1,15 +1,18 @@
 //! Looks for a cause that has left no error on the object. A webhook that refuses pods may refuse
 //! Events too, and a controller that cannot remove its finalizer says so only in its own log.
 
-use super::family::Family;
+use super::{
+    family::Family,
+    needed_writes::{self, ControllerWrite},
+};
 use crate::{
-    check::Checker,
+    check::{BlockerEvidence, Checker},
     explain::cause::{Basis, Cause},
-    fields, gate,
+    fields,
     matching::{self, Request},
     model::{
-        ApiResource, Code, Finding, Operation, PodNeed, Snapshot, Status, Webhook, WorkloadState,
-        json::text_at, text,
+        BoundPolicy, Code, FaultReach, Finding, Link, LinkState, PodNeed, PolicyName, Snapshot,
+        Status, Webhook, WorkloadState, text,
     },
     test_write::TestWriteMode,
     trace::{self, TraceResult},
@@ -25,11 +28,9 @@ pub async fn causes(
     family: &Family,
     doubts: &mut Vec<String>,
 ) -> Vec<Cause> {
-    if family.is_being_deleted() {
-        return of_finalizers(checker, snapshot, family, doubts).await;
-    }
     let mut causes = Vec::new();
-    let lacking = family.workloads.iter().filter(|state| lacks_pods(state));
+    let lacking =
+        family.workloads.iter().filter(|state| lacks_pods(state) && !family.is_being_deleted());
     for (position, state) in lacking.enumerate() {
         let workload = &state.own.workload;
         let tried = match position < MAX_WORKLOADS_TRIED {
@@ -42,6 +43,10 @@ pub async fn causes(
                 "No dry run shows whether a pod of {workload} would be admitted: {error:#}"
             )),
         }
+    }
+    if causes.is_empty() {
+        causes =
+            of_needed_writes(checker, snapshot, &needed_writes::of(family, snapshot), doubts).await;
     }
     causes
 }
@@ -97,76 +102,87 @@ async fn of_dry_run(
     Ok(each.collect())
 }
 
-/// Removing a finalizer is an update, which a broken webhook refuses.
-async fn of_finalizers(
+/// The broken webhooks and policies that one of these writes would meet.
+async fn of_needed_writes(
     checker: &Checker,
     snapshot: &Snapshot,
-    family: &Family,
+    writes: &[ControllerWrite],
     doubts: &mut Vec<String>,
 ) -> Vec<Cause> {
-    let resources = held_resources(family, snapshot);
-    let met = |webhook: &Webhook| {
-        resources.iter().find(|resource| match webhook.as_admission() {
-            Some(webhook) => {
-                let request = Request {
-                    namespace: family.namespace().filter(|_| resource.namespaced).map(Into::into),
-                    name: if **resource == family.resource {
-                        text_at(&family.object, "/metadata/name").into()
-                    } else {
-                        String::new()
-                    },
-                    object: (**resource == family.resource).then(|| family.object.clone()),
-                    old_object: (**resource == family.resource).then(|| family.object.clone()),
-                    ..Request::new((*resource).clone(), Operation::Update)
-                };
-                matching::decide(webhook, &request, snapshot).may_call()
-            }
-            None => webhook
-                .converts()
-                .is_some_and(|crd| crd.group == resource.group && crd.plural == resource.plural),
-        })
+    let calling = |webhook: &Webhook| -> Vec<&ControllerWrite> {
+        let calls = |request: &Request| match (webhook.as_admission(), webhook.converts()) {
+            (Some(webhook), _) => matching::decide(webhook, request, snapshot).may_call(),
+            (None, crd) => crd.is_some_and(|crd| {
+                crd.group == request.resource.group && crd.plural == request.resource.plural
+            }),
+        };
+        writes.iter().filter(|write| calls(&write.request)).collect()
     };
-    if !snapshot.webhooks.iter().any(|webhook| met(webhook).is_some()) {
+    let meeting = |bound: &BoundPolicy, reach: &FaultReach| -> Vec<&ControllerWrite> {
+        writes
+            .iter()
+            .filter(|write| {
+                matching::decide_for_policy(bound, reach, &write.request, snapshot).may_call()
+            })
+            .collect()
+    };
+    let bindings: Vec<_> = snapshot
+        .policies
+        .iter()
+        .filter(|bound| !meeting(bound, &FaultReach::Policy).is_empty())
+        .cloned()
+        .collect();
+    if bindings.is_empty() && snapshot.webhooks.iter().all(|webhook| calling(webhook).is_empty()) {
         return Vec::new();
     }
-    let report = checker.check(snapshot, |webhook| met(webhook).is_some()).await;
+    let report = checker
+        .check_with(
+            snapshot,
+            |webhook| !calling(webhook).is_empty(),
+            BlockerEvidence::of_policies(bindings),
+        )
+        .await;
+    let may_deny = |who: String, met: &[&ControllerWrite]| {
+        let write = met.iter().find(|write| write.may_be_denied_unseen)?;
+        Some(format!(
+            "{} {who} may deny that write, which only the controller's log would show.",
+            write.why
+        ))
+    };
     let mut causes = Vec::new();
-    for entry in report.webhooks.iter().filter(|entry| entry.fails_closed()) {
-        let Some(resource) = met(&entry.webhook) else { continue };
-        let evidence = format!(
-            "{} waits for the finalizers of {}, and removing one is an update that calls this webhook.",
-            family.title(),
-            resource.plural
-        );
+    for entry in &report.webhooks {
+        let (met, who) =
+            (calling(&entry.webhook), format!("Webhook {}", text::one_line(&entry.id.name)));
+        let Some(first) = met.first() else { continue };
         let with_evidence = |fault: &Finding| {
-            Cause::in_cluster(entry, fault.clone().with_evidence([evidence.clone()]))
+            Cause::in_cluster(entry, fault.clone().with_evidence([first.why.clone()]))
         };
-        causes.extend(entry.faults().map(with_evidence));
-        if entry.status == Status::Unknown && entry.webhook.why_never_called().is_none() {
-            doubts.push(format!(
-                "Webhook {} could not be checked. {evidence}",
-                text::one_line(&entry.id.name)
-            ));
+        causes.extend(entry.faults().filter(|_| entry.fails_closed()).map(with_evidence));
+        // A webhook that gets only deletes is sent no review, so its handler is not seen to work.
+        let is_handler_untested = entry.status == Status::Healthy
+            && entry.links.contains(&(Link::Answer, LinkState::Untested));
+        if (entry.status == Status::Unknown || is_handler_untested) && entry.fails_closed() {
+            doubts.push(format!("{} {who} gets that write, and could not be checked.", first.why));
+        } else if entry.status == Status::Healthy && entry.webhook.as_admission().is_some() {
+            doubts.extend(may_deny(who, &met));
+        }
+    }
+    for entry in &report.policies {
+        let met = meeting(&entry.bound, &entry.reach);
+        let Some(first) = met.first() else { continue };
+        if entry.refuses_writes() {
+            causes.extend(entry.findings.iter().map(|finding| Cause {
+                policy: Some(PolicyName {
+                    kind: entry.kind,
+                    policy: entry.policy.clone(),
+                    binding: Some(entry.name.clone()),
+                }),
+                basis: Basis::Cluster,
+                ..Cause::from_text(finding.clone().with_evidence([first.why.clone()]))
+            }));
+        } else if entry.bound.binding.enforces {
+            doubts.extend(may_deny(format!("Policy {}", text::one_line(&entry.policy)), &met));
         }
     }
     causes
-}
-
-/// The resources of the objects that still have finalizers.
-fn held_resources(family: &Family, snapshot: &Snapshot) -> Vec<ApiResource> {
-    let has_finalizers =
-        family.object["metadata"]["finalizers"].as_array().is_some_and(|all| !all.is_empty());
-    let is_true = |name| family.conditions().find(|c| c["type"] == name && c["status"] == "True");
-    // "Some resources are remaining: pods. has 2 resource instances, widgets.example.com has 1 resource instances"
-    let remaining = is_true("NamespaceContentRemaining")
-        .filter(|_| is_true("NamespaceFinalizersRemaining").is_some());
-    let listed = remaining.and_then(|condition| text_at(condition, "/message").split_once(": "));
-    let names = listed
-        .into_iter()
-        .flat_map(|(_, list)| list.split(", "))
-        .filter_map(|entry| entry.split(' ').next());
-    let inside = names.filter_map(|name| {
-        gate::resources_named(name, &snapshot.resources).into_iter().next().cloned()
-    });
-    inside.chain(has_finalizers.then(|| family.resource.clone())).collect()
 }

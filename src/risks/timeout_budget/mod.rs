@@ -18,12 +18,13 @@ use crate::{
     model::{AdmissionWebhook, Finding, Snapshot, WebhookId},
 };
 
-pub fn find(snapshot: &Snapshot) -> Vec<(AdmissionWebhook<'_>, Finding)> {
+/// The findings, and whether the search was complete.
+pub fn find(snapshot: &Snapshot) -> (Vec<(AdmissionWebhook<'_>, Finding)>, bool) {
     let mut search = Search { snapshot, budget: SearchBudget::default(), found: BTreeMap::new() };
     if series::may_exceed(&snapshot.admission_webhooks().collect::<Vec<_>>()) {
         search.run();
     }
-    search.found.into_values().collect()
+    (search.found.into_values().collect(), !search.budget.is_spent())
 }
 
 struct Search<'a> {

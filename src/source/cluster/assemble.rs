@@ -10,7 +10,8 @@ use super::{
     platform::{provider, tunnel},
     policies::PolicyLists,
     query::{Query, WantedServices},
-    watch::{Objects, Watches, list_error},
+    store::Objects,
+    watch::{Watches, list_error},
 };
 use crate::{
     client::ClientError,

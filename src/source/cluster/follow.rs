@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{reader::ClusterReader, watch::Mode};
+use super::{reader::ClusterReader, watch_task::Mode};
 use crate::{
     client::{Client, ClientError},
     model::{Snapshot, Webhook},
@@ -42,7 +42,7 @@ pub async fn follow(client: Client, interval: Duration, updates: mpsc::Sender<Cl
         // failed, the open connections may be dead too, so everything is listed again.
         let (since, error) = tokio::select! {
             lost = first_failed_heartbeat(&client, period) => lost,
-            Err(error) = send_snapshots(&client, &updates, &mut has_listed_crds) => (Instant::now(), error),
+            Err(error) = send_snapshots(&client, interval, &updates, &mut has_listed_crds) => (Instant::now(), error),
         };
         tracing::debug!(%error, "lost contact with the API server; listing everything again");
         if updates.send(ClusterUpdate::Lost(since, error)).await.is_err() {
@@ -67,13 +67,17 @@ async fn first_failed_heartbeat(client: &Client, period: Duration) -> (Instant, 
 /// from the report.
 async fn send_snapshots(
     client: &Client,
+    interval: Duration,
     updates: &mpsc::Sender<ClusterUpdate>,
     has_listed_crds: &mut bool,
 ) -> Result<Infallible, ClientError> {
-    let mut reader = ClusterReader::open(client.clone(), Mode::KeepWatching).await?;
+    let mut reader = ClusterReader::open(client.clone(), Mode::KeepWatching { interval }).await?;
     loop {
         let revisions = take_revisions(&reader);
         let snapshot = Box::new(reader.snapshot().await?);
+        if reader.watches.running.values().any(|watch| watch.store.borrow().has_crashed) {
+            return Err(ClientError::Unusable("a watch has crashed".into()));
+        }
         *has_listed_crds |= snapshot.webhook_list_errors.is_empty();
         let needs_crds =
             *has_listed_crds || snapshot.webhook_list_errors.iter().any(|e| !e.is_forbidden);

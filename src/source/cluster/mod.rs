@@ -10,7 +10,9 @@ mod platform;
 mod policies;
 mod query;
 mod reader;
+mod store;
 mod watch;
+mod watch_task;
 mod workloads;
 
 pub use follow::{ClusterUpdate, follow};

@@ -153,6 +153,8 @@ fn query_for(
     let reference = binding.parameter_ref.as_ref().ok_or(Parameters::NotRequired)?;
     if reference.namespace.is_some() && !resource.namespaced {
         Err(Parameters::NamespaceOfClusterScopedKind)
+    } else if !reference.is_required && reference.namespace.is_none() && resource.namespaced {
+        Err(Parameters::OptionalInEachNamespace)
     } else if !reference.is_required {
         Err(Parameters::NotRequired)
     } else if resource.is_secrets() {
@@ -185,10 +187,10 @@ fn listed_parameters(watches: &Watches, query: &Query, reference: &ParameterRef)
             unreadable(format!("this account may not list {}", query.resource.plural))
         }
         Err(error) => Parameters::Unreadable { why: error.to_string(), is_permanent: false },
-        Ok(namespaces) if namespaces.is_empty() => Parameters::Missing,
         Ok(namespaces) if query.resource.namespaced && query.namespace.is_none() => {
             Parameters::PresentIn(namespaces)
         }
+        Ok(namespaces) if namespaces.is_empty() => Parameters::Missing,
         Ok(_) => Parameters::Present,
     }
 }

@@ -2,6 +2,7 @@
 //! with the size of the cluster.
 
 use std::{
+    cmp::Ordering,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -43,8 +44,35 @@ enum Keep {
     All,
     First(usize),
     Of(WantedServices),
+    /// Like `Of`, for a watch that goes on while the Services come and go.
+    OfChanging(ChangingServices),
     /// The workloads that may be trying to create pods.
     LackingPods,
+}
+
+/// All values are equal, so that a query with other Services is still the same query, and finds its
+/// running watch.
+#[derive(Clone, Debug)]
+struct ChangingServices(WantedServices);
+
+impl PartialEq for ChangingServices {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for ChangingServices {}
+
+impl Ord for ChangingServices {
+    fn cmp(&self, _: &Self) -> Ordering {
+        Ordering::Equal
+    }
+}
+
+impl PartialOrd for ChangingServices {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 /// The Services to read. Each has its selector if the query is for pods, which are found by it.
@@ -110,7 +138,11 @@ impl Query {
     /// labels of a pod template, so the whole namespace is read.
     pub fn workloads_behind(kind: ObjectKind, service: &Service) -> Self {
         let wanted = WantedServices::from([(service.id.clone(), service.selector.clone())]);
-        Self::wide(kind, Some(&service.id.namespace), &wanted)
+        Self {
+            namespace: Some(service.id.namespace.clone()),
+            keep: Keep::Of(wanted),
+            ..Self::all(kind)
+        }
     }
 
     /// The Events that say why a pod does not start. A volume that cannot be mounted shows nowhere else.
@@ -167,7 +199,7 @@ impl Query {
     fn wide(kind: ObjectKind, namespace: Option<&str>, wanted: &WantedServices) -> Self {
         Self {
             namespace: namespace.map(str::to_owned),
-            keep: Keep::Of(wanted.clone()),
+            keep: Keep::OfChanging(ChangingServices(wanted.clone())),
             ..Self::all(kind)
         }
     }
@@ -179,9 +211,33 @@ impl Query {
                 query.labels = Some(format!("{}={}", EndpointSlice::SERVICE_LABEL, service.name));
             }
             ObjectKind::Pod => query.labels = Some(Selector::of(selector).to_string()),
+            ObjectKind::NetworkPolicy => {}
             _ => query.fields = Some(format!("metadata.name={}", service.name)),
         }
         query
+    }
+
+    /// The Services whose objects are kept, if those can change while the watch runs.
+    pub fn wanted(&self) -> Option<&WantedServices> {
+        match &self.keep {
+            Keep::OfChanging(ChangingServices(wanted)) => Some(wanted),
+            Keep::All | Keep::First(_) | Keep::Of(_) | Keep::LackingPods => None,
+        }
+    }
+
+    /// The narrow lists that bring what this query keeps and `earlier` did not.
+    pub fn for_newcomers(&self, earlier: &Self) -> BTreeSet<Self> {
+        let is_known = |service, selector| {
+            earlier.wanted().is_some_and(|known| known.get(service) == Some(selector))
+        };
+        let newcomers = self
+            .wanted()
+            .into_iter()
+            .flatten()
+            .filter(|(service, selector)| !is_known(*service, *selector));
+        newcomers
+            .map(|(service, selector)| Self::narrow(self.kind, service, selector.clone()))
+            .collect()
     }
 
     /// Whether to keep this object, given how many `others` are kept already.
@@ -192,7 +248,7 @@ impl Query {
             Keep::LackingPods => {
                 return matches!(object, Object::WorkloadState(state) if !matches!(state.need, PodNeed::None | PodNeed::GaveUp));
             }
-            Keep::Of(wanted) => wanted,
+            Keep::Of(wanted) | Keep::OfChanging(ChangingServices(wanted)) => wanted,
         };
         let mut in_namespace = id.in_same_namespace(wanted);
         match object {

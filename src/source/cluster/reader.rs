@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use super::{
-    assemble::Assembly,
-    watch::{Mode, Watches},
-};
+use super::{assemble::Assembly, watch::Watches, watch_task::Mode};
 use crate::{
     client::{Client, ClientError},
     model::{ApiResource, KubeContext, Snapshot},

@@ -13,7 +13,8 @@ use tokio::{sync::mpsc, time::sleep};
 
 use super::{
     query::{MAX_FAILED_CREATES, Query},
-    watch::{Mode, Watches},
+    watch::Watches,
+    watch_task::Mode,
 };
 use crate::{
     client::Client,
@@ -34,8 +35,12 @@ pub async fn read_refused(client: &Client, namespace: Option<&String>) -> Refuse
 }
 
 /// Runs until the receiver is dropped.
-pub async fn follow_refused(client: Client, updates: mpsc::Sender<RefusedWorkloads>) {
-    let mut watches = Watches::new(client, Mode::KeepWatching);
+pub async fn follow_refused(
+    client: Client,
+    interval: Duration,
+    updates: mpsc::Sender<RefusedWorkloads>,
+) {
+    let mut watches = Watches::new(client, Mode::KeepWatching { interval });
     while updates.send(read(&mut watches, None).await).await.is_ok() {
         watches.changed.notified().await;
         sleep(BETWEEN_UPDATES).await;

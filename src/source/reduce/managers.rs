@@ -9,9 +9,10 @@ use crate::model::{
     FieldManager, Kind, LastWrite, ManagedBy, WebhookField, WebhookId, without_repeats,
 };
 
-/// The names of the field managers, the latest writer first.
+/// The names of the field managers, the latest writer first. One that only writes the status is left out.
 pub fn names<Fields: Default>(metadata: &Metadata<Fields>) -> Vec<String> {
-    let mut writes: Vec<_> = metadata.managed_fields.iter().collect();
+    let mut writes: Vec<_> =
+        metadata.managed_fields.iter().filter(|write| write.subresource != "status").collect();
     writes.sort_by_key(|write| Reverse(write.time));
     without_repeats(writes.into_iter().map(|write| write.manager.clone()))
 }

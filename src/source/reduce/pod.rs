@@ -95,6 +95,14 @@ struct ContainerStatus {
     last_state: State,
 }
 
+impl ContainerStatus {
+    fn stops(&self) -> u32 {
+        let awaits_restart = self.state.terminated.is_some()
+            || (self.state.waiting.is_some() && self.last_state.terminated.is_some());
+        self.restart_count.saturating_add(awaits_restart.into())
+    }
+}
+
 #[derive(Default, Deserialize)]
 struct State {
     waiting: Option<StateDetails>,
@@ -190,6 +198,11 @@ pub(super) fn pod(
             .container_statuses
             .iter()
             .fold(0, |sum, c| sum.saturating_add(c.restart_count)),
+        stops: status
+            .container_statuses
+            .iter()
+            .map(ContainerStatus::stops)
+            .fold(0, u32::saturating_add),
         labels: metadata.labels,
         location,
     }

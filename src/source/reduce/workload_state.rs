@@ -30,6 +30,7 @@ struct Spec {
     parallelism: Option<u32>,
     completions: Option<u32>,
     suspend: bool,
+    paused: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,8 +63,8 @@ pub(super) fn state(kind: WorkloadKind, object: ObservedWorkload) -> WorkloadSta
     });
     let pods = pods(kind, spec, status);
     let lacks_pods = match kind {
-        // During a rollout, its old pods still count.
-        WorkloadKind::Deployment => failure.is_some(),
+        // During a rollout, its old pods still count. While it is paused, its conditions are not updated.
+        WorkloadKind::Deployment if !spec.paused => failure.is_some(),
         _ => pods.is_none_or(|(has, wants)| has < wants),
     };
     let is_idle = spec.suspend || metadata.deletion_timestamp.is_some();
@@ -147,6 +148,17 @@ pub(super) struct ControllerEvent {
     first_timestamp: Option<Timestamp>,
     #[serde(deserialize_with = "time")]
     last_timestamp: Option<Timestamp>,
+    /// An Event that was written through `events.k8s.io` has these two instead.
+    #[serde(deserialize_with = "time")]
+    event_time: Option<Timestamp>,
+    series: Option<EventSeries>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct EventSeries {
+    #[serde(deserialize_with = "time")]
+    last_observed_time: Option<Timestamp>,
 }
 
 pub(super) fn failed_create(event: ControllerEvent) -> FailedCreate {
@@ -156,8 +168,11 @@ pub(super) fn failed_create(event: ControllerEvent) -> FailedCreate {
         uid: about.uid,
         failure: CreateFailure {
             message: text::excerpt(&event.message, LONGEST_MESSAGE),
-            first: event.first_timestamp,
-            last: event.last_timestamp,
+            first: event.first_timestamp.or(event.event_time),
+            last: event
+                .last_timestamp
+                .or(event.series.and_then(|series| series.last_observed_time))
+                .or(event.event_time),
         },
     }
 }

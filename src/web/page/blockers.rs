@@ -48,7 +48,7 @@ pub fn sections(report: &Report, now: Timestamp) -> Vec<Section<'_>> {
         section(
             "blocked",
             format!(
-                "Admission keeps pods from {}{left_out}",
+                "Admission refuses the pods of {}{left_out}",
                 text::count(report.blocked.len(), "workload")
             ),
             blocked.collect(),

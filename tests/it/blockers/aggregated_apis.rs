@@ -75,6 +75,22 @@ fn each_has_its_broken_link_named_and_closes_only_a_strict_gate() {
         }
         assert!(staged.iter().flat_map(|(hook, _)| hook.calls()).all(|call| call.method == "GET"));
         assert_eq!(check(cluster, &["--strict", "v1.sound.example.com"])["gate"], "open");
+        assert_eq!(check(cluster, &["--resource=things.closed.example.com"])["gate"], "closed");
+        // Without a port-forward nobody sees the certificate, and the condition does not vouch for it.
+        let reader = cluster.account("reader", &[json!({"apiGroups": ["*"], "resources": ["services", "endpointslices", "pods", "namespaces", "apiservices", "customresourcedefinitions", "mutatingwebhookconfigurations", "validatingwebhookconfigurations"], "verbs": ["get", "list"]})]);
+        let unseen = cluster.check(&["--via=api-server", "--kubeconfig", &reader.kubeconfig]);
+        let statuses = ["sound", "unverified"].map(|name| {
+            &named(&unseen, "apiServices", &format!("v1.{name}.example.com"))["status"]
+        });
+        assert_eq!(statuses, ["unknown", "healthy"], "{unseen:#}");
+        let (_, of_sound) = explain(
+            cluster,
+            &["the server is currently unable to handle the request (get pods.sound.example.com)"],
+        );
+        assert!(
+            of_sound["causes"].as_array().unwrap().iter().all(|cause| cause["basis"] != "cluster"),
+            "{of_sound:#}"
+        );
         let by_namespace = check(cluster, &["--strict", "port-system"]);
         assert_eq!(
             by_namespace["reason"],

@@ -160,6 +160,63 @@ fn one_that_cannot_be_evaluated_closes_the_gate_for_the_writes_that_it_refuses()
 }
 
 #[test]
+fn parameters_from_the_namespace_of_each_write_are_judged_by_the_writes_that_are_possible() {
+    with_cluster(|cluster| {
+        if cluster.minor_version() < 30 {
+            return;
+        }
+        let install = |name: &str, of_policy: Value, of_binding: Value| {
+            let of_binding = merged(
+                merged(needing("limits").1, json!({"paramRef": {"namespace": null}})),
+                of_binding,
+            );
+            for object in
+                policy_and_binding(name, merged(needing("limits").0, of_policy), of_binding)
+            {
+                cluster.create(&object);
+            }
+        };
+        let only_in = |names: &[&str]| {
+            let by_name =
+                json!([{"key": "kubernetes.io/metadata.name", "operator": "In", "values": names}]);
+            json!({"matchResources": {"namespaceSelector": {"matchLabels": null, "matchExpressions": by_name}}})
+        };
+        for name in ["has", "lacks", "leaving", "other"] {
+            cluster.create_namespace(name);
+        }
+        cluster.create(&config_map("has", "limits"));
+        cluster.create(&config_map("other", "limits"));
+        cluster.api.send("DELETE", "/api/v1/namespaces/leaving", b"").unwrap().expect_success();
+        install("nobody-opted-in", json!({}), json!({}));
+        install("terminating", json!({}), only_in(&["other", "leaving"]));
+        install(
+            "two-faults",
+            json!({"validations": [{"expression": "params.data.max == '1'"}]}),
+            only_in(&["has", "lacks"]),
+        );
+        let on_roles = json!({"matchConstraints": {"resourceRules": rules("CREATE", "rbac.authorization.k8s.io", "clusterroles")}});
+        install("roles", on_roles, json!({"paramRef": {"parameterNotFoundAction": "Allow"}}));
+        wait_for_policies(cluster, "marker");
+        wait_until("the parameters are loaded", || cluster.write_in("other").admitted());
+
+        let report = check(cluster, &["--test-write=never"]);
+        let statuses = ["nobody-opted-in", "terminating", "two-faults", "roles"]
+            .map(|name| &named(&report, "policies", name)["status"]);
+        assert_eq!(statuses, ["healthy", "healthy", "degraded", "failing"], "{report:#}");
+        let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "new"}});
+        assert!(!cluster.try_create(&role).admitted());
+        for namespace in ["has", "lacks", "other"] {
+            let report = check(cluster, &["-n", namespace, "--resource=configmaps"]);
+            assert_eq!(
+                report["gate"] == "open",
+                cluster.write_in(namespace).admitted(),
+                "{namespace}: {report:#}"
+            );
+        }
+    });
+}
+
+#[test]
 fn one_that_fails_on_a_workloads_pods_is_seen_without_a_test_write() {
     with_controllers(&["deployment", "replicaset"], |cluster| {
         if cluster.minor_version() < 30 {

@@ -1,6 +1,6 @@
 //! Workloads that get no pods, in `check` and in `explain KIND/NAME`.
 
-use super::{check, explain, on_pods, with_controllers, workload};
+use super::{check, config_map, explain, on_pods, with_controllers, workload};
 use crate::harness::*;
 
 const CONTROLLERS: [&str; 6] =
@@ -163,5 +163,126 @@ fn a_refusal_that_left_no_event_is_still_found() {
         // Without the dry run nothing is known, which is not the same as a clean result.
         let (status, unknown) = explain(cluster, &["sts/web", "-n", "down", "--test-write=never"]);
         assert!(status == 2 && unknown["couldNotTell"] == true, "{unknown:#}");
+    });
+}
+
+#[test]
+fn a_controllers_other_writes_can_hold_a_workload_up_too() {
+    with_controllers(&[&CONTROLLERS[..], &["garbagecollector"]].concat(), |cluster| {
+        let cases = [
+            ("no-scaling", "Deployment", rules("UPDATE", "apps", "replicasets")),
+            ("no-deleting", "Deployment", rules("DELETE", "", "pods")),
+            ("foreground", "Deployment", rules("DELETE", "", "pods")),
+        ];
+        side_by_side(cases, |(name, kind, rules)| {
+            let hook = Hook::new(name).webhook(json!({"rules": rules})).install(cluster);
+            let web = cluster.create(&workload(kind, name, json!({"replicas": 2})));
+            wait_until("it has its pods", || cluster.get(&web)["status"]["updatedReplicas"] == 2);
+            hook.set_answer(|_| Reply::text(404, "404 page not found"));
+            assert_eq!(
+                explain(cluster, &["deploy/web", "-n", name]).0,
+                1,
+                "{name} has nothing left to do"
+            );
+            if name == "foreground" {
+                cluster
+                    .kubectl(&[
+                        "delete",
+                        "deploy/web",
+                        "-n",
+                        name,
+                        "--cascade=foreground",
+                        "--wait=false",
+                    ])
+                    .run()
+                    .expect_status(0);
+            } else {
+                cluster.patch(&web, json!({"spec": {"replicas": 1}}));
+            }
+            let answer = |status| {
+                let (own, explained) = explain(cluster, &["deploy/web", "-n", name]);
+                assert!(
+                    own == status && explained.to_string().contains(&format!("{name}.example.com")),
+                    "{name}: {explained:#}"
+                );
+            };
+            if name == "foreground" {
+                // No probe asks about a delete, and the garbage collector writes no Event.
+                answer(2);
+                hook.replicas[0].server.stop();
+            }
+            if name == "no-deleting" {
+                wait_until("it has an Event", || {
+                    cluster.api.get("/api/v1/events").text().contains("FailedDelete")
+                });
+            }
+            answer(0);
+        });
+    });
+}
+
+#[test]
+fn a_webhook_that_may_deny_the_removal_of_a_finalizer_is_not_ruled_out() {
+    with_cluster(|cluster| {
+        let _hook = Hook::new("shop")
+            .webhook(json!({"rules": rules("UPDATE", "", "configmaps")}))
+            .answer(Reply::deny)
+            .install(cluster);
+        let mut held = config_map("shop", "held");
+        held["metadata"]["finalizers"] = json!(["example.com/keep"]);
+        cluster.delete(&cluster.create(&held));
+        let (status, explained) = explain(cluster, &["cm/held", "-n", "shop"]);
+        assert!(
+            status == 2 && explained["notes"].to_string().contains("shop.example.com may deny"),
+            "{explained:#}"
+        );
+    });
+}
+
+#[test]
+fn a_patch_that_makes_pods_invalid_is_named_once_and_so_is_a_denial_of_many_workloads() {
+    with_controllers(&CONTROLLERS, |cluster| {
+        let patch = json!([{"op": "add", "path": "/spec/containers/-", "value": {"name": "web", "image": "twin:1"}}]);
+        let twin = move |call: &Call| {
+            Reply::review(
+                call,
+                json!({"patchType": "JSONPatch", "patch": base64(patch.to_string())}),
+            )
+        };
+        let _twin = on_pods("twin").mutating().answer(twin).install(cluster);
+        let _strict = on_pods("strict").answer(Reply::deny).install(cluster);
+        cluster.create(&workload("StatefulSet", "twin", json!({})));
+        for name in ["a", "b", "c", "d", "e"] {
+            let mut job = workload("Job", "strict", json!({}));
+            job["metadata"]["name"] = name.into();
+            cluster.create(&job);
+        }
+        wait_until("every controller has failed", || blocked(&check(cluster, &[])).len() == 6);
+
+        let (_, explained) = explain(cluster, &["sts/web", "-n", "twin"]);
+        let blamed = &explained["causes"][0];
+        assert_eq!(
+            [&blamed["code"], &blamed["webhook"], &blamed["basis"]],
+            ["mutation-refused", "twin.example.com", "cluster"],
+            "{explained:#}"
+        );
+
+        let (_, explained) = explain(cluster, &["ns/strict"]);
+        assert_eq!(explained["causes"].as_array().unwrap().len(), 1, "{explained:#}");
+        assert!(
+            explained["causes"][0]["evidence"].to_string().contains("in 2 more places"),
+            "{explained:#}"
+        );
+
+        // This account may read its own workloads, and no webhook configuration.
+        let reads = json!({"apiGroups": ["", "batch"], "resources": ["jobs", "pods", "events"], "verbs": ["get", "list"]});
+        let tenant = cluster.account("tenant", &[reads]);
+        let (status, explained) =
+            explain(cluster, &["job/a", "-n", "strict", "--kubeconfig", &tenant.kubeconfig]);
+        assert_eq!(
+            (status, &explained["causes"][0]["webhook"]),
+            (0, &json!("strict.example.com")),
+            "{explained:#}"
+        );
     });
 }

@@ -2,6 +2,7 @@
 
 mod api_server;
 mod backends;
+mod freshness;
 mod rollouts;
 mod scarcity;
 

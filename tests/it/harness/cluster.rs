@@ -116,6 +116,10 @@ impl Cluster {
     }
 
     /// "STOP" freezes the API server, and "CONT" resumes it.
+    pub fn api_server_process_id(&self) -> u32 {
+        self.api_server.lock().unwrap().as_ref().unwrap().id()
+    }
+
     pub fn signal_api_server(&self, signal: &str) {
         self.api_server.lock().unwrap().as_ref().unwrap().signal(signal);
     }

@@ -1,0 +1,84 @@
+//! The state's transitions, with no task and no I/O.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{
+    events::{MonitorEvent, Task, Transition},
+    schedule::{Intervals, ProbeUpdate, Probed},
+    state::MonitorState,
+};
+use crate::{
+    fixture,
+    model::{Gate, Via},
+    probe::CallResult,
+    resolve::Resolver,
+    source::cluster::ClusterUpdate,
+    test_write::TestWriteMode,
+    verdict::ReplicaEvidence,
+};
+
+fn with_endpoints(addresses: &[&str]) -> MonitorEvent {
+    let snapshot = fixture::installed(
+        &json!({}),
+        &[fixture::service(&json!({})), fixture::slice("https", addresses)],
+    );
+    MonitorEvent::Cluster(ClusterUpdate::Snapshot {
+        snapshot: snapshot.into(),
+        revisions: Vec::new(),
+        outage: None,
+    })
+}
+
+fn gate(state: &mut MonitorState) -> Option<Gate> {
+    let transitions =
+        state.apply(MonitorEvent::TimeToPublish { running_tasks: 0 }, Timestamp::now());
+    transitions.into_iter().find_map(|transition| match transition {
+        Transition::Report(latest) => latest.ok().map(|report| report.gate),
+        _ => None,
+    })
+}
+
+#[test]
+fn a_dead_task_closes_the_gate_until_it_is_heard_from_or_no_longer_needed() {
+    let (intervals, now) = (Intervals::new(Duration::from_secs(30), None), Timestamp::now());
+    let state = &mut MonitorState::new(
+        Resolver::default(),
+        Via::Direct,
+        intervals,
+        TestWriteMode::Never,
+        String::new(),
+    );
+    let mut backends = Vec::new();
+    for transition in state.apply(with_endpoints(&["10.0.0.1", "10.0.0.2"]), now) {
+        let Transition::BackendAdded { id, target, .. } = transition else { continue };
+        assert_eq!(gate(state), None);
+        let evidence = ReplicaEvidence::from_one_probe(
+            fixture::direct_probe(CallResult::HandshakeOnly),
+            &target.call,
+        );
+        state.apply(
+            MonitorEvent::Probed(Probed { backend: id, update: ProbeUpdate::Evidence(evidence) }),
+            now,
+        );
+        backends.push(id);
+    }
+    assert_eq!(gate(state), Some(Gate::Open));
+
+    for task in [Task::FollowCluster, Task::Probe(backends[1])] {
+        state.apply(MonitorEvent::TaskDied(task), now);
+    }
+    assert_eq!(gate(state), Some(Gate::Closed));
+    state.apply(with_endpoints(&["10.0.0.1", "10.0.0.2"]), now);
+    assert_eq!(gate(state), Some(Gate::Closed));
+    let transitions = state.apply(with_endpoints(&["10.0.0.1"]), now);
+    assert!(
+        transitions
+            .iter()
+            .any(|one| matches!(one, Transition::BackendRemoved(id) if *id == backends[1]))
+    );
+    assert!(!transitions.iter().any(|one| matches!(one, Transition::BackendAdded { .. })));
+    assert_eq!(gate(state), Some(Gate::Open));
+}
