@@ -187,16 +187,17 @@ impl MonitorState {
         self.risks = risks::evaluate(&snapshot);
         let plans =
             self.resolver.plans(&snapshot, |_| true, &self.restart_guard.paused_pods(&snapshot));
-        let mut known: HashMap<_, _> = self
+        let known = self
             .webhook_states
             .drain(..)
-            .map(|entry| (entry.plan.webhook.id.clone(), entry))
-            .collect();
+            .map(|entry| (entry.plan.webhook.id.clone(), Box::new(entry)));
+        let mut known: HashMap<_, _> = known.collect();
         let backends_before = mem::take(&mut self.webhook_index_by_backend_id);
         let mut added = Vec::new();
         for plan in plans {
-            let mut entry =
-                known.remove(&plan.webhook.id).unwrap_or_else(|| WebhookState::new(plan.clone()));
+            let mut entry = known
+                .remove(&plan.webhook.id)
+                .map_or_else(|| WebhookState::new(plan.clone()), |entry| *entry);
             // API server metrics are keyed by webhook name. Ignore earlier failures, which may
             // belong to a deleted webhook with the same name.
             if self.ready && entry.report.is_none() {

@@ -38,7 +38,7 @@ pub struct Call {
     /// `trust` cannot be compared, so calls are compared by the bundle that it was made from.
     ca_bundle: Option<Arc<[u8]>>,
     /// What to send, or why only a handshake is safe.
-    pub review: Result<Review, NoReview>,
+    pub review: Result<Arc<Review>, NoReview>,
     /// The backend is the host of a URL or an ExternalName. The API server may reach it by another
     /// network than we do.
     pub external: bool,
@@ -56,7 +56,7 @@ impl Call {
     pub(super) fn new(
         webhook: &Webhook,
         trust: Trust,
-        review: Result<Review, NoReview>,
+        review: Result<Arc<Review>, NoReview>,
     ) -> Result<(Self, Address), Box<Finding>> {
         let (address, authority, path) = match &webhook.destination {
             Destination::Service { service, port, path } => {

@@ -41,6 +41,6 @@ pub struct Target {
 impl Target {
     /// What a probe may send to this backend.
     pub fn review(&self) -> Option<&Review> {
-        self.call.review.as_ref().ok().filter(|_| !self.reviews_paused)
+        self.call.review.as_deref().ok().filter(|_| !self.reviews_paused)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    hash::BuildHasher,
     sync::Arc,
     time::Duration,
 };
@@ -15,6 +16,7 @@ use super::{
     wiring::{Backend, Followed},
 };
 use crate::{
+    admission::review::Review,
     model::{Code, Destination, Finding, Link, ObjectRef, Origin, ServiceType, Snapshot, Webhook},
     tls::{BundleError, Trust},
 };
@@ -24,6 +26,9 @@ pub struct Resolver {
     pub policy: ProbePolicy,
     /// Parsed caBundles. Each is kept across snapshots for as long as a webhook has it.
     trusts: HashMap<Arc<[u8]>, Result<Trust, BundleError>>,
+    /// The reviews that are in use, by a hash of their JSON. Most are alike, and each takes several
+    /// kilobytes, so plans share them.
+    reviews: HashMap<u64, Arc<Review>>,
 }
 
 /// The backends that a webhook's configuration leads to, and the call to make to them.
@@ -35,7 +40,7 @@ struct Wiring {
 
 impl Resolver {
     pub fn new(policy: ProbePolicy) -> Self {
-        Self { policy, trusts: HashMap::new() }
+        Self { policy, ..Self::default() }
     }
 
     /// A plan for each wanted webhook that is not ignored, in the snapshot's order. The pods in
@@ -49,6 +54,7 @@ impl Resolver {
         let bundles: HashSet<_> =
             snapshot.callees().filter_map(|w| w.ca_bundle.as_ref().ok()).collect();
         self.trusts.retain(|bundle, _| bundles.contains(bundle));
+        self.reviews.retain(|_, review| Arc::strong_count(review) > 1);
         let mut maker = TargetMaker { snapshot, reviews_paused, delays: HashMap::new() };
         let mut plans = Vec::new();
         for webhook in snapshot.callees() {
@@ -79,7 +85,8 @@ impl Resolver {
             |finding: Box<Finding>| Box::new(finding.at(webhook.configuration.location.clone()));
         timeout_in_range(webhook).map_err(at_configuration)?;
         let trust = self.trust(webhook, snapshot).map_err(at_configuration)?;
-        let review = review::choose(webhook, snapshot, &self.policy);
+        let review =
+            review::choose(webhook, snapshot, &self.policy).map(|review| self.shared(review));
         let (mut call, address) = Call::new(webhook, trust, review).map_err(at_configuration)?;
         passed.push(Link::Configuration);
 
@@ -99,6 +106,12 @@ impl Resolver {
         let service = snapshot.service_of(webhook).and_then(|state| state.known_service());
         call.external |= service.is_some_and(|s| matches!(s.kind, ServiceType::ExternalName(_)));
         Ok(Wiring { call: Arc::new(call), backends, caveat })
+    }
+
+    fn shared(&mut self, review: Review) -> Arc<Review> {
+        let key = self.reviews.hasher().hash_one((review.kind, review.body("")));
+        let known = self.reviews.get(&key).filter(|known| ***known == review).cloned();
+        known.unwrap_or_else(|| self.reviews.entry(key).insert_entry(review.into()).get().clone())
     }
 
     fn trust(&mut self, webhook: &Webhook, snapshot: &Snapshot) -> Followed<Trust> {

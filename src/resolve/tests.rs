@@ -85,7 +85,7 @@ fn call(mut fields: Value, policy: ProbePolicy) -> Arc<Call> {
 }
 
 fn request(call: &Call) -> AdmissionRequest {
-    match call.review.clone().unwrap().question {
+    match call.review.as_ref().unwrap().question.clone() {
         Question::Admit(request) => request,
         other => panic!("{other:?}"),
     }

@@ -139,6 +139,8 @@ impl Assembly {
             states.iter().filter(|(id, state)| state.service == Ok(None) && is_dns_label(&id.name));
         self.ask(StatePart::SameName, search(missing, Query::same_name));
         self.ask(StatePart::Pods, Query::covering(ObjectKind::Pod, &wanted));
+        // NetworkPolicies are kept by their namespace, whatever a Service selects.
+        let wanted = wanted.into_keys().map(|id| (id, Labels::new())).collect();
         self.ask(StatePart::Policies, Query::covering(ObjectKind::NetworkPolicy, &wanted));
         self.queries()
     }

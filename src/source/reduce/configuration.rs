@@ -186,11 +186,10 @@ pub(super) fn admission(
             field_managers,
         }))
     });
-    Ok(Object::Webhooks {
-        webhooks: webhooks.collect::<Result<_, ReduceError>>()?,
-        resources: Vec::new(),
-        samples: Vec::new(),
-    })
+    let mut webhooks: Vec<_> = webhooks.collect::<Result<_, ReduceError>>()?;
+    // `collect` keeps the memory of the entries, each of which is fifty times as large.
+    webhooks.shrink_to_fit();
+    Ok(Object::Webhooks { webhooks, resources: Vec::new(), samples: Vec::new() })
 }
 
 pub(super) fn crd(
