@@ -41,22 +41,21 @@ pub struct RestartGuard {
 impl RestartGuard {
     pub fn record(&mut self, target: &Target, probe: &Observation) {
         let verdict = ProbeVerdict::from_observation(probe, &target.call);
-        let code = match &verdict.result {
-            CallResult::ObjectRejected(fault) => Some(fault.code),
-            _ => verdict.failure().map(|fault| fault.code),
+        let fault = match &verdict.result {
+            CallResult::ObjectRejected(fault) => Some(fault),
+            _ => verdict.failure(),
         };
-        // A server that hangs is restarted by its liveness probe, and not because of our review.
-        if let Some(pod) = target
-            .pod
-            .as_ref()
-            .filter(|_| probe.details.review_sent && code != Some(Code::ResponseTimeout))
-        {
-            let was_broken_off = code == Some(Code::ConnectionClosed);
-            self.reviewed.insert(
-                pod.clone(),
-                LatestReview { at: Instant::now(), stops: target.stops, was_broken_off },
-            );
-        }
+        let Some(pod) = target.pod.as_ref().filter(|_| probe.details.review_sent) else { return };
+        let was_broken_off = match fault.map(|fault| fault.behind_sidecar.unwrap_or(fault.code)) {
+            // A server that hangs is restarted by its liveness probe, and not because of our review. One that
+            // refuses its sidecar's connection has not got the review.
+            Some(Code::ResponseTimeout | Code::ConnectionRefused) => return,
+            code => code == Some(Code::ConnectionClosed),
+        };
+        self.reviewed.insert(
+            pod.clone(),
+            LatestReview { at: Instant::now(), stops: target.stops, was_broken_off },
+        );
     }
 
     /// A test write of its webhook may reach this backend.

@@ -37,7 +37,9 @@ use crate::{
 /// The shortest pause between rounds of test writes, however often the cluster changes. Each round
 /// reads the API server's metrics twice, which is expensive.
 const BETWEEN_TEST_ROUNDS: Duration = Duration::from_secs(1);
-/// With more pods than this, they take turns at the path test.
+/// No probe takes longer, even if its backend and the API server both hang.
+const LONGEST_PROBE: Duration = Duration::from_secs(90);
+/// With more backends than this, they take turns at the path test.
 const PATH_TESTS_PER_INTERVAL: u64 = 200;
 /// Some warnings depend on the time alone, so every report is made again this often.
 const REPORT_REFRESH_INTERVAL: Duration = Duration::from_secs(5);
@@ -57,6 +59,8 @@ pub struct MonitorState {
     /// The values are indexes into `webhook_states`.
     webhook_index_by_backend_id: HashMap<u64, usize>,
     next_backend: u64,
+    /// When a probe last ended, or the first backend appeared.
+    probed_at: Instant,
     risks: Risks,
     churn: Churn,
     restart_guard: RestartGuard,
@@ -95,6 +99,7 @@ impl MonitorState {
             webhook_states: Vec::new(),
             webhook_index_by_backend_id: HashMap::new(),
             next_backend: 0,
+            probed_at: Instant::now(),
             risks: Risks::default(),
             churn: Churn::default(),
             restart_guard: RestartGuard::default(),
@@ -193,6 +198,9 @@ impl MonitorState {
             .map(|entry| (entry.plan.webhook.id.clone(), Box::new(entry)));
         let mut known: HashMap<_, _> = known.collect();
         let backends_before = mem::take(&mut self.webhook_index_by_backend_id);
+        if backends_before.is_empty() {
+            self.probed_at = Instant::now();
+        }
         let mut added = Vec::new();
         for plan in plans {
             let mut entry = known
@@ -272,6 +280,7 @@ impl MonitorState {
 
     /// Returns whether the backend's verdict has changed.
     fn record_probe(&mut self, Probed { backend, update }: Probed) -> bool {
+        self.probed_at = Instant::now();
         let Some(entry) = self
             .webhook_index_by_backend_id
             .get(&backend)
@@ -537,6 +546,12 @@ impl MonitorState {
     fn stale(&self) -> Option<String> {
         if let Some(task) = self.dead_tasks.first() {
             return Some(format!("The report is stale: {task} has crashed. The log says where."));
+        }
+        if !self.webhook_index_by_backend_id.is_empty()
+            && self.probed_at.elapsed()
+                > self.intervals.stale_after().max(self.intervals.probes + LONGEST_PROBE)
+        {
+            return Some("The report is stale: no probe ends any more.".into());
         }
         let (since, error) = self.outage.as_ref()?;
         let unreachable_for = Duration::from_secs(since.elapsed().as_secs());

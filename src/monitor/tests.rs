@@ -41,8 +41,9 @@ fn gate(state: &mut MonitorState) -> Option<Gate> {
     })
 }
 
-#[test]
-fn a_dead_task_closes_the_gate_until_it_is_heard_from_or_no_longer_needed() {
+#[tokio::test(start_paused = true)]
+async fn a_task_that_is_dead_or_silent_closes_the_gate_until_it_is_heard_from_or_no_longer_needed()
+{
     let (intervals, now) = (Intervals::new(Duration::from_secs(30), None), Timestamp::now());
     let state = &mut MonitorState::new(
         Resolver::default(),
@@ -81,4 +82,7 @@ fn a_dead_task_closes_the_gate_until_it_is_heard_from_or_no_longer_needed() {
     );
     assert!(!transitions.iter().any(|one| matches!(one, Transition::BackendAdded { .. })));
     assert_eq!(gate(state), Some(Gate::Open));
+
+    tokio::time::advance(Duration::from_secs(121)).await;
+    assert_eq!(gate(state), Some(Gate::Closed));
 }

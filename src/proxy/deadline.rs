@@ -17,7 +17,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MIN_TRUSTED_TIMEOUT: Duration = Duration::from_secs(3);
 /// So much earlier than the API server gives up, the proxy answers in the webhook's place.
 pub const MARGIN: Duration = Duration::from_millis(100);
-/// So long after its timeout, a caller that has not hung up is no API server.
+/// An API server hangs up when its timeout runs out. Any other caller gets an answer this much later.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// The `timeout` parameter of a call, if it is one that an API server could have sent.

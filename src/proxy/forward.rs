@@ -130,7 +130,7 @@ impl Forwarder {
     }
 }
 
-/// To hyper, an error in the body of a streamed request is one of its user.
+/// If the caller breaks a streamed request off, hyper calls that a user error. It is not the webhook's fault.
 fn broke_off(error: &hyper::Error) -> ProxyError {
     if error.is_user() {
         ProxyError::RequestBroken(root_cause(error))

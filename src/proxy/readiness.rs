@@ -22,8 +22,8 @@ use super::{
 };
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
-/// A webhook that takes longer to refuse an empty request has at least not answered 404.
-const PATH_LIMIT: Duration = Duration::from_millis(500);
+/// A 404 comes quickly. A server that thinks about an empty request for this long has a handler for the path.
+const PATH_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct Readiness {
     proxy: Arc<Proxy>,

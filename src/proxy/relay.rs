@@ -143,8 +143,8 @@ impl Proxy {
         progress: &Arc<AnswerProgress>,
     ) -> Result<UpstreamAnswer, ProxyError> {
         let (attempt, is_streamed) = (call.attempt()?, request.body().rest.is_some());
-        let (mut slot, max_calls) =
-            (self.slots.take(call.path.label.clone(), caller), self.slots.max);
+        let (waiter, max_calls) = (Arc::new(()), self.slots.max);
+        let mut slot = self.slots.take(call.path.label.clone(), caller, &waiter);
         let (forwarder, own_progress) = (self.forwarder.clone(), progress.clone());
         let exchange = async move {
             tokio::select! {

@@ -16,7 +16,12 @@ use serde::{
 /// One user in one namespace, calling through one API server. The address is part of it, because
 /// any pod that can reach the port can send a review in somebody else's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct CallerId(u64);
+pub struct CallerId {
+    pub sender: IpAddr,
+    /// The names are hashed, because a caller can make them as long as it likes.
+    pub user: u64,
+    pub namespace: u64,
+}
 
 #[derive(Debug, Default, PartialEq)]
 pub struct ReviewStart<'a> {
@@ -51,7 +56,11 @@ impl<'a> ReviewStart<'a> {
 
     pub fn caller(&self, sender: IpAddr) -> CallerId {
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        CallerId(HASHER.hash_one((sender, &self.user, &self.namespace)))
+        CallerId {
+            sender,
+            user: HASHER.hash_one(&self.user),
+            namespace: HASHER.hash_one(&self.namespace),
+        }
     }
 }
 

@@ -1,13 +1,13 @@
 //! Shares out `--max-calls`.
 //!
 //! A new call is never refused, because it may be one that the webhook would deny. When every slot
-//! is taken, the path with the most waiting calls gives one up: the oldest call of its busiest
-//! caller, which is the call least likely to get an answer.
+//! is taken, another call gives way: one whose caller has left, or else the oldest call of whoever has
+//! the most, which is the call least likely to get an answer.
 
 use std::{
     collections::{BTreeMap, HashMap},
     hash::Hash,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, Weak},
 };
 
 use tokio::sync::oneshot;
@@ -29,6 +29,8 @@ struct Taken {
 struct Holder {
     path: Arc<str>,
     caller: CallerId,
+    /// Alive for as long as the caller waits.
+    waiter: Weak<()>,
     /// Dropping this tells the call that it has lost its slot.
     _keeps_slot: oneshot::Sender<()>,
 }
@@ -48,11 +50,14 @@ impl Slots {
         lock(&self.taken).holders.len()
     }
 
-    pub fn take(self: &Arc<Self>, path: Arc<str>, caller: CallerId) -> Slot {
+    pub fn take(self: &Arc<Self>, path: Arc<str>, caller: CallerId, waiter: &Arc<()>) -> Slot {
         let (mut taken, (keeps_slot, lost)) = (lock(&self.taken), oneshot::channel());
         let number = taken.next_number;
         taken.next_number += 1;
-        taken.holders.insert(number, Holder { path, caller, _keeps_slot: keeps_slot });
+        taken.holders.insert(
+            number,
+            Holder { path, caller, waiter: Arc::downgrade(waiter), _keeps_slot: keeps_slot },
+        );
         if taken.holders.len() > self.max
             && let Some(loser) = taken.first_to_give_way()
         {
@@ -64,22 +69,32 @@ impl Slots {
 
 impl Taken {
     fn first_to_give_way(&self) -> Option<u64> {
-        let oldest_of_path = oldest_of_commonest(
-            self.holders.iter().map(|(number, holder)| (*number, &holder.path)),
-        )?;
-        let path = &self.holders.get(&oldest_of_path)?.path;
-        let on_path = self.holders.iter().filter(|(_, holder)| holder.path == *path);
-        oldest_of_commonest(on_path.map(|(number, holder)| (*number, holder.caller)))
+        let mut calls: Vec<_> =
+            self.holders.iter().map(|(number, holder)| (*number, holder)).collect();
+        if let Some((abandoned, _)) =
+            calls.iter().find(|(_, holder)| holder.waiter.strong_count() == 0)
+        {
+            return Some(*abandoned);
+        }
+        keep_largest_group(&mut calls, |holder| &holder.path);
+        keep_largest_group(&mut calls, |holder| holder.caller.sender);
+        keep_largest_group(&mut calls, |holder| holder.caller.user);
+        keep_largest_group(&mut calls, |holder| holder.caller.namespace);
+        calls.first().map(|(number, _)| *number)
     }
 }
 
-/// The first number of the group with the most members. Among equal groups the oldest is chosen.
-fn oldest_of_commonest<K: Hash + Eq>(members: impl Iterator<Item = (u64, K)>) -> Option<u64> {
+/// Among equal groups, the one with the oldest call is kept.
+fn keep_largest_group<'a, K: Hash + Eq>(
+    calls: &mut Vec<(u64, &'a Holder)>,
+    group_of: impl Fn(&'a Holder) -> K,
+) {
     let mut groups = HashMap::new();
-    for (number, group) in members {
-        groups.entry(group).or_insert((0_usize, std::cmp::Reverse(number))).0 += 1;
+    for (number, holder) in calls.iter() {
+        groups.entry(group_of(holder)).or_insert((0_usize, std::cmp::Reverse(*number))).0 += 1;
     }
-    groups.into_values().max().map(|(_, oldest)| oldest.0)
+    let largest = groups.into_iter().max_by_key(|(_, rank)| *rank).map(|(group, _)| group);
+    calls.retain(|(_, holder)| Some(group_of(holder)) == largest);
 }
 
 impl Slot {
@@ -104,9 +119,12 @@ mod tests {
 
     /// The places of the calls that lose their slots, when only four fit.
     fn losers(calls: &[(&str, &str)]) -> Vec<usize> {
-        let slots = Slots::new(4);
-        let mut taken: Vec<_> =
-            calls.iter().map(|(path, user)| slots.take((*path).into(), caller(user))).collect();
+        let (slots, waiter) = (Slots::new(4), Arc::new(()));
+        let take = |(place, (path, user)): (usize, &(&str, &str))| {
+            let waiter = if *user == "gone" { &Arc::new(()) } else { &waiter };
+            slots.take((*path).into(), CallerId { namespace: place as u64, ..caller(user) }, waiter)
+        };
+        let mut taken: Vec<_> = calls.iter().enumerate().map(take).collect();
         let losers = (0..calls.len())
             .filter(|place| taken[*place].lost().now_or_never().is_some())
             .collect();
@@ -129,9 +147,17 @@ mod tests {
     }
 
     #[test]
-    fn on_one_path_the_busiest_caller_gives_way() {
+    fn on_one_path_the_busiest_user_gives_way_however_many_namespaces_it_has() {
         let calls =
             ["quiet", "busy", "busy", "busy", "busy", "new", "busy"].map(|user| ("/admit", user));
         assert_eq!(losers(&calls), [1, 2, 3]);
+    }
+
+    #[test]
+    fn a_call_whose_caller_has_left_gives_way_first() {
+        assert_eq!(
+            losers(&["busy", "busy", "busy", "gone", "busy"].map(|user| ("/admit", user))),
+            [3]
+        );
     }
 }

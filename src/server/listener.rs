@@ -104,7 +104,11 @@ impl Listener {
                         client: client.ip(),
                         stop,
                     };
-                    connections.spawn(activity, connection.serve(stream, self.tls.clone()));
+                    connections.spawn(
+                        client.ip(),
+                        activity,
+                        connection.serve(stream, self.tls.clone()),
+                    );
                 }
                 Ok(_refused) => {}
                 Err(error) => self.recover(&error, &mut connections).await,

@@ -2,7 +2,7 @@
 //!
 //! One check of all connections each second enforces every time limit, so no request needs a timer.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, net::IpAddr, time::Duration};
 
 use tokio::{
     task::{AbortHandle, Id, JoinSet},
@@ -26,7 +26,7 @@ const DRAINING_LIMIT: Duration = Duration::from_secs(3);
 #[derive(Default)]
 pub struct OpenConnections {
     tasks: JoinSet<()>,
-    open: HashMap<Id, (Activity, AbortHandle)>,
+    open: HashMap<Id, (IpAddr, Activity, AbortHandle)>,
 }
 
 impl OpenConnections {
@@ -34,9 +34,14 @@ impl OpenConnections {
         self.open.len()
     }
 
-    pub fn spawn(&mut self, activity: Activity, task: impl Future<Output = ()> + Send + 'static) {
+    pub fn spawn(
+        &mut self,
+        client: IpAddr,
+        activity: Activity,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) {
         let handle = self.tasks.spawn(task);
-        self.open.insert(handle.id(), (activity, handle));
+        self.open.insert(handle.id(), (client, activity, handle));
     }
 
     /// Waits for a connection to end and removes it. Returns `None` if there are no connections.
@@ -49,7 +54,7 @@ impl OpenConnections {
     /// Closes the connections that have been in their current phase for longer than its limit.
     pub fn close_timed_out(&mut self, draining: bool) {
         let now = Instant::now();
-        for (activity, task) in self.open.values() {
+        for (_, activity, task) in self.open.values() {
             let (phase, lasted) = activity.at(now);
             let limit = match phase {
                 ConnectionPhase::Handling => continue,
@@ -64,16 +69,20 @@ impl OpenConnections {
         }
     }
 
-    /// Closes the slowest client, or else the connection that has been idle longest. Returns false
-    /// if every connection is waiting for its handler.
+    /// Of the address with the most connections, closes the slowest, or else the one that has been idle
+    /// longest. Returns false if every connection is waiting for its handler.
     pub fn evict(&mut self) -> bool {
-        let now = Instant::now();
-        let candidates = self.open.iter().filter_map(|(id, (activity, _))| {
+        let (now, mut connections_of) = (Instant::now(), HashMap::<_, usize>::new());
+        self.open
+            .values()
+            .for_each(|(client, ..)| *connections_of.entry(*client).or_default() += 1);
+        let candidates = self.open.iter().filter_map(|(id, (client, activity, _))| {
             let (phase, lasted) = activity.at(now);
             let slow = phase != ConnectionPhase::Idle && lasted >= SLOW_CLIENT_THRESHOLD;
-            (phase != ConnectionPhase::Handling).then_some(((slow, lasted), *id))
+            (phase != ConnectionPhase::Handling)
+                .then_some(((connections_of.get(client), slow, lasted), *id))
         });
         let victim = candidates.max_by_key(|(rank, _)| *rank);
-        victim.and_then(|(_, id)| self.open.remove(&id)).map(|(_, task)| task.abort()).is_some()
+        victim.and_then(|(_, id)| self.open.remove(&id)).map(|(.., task)| task.abort()).is_some()
     }
 }

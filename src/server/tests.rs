@@ -83,6 +83,21 @@ async fn slow_and_idle_clients_are_evicted_but_a_waiting_request_is_not() {
 }
 
 #[tokio::test]
+async fn a_crowd_from_one_address_evicts_no_connection_of_another() {
+    let server = Server::start(4);
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 2], 0).into()).unwrap();
+    let mut other = socket.connect(server.address).await.unwrap();
+    let mut crowd = Vec::new();
+    for _ in 0..20 {
+        crowd.push(server.send(HALF_A_BODY).await);
+    }
+    assert_eq!(status(&mut server.send(QUICK).await).await, Some(200));
+    other.write_all(QUICK.as_bytes()).await.unwrap();
+    assert_eq!(status(&mut other).await, Some(200));
+}
+
+#[tokio::test]
 async fn a_listener_full_of_waiting_requests_refuses_at_once() {
     let server = Server::start(1);
     let _waiting = server.hold().await;

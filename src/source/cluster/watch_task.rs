@@ -1,9 +1,12 @@
 //! Runs one query: lists, watches, and starts over after any error.
 //!
 //! A watch that a gateway hangs looks like a quiet one. So each watch is short, and one that the API
-//! server has not ended on time is taken to hang.
+//! server has not ended on time is taken to hang. So are watches that all end early and empty.
 
-use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible, future::pending, panic::AssertUnwindSafe, pin::pin, sync::Arc,
+    time::Duration,
+};
 
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
 use tokio::{
@@ -48,7 +51,8 @@ pub enum Mode {
 
 /// Why a watch cannot go on from where it was.
 enum Relist {
-    WatchHangs,
+    /// With the time at which the objects were last known to be current.
+    WatchHangs(Instant),
     ManyNewcomers,
 }
 
@@ -74,13 +78,13 @@ impl WatchTask {
     }
 
     async fn retry_until_done(&mut self) {
-        let (mut failures, mut has_warned) = (0, false);
+        let (mut failures, mut has_warned, mut relist) = (0, false, None);
         loop {
             let started = Instant::now();
-            let error = match self.list_and_watch().await {
+            let error = match self.list_and_watch(relist.take()).await {
                 Ok(None) => return,
                 Ok(Some(reason)) => {
-                    if matches!(reason, Relist::WatchHangs)
+                    if matches!(reason, Relist::WatchHangs(_))
                         && !std::mem::replace(&mut has_warned, true)
                     {
                         let resource = &self.query.borrow().resource.plural;
@@ -89,7 +93,7 @@ impl WatchTask {
                             "a watch did not end on time; listing again whenever that happens"
                         );
                     }
-                    failures = 0;
+                    (failures, relist) = (0, Some(reason));
                     continue;
                 }
                 Err(error) => error,
@@ -116,13 +120,19 @@ impl WatchTask {
     }
 
     /// `None` if there is nothing to watch.
-    async fn list_and_watch(&mut self) -> Result<Option<Relist>, ClientError> {
+    async fn list_and_watch(
+        &mut self,
+        reason: Option<Relist>,
+    ) -> Result<Option<Relist>, ClientError> {
         let mut query = self.query.borrow_and_update().clone();
         let (options, mut objects) = (query.list_options(), Objects::new());
         let keep = |item: RawObject| {
             insert(&query, &mut objects, item.id(), Some(reduced(&query, &item)));
         };
-        let mut version = self.client.list_raw(&options, keep).await?;
+        let mut version = tokio::select! {
+            listed = self.client.list_raw(&options, keep) => listed?,
+            never = self.report_if_slow(reason) => match never {},
+        };
         tracing::debug!(kept = objects.len(), "listed");
         self.update(|store| {
             *store = Store { listed: Some((query.clone(), objects)), ..Store::default() };
@@ -130,9 +140,10 @@ impl WatchTask {
         });
         let Mode::KeepWatching { interval } = self.mode else { return Ok(None) };
         let (client, length) = (self.client.clone(), interval.clamp(SHORTEST_WATCH, LONGEST_WATCH));
+        let (patience, mut current_at) =
+            (length + interval.clamp(LATENESS.0, LATENESS.1), Instant::now());
         loop {
             let (started, from) = (Instant::now(), version.clone());
-            let deadline = started + length + interval.clamp(LATENESS.0, LATENESS.1);
             let mut changes = pin!(client.watch_raw(&options, &from, length).try_flatten_stream());
             loop {
                 tokio::select! {
@@ -143,16 +154,31 @@ impl WatchTask {
                             return Ok(Some(Relist::ManyNewcomers));
                         }
                     }
-                    next = timeout_at(deadline, changes.try_next()) => {
-                        let Ok(next) = next else { return Ok(Some(Relist::WatchHangs)) };
+                    next = timeout_at(current_at + patience, changes.try_next()) => {
+                        let Ok(next) = next else { return Ok(Some(Relist::WatchHangs(current_at))) };
                         let Some(change) = next? else { break };
                         version = change.resource_version().cloned().unwrap_or(version);
+                        current_at = Instant::now();
                         self.apply(&query, change);
                     }
                 }
             }
+            if started.elapsed() >= length {
+                current_at = Instant::now();
+            }
             sleep_until(started + BETWEEN_WATCHES).await;
         }
+    }
+
+    /// If the list hangs as the watch did, the objects count as old long before the list's own deadline.
+    async fn report_if_slow(&self, reason: Option<Relist>) -> Infallible {
+        if let Some(Relist::WatchHangs(since)) = reason {
+            sleep(LATENESS.1).await;
+            self.update(|store| {
+                store.failure.replace((since, ClientError::NoAnswer(LATENESS.1))).is_none()
+            });
+        }
+        pending().await
     }
 
     /// Lists the objects of the Services that are newly wanted, unless there are too many. The watch is

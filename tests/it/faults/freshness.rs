@@ -9,32 +9,30 @@ use crate::harness::{Verdict::*, *};
 fn a_gateway_that_hangs_or_swallows_watches_holds_no_change_back() {
     with_cluster(|cluster| {
         let hook = Hook::new("policy").install(cluster);
-        let behind_gateway = |sends_headers: bool| {
+        let behind_gateway = |on_watch: &'static str| {
             let (gateway, api) =
                 (Server::start((Ipv4Addr::LOCALHOST, 0), Transport::Plain), cluster.api.clone());
-            gateway.set_answer(move |call| {
-                match (call.target.contains("watch=true"), sends_headers) {
-                    (false, _) => pass_on(&api, call, &call.target),
-                    (true, false) => Reply::Hang,
-                    (true, true) => Reply::raw(|stream| {
-                        stream
-                            .write_all(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")?;
-                        stream.flush()?;
-                        loop {
-                            std::thread::park();
-                        }
-                    }),
-                }
+            gateway.set_answer(move |call| match (call.target.contains("watch=true"), on_watch) {
+                (false, _) => pass_on(&api, call, &call.target),
+                (true, "hangs") => Reply::Hang,
+                (true, "ends") => Reply::text(200, ""),
+                (true, _) => Reply::raw(|stream| {
+                    stream.write_all(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")?;
+                    stream.flush()?;
+                    loop {
+                        std::thread::park();
+                    }
+                }),
             });
             let address = json!({"server": format!("http://{}", gateway.address)});
             let kubeconfig =
-                cluster.kubeconfig_with(&format!("gateway-{sends_headers}"), address, json!({}));
+                cluster.kubeconfig_with(&format!("gateway-{on_watch}"), address, json!({}));
             let serve = cluster
                 .serve(&[&OFTEN[..], &["--auth=none", "--kubeconfig", &kubeconfig]].concat());
             serve.wait_for_gate(200);
             (gateway, serve)
         };
-        let each = [false, true].map(behind_gateway);
+        let each = ["hangs", "ends", "buffers"].map(behind_gateway);
         cluster.delete(&hook.service);
         for (_, serve) in &each {
             serve.wait_for("policy", Failing("service-missing"));
