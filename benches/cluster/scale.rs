@@ -12,8 +12,6 @@ use crate::{
     scorecard::{Scorecard, cpu_seconds, peak_mib},
 };
 
-const SETTLING_TIME: Duration = Duration::from_secs(10);
-
 fn count(report: &Value, status: &str) -> usize {
     report["webhooks"].as_array().unwrap().iter().filter(|entry| entry["status"] == status).count()
 }
@@ -63,11 +61,6 @@ pub fn thousand(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     let cores_since = |(start, cpu): (Instant, f64)| {
         (cpu_seconds(api_server) - cpu) / start.elapsed().as_secs_f64()
     };
-    thread::sleep(SETTLING_TIME);
-    let alone = (Instant::now(), cpu_seconds(api_server));
-    thread::sleep(SETTLING_TIME);
-    let cores_alone = cores_since(alone);
-    card.note("CPU of the API server without admitwatch", cores_alone, "cores");
 
     let (start, reviews) = (Instant::now(), fleet.reviews());
     let serve = fleet.serve("30s");
@@ -79,12 +72,7 @@ pub fn thousand(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     let probing = (Instant::now(), cpu_seconds(api_server));
     let mut answers =
         side_by_side(0..4, |_| time_gate_requests(&serve, percent.of(35 * 250))).concat();
-    card.at_most(
-        "CPU that admitwatch adds to the API server",
-        cores_since(probing) - cores_alone,
-        0.0625,
-        "cores",
-    );
+    let cores = cores_since(probing);
     answers.sort();
     let p99 = answers[answers.len() * 99 / 100].0;
     card.at_most("/gate at 1,000 requests a second, p99", p99.as_secs_f64() * 1000.0, 5.0, "ms");
@@ -103,6 +91,14 @@ pub fn thousand(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     serve.wait_for_gate(503);
     card.at_most("from a broken Service to a closed gate", start.elapsed().as_secs_f64(), 1.0, "s");
     card.at_most("peak memory", peak_mib(&serve.process), 56.0, "MiB");
+
+    // This comes last, because the API server stays busy for a while after the objects are created.
+    drop(serve);
+    thread::sleep(Duration::from_secs(2));
+    let alone = (Instant::now(), cpu_seconds(api_server));
+    thread::sleep(Duration::from_secs(percent.of(20) as u64));
+    card.note("CPU of the API server without admitwatch", cores_since(alone), "cores");
+    card.at_most("CPU of the API server while serve probes", cores, 0.0625, "cores");
 }
 
 /// A pod and a Service of 4 KB each, that no webhook refers to.

@@ -119,6 +119,10 @@ impl<'a> Visitor<'a> for Fields<'_, 'a> {
                 {
                     return Err(de::Error::custom("the rest is not needed"));
                 }
+                // A conversion has none of them.
+                (Part::Request, "objects") => {
+                    return Err(de::Error::custom("the rest is not needed"));
+                }
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
