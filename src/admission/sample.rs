@@ -36,7 +36,7 @@ pub fn labels_for(selector: &Selector) -> Labels {
     for requirement in &selector.match_expressions {
         if matches!(requirement.operator, Operator::In | Operator::Exists) {
             let value = requirement.values.first().map_or("true", String::as_str);
-            labels.entry(requirement.key.clone()).or_insert_with(|| value.to_owned());
+            labels.insert_if_absent(&requirement.key, value);
         }
     }
     labels
@@ -49,7 +49,7 @@ pub fn object(
     snapshot: &Snapshot,
 ) -> Value {
     // Mutators often patch into labels and annotations without making sure that they exist.
-    labels.entry("app.kubernetes.io/name".into()).or_insert_with(|| PROBE_NAME.into());
+    labels.insert_if_absent("app.kubernetes.io/name", PROBE_NAME);
     let mut metadata =
         json!({"name": PROBE_NAME, "labels": labels, "annotations": {PROBE_NAME: "dry run"}});
     if resource.namespaced {

@@ -63,6 +63,8 @@ pub async fn start() -> anyhow::Result<Demo> {
         (0..EARLIER_WRITES).map(|_| check::without_api_server(&with_sidecar, settings.clone())),
     )
     .await;
+    // The sidecar answers a moment before the timeout, and counts a call as hung only after it.
+    tokio::time::sleep(Duration::from_millis(150)).await;
     Ok(Demo { snapshot, settings, outage })
 }
 

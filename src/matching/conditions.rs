@@ -162,7 +162,7 @@ mod tests {
 
     #[test]
     fn a_result_rests_only_on_what_is_known_of_the_request() {
-        let sketch = pod().with_labels(&Labels::from([("app".into(), "web".into())]));
+        let sketch = pod().with_labels(&Labels::from_iter([("app".into(), "web".into())]));
         let whole = Request {
             name: "web".into(),
             object: Some(json!({

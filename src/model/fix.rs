@@ -30,7 +30,8 @@ pub struct Fix(Vec<Step>);
 
 impl Fix {
     pub fn say(words: impl AsRef<str>) -> Self {
-        Self::default().then_say(words)
+        // Most fixes that are kept for long have one step, and a list would start with room for four.
+        Self(Vec::with_capacity(1)).then_say(words)
     }
 
     /// Adds a sentence, with its line breaks removed. In the JSON form an indented line is a

@@ -19,6 +19,7 @@ mod fix;
 mod history;
 pub mod json;
 mod kind;
+mod labels;
 mod lists;
 mod managers;
 mod names;
@@ -50,6 +51,7 @@ pub use finding::{Finding, Onset};
 pub use fix::{Fix, Step};
 pub use history::History;
 pub use kind::Kind;
+pub use labels::Labels;
 pub use lists::without_repeats;
 pub use managers::{FieldManager, LastWrite, ManagedBy, WebhookField};
 pub use names::{ApiResource, BUILT_IN_GROUPS, Location, ObjectName, ObjectRef, User, group_of};
@@ -61,7 +63,7 @@ pub use objects::{
 pub use problem::{Clue, Fault, Problem, Unknown, UnknownReason};
 pub use report::{Gate, Report, SCHEMA_VERSION, Via};
 pub use root_cause::{ActiveBypass, ResourceList, RootCause};
-pub use selector::{Labels, Operator, Requirement, Selector};
+pub use selector::{Operator, Requirement, Selector};
 pub use snapshot::{
     ListError, Origin, Provider, SchemaSample, ServiceState, Snapshot, Tunnel, Unlisted,
 };

@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
+    labels::Labels,
     managers::{LastWrite, ManagedBy},
     names::{Location, ObjectName, ObjectRef, group_of},
-    selector::{Labels, Selector},
+    selector::Selector,
     text,
 };
 
@@ -241,7 +242,7 @@ impl Namespace {
 
     /// The labels that the API server gives a new namespace.
     pub fn bare_labels(name: &str) -> Labels {
-        Labels::from([(Self::NAME_LABEL.to_owned(), name.to_owned())])
+        Labels::from_iter([(Self::NAME_LABEL.to_owned(), name.to_owned())])
     }
 }
 

@@ -1,10 +1,10 @@
-//! Labels and label selectors.
+//! Label selectors.
 
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
 use serde::Deserialize;
 
-pub type Labels = BTreeMap<String, String>;
+use super::labels::Labels;
 
 /// An empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -47,8 +47,10 @@ impl Selector {
     /// The selector that matches what both of these match.
     pub fn and(&self, other: &Self) -> Self {
         let mut both = self.clone();
-        for (key, value) in &other.match_labels {
-            if both.match_labels.entry(key.clone()).or_insert_with(|| value.clone()) != value {
+        for (key, value) in other.match_labels.iter() {
+            if self.match_labels.get(key).is_none_or(|own| own == value) {
+                both.match_labels.insert(key.clone(), value.clone());
+            } else {
                 let (key, values) = (key.clone(), vec![value.clone()]);
                 both.match_expressions.push(Requirement { key, operator: Operator::In, values });
             }
@@ -72,7 +74,7 @@ impl Selector {
     /// The part of the selector that looks at this label.
     pub fn on_label(&self, key: &str) -> Self {
         let mut part = self.clone();
-        part.match_labels.retain(|own, _| own == key);
+        part.match_labels.retain(|own| own == key);
         part.match_expressions.retain(|requirement| requirement.key == key);
         part
     }

@@ -221,7 +221,8 @@ impl MonitorState {
             } else if changed {
                 entry.calls.tested_at = None;
             }
-            let mut before = mem::take(&mut entry.backends);
+            let mut before =
+                mem::replace(&mut entry.backends, Vec::with_capacity(plan.targets.len()));
             for target in &plan.targets {
                 let kept = before
                     .iter()

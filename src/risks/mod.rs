@@ -50,7 +50,7 @@ pub fn evaluate(snapshot: &Snapshot) -> Risks {
     let mut findings: HashMap<_, Vec<_>> = HashMap::new();
     for (webhook, finding) in of_one_webhook.chain(of_several) {
         let finding = finding.at(webhook.configuration.location.clone());
-        findings.entry(webhook.id.clone()).or_default().push(finding);
+        findings.entry(webhook.id.clone()).or_insert_with(|| Vec::with_capacity(1)).push(finding);
     }
     let searches =
         [(Code::DependencyCycle, has_all_cycles), (Code::TimeoutBudgetExceeded, has_all_sums)];

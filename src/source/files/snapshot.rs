@@ -167,7 +167,7 @@ impl<'a> Index<'a> {
             index.services.entry(&id.name).or_default().push(service);
         }
         for pod in collector.pods.values().flat_map(BTreeMap::values) {
-            for (key, value) in &pod.labels {
+            for (key, value) in pod.labels.iter() {
                 index.pods.entry([&pod.id.namespace, key, value]).or_default().push(pod);
             }
         }
