@@ -11,4 +11,4 @@ images:
   # Point this at the image that you built: see docs/installing.md.
   - name: admitwatch
     newName: admitwatch
-    newTag: 0.1.0
+    newTag: 0.2.0

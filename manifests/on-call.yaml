@@ -1,6 +1,6 @@
 # Roles for a person who runs admitwatch from their own machine. Kubernetes' role `view` lacks webhook
 # configurations, CRDs, APIServices, admission policies and nodes. This file binds nobody, and it needs no
-# Deployment of admitwatch. docs/security.md says how to bind the two.
+# Deployment of admitwatch. docs/reference/security.md says how to bind the two.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -153,12 +153,20 @@ impl<'a> Fleet<'a> {
     }
 }
 
-/// An AdmissionReview of about that many bytes.
+/// An AdmissionReview of about that many bytes, with the API server's fields in the API server's order.
 pub fn review(bytes: usize) -> String {
-    let object = json!({"kind": "ConfigMap", "data": {"key": "x".repeat(bytes - 150)}});
-    let request = json!({"uid": "1", "dryRun": true, "object": object});
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
-        .to_string()
+    let start =
+        r#"{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{"uid":"1",
+        "kind":{"group":"","version":"v1","kind":"ConfigMap"},
+        "resource":{"group":"","version":"v1","resource":"configmaps"},
+        "requestKind":{"group":"","version":"v1","kind":"ConfigMap"},
+        "requestResource":{"group":"","version":"v1","resource":"configmaps"},
+        "name":"settings","namespace":"shop","operation":"CREATE",
+        "userInfo":{"username":"deployer","groups":["system:authenticated"]},"object":"#
+            .replace([' ', '\n'], "");
+    let object =
+        json!({"kind": "ConfigMap", "data": {"key": "x".repeat(bytes - start.len() - 55)}});
+    format!(r#"{start}{object},"dryRun":true}}}}"#)
 }
 
 /// Counts to `count` at a steady rate, catching up after a delay.

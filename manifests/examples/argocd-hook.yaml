@@ -38,7 +38,7 @@ spec:
             - \n
             - --max-time
             - "75"
-            # The default certificate is self-signed, and no token is sent. See docs/gate.md.
+            # The default certificate is self-signed, and no token is sent. See docs/guides/helm-in-ci.md.
             - --insecure
             # curl asks once for each resource. List those that your release writes, and those that their controllers do.
             - https://admitwatch.admitwatch.svc/gate?namespace=$(NAMESPACE)&resource={configmaps,secrets,serviceaccounts,services,persistentvolumeclaims,deployments.apps,replicasets.apps,statefulsets.apps,jobs.batch,pods}&wait=60s

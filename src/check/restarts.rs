@@ -46,12 +46,13 @@ impl RestartGuard {
             _ => verdict.failure(),
         };
         let Some(pod) = target.pod.as_ref().filter(|_| probe.details.review_sent) else { return };
-        let was_broken_off = match fault.map(|fault| fault.behind_sidecar.unwrap_or(fault.code)) {
-            // A server that hangs is restarted by its liveness probe, and not because of our review. One that
-            // refuses its sidecar's connection has not got the review.
-            Some(Code::ResponseTimeout | Code::ConnectionRefused) => return,
-            code => code == Some(Code::ConnectionClosed),
-        };
+        let code = fault.map(|fault| fault.behind_sidecar.unwrap_or(fault.code));
+        // A server that hangs is restarted by its liveness probe, and not because of our review. One that
+        // refuses its sidecar's connection has not got the review.
+        if matches!(code, Some(Code::ResponseTimeout | Code::ConnectionRefused)) {
+            return;
+        }
+        let was_broken_off = code == Some(Code::ConnectionClosed);
         self.reviewed.insert(
             pod.clone(),
             LatestReview { at: Instant::now(), stops: target.stops, was_broken_off },

@@ -29,7 +29,8 @@ use crate::model::text;
 
 /// Finds the broken link behind a failing Kubernetes admission webhook, and names its fix
 #[derive(Parser)]
-#[command(version, max_term_width = 100)]
+// A repeated flag overrides the earlier one, so that a chart's extraArgs can change the chart's own.
+#[command(version, max_term_width = 100, args_override_self = true)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

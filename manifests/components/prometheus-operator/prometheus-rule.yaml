@@ -1,4 +1,4 @@
-# spec is a copy of manifests/monitoring/alerts.yaml, which kustomize cannot include. A test keeps them equal.
+# spec is made from manifests/monitoring/alerts.yaml: UPDATE_DOCS=1 scripts/test --test it the_operators_rule
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

@@ -1,4 +1,4 @@
-# Adds `admitwatch proxy` to an existing webhook Deployment. See docs/sidecar.md.
+# Adds `admitwatch proxy` to an existing webhook Deployment. See docs/guides/sidecar.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -10,4 +10,4 @@ images:
   # Point this at the image that you built: see docs/installing.md.
   - name: admitwatch
     newName: admitwatch
-    newTag: 0.1.0
+    newTag: 0.2.0

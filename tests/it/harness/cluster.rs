@@ -115,11 +115,17 @@ impl Cluster {
         self.api_server.lock().unwrap().take();
     }
 
-    /// "STOP" freezes the API server, and "CONT" resumes it.
+    /// Has the API server send its packets for this range of addresses to the test's namespace.
+    pub fn route_through_the_test(&self, range: &str) {
+        let route = ["route", "add", range, "via", NODE_IP];
+        self.network.program("ip").args(route).run().expect_status(0);
+    }
+
     pub fn api_server_process_id(&self) -> u32 {
         self.api_server.lock().unwrap().as_ref().unwrap().id()
     }
 
+    /// "STOP" freezes the API server, and "CONT" resumes it.
     pub fn signal_api_server(&self, signal: &str) {
         self.api_server.lock().unwrap().as_ref().unwrap().signal(signal);
     }

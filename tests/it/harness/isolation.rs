@@ -24,9 +24,13 @@ const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// Runs the calling test with loopback as its only network. `with_cluster` includes this.
 pub fn isolated(test: impl FnOnce()) {
+    isolated_for(TIME_LIMIT, test);
+}
+
+pub fn isolated_for(time_limit: Duration, test: impl FnOnce()) {
     if is_isolated() {
-        thread::spawn(|| {
-            thread::sleep(TIME_LIMIT);
+        thread::spawn(move || {
+            thread::sleep(time_limit);
             announce("the test hangs");
             process::exit(1);
         });

@@ -13,7 +13,7 @@ use std::{
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use super::{requirements::search_path, wait_for};
+use super::{WAIT_TIMEOUT, requirements::search_path, wait_within};
 
 /// Runs a shell script that must succeed, and gives its output.
 #[track_caller]
@@ -130,8 +130,14 @@ impl Process {
     }
 
     #[track_caller]
-    pub fn wait(mut self) -> Run {
-        let exit = wait_for(&format!("{} ends", self.name), || self.child.try_wait().unwrap());
+    pub fn wait(self) -> Run {
+        self.wait_within(WAIT_TIMEOUT)
+    }
+
+    #[track_caller]
+    pub fn wait_within(mut self, timeout: Duration) -> Run {
+        let exit =
+            wait_within(timeout, &format!("{} ends", self.name), || self.child.try_wait().unwrap());
         Run {
             status: exit.code().unwrap_or(-1),
             stdout: self.stdout(),

@@ -47,13 +47,13 @@ pub fn findings(entry: &Value) -> impl Iterator<Item = &Value> {
     entry["findings"].as_array().into_iter().flatten()
 }
 
-/// The codes of an entry's findings, worst first.
 /// The codes of the errors and warnings.
 pub fn problems(entry: &Value) -> Vec<&str> {
     let serious = findings(entry).filter(|finding| finding["severity"] != "info");
     serious.map(|finding| finding["code"].as_str().unwrap()).collect()
 }
 
+/// The codes of an entry's findings, worst first.
 pub fn codes(entry: &Value) -> Vec<&str> {
     findings(entry).map(|finding| finding["code"].as_str().unwrap()).collect()
 }

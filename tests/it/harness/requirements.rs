@@ -38,6 +38,7 @@ fn how_to_get(program: &str) -> String {
         "nft" => "nftables",
         "unshare" | "nsenter" | "prlimit" => "util-linux",
         "script" => "bsdutils",
+        "shasum" => "perl",
         "promtool" => "prometheus",
         "h2load" => "nghttp2-client",
         same => same,

@@ -14,13 +14,18 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 
 /// Retries `attempt` until it returns a value.
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(what: &str, attempt: impl FnMut() -> Option<T>) -> T {
+    wait_within(WAIT_TIMEOUT, what, attempt)
+}
+
+#[track_caller]
+pub fn wait_within<T>(timeout: Duration, what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
         if let Some(value) = attempt() {
             return value;
         }
-        assert!(start.elapsed() < WAIT_TIMEOUT, "gave up waiting until {what}");
+        assert!(start.elapsed() < timeout, "gave up waiting until {what}");
         thread::sleep(
             (start.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)),
         );

@@ -48,12 +48,23 @@ fn the_alerts_pass_their_unit_tests() {
     }
 }
 
+/// kustomize cannot include a file in an object, so its PrometheusRule is made from the alerts.
 #[test]
-fn every_alert_is_tested_documented_and_in_the_operators_copy() {
-    let alerts: Value = serde_saphyr::from_str(&shipped("alerts.yaml")).unwrap();
-    let copy = fs::read_to_string("manifests/components/prometheus-operator/prometheus-rule.yaml");
-    assert_eq!(serde_saphyr::from_str::<Value>(&copy.unwrap()).unwrap()["spec"], alerts);
+fn the_operators_rule_is_made_from_the_alerts() {
+    let path = "manifests/components/prometheus-operator/prometheus-rule.yaml";
+    let committed = fs::read_to_string(path).unwrap();
+    let (head, _) = committed.split_once("\nspec:\n").unwrap();
+    let made = format!("{head}\nspec:\n{}", textwrap::indent(&shipped("alerts.yaml"), "  "));
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(path, made).unwrap();
+    } else {
+        assert!(committed == made, "{path} is out of date: its first line says how to make it");
+    }
+}
 
+#[test]
+fn every_alert_is_tested_and_documented() {
+    let alerts: Value = serde_saphyr::from_str(&shipped("alerts.yaml")).unwrap();
     let (docs, tests) =
         (fs::read_to_string("docs/metrics.md").unwrap(), RULE_TESTS.map(shipped).concat());
     for rule in alerts["groups"][0]["rules"].as_array().unwrap() {

@@ -1,0 +1,5 @@
+# The dashboard, as a ConfigMap that Grafana's sidecar loads.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - ../../monitoring
