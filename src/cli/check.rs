@@ -127,7 +127,8 @@ impl Args {
         let probing = self.cluster.probing()?;
         let ctrl_c = ctrl_c::listen()?;
         let client = match ctrl_c.run_until_cancelled(self.cluster.connect()).await {
-            // Ctrl-C reaches a credential plugin too, whose death is then no news.
+            // Ctrl-C also ends a credential plugin. That is reported as an interruption, and not as the
+            // plugin's error.
             Some(client) if !ctrl_c.is_cancelled() => client?,
             _ => return Ok(CheckOutcome::interrupted_before_reading(self.cluster.named_context())),
         };

@@ -24,7 +24,8 @@ impl EarlyCauses {
     pub fn show_new(&self, causes: &[RootCause]) {
         let mut shown = self.shown.borrow_mut();
         for cause in causes {
-            // A further webhook of the same Service can make it far worse, and that is news.
+            // A cause is shown again if another webhook of the same Service makes it fail closed or block
+            // vital resources.
             let says_the_same = |old: &RootCause| {
                 is_same_fault(old, cause)
                     && old.failure_policy == cause.failure_policy

@@ -1,4 +1,4 @@
-//! The exit statuses other than 0 and 1, whose meaning depends on the command.
+//! The exit statuses that all commands share. What 0 and 1 mean depends on the command.
 
 /// The command could not do its job.
 pub const COULD_NOT_CHECK: u8 = 2;

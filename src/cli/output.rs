@@ -1,5 +1,5 @@
-//! Standard output gets a command's result and nothing else. What is known before that goes to
-//! standard error.
+//! Standard output gets a command's result and nothing else. Progress and preliminary results go to standard
+//! error.
 
 use std::{
     io::{self, Write},
@@ -66,7 +66,8 @@ impl ReportFormat {
     }
 }
 
-/// Text is wrapped at `COLUMNS` if that is set, else at the terminal's width. In a pipe it is not.
+/// Text is wrapped at `COLUMNS` if that is set, else at the terminal's width. With neither, it is not
+/// wrapped.
 pub fn layout() -> Layout {
     layout_of(io::stdout())
 }
@@ -90,7 +91,8 @@ pub fn print(result: &str) -> io::Result<()> {
     }
 }
 
-/// The lines stay, above the line of progress. If they cannot be written, the result still can.
+/// Prints above the progress line, so that the lines are not erased with it. An error is ignored, because the
+/// result can still go to standard output.
 pub fn print_to_stderr(lines: &str) {
     let _ = progress::make_room_for(|| anstream::stderr().lock().write_all(lines.as_bytes()));
 }

@@ -1,4 +1,4 @@
-//! The demo's trace: a pod meets webhooks that all work, and is refused all the same.
+//! The demo's trace: every webhook works, but one injects a container for which another denies the pod.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};

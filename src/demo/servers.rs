@@ -69,7 +69,7 @@ fn with_name_and_validity(
     params
 }
 
-/// Breaks and mends the servers that were given it.
+/// A switch that makes the servers which share it fail, and then work again.
 #[derive(Clone, Default)]
 pub struct Outage(Arc<AtomicBool>);
 

@@ -142,7 +142,8 @@ fn behind_sidecar(finding: &Finding) -> Finding {
     }
 }
 
-/// A webhook is cleared only if a call to it was seen to work.
+/// Says why the cluster shows no cause. A webhook is ruled out only if the API server's call to it was seen
+/// to work.
 fn note_when_nothing_found(
     cause: &Cause,
     checked: &[&WebhookReport],

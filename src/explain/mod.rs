@@ -9,7 +9,8 @@
 //!   -> and the webhook whose patch is behind one      (mod mutators)
 //! ```
 //!
-//! For `KIND/NAME`, `object` finds the errors in the cluster, where a user would have pasted them.
+//! For `KIND/NAME` nothing is pasted. The module `object` reads the errors from the object's status and
+//! Events, and they are then checked in the same way.
 //!
 //! `rejection` knows what an error of the API server means. This module deals with what is special
 //! to pasted text: tools have added their own words and escapes, a terminal has wrapped its lines,

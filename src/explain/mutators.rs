@@ -1,7 +1,7 @@
 //! Names the webhook whose patch is behind a pasted refusal.
 //!
-//! An error does not hold its object. So the likely objects are traced, the surest first, until one is
-//! refused in the same way.
+//! An error does not include the refused object. So the objects that it may be about are traced, the
+//! likeliest first, until one is refused in the same way.
 
 use std::sync::Arc;
 
@@ -127,7 +127,7 @@ pub async fn name_mutators(
     Ok(())
 }
 
-/// Whether the trace settles the question.
+/// Adds what the trace shows to the explanation. Returns true if no further candidate needs to be traced.
 fn add(trace: &Trace, basis: Basis, explanation: &mut Explanation) -> bool {
     let namespace =
         trace.namespace.as_ref().map(|name| format!(" in namespace {name}")).unwrap_or_default();
@@ -223,7 +223,8 @@ async fn with_deployment_first(
     read.await.unwrap_or((resource, object))
 }
 
-/// Validation names the kind and the name, but not the namespace.
+/// The stored objects with the kind and name in the error. There can be several, because a validation error
+/// does not name the namespace.
 async fn stored_namesakes(
     client: &Client,
     cluster: &Snapshot,
@@ -253,7 +254,8 @@ async fn stored_namesakes(
         .collect()
 }
 
-/// An injector often treats every pod of a namespace alike.
+/// A made-up object can be refused in the same way, because an injector often patches every pod of a
+/// namespace alike.
 fn made_up(cluster: &Snapshot, namespace: &str, pasted: &Rejection) -> Option<Candidate> {
     let kind = match &pasted.kind {
         RejectionKind::Invalid { kind, .. } => kind.as_deref()?,

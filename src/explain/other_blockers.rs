@@ -32,7 +32,7 @@ fn names_policy(cause: &Cause, bound: &BoundPolicy) -> bool {
     is_about_policy(cause) && cause.policy.as_ref().is_some_and(|name| name.covers(&bound.binding))
 }
 
-/// What the cluster shows takes the place of what the text says.
+/// A fault that is found in the cluster replaces the cause that was read from the text.
 pub async fn check_other_blockers(
     checker: &Checker,
     snapshot: &Snapshot,

@@ -65,8 +65,8 @@ fn evaluate<'a>(
     let parse =
         || Some(Arc::new(Parsed { tree: expression::parse(source)?, has_run_out: false.into() }));
     let parsed = PARSED.get_with_by_ref(source, parse)?;
-    // The searches try hundreds of made-up requests, and would spend the whole budget on each. A real
-    // object is always tried, since the cost may have come from the size of another.
+    // The search for risks tries hundreds of made-up requests, and would spend the whole budget on each. A
+    // real object is always tried, since the cost may have come from the size of another.
     let is_made_up = variables.request.labels_only || variables.request.object.is_none();
     if is_made_up && parsed.has_run_out.load(Ordering::Relaxed) {
         return None;

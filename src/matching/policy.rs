@@ -9,7 +9,8 @@ use super::{
 };
 use crate::model::{BoundPolicy, FaultReach, MatchResources, PolicyKind, Snapshot};
 
-/// With `FaultReach::Evaluation`, this tells whether the policy's expressions are evaluated.
+/// Whether a fault of this `reach` affects the request. With `FaultReach::Evaluation`, that is whether the
+/// policy's expressions are evaluated for it.
 pub fn decide_for_policy<'a>(
     bound: &'a BoundPolicy,
     reach: &FaultReach,

@@ -18,7 +18,8 @@ use crate::model::{
 const WORKLOADS_SHOWN: usize = 5;
 const GROUPS_SHOWN: usize = 5;
 
-/// Those that are broken, unknown or have a warning. `Detail::Verbose` shows all.
+/// The policy bindings and aggregated APIs that are broken, unknown or have a warning, and then the blocked
+/// workloads. `Detail::Verbose` shows the healthy ones too.
 pub fn blocks(report: &Report, detail: Detail, layout: Layout) -> String {
     let is_shown = |status: Status, findings: &[Finding]| {
         detail == Detail::Verbose
@@ -169,7 +170,7 @@ fn workloads(
     out + "\n"
 }
 
-/// A line for each that is broken, for the end of the report or a context's row.
+/// A line for each broken policy binding or aggregated API, for the end of the report or a context's row.
 pub fn in_brief(report: &Report) -> Vec<String> {
     let policies = report.policies.iter().filter(|entry| entry.status.is_broken());
     let policies = policies.map(|entry| {

@@ -31,7 +31,8 @@ fn block(cause: &Cause, layout: Layout) -> String {
     let service = cause.service.as_ref().map(|id| format!("  Service {id}"));
     let api_service = cause.api_service.as_ref().map(|name| format!("  APIService {name}"));
     let names: String = [webhook, api_service, service].into_iter().flatten().collect();
-    // The titles of the other codes speak of a webhook.
+    // An aggregated API always gets the title of this code, because the titles of the others speak of a
+    // webhook.
     let code = cause.api_service.as_ref().map_or(cause.code(), |_| Code::AggregatedApiUnavailable);
     let (title, names) = (code.title(), text::printable(&names));
     format!("{lead}{BOLD}{title}{BOLD:#}{DIM}{names}{DIM:#}\n{}\n", layout.finding(&cause.finding))

@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-/// Of the workloads and objects that have one finding.
+/// At most this many workloads and objects are listed under one finding.
 const MAX_LISTED: usize = 500;
 
 /// A workload, or an object that has no owner.

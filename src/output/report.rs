@@ -48,7 +48,8 @@ fn verbose_body(report: &Report, layout: Layout) -> String {
         .collect()
 }
 
-/// It gives up details, the least important first, until it is short enough. The first cause keeps all.
+/// Leaves out details, the least important first, until the report fits `WANTED_LINES`. The first cause is
+/// always shown in full.
 fn normal_body(report: &Report, layout: Layout) -> String {
     let mut blocks = cause_blocks(report, Length::Full, layout);
     let mut rest = after_causes(report, LinePer::Message, layout);
@@ -121,7 +122,8 @@ fn unknown_block(group: &[&WebhookReport], layout: Layout) -> String {
         + "\n"
 }
 
-/// Nobody is on call for a manifest, and its warnings are the main result, so they are shown in full.
+/// For manifests the warnings are the main result, and no outage competes for the space, so they are shown in
+/// full.
 fn warnings_in_manifests(report: &Report, layout: Layout) -> String {
     let warned =
         report.webhooks.iter().map(|entry| &**entry).filter(|entry| entry.has(Severity::Warning));
@@ -134,8 +136,8 @@ fn warnings_in_manifests(report: &Report, layout: Layout) -> String {
     blocks.collect()
 }
 
-/// The notes, the summary of the causes unless `body` shows the only one on the same screen, and the
-/// gate.
+/// The notes, a summary of what is broken, and the gate. The summary leaves out a single cause, and the other
+/// blockers, if `body` still shows them on the same screen.
 fn end(report: &Report, body: &str, layout: Layout) -> String {
     let mut out = layout.notes(&report.notes);
     let fits_screen = body.lines().count() + out.lines().count() < SCREEN_LINES;

@@ -172,7 +172,8 @@ Finding::new(Code::PolicyBroken, message, fix.then_say("This says which of those
         vec![finding]
     }
 
-    /// For the denials that no policy's owner can help with.
+    /// Advice for a missing object or a full quota, where the usual advice for a policy's denial does not
+    /// fit.
     pub fn advice_on_denial(&self) -> Option<&'static str> {
         let RejectionKind::Denied { by: Denier::BuiltIn, reason } = &self.kind else { return None };
         if self.missing_object().is_some() {
@@ -304,7 +305,8 @@ fn findings_for_field_errors(
     let is_update = subject.is_none_or(|subject| subject.stored.is_some());
     let (immutable, invalid): (Vec<_>, Vec<_>) =
         fields.iter().partition(|error| is_update && error.fault == FieldFault::Immutable);
-    // A Job's selector is generated from its template, so a changed template also fails other checks.
+    // Errors in the fields below an immutable one follow from the same change, so they are left out. For
+    // example, a Job's changed template also fails the check against its generated selector.
     let follows_from_immutable = |error: &FieldError| {
         let mut parents = immutable.iter().filter_map(|parent| parent.field.as_deref());
         parents.any(|parent| error.field.as_ref().is_some_and(|field| field.starts_with(parent)))

@@ -39,8 +39,9 @@ fn ends_in_a_value(start: &str) -> bool {
 
 /// How to get the change through, and what that deletes.
 ///
-/// Commands are given only with `object`: a pasted error does not tell the namespace, and a command
-/// without it could delete another object. There is none for a kind whose contents we do not know.
+/// Commands are given only with `object`: a pasted error does not tell the namespace, and a command without
+/// it could delete another object. No command deletes a custom resource or any other kind for which we do not
+/// know what would be lost.
 pub fn fix(kind: &str, field: &str, object: Option<&ObjectName>) -> Fix {
     let built_in_groups = ["", "apps", "batch", "rbac.authorization.k8s.io", "storage.k8s.io"];
     let is_custom = object.is_some_and(|object| {

@@ -6,8 +6,8 @@ use crate::model::{Code, PolicyName};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rejection {
     pub kind: RejectionKind,
-    /// The original error message. It can quote a Secret's values, so only `findings`, which
-    /// redacts them, may show it.
+    /// The original error message. It can quote a Secret's values, which `findings` redacts if it is given
+    /// the object.
     pub(super) text: String,
     /// `None` for a pasted error.
     pub http_code: Option<u16>,

@@ -154,7 +154,8 @@ impl Rejection {
             .collect()
     }
 
-    /// The original error message, made safe to show.
+    /// The start of the original error message, without tokens or control characters. The object is not known
+    /// here, so a Secret's values are not redacted.
     pub fn quoted(&self) -> String {
         quote(&self.text, None)
     }
@@ -164,7 +165,8 @@ impl Rejection {
         &self.text
     }
 
-    /// The kind of the object whose limit the API server's own admission has enforced.
+    /// The kind of the object that sets the limit which the write broke. For Pod Security that is the
+    /// Namespace, whose labels set the level.
     pub fn kind_of_limit(&self) -> Option<&'static str> {
         const LIMITS: [(&str, &str); 5] = [
             ("violates PodSecurity", "Namespace"),

@@ -85,7 +85,7 @@ fn facts(family: &Family, were_pods_tried: bool) -> Vec<String> {
         ))
     });
     facts.extend(unready.take(FACTS_SHOWN));
-    // In a namespace, a condition that is true names a problem.
+    // A Namespace reports a problem with a condition that is True. Most other kinds use False.
     let troubled = if family.is_namespace() { "True" } else { "False" };
     let complaints = family
         .conditions()

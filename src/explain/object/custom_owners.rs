@@ -1,6 +1,7 @@
 //! Finds the custom objects between an operator's object and a workload whose pods are refused.
 //!
-//! Any kind may be among them, so they cannot be listed from above. They are reached from below.
+//! They can be of any kind, so they cannot be listed. They are found by following `ownerReferences` upwards
+//! from each refused workload.
 
 use serde_json::Value;
 
@@ -15,7 +16,8 @@ use crate::{
 const MAX_WORKLOADS: usize = 20;
 const MAX_LEVELS: usize = 4;
 
-/// Their uids.
+/// The uids of the custom objects that own a refused workload and are themselves owned by `top`, directly or
+/// not.
 pub async fn custom_objects_below(
     client: &Client,
     snapshot: &Snapshot,

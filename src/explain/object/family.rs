@@ -20,7 +20,7 @@ use crate::{
     },
 };
 
-/// Pods beyond these add nothing to the picture.
+/// Only a few pods are shown, so more than this would not change the explanation.
 const MAX_PODS: usize = 500;
 
 pub struct Family {

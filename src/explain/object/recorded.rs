@@ -91,7 +91,8 @@ fn in_status(family: &Family) -> Vec<(Found, String)> {
         .collect()
 }
 
-/// The latest Warning of each object that is not as it should be. `refused` has the creates that failed.
+/// The errors in the latest Warning Event of each object that is not settled or ready. A workload's
+/// FailedCreate Events are left out, because `causes` gets those from its argument `refused`.
 fn in_events(family: &Family, now: Timestamp) -> Vec<(Found, String)> {
     let is_of_interest = |event: &&Value| {
         let is_about = |object: &Value| event["involvedObject"]["uid"] == object["metadata"]["uid"];
@@ -152,7 +153,7 @@ fn is_ready(family: &Family) -> bool {
     family.conditions().any(says_ready) && !family.is_being_deleted()
 }
 
-/// Which of these an Event has depends on the API that wrote it.
+/// When the Event last occurred. Which field holds that time depends on the API that wrote the Event.
 fn last_seen(event: &Value) -> Option<Timestamp> {
     let times = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime"];
     times.into_iter().filter_map(|pointer| text_at(event, pointer).parse().ok()).max()

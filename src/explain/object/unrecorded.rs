@@ -51,7 +51,8 @@ pub async fn causes(
     causes
 }
 
-/// A Deployment shows no need of its own until its status says that a create has failed.
+/// A Deployment's `need` is not `Now` until its status says that a create has failed, so one with no pods at
+/// all counts too.
 pub fn lacks_pods(state: &WorkloadState) -> bool {
     let has_none = state.pods.is_some_and(|(has, wants)| has == 0 && wants > 0);
     state.need == PodNeed::Now || (has_none && state.own.workload.is_built_in(&["Deployment"]))
@@ -102,7 +103,7 @@ async fn of_dry_run(
     Ok(each.collect())
 }
 
-/// The broken webhooks and policies that one of these writes would meet.
+/// The broken webhooks and policies that match one of these writes.
 async fn of_needed_writes(
     checker: &Checker,
     snapshot: &Snapshot,

@@ -1,6 +1,7 @@
 //! Workflow commands, which GitHub Actions shows as annotations on the lines of a pull request.
 //!
-//! Every line is such a command. In any other line, the runner would look for one in the user's text.
+//! Every line is such a command. The runner searches any other line for commands, so text from a cluster or a
+//! manifest could inject one there.
 
 use super::report::{CiReport, CiResult, details};
 use crate::model::{Gate, Severity, text::one_line};

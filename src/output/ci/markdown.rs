@@ -34,7 +34,7 @@ pub fn render(report: &CiReport) -> String {
         let notes: Vec<_> = report.notes.iter().map(|note| one_line(note)).collect();
         out += &format!("\n### Notes\n\n{}", block(&notes.join("\n")));
     }
-    // It holds only counts and our own words.
+    // The summary needs no code span, because it holds only counts and our own words.
     out + &format!("\n{}\n", report.summary)
 }
 

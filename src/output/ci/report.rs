@@ -7,7 +7,7 @@ use crate::{
     preflight::{Forecast, Prediction},
 };
 
-/// The summary counts them all.
+/// Only this many blocked workloads get a note. The summary counts them all.
 const BLOCKED_WORKLOADS_SHOWN: usize = 20;
 
 pub struct CiReport<'a> {
@@ -20,7 +20,7 @@ pub struct CiReport<'a> {
     pub items: Vec<CiItem<'a>>,
 }
 
-/// A webhook, or an object.
+/// A webhook, a policy binding or an APIService of `check`, or an object or the release of `preflight`.
 pub struct CiItem<'a> {
     pub name: String,
     pub location: Option<&'a Location>,
@@ -156,7 +156,7 @@ impl<'a> CiReport<'a> {
 }
 
 impl CiItem<'_> {
-    /// The findings that are worth a place in a review.
+    /// The errors, the warnings, and the findings that say why something is unknown.
     pub fn shown(&self) -> impl Iterator<Item = &Finding> {
         self.findings
             .iter()
