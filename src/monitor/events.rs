@@ -21,7 +21,7 @@ pub enum MonitorEvent {
     Sampled(Sampled),
     RefusedWorkloads(RefusedWorkloads),
     TestRound(RoundResult),
-    /// It has panicked, and the scheduler starts it again.
+    /// The task has panicked. It will be started again.
     TaskDied(Task),
     TimeToPublish {
         running_tasks: usize,

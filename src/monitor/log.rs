@@ -1,4 +1,4 @@
-//! The log's line for each transition that is worth one.
+//! Logs the transitions that an operator needs to know about.
 
 use super::events::Transition;
 use crate::model::{Status, WebhookReport, text};

@@ -23,7 +23,7 @@ pub enum NoReport {
 }
 
 impl NoReport {
-    /// What anybody may be told, because it says nothing about the cluster.
+    /// The text for callers without a token. It reveals nothing about the cluster.
     pub const WITHOUT_DETAILS: &str = "The first check has not finished yet.";
 
     /// The catalogue's entry for this reason, if it has one.

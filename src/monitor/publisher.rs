@@ -17,7 +17,8 @@ pub type Reports = watch::Receiver<Latest>;
 pub struct Publisher(watch::Sender<Latest>);
 
 impl Publisher {
-    /// Must not be called on the monitor's own runtime, since it watches over that.
+    /// Must not be called on the monitor's own runtime. If that runtime were stuck, the task that marks
+    /// the report as stale would be stuck too.
     pub fn start(stale_after: Duration) -> (Self, Reports) {
         let (sender, reports) = watch::channel(Err(NoReport::default()));
         let (marker, mut published) = (sender.clone(), reports.clone());

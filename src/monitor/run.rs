@@ -22,8 +22,8 @@ use crate::{
     test_write::TestWriteMode,
 };
 
-/// The probes get one thread and all else another, so that neither can delay the other or the
-/// caller's HTTP requests.
+/// The probes get one thread and the rest of the monitor gets another, so that neither can delay the
+/// other or the HTTP handlers, which run on the caller's runtime.
 pub fn spawn(checker: Checker, intervals: Intervals) -> io::Result<Reports> {
     let (publisher, reports) = Publisher::start(intervals.stale_after());
     let probing_runtime = runtime_on_new_thread("probes")?;

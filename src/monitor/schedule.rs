@@ -56,7 +56,7 @@ pub struct SharedProber {
     pub prober: Prober,
     pub intervals: Intervals,
     pub results: mpsc::Sender<Probed>,
-    /// Each pod gets a path test of its own in one of this many probes.
+    /// The API server's path to each pod is tested once in this many probes.
     pub probes_per_path_test: AtomicU64,
 }
 
@@ -100,7 +100,7 @@ struct Schedule {
     evidence: ReplicaEvidence,
     backoff: Option<Backoff>,
     reviewed_at: Option<Instant>,
-    /// Counts the probes, from a start that differs between backends.
+    /// Counts the probes. Each backend starts at a different number, so that their path tests are spread out.
     turn: u64,
 }
 

@@ -41,7 +41,7 @@ const PROBE_QUEUE: usize = 256;
 type Channel<T> = (mpsc::Sender<T>, mpsc::Receiver<T>);
 
 pub struct Scheduler {
-    /// `None` where there is no API server.
+    /// `None` if the monitor runs without an API server, as it does for the demo.
     checker: Option<Arc<Checker>>,
     shared: Arc<SharedProber>,
     /// Probes run apart from all else, so that no other work can delay one or make it look slow.
@@ -101,7 +101,8 @@ impl Scheduler {
         scheduler
     }
 
-    /// The first sample of the counters must reach every webhook, so it waits for `has_snapshot`.
+    /// Samples of the API server's counters are held back until `has_snapshot` is true, because the
+    /// first sample must be recorded for every webhook.
     pub async fn next_event(&mut self, has_snapshot: bool) -> MonitorEvent {
         loop {
             return tokio::select! {

@@ -1,4 +1,4 @@
-//! Dates a cause by what the monitor has seen, where the cluster does not tell when it began.
+//! Fills in when a cause began from the monitor's own history, if nothing in the cluster shows it.
 
 use jiff::Timestamp;
 

@@ -48,7 +48,7 @@ pub struct MonitorState {
     resolver: Resolver,
     via: Via,
     intervals: Intervals,
-    /// The API server's address. It is named because the context is often not the one that was meant.
+    /// The API server's address. Errors show it, because a wrong kubeconfig context is a common cause.
     server: String,
     /// What follows from the event that is being applied.
     transitions: Vec<Transition>,
@@ -415,7 +415,7 @@ impl MonitorState {
         self.next_test_round = Some(Instant::now() + BETWEEN_TEST_ROUNDS);
     }
 
-    /// `None` until every backend of the first snapshot has been probed.
+    /// `None` until the first check has finished, which includes its probes and its test writes.
     fn report(&mut self, now: Timestamp) -> Option<Report> {
         if self.restart_guard.end_expired_pauses()
             && let Some(snapshot) = self.snapshot.clone()
@@ -510,7 +510,7 @@ impl MonitorState {
         Some(report)
     }
 
-    /// For the time in which `report` gives `None`.
+    /// Explains why `report` returns `None`.
     fn why_no_report(&self) -> NoReport {
         if let Some((since, error)) = &self.outage {
             let (server, lasted, error) = (self.server.clone(), since.elapsed(), error.clone());

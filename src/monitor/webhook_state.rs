@@ -26,7 +26,7 @@ impl ScheduledBackend {
         self.evidence.verdict(&self.target.call)
     }
 
-    /// Whether its latest probe was stopped by a failed call to some webhook.
+    /// Whether the API server refused a request of its latest probe, because a call to some webhook failed.
     pub fn has_failed_request(&self) -> bool {
         self.evidence.latest().is_some_and(|probe| probe.details.failed_request.is_some())
     }

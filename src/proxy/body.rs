@@ -22,7 +22,7 @@ use tokio::{
 
 use crate::server::RequestBody;
 
-/// So much of every body is held without counting against the budget, so that large bodies cannot
+/// A body up to this size is held without counting against the budget, so that large bodies cannot
 /// starve small ones. The connection limit bounds the total.
 const SMALL_BYTES: usize = 64 * 1024;
 const DISCARD_LIMIT: Duration = Duration::from_secs(5);

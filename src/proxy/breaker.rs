@@ -13,7 +13,7 @@ use super::{
 /// The pause between trials. A trial is a call that an open breaker lets through, to find out
 /// whether the webhook has recovered.
 const TRIAL_PAUSE: Duration = Duration::from_secs(1);
-/// A caller whose calls have all ended this long ago starts afresh.
+/// A caller's breaker is reset once the caller has had no call in flight for this long.
 const MEMORY: Duration = Duration::from_secs(30);
 /// Further callers have no breaker, and wait for the webhook as they would without the proxy.
 const MAX_CALLERS: usize = 4096;
@@ -71,8 +71,9 @@ impl Breaker {
         self.unfinished_calls == 0 && now >= self.latest_end + MEMORY
     }
 
-    /// Only a hang is worth cutting short. After any other failure a call costs no waiting, so it
-    /// is sent, and the webhook decides on it if it can.
+    /// The breaker opens only if the latest failure was a timeout. Other failures, such as a refused
+    /// connection, are quick, so failing fast would save no time and might skip a webhook that has
+    /// recovered.
     fn open_after(&self, threshold: u32) -> Option<&FailureStreak> {
         self.record
             .reaches(threshold)
@@ -101,7 +102,7 @@ impl Breakers {
         Self { threshold, of_callers: HashMap::new(), of_path: Record::default() }
     }
 
-    /// The path's latest calls, if enough went unanswered to open a breaker, whoever sent them.
+    /// The path's unanswered calls in a row, from all callers together, if they have reached the threshold.
     pub fn outage(&self) -> Option<&FailureStreak> {
         self.of_path.reaches(self.threshold)
     }
@@ -111,7 +112,8 @@ impl Breakers {
         remembered.filter_map(|breaker| breaker.open_after(self.threshold)).count()
     }
 
-    /// Since when the caller's calls, or else the path's, have gone unanswered.
+    /// Since when calls have gone unanswered: the caller's own or those of the whole path, whichever
+    /// began earlier.
     pub fn failing_since(&self, caller: Option<CallerId>) -> Option<Instant> {
         let own =
             caller.and_then(|caller| self.of_callers.get(&caller)).map(|breaker| &breaker.record);

@@ -14,8 +14,9 @@ use super::{
     review::CallerId,
 };
 
-/// How many attempts on one path may go on for long after their callers have left. A few are enough
-/// to detect a hang, and without the proxy the webhook would be rid of them.
+/// How many calls on one path may keep waiting for the webhook long after their callers have left. A
+/// few are enough to detect a hang. More would add load, since without the proxy they would have been
+/// cancelled.
 const MAX_LATE_ATTEMPTS: usize = 16;
 
 /// A call as its caller sees it. Dropping it records it in the path's metrics.
@@ -24,7 +25,7 @@ pub struct ProxiedCall {
     pub began: Instant,
     pub timeout: Timeout,
     pub limits: TimeLimits,
-    /// Whose breaker decides on the call. `None` if the call names no user.
+    /// The caller whose circuit breaker applies to the call. `None` if the review names no user.
     pub caller: Option<CallerId>,
     /// `None` until the caller is answered.
     pub outcome: Option<CallOutcome>,

@@ -15,7 +15,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Only `--timeout-seconds` makes a shorter timeout count as the webhook's own.
 const MIN_TRUSTED_TIMEOUT: Duration = Duration::from_secs(3);
-/// So much earlier than the API server gives up, the proxy answers in the webhook's place.
+/// The proxy answers in the webhook's place this long before the API server would give up.
 pub const MARGIN: Duration = Duration::from_millis(100);
 /// An API server hangs up when its timeout runs out. Any other caller gets an answer this much later.
 const GRACE: Duration = Duration::from_secs(1);
@@ -55,7 +55,7 @@ pub struct TimeLimits {
     pub full_time: Duration,
 }
 
-/// The longest timeout that a call to one path has given. It is never forgotten, or a user could
+/// The longest timeout that a call to one path has given. It does not expire, because a user could then
 /// pass off a short one as the webhook's own by being the only caller for a while.
 #[derive(Debug, Default)]
 pub struct LongestTimeout(Duration);

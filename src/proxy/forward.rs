@@ -41,7 +41,8 @@ static HOP_BY_HOP: [HeaderName; 10] = [
 
 pub type UpstreamAnswer = Response<RelayedBody<UnsyncBoxBody<Bytes, hyper::Error>>>;
 
-/// The connection that a request was sent over, and how much it had received before.
+/// Shows whether the webhook has begun to answer. It holds the connection's counter of received bytes,
+/// and the value of that counter when the request was sent.
 #[derive(Default)]
 pub struct AnswerProgress(Mutex<Option<(BytesReceived, usize)>>);
 

@@ -4,8 +4,8 @@
 //! exceeded". The proxy answers just before that deadline and names the cause. After several
 //! of one caller's calls have hung, that caller's circuit breaker fails the next ones at once.
 //!
-//! Under `failurePolicy: Ignore` each error of the proxy admits a write. So it refuses nothing that
-//! the webhook might have denied, wherever it has the choice.
+//! Under `failurePolicy: Ignore`, every error from the proxy admits a write that the webhook might have
+//! denied. So the proxy forwards a call whenever it can, rather than refuse it.
 //!
 //! In: the API server's calls over TLS, an `Upstream`, and `ProxySettings`.
 //! Out: the webhook's answer unchanged, or else a fallback answer: a `Status` with the cause, or an

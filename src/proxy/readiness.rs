@@ -1,5 +1,5 @@
-//! Whether the proxy's flags are right. Until that is shown the pod stays unready, so a typo stalls
-//! the rollout and the old pods go on serving.
+//! Checks the proxy's flags against the webhook. The pod stays unready until that check passes, so a
+//! typo stalls the rollout and the old pods go on serving.
 //!
 //! After that, readiness ignores the webhook: an unready pod gets no calls, so users would never
 //! see the proxy's message.
@@ -22,7 +22,7 @@ use super::{
 };
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
-/// A 404 comes quickly. A server that thinks about an empty request for this long has a handler for the path.
+/// A 404 comes quickly, so a server that takes this long over an empty request has a handler for the path.
 const PATH_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct Readiness {

@@ -110,7 +110,7 @@ impl Proxy {
                 answer
             }
             Err(failure) => {
-                // An answer that has begun may be a denial.
+                // If the webhook has begun to answer, it may be denying the write, so we never admit it.
                 let may_admit =
                     self.settings.on_failure == OnFailure::Allow && !progress.has_begun();
                 self.fallback(call, uri.path(), &failure, may_admit.then_some(&review))

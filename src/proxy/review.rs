@@ -119,7 +119,7 @@ impl<'a> Visitor<'a> for Fields<'_, 'a> {
                 {
                     return Err(de::Error::custom("the rest is not needed"));
                 }
-                // A conversion has none of them.
+                // Only a ConversionReview has `objects`. It names no user and is never admitted.
                 (Part::Request, "objects") => {
                     return Err(de::Error::custom("the rest is not needed"));
                 }

@@ -1,8 +1,8 @@
-//! Shares out `--max-calls`.
+//! Limits the calls that wait for the webhook to `--max-calls`, and decides which one to drop at that limit.
 //!
-//! A new call is never refused, because it may be one that the webhook would deny. When every slot
-//! is taken, another call gives way: one whose caller has left, or else the oldest call of whoever has
-//! the most, which is the call least likely to get an answer.
+//! A new call is never refused, because it may be one that the webhook would deny. When every slot is
+//! taken, an older call is dropped: one whose caller has left, or else the oldest call of the busiest
+//! caller, which is the call least likely to get an answer.
 
 use std::{
     collections::{BTreeMap, HashMap},

@@ -25,7 +25,8 @@ use crate::{
     tls::{self, FileError, KeyPair, RefusedCertificate, Reloading, Trust},
 };
 
-/// How long a server on loopback gets to show that it wants another kind of connection.
+/// How long the readiness check waits for a sign of a wrong setup: an `http://` upstream that speaks
+/// TLS, or a webhook that refuses our client certificate.
 const OBJECTION_LIMIT: Duration = Duration::from_millis(500);
 
 /// The CA bundle that the webhook's certificate must chain to.
@@ -135,7 +136,7 @@ impl Upstream {
         Ok(stream)
     }
 
-    /// Whether a call could be sent. It sends none.
+    /// Checks that we can connect to the webhook, without sending it a request.
     pub async fn try_connection(&self) -> Result<(), ProxyError> {
         let socket = self.connect().await?;
         if !self.url.is_tls {

@@ -1,7 +1,9 @@
-//! Waits for the webhook's answer, first on the caller's behalf and then on the breaker's.
+//! Waits for the webhook's answer, and keeps waiting after the caller has left so that the circuit
+//! breaker learns the result.
 //!
-//! A caller leaves before the webhook's full time is up: the proxy answers it a moment early, or
-//! its timeout was shortened. Only the rest of that time shows whether the webhook hangs.
+//! A caller can leave before the webhook's `timeoutSeconds` is up, because the proxy answers it a
+//! moment early or because its own timeout was shorter. A call counts as a hang only once the full time
+//! has passed.
 
 use futures::future::BoxFuture;
 use tokio::{
@@ -17,10 +19,12 @@ use super::{
 
 type Exchange = BoxFuture<'static, Result<UpstreamAnswer, ProxyError>>;
 
-/// If it is dropped before the exchange has ended, the exchange goes on in the background.
+/// If it is dropped before the exchange has ended, the exchange goes on in the background, unless the
+/// request is streamed or too many others already do so.
 pub struct Waiting {
     unfinished: Option<(UpstreamAttempt, Exchange)>,
-    /// While a request is streamed, a slow sender looks like a slow webhook.
+    /// A streamed request that times out does not count against the webhook, because its sender may be
+    /// the slow one.
     is_streamed: bool,
 }
 

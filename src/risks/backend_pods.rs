@@ -21,7 +21,7 @@ pub struct BackendPods<'a> {
     only_known_labels: Option<&'a Labels>,
 }
 
-/// The Services of the webhooks that can keep a pod from being created.
+/// The pods behind the Service of each webhook that can block the creation of pods.
 pub fn of(snapshot: &Snapshot) -> Backends<'_> {
     let services = snapshot
         .admission_webhooks()

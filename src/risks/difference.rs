@@ -8,7 +8,7 @@ use crate::model::{Admission, Role, Rule, Selector, Webhook};
 pub enum Difference {
     /// This field has another value.
     Value(&'static str),
-    /// This list has the same entries in another order, which means the same.
+    /// This list has the same entries in another order.
     Order(&'static str),
     Recreated,
 }

@@ -13,7 +13,7 @@ pub enum Edit<'a> {
     Timeout(u64),
 }
 
-/// The fix for one webhook: `advice`, the edits, and what its chart or operator will do to them.
+/// The fix for one webhook: `advice`, the edits, and a warning if its chart or operator will revert them.
 pub fn fix(advice: &str, webhook: AdmissionWebhook<'_>, edits: &[Edit<'_>], origin: Origin) -> Fix {
     let fix = Fix::say(advice).then(step(webhook, edits, origin));
     let sets_timeout = edits.iter().any(|edit| matches!(edit, Edit::Timeout(_)));

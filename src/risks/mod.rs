@@ -1,5 +1,5 @@
-//! Finds webhook setups that work now, but would make an outage worse. docs/risks.md describes each
-//! risk.
+//! Finds webhook setups that work now, but would make an outage worse. docs/reference/risks.md
+//! describes each risk.
 //!
 //! `evaluate` takes a `Snapshot` and gives the warnings of each webhook. It calls nothing, so it works
 //! on manifests too. A configuration that keeps changing shows only over time, so `serve` keeps a

@@ -69,8 +69,8 @@ impl OpenConnections {
         }
     }
 
-    /// Of the address with the most connections, closes the slowest, or else the one that has been idle
-    /// longest. Returns false if every connection is waiting for its handler.
+    /// Closes one connection of the client address that has the most: its slowest sender, or else the
+    /// one that has been idle longest. Returns false if every connection is waiting for its handler.
     pub fn evict(&mut self) -> bool {
         let (now, mut connections_of) = (Instant::now(), HashMap::<_, usize>::new());
         self.open

@@ -1,4 +1,4 @@
-//! The TLS clients of a probe and of the API server.
+//! The TLS client configurations for connecting to a webhook and to the API server.
 
 use std::sync::Arc;
 
@@ -50,8 +50,8 @@ pub fn probe_client_config(
     Ok(Arc::new(config))
 }
 
-/// A client that accepts the API servers that kubectl accepts, or any if there is no `trust`. `name`
-/// replaces the host as the name that the certificate must have.
+/// A client that verifies the API server's certificate as kubectl does. Without `trust`, it accepts any
+/// certificate. `name` replaces the host as the name that the certificate must have.
 pub fn api_client_config(
     trust: Option<Reloading<Trust>>,
     name: Option<String>,

@@ -3,10 +3,10 @@
 //! In: a caBundle, the chain that a server presented, the expected host name and the current time.
 //! Out: `Verified`, or a `RefusedCertificate` that says why.
 //!
-//! The API server uses Go's verifier, which accepts some certificates that rustls refuses and
-//! refuses some that rustls accepts. To predict the API server's result we implement Go's rules.
-//! docs/certificates.md lists them. kubectl has the same verifier, so they also judge the API server's
-//! own certificate.
+//! The API server uses Go's verifier, which accepts some certificates that rustls refuses and refuses
+//! some that rustls accepts. To predict the API server's result we implement Go's rules, which
+//! docs/reference/certificates.md lists. kubectl uses the same verifier, so we also apply them to the
+//! API server's own certificate.
 //!
 //! ```text
 //! caBundle ──▶ bundle ──▶ Trust ──┐

@@ -8,6 +8,7 @@ use crate::{
     risks::edit::{self, Edit},
 };
 
+/// The API server ends a write after this long, whatever the timeouts of its webhooks.
 const BUDGET: Duration = Duration::from_secs(34);
 const MAX_WEBHOOKS_SHOWN: usize = 8;
 

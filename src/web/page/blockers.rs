@@ -8,7 +8,8 @@ use crate::model::{
     WebhookReport, text,
 };
 
-/// An outage can block every workload of a cluster, and the JSON report has them all.
+/// An outage can block every workload of a cluster, so the page shows only this many. The JSON report
+/// has them all.
 const MAX_WORKLOAD_ROWS: usize = 200;
 
 pub struct Section<'a> {
@@ -31,7 +32,7 @@ pub struct BlockerRow<'a> {
     pub findings: &'a [Finding],
 }
 
-/// Only those that have rows.
+/// The sections that have at least one row.
 pub fn sections(report: &Report, now: Timestamp) -> Vec<Section<'_>> {
     let section = |id, title, mut rows: Vec<_>| {
         rows.sort_by_key(|row: &BlockerRow| row.status);
@@ -68,7 +69,8 @@ pub fn sections(report: &Report, now: Timestamp) -> Vec<Section<'_>> {
 }
 
 impl Section<'_> {
-    /// The others stand below the webhooks, so that they push nothing urgent off the screen.
+    /// An urgent section is shown above the webhooks. The others are shown below them, so that they
+    /// push nothing urgent off the screen.
     pub fn is_urgent(&self) -> bool {
         self.rows.iter().any(|row| row.status.is_broken())
     }

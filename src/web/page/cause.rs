@@ -14,8 +14,9 @@ pub struct CauseRow<'a> {
 }
 
 impl<'a> CauseRow<'a> {
-    /// A crash loop changes its code with every restart. So that its row stays open, only the further
-    /// causes of a backend have their code in their ID.
+    /// The ID of a backend's first cause leaves out the code, because a crash loop changes its code
+    /// with every restart and its row must stay open. Further causes of that backend have the code in
+    /// their ID.
     pub fn all(causes: &'a [RootCause], now: Timestamp) -> Vec<Self> {
         let mut taken = HashSet::new();
         let rows = causes.iter().map(|cause| {
@@ -32,7 +33,8 @@ impl<'a> CauseRow<'a> {
         self.cause.failure_policy == FailurePolicy::Fail
     }
 
-    /// Red is for a cause that refuses every write that it meets.
+    /// The CSS class that gives its colour. It is red only if the cause blocks every write that its
+    /// webhooks match.
     pub fn tone(&self) -> &'static str {
         if self.fails_closed() && self.cause.status == Status::Failing {
             "error"
@@ -59,7 +61,8 @@ impl<'a> BypassNotice<'a> {
         Self { bypass, id: ids::of_backend("bypass", &bypass.backend), age }
     }
 
-    /// What the commands of its fix are called. Where an annotation cannot be read, they only show it.
+    /// The label of its commands. It is "fix" if a bypass annotation cannot be read, because the
+    /// commands then only show that annotation and undo nothing.
     pub fn name_of_fix(&self) -> &'static str {
         let mut applied = self.bypass.webhooks.iter().filter_map(|w| w.webhook.applied_bypass());
         if applied.all(|applied| applied.unreadable_annotation.is_none()) { "undo" } else { "fix" }

@@ -1,4 +1,5 @@
-//! What the filter finds a webhook by, beyond the text of its collapsed row. filter.js does the search.
+//! The keywords that the page's filter searches for each webhook, besides the text of its collapsed
+//! row. filter.js does the search.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,8 +32,8 @@ pub fn of_webhook(report: &WebhookReport, served: &[ApiResource]) -> String {
     Vec::from_iter(words).join(" ")
 }
 
-/// The words of a text that look like names or addresses. Its ordinary words are left out, or a
-/// search for "pods" would find every webhook that has a problem with its own.
+/// The words of a text that look like names or addresses. Ordinary words are left out, or a search for
+/// "pods" would find every webhook whose findings mention its own pods.
 fn names(text: &str) -> impl Iterator<Item = &str> {
     let words =
         text.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));

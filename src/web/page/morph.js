@@ -4,8 +4,9 @@
 // These attributes record what the reader did, so a refresh must not overwrite them.
 const KEPT_ATTRIBUTES = new Set(["open", "hidden", "data-done"]);
 
-// Two nodes are the same if they have the same key. Those that share a key pair up in order. Text goes
-// with the element before it, so that a row that moves does not displace all the others.
+// Two nodes are the same if they have the same key: the tag name, with the `id` or `data-key`. Those
+// that share a key pair up in order. A text node takes its key from the element before it, so that a
+// row that moves does not displace all the others.
 function keyOf(node) {
   if (node.nodeType === Node.ELEMENT_NODE) return `${node.nodeName} ${node.id || node.dataset.key || ""}`;
   return `text after ${node.previousElementSibling ? keyOf(node.previousElementSibling) : ""}`;
@@ -52,8 +53,9 @@ function morphNode(shown, fresh) {
     replaceDifference(shown, fresh.data);
     return;
   }
-  // The script writes into an output. A message can differ with every probe, so it waits while it
-  // is selected. A status and a fix never wait.
+  // An <output> is filled in by page.js, so a refresh leaves it alone. Text marked with `data-message`
+  // can change with every probe, so it is not updated while it is selected. A status and a fix are
+  // always updated.
   if (shown.matches("output") || (shown.matches("[data-message]") && isSelected(shown))) return;
   copyAttributes(shown, fresh);
 

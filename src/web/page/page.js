@@ -1,4 +1,4 @@
-// Fetches the page again and again, and answers what the reader does.
+// Refreshes the page every few seconds, and handles the reader's clicks and typing.
 
 import { addressOf, openQuery, readAddress } from "./address.js";
 import { applyFilter, filter } from "./filter.js";
@@ -147,7 +147,8 @@ function onClick(event) {
 
 filter.addEventListener("input", onFilter);
 document.addEventListener("click", onClick);
-// A toggle event can come after the reader's next click, which would then lose the row just opened.
+// We observe the `open` attribute rather than listen for toggle events. Such an event can arrive after
+// the reader's next click, which would then lose the row that was just opened.
 new MutationObserver((changes) => changes.forEach(onToggle)).observe(report, { subtree: true, attributeFilter: ["open"] });
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 window.addEventListener("popstate", restoreFromAddress);

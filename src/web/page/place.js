@@ -28,7 +28,7 @@ function anchors(freshPage) {
   // Someone who has not scrolled is watching the gate, and must see a new cause appear below it.
   if (window.scrollY === 0) return [...used, ...linked];
 
-  // A row whose rank changes moves far away, and takes the screen along only if it is open.
+  // A row whose rank changes moves far away. The screen follows it only if it is open.
   const stays = (row) => freshPage.getElementById(row.id)?.dataset.rank === row.dataset.rank;
   const open = rows.filter((row) => row.open ?? true);
   return [...used, ...open.filter(stays), ...linked, ...open, ...rows.filter(stays)];
@@ -60,6 +60,6 @@ export function keepingPlace(freshPage, change) {
   }
   const [anchor, top] = tops.find(([element]) => element.checkVisibility()) ?? [];
   const moved = anchor ? anchor.getBoundingClientRect().top - top : 0;
-  // Even a scroll by nothing would stop one that the reader has started.
+  // Even a scroll by zero pixels would interrupt one that the reader has started.
   if (Math.abs(moved) >= 1) window.scrollBy(0, moved);
 }

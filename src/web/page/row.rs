@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{ids, keywords, plot::Plot};
 use crate::model::{ApiResource, Code, Finding, Severity, Status, WebhookReport, text};
 
-/// The words on what a webhook intercepts name this many resources, and count the rest.
+/// `WebhookReport::intercepts` names this many resources, and only counts the rest.
 const RESOURCES_NAMED: usize = 4;
 
 pub struct Row<'a> {
@@ -69,7 +69,7 @@ impl<'a> Row<'a> {
         keywords::of_webhook(self.webhook, self.served)
     }
 
-    /// Every resource, where the words on what it intercepts may leave some out.
+    /// The full list of resources, if there are so many that `WebhookReport::intercepts` may leave some out.
     pub fn all_resources(&self) -> Option<String> {
         let resources = keywords::resources(&self.webhook.webhook, self.served);
         (resources.len() > RESOURCES_NAMED).then(|| Vec::from_iter(resources).join(", "))
@@ -81,7 +81,8 @@ impl<'a> Row<'a> {
         self.part_of.iter().find(|(code, _)| *code == finding.code).map(|(_, id)| id.as_str())
     }
 
-    /// The filter shows a cause if it finds one of its webhooks.
+    /// The IDs of the causes and bypasses that list this webhook. The filter shows a cause if one of
+    /// its webhooks matches.
     pub fn part_of(&self) -> String {
         Vec::from_iter(self.part_of.iter().map(|(_, id)| id.as_str())).join(" ")
     }
