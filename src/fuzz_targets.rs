@@ -113,8 +113,8 @@ mod tests {
 
     use super::*;
 
-    /// A file whose name starts with `valid` must be understood. Any other has once made its parser
-    /// panic, hang or take too much memory.
+    /// A seed whose name starts with `valid` must parse. The others are regression inputs, which must
+    /// not make their parser panic, hang or take too much memory.
     #[test]
     fn every_seed_is_survived_and_the_valid_ones_are_understood() {
         for (name, target) in TARGETS {

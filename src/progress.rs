@@ -1,4 +1,4 @@
-//! A line of progress on standard error. It is shown only on a terminal, and goes when it is dropped.
+//! A progress line on standard error. It is shown only on a terminal, and is cleared when it is dropped.
 
 use std::{
     io::Write,
@@ -8,15 +8,15 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-/// The line that is on the terminal. Two would overwrite each other, so while one is there, as during
-/// a check of several contexts, those of its parts stay hidden.
+/// The progress line that is on the terminal. Two would overwrite each other, so a later one stays
+/// hidden. For example, a check of several contexts shows its own line, and not that of each context.
 static SHOWN: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 fn shown() -> MutexGuard<'static, Option<ProgressBar>> {
     SHOWN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Takes the line of progress away while `print` writes lines that are to stay.
+/// Hides the progress line while `print` writes ordinary output.
 pub fn make_room_for<T>(print: impl FnOnce() -> T) -> T {
     let bar = shown().clone();
     match bar {
@@ -71,7 +71,8 @@ impl Drop for Progress {
     }
 }
 
-/// Writes a line that stays to standard error. If that is closed, the result can still be written.
+/// Writes an ordinary line to standard error. A write error is ignored, so that the command can still
+/// print its result if standard error is closed.
 pub fn tell(line: &str) {
     let _ = make_room_for(|| writeln!(std::io::stderr(), "{}", crate::model::text::one_line(line)));
 }

@@ -32,7 +32,7 @@ impl BytesReceived {
     }
 }
 
-/// The second result moves the connection's bytes, and must be polled for as long as it is used.
+/// The returned `Connection` does the I/O, so it must be polled for as long as the `SendRequest` is in use.
 pub async fn handshake<S, B>(
     stream: S,
     received: BytesReceived,

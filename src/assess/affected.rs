@@ -78,7 +78,7 @@ fn may_call(webhook: AdmissionWebhook<'_>, write: &Request, snapshot: &Snapshot)
     matching::decide(webhook, write, snapshot).may_call()
 }
 
-/// Manifests tell nothing of what the cluster serves.
+/// Manifests do not show what the cluster serves, so every resource then counts as served.
 fn may_be_served(group: &str, plural: &str, snapshot: &Snapshot) -> bool {
     let fits = |wanted: &str, served: &str| wanted == "*" || wanted == served;
     snapshot.origin == Origin::Files

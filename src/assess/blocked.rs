@@ -1,4 +1,5 @@
-//! A workload whose pods are refused, with the cause as the rest of the report has it.
+//! Reports a workload whose pods are refused, and links it to the broken webhook or policy if the
+//! report has one.
 
 use jiff::Timestamp;
 

@@ -48,7 +48,7 @@ impl OtherBlockers<'_> {
     }
 }
 
-/// The rights that an account lacks take one note, however many they are.
+/// All missing RBAC permissions share one note. Every other error gets a note of its own.
 fn notes<'a>(unlisted: impl Iterator<Item = &'a Unlisted>) -> Vec<String> {
     let (forbidden, failed): (Vec<_>, Vec<_>) = unlisted.partition(|one| one.error.is_forbidden);
     let of_rights = forbidden.first().map(|_| {

@@ -122,8 +122,8 @@ fn patch_with_annotation(webhook: &Webhook, fields: Value, annotation: Value) ->
     Command::patch(&webhook.id.declaring_object(), patch)
 }
 
-/// The `bypass-active` finding of a webhook, if a bypass is in place on it. It has no `status` if it
-/// was not checked.
+/// The `bypass-active` finding of a webhook, if a bypass is in place on it. `status` is `None` if the
+/// webhook was not checked.
 pub fn reminder(webhook: &Webhook, status: Option<Status>, now: Timestamp) -> Option<Finding> {
     let applied = webhook.applied_bypass()?;
     let mut sentences = Vec::new();

@@ -34,7 +34,8 @@ pub fn as_if_drained(reports: &mut [WebhookReport], nodes: &[String], snapshot: 
             (report.status, report.confirmed_by) = (Status::Failing, None);
             report.rests_on =
                 "It rests on the nodes of its replicas, as if the drain had happened.".into();
-            // An error of today would otherwise count as a cause of the outage to come.
+            // An existing error would otherwise be listed as a cause of the outage that the drain
+            // brings about.
             report
                 .findings
                 .iter_mut()
@@ -93,8 +94,8 @@ impl<'a> Drain<'a> {
         self.pods(webhook).any(is_pinned)
     }
 
-    /// The fail-closed webhooks that would not work after the drain. Of one that the check has left
-    /// out, only the pods are known.
+    /// The fail-closed webhooks that would not work after the drain. A webhook that the check left out
+    /// has no report, so it is judged by its ready pods.
     fn down(&self, reports: &[WebhookReport]) -> Vec<AdmissionWebhook<'a>> {
         let reports: BTreeMap<_, _> = reports.iter().map(|report| (&report.id, report)).collect();
         let is_down = |webhook: &AdmissionWebhook| {
@@ -116,8 +117,8 @@ impl<'a> Drain<'a> {
             .collect()
     }
 
-    /// For each drained Service whose pods cannot come back, a webhook that refuses them. A Service
-    /// whose pods can come back refuses nothing for long, so the search repeats without its webhooks.
+    /// For each drained Service whose pods cannot be recreated, a webhook that refuses them. A webhook
+    /// whose own pods can be recreated is down only briefly, so the search is repeated without it.
     fn obstacles(
         &self,
         reports: &[WebhookReport],
@@ -167,7 +168,8 @@ impl<'a> Drain<'a> {
         of_creation.max(matches(&binding))
     }
 
-    /// It goes by the configuration, since the policy may not be part of this check.
+    /// Returns the name of a broken binding that may refuse the webhook's new pods. Only the
+    /// configuration is used, because the policy may not be part of this check.
     fn broken_policy_on_pods_of(&self, webhook: &Webhook) -> Option<&'a String> {
         let pod = self.pods(webhook).next()?;
         let request = Request {
@@ -250,7 +252,8 @@ impl<'a> Drain<'a> {
             .is_some_and(|webhook| matching::decide(webhook, &eviction, self.snapshot).may_call())
     }
 
-    /// A restart would move the pods too, but some workloads stop the old pod first.
+    /// The fix scales the workload up. A restart would move the pods too, but some workloads stop the
+    /// old pod first.
     fn fix(&self, webhook: &Webhook, nodes: &BTreeSet<&String>) -> Fix {
         let scalable = self.pods(webhook).find_map(|pod| {
             Some((
@@ -282,7 +285,7 @@ fn lower_to_warning(fault: &mut Finding) {
     (fault.severity, fault.bypass, fault.blocks_despite_ignore) = (Severity::Warning, None, false);
 }
 
-/// `kubectl drain` evicts neither of these.
+/// Whether it is a DaemonSet's pod or a static pod. `kubectl drain` evicts neither.
 fn is_pinned(pod: &Arc<Pod>) -> bool {
     pod.workload
         .as_ref()

@@ -7,8 +7,8 @@
 //! `OtherBlockers` adds the admission policies and the workloads that get no pods, and
 //! `as_if_drained` works out from the reports what they would be after a drain.
 //!
-//! No status that was seen is decided here; `verdict` does that. Nothing does I/O, and the time is an argument,
-//! so tests can compare the exact text.
+//! Statuses come from `verdict`, apart from those that `as_if_drained` predicts. Nothing here does I/O,
+//! and the time is an argument, so tests can compare the exact text.
 
 mod affected;
 mod api_server_calls;

@@ -1,7 +1,8 @@
 //! Since when a webhook has been broken, and what changed then.
 //!
-//! A fault of the wiring follows from a few objects. It has stood at least since the last write to
-//! any of them. Why a server stopped answering is recorded nowhere, so those faults get no time.
+//! A fault in the configuration, the Service or the endpoints has existed at least since the last write
+//! to any of those objects. The cluster does not record when a server stopped answering, so such a
+//! fault gets no time.
 
 use jiff::{SignedDuration, Timestamp};
 

@@ -11,7 +11,7 @@ use crate::{
     verdict::{self, PolicyEvidence, PolicyProblem, PolicyVerdict},
 };
 
-/// `obstacle` says why no test write met it, as a clause.
+/// `obstacle` says why no test write reached the policy, as a clause to put after "because".
 pub fn report(
     bound: &Arc<BoundPolicy>,
     evidence: &PolicyEvidence<'_>,

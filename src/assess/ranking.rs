@@ -29,7 +29,7 @@ pub fn sorted(snapshot: &Snapshot, mut causes: Vec<RootCause>) -> Vec<RootCause>
     let suspects: Vec<_> = causes
         .iter()
         .take(BLOCKERS_TESTED)
-        // A drain's fixes come before the drain, when its webhooks still work.
+        // A drain's fixes are applied before the drain. Its webhooks still work then, so they block no fix.
         .map(|cause| {
             (
                 &cause.backend,

@@ -1,4 +1,4 @@
-//! The writes that mending a fault takes, and whether a broken webhook would refuse them.
+//! The writes that are needed to fix a fault, and whether a broken webhook would refuse them.
 
 use crate::{
     matching::{self, Request},
@@ -9,10 +9,10 @@ use crate::{
     risks,
 };
 
-/// A write, and the words for it.
+/// A write, and how a message describes it, such as "the restart".
 pub type NeededWrite = (Request, &'static str);
 
-/// The words for the first of these writes that one of the `broken` webhooks would refuse.
+/// The description of the first of these writes that one of the `broken` webhooks would refuse.
 pub fn first_refused(
     writes: &[NeededWrite],
     broken: &[&Webhook],
@@ -25,7 +25,7 @@ pub fn first_refused(
     writes.iter().find(|(request, _)| is_refused(request)).map(|&(_, words)| words)
 }
 
-/// The writes that it takes to mend this fault of `webhook`.
+/// The writes that are needed to fix this fault of `webhook`.
 pub fn writes(webhook: &Webhook, fault: &Finding, snapshot: &Snapshot) -> Vec<NeededWrite> {
     let Some(state) = snapshot.service_of(webhook) else { return Vec::new() };
     let Some(service) = state.known_service() else { return Vec::new() };
@@ -68,7 +68,7 @@ pub fn writes(webhook: &Webhook, fault: &Finding, snapshot: &Snapshot) -> Vec<Ne
         }
     }
     let has_pods = !service.selector.is_empty();
-    // If no command is known, a fault of the server is still mended by rolling out new pods.
+    // Even if the fix has no command that writes, fixing a fault of the server takes a rollout of new pods.
     let is_in_server = fault.code.link() >= Some(Link::Tls)
         || fault.code.breaks(Link::Endpoints)
         || fault.code == Code::ConnectionRefused;

@@ -64,7 +64,7 @@ fn of_settings(admission: &Admission) -> String {
     )
 }
 
-/// The words for the selectors and match conditions, to follow a list of resources.
+/// Describes the selectors and match conditions, in a phrase that follows a list of resources.
 pub fn limits(admission: &Admission) -> String {
     let mut words = String::new();
     words.extend(namespaces(&admission.namespace_selector));

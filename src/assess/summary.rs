@@ -18,7 +18,8 @@ use crate::{
 
 const REASONS_SHOWN: usize = 3;
 
-/// `webhooks` has the aggregated APIs too. `amend` sets what only the caller knows, before the causes and the gate are derived.
+/// `webhooks` includes the aggregated APIs. `amend` sets what only the caller knows, before the causes
+/// and the gate are derived.
 pub fn report(
     snapshot: &Snapshot,
     mut webhooks: Vec<Arc<WebhookReport>>,

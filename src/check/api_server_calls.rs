@@ -34,7 +34,8 @@ pub struct GatherOptions<'a> {
 #[derive(Default)]
 pub struct ApiServerCalls {
     since_start: OnceLock<FirstSample>,
-    /// The webhooks that get test writes, and what came of them before the counters were read again.
+    /// The webhooks that get test writes. Each entry is set when its writes have ended, so that its
+    /// results can be used before the whole round has.
     under_way: OnceLock<BTreeMap<WebhookId, OnceLock<TestWrites>>>,
     round: OnceLock<Round>,
 }

@@ -42,7 +42,8 @@ impl Checker {
         version.map(drop).map_err(|error| self.with_server(error))
     }
 
-    /// The error names the server, because the current context is often not the one that was meant.
+    /// Adds the API server's address to the error, because the current context is often not the one
+    /// that was meant.
     fn with_server(&self, error: ClientError) -> ClientError {
         let unreachable =
             |cause| ClientError::Unreachable(format!("{}: {cause}", self.client.server));

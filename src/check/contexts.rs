@@ -83,7 +83,8 @@ pub async fn check_all(
     let check = async |context: &str| {
         let start = async {
             let checker = connect(context).await?;
-            // A cluster that does not answer takes no turn from one that does.
+            // Only a cluster that answers takes one of the `BUSY_CONTEXTS` permits, so a dead one
+            // delays no other.
             let turn = match checker.first_contact().await {
                 Ok(()) => busy.acquire().await.ok(),
                 Err(error) if request.wait.is_zero() => return Err(error.into()),

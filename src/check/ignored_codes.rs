@@ -14,8 +14,8 @@ use crate::{
 pub struct IgnoredCodes(pub Vec<Code>);
 
 impl IgnoredCodes {
-    /// It goes by the finding's own severity, because many codes are a warning in one case and an
-    /// error in another.
+    /// This uses the finding's own severity, because many codes are a warning in one case and an error
+    /// in another.
     pub fn drops(&self, finding: &Finding) -> bool {
         self.0.contains(&finding.code) && !finding.is_error()
     }
@@ -52,7 +52,8 @@ impl IgnoredCodes {
     }
 
     fn drop_from_webhook(&self, webhook: &mut Arc<WebhookReport>) {
-        // Why a webhook is broken is never dropped, nor that it blocks writes although it fails open.
+        // A finding is always kept if it says why the webhook is broken, or that it blocks writes
+        // despite `failurePolicy: Ignore`.
         let faults = webhook.faults().count();
         let drops = |finding: &Finding| self.drops(finding) && !finding.blocks_despite_ignore;
         if webhook.other_findings().any(drops) {
@@ -63,7 +64,8 @@ impl IgnoredCodes {
         }
     }
 
-    /// Says where the flag does less than the user may expect. `kept` are the findings that remain.
+    /// Returns a note if an ignored code remains in the report because it is an error. `kept` are the
+    /// findings that remain.
     pub fn note_on_errors<'a>(&self, kept: impl Iterator<Item = &'a Finding>) -> Option<String> {
         let errors = kept.filter(|finding| self.0.contains(&finding.code) && finding.is_error());
         let errors: BTreeSet<_> = errors.map(|finding| finding.code.as_str()).collect();

@@ -4,9 +4,9 @@
 //! `preflight` and `explain` all probe through it, so they agree on whether a webhook is broken.
 //! `monitor` runs the same stages continuously.
 //!
-//! The evidence is collected in a `Pass`, which can be judged at any moment. A `CheckRequest` uses
-//! that to tell of causes while other webhooks still hang, and to answer Ctrl-C. `contexts` runs one
-//! request on many clusters.
+//! The evidence is collected in a `Pass`, which can be judged at any moment. A `CheckRequest` uses that
+//! to report causes while other webhooks still hang, and to give a partial report after Ctrl-C.
+//! `contexts` runs one request on many clusters.
 
 mod api_server_calls;
 mod checker;

@@ -18,13 +18,14 @@ use crate::{
     verdict::{self, Evidence},
 };
 
-/// These lists grow with the cluster, and they decide no gate by themselves.
+/// Listing workloads and Events can be slow in a large cluster. They never close the gate, so the check
+/// goes on without them after this long.
 const WORKLOADS_DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct BlockerEvidence {
     bindings: Vec<Arc<BoundPolicy>>,
-    /// The namespace in which to look for workloads, or all of them. `None` looks for none.
+    /// Where to look for blocked workloads: `Some(None)` means all namespaces, and `None` skips the search.
     workloads_in: Option<Option<String>>,
     test_writes: OnceLock<Vec<PolicyTests>>,
     refused: OnceLock<RefusedWorkloads>,
@@ -64,8 +65,8 @@ impl BlockerEvidence {
         self.refused.get_or_init(|| refused);
     }
 
-    /// These writes call webhooks too. They come last, so that the API server does not count those
-    /// calls among the real ones.
+    /// These test writes call webhooks too. They are sent after the counters were last read, so that
+    /// those calls are not taken for real ones.
     pub async fn test_policies(&self, options: GatherOptions<'_>, probed: Vec<Evidence<'_>>) {
         let GatherOptions { client, snapshot, policy, mode } = options;
         if mode == TestWriteMode::Auto && !self.bindings.is_empty() {
@@ -86,7 +87,7 @@ impl BlockerEvidence {
         }
     }
 
-    /// A pass that was asked for neither adds nothing, not even a note.
+    /// If the pass covers neither policies nor workloads, this adds nothing, not even a note.
     pub fn add_to(&self, report: &mut Report, snapshot: &Snapshot, now: Timestamp) {
         if self.bindings.is_empty() && self.workloads_in.is_none() {
             return;

@@ -1,5 +1,5 @@
-//! What the `check` command asks of one cluster: it narrows the check, tells of causes as they are
-//! found, repeats for `--wait`, and stops at Ctrl-C with what it has.
+//! Runs the `check` command on one cluster. It applies the filters, reports causes as they are found,
+//! repeats for `--wait`, and gives a partial report after Ctrl-C.
 
 use std::{convert::Infallible, future::pending, time::Duration};
 
@@ -24,8 +24,9 @@ use crate::{
 };
 
 const BETWEEN_PASSES: Duration = Duration::from_secs(2);
-/// Webhooks that share a Service fail within moments of each other, and are then told as one cause.
-/// A check that is quicker than this prints only its report.
+/// How often a running check looks for causes to print early. Webhooks that share a Service fail within
+/// moments of each other, so this delay lets them be printed as one cause. A check that is quicker than
+/// this prints only its report.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 const MAX_NAMES_IN_NOTE: usize = 20;
 
@@ -158,8 +159,8 @@ fn what_is_undone(awaited: &[String]) -> String {
     }
 }
 
-/// Under `--wait`, the pass before the one that was cut short has more to tell. Its gate was closed,
-/// or no other would have followed.
+/// Under `--wait`, the last finished pass is more complete than the interrupted one, so it is reported
+/// instead. It cannot open the gate, because the wait would have ended if its gate had been open.
 fn fullest(previous: Option<anyhow::Result<CheckOutcome>>, mut cut: CheckOutcome) -> CheckOutcome {
     match previous {
         Some(Ok(CheckOutcome { report, .. })) => {

@@ -14,10 +14,10 @@ use crate::{
     verdict::ProbeVerdict,
 };
 
-/// A container that ends within this time of a review that it answered may still have died of it.
+/// If a container exits within this time after it answered a review, the review may still have crashed it.
 const SUSPICION_AFTER_ANSWER: Duration = Duration::from_secs(15);
-/// Where a review was broken off, the death counts however late the kubelet reports it. Its longest
-/// back-off is five minutes.
+/// If the connection closed during a review, an exit counts for this long. The kubelet may report it
+/// only after its restart back-off, which lasts up to five minutes.
 const SUSPICION_AFTER_BREAK: Duration = Duration::from_secs(6 * 60);
 /// Most restarts have nothing to do with a review that was answered, so a pod gets a second chance after this.
 const FIRST_PAUSE: Duration = Duration::from_secs(10 * 60);
@@ -32,7 +32,7 @@ struct LatestReview {
 #[derive(Default)]
 pub struct RestartGuard {
     reviewed: HashMap<ObjectRef, LatestReview>,
-    /// The pods that get no reviews, and until when. `None` lasts until the pod is replaced.
+    /// The pods that get no reviews, and until when. With `None`, the pause lasts until the pod is replaced.
     paused: HashMap<ObjectRef, Option<Instant>>,
     /// The pods whose first pause is over.
     resumed: HashSet<ObjectRef>,
@@ -59,7 +59,7 @@ impl RestartGuard {
         );
     }
 
-    /// A test write of its webhook may reach this backend.
+    /// Counts a test write as a review of this backend, because the API server may send its call there.
     pub fn record_test_write(&mut self, target: &Target) {
         let Some(pod) = &target.pod else { return };
         let was_broken_off = self

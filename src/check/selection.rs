@@ -1,4 +1,5 @@
-//! Which webhooks, aggregated APIs and policies a check is about. The others are sent no probe, and are not in the report.
+//! Which webhooks, aggregated APIs and policies a check is about. The others are sent no probe, and are
+//! not in the report.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -128,7 +129,8 @@ impl Selected<'_> {
         Ok(())
     }
 
-    /// In a group that is installed, an unknown name is more likely a short name than a coming CRD.
+    /// If the cluster serves the group, an unknown resource is more likely a short name than a CRD that
+    /// is yet to be installed.
     fn require_resource_of_served_group(&self) -> anyhow::Result<()> {
         let Some(resource) = self.unserved_resource() else { return Ok(()) };
         let group = resource.split('/').next().and_then(|name| Some(name.split_once('.')?.1));

@@ -99,7 +99,7 @@ pub fn decide<'a>(report: &'a Report, filter: &Filter) -> GateDecision {
 
 /// A webhook, a policy's binding or an aggregated API that closes the gate.
 struct Blocker<'a> {
-    /// It stands before the name. A webhook has none.
+    /// The prefix for the name in the gate's reason, such as "APIService ". It is empty for a webhook.
     noun: &'static str,
     name: &'a str,
     status: Status,

@@ -1,4 +1,4 @@
-//! Which writes a caller asks about, and what those writes can meet.
+//! Which writes a caller asks about, and which webhooks and policies match those writes.
 
 use std::sync::Arc;
 
@@ -39,8 +39,8 @@ pub struct Filter {
     pub strictness: Strictness,
 }
 
-/// Checks the text of a filter's namespace. One that no namespace can have, such as an unset
-/// variable leaves, would match few webhooks and so open the gate.
+/// Validates a filter's namespace. An invalid name, such as the empty string from an unset shell
+/// variable, would match few webhooks and so open the gate.
 pub fn parse_namespace(text: &str) -> Result<String, &'static str> {
     checked_name(text, "-").ok_or("expected a namespace's name")
 }
@@ -125,8 +125,8 @@ pub struct FilteredWrites<'a> {
 }
 
 impl<'a> FilteredWrites<'a> {
-    /// A mistyped resource or a short name must not open the gate. So a resource that the cluster
-    /// does not serve is accepted only in a group that a CRD can have, because the release may then install
+    /// A mistyped resource or a short name must not open the gate. So a resource that the cluster does
+    /// not serve is accepted only in a group that a CRD can have, because the release may then install
     /// its CRD.
     pub fn new(
         filter: &'a Filter,
@@ -151,7 +151,8 @@ impl<'a> FilteredWrites<'a> {
         Ok(Self { filter, resource, cluster })
     }
 
-    /// What the filter's resource stands for. There are none if it names no resource.
+    /// The served resources that the filter's resource can mean. There are none if the filter has no
+    /// resource, or if the cluster does not serve it.
     pub fn served_resources(&self) -> impl Iterator<Item = &ApiResource> {
         self.resource.iter().flat_map(|resource| resource.served.iter().copied())
     }
@@ -161,7 +162,8 @@ impl<'a> FilteredWrites<'a> {
         let resource = self.resource.as_ref();
         match &webhook.role {
             Role::Conversion(crd) => resource.is_none_or(|r| r.is(&crd.group, &crd.plural)),
-            // Discovery has none of its resources while it is down.
+            // While an aggregated API is down, discovery lists none of its resources, so only the group
+            // is compared.
             Role::AggregatedApi(api) => resource.is_none_or(|r| {
                 let group = group_of(&api.api_version);
                 r.group == Some(group) || r.served.iter().any(|served| served.group == group)
@@ -180,7 +182,8 @@ impl<'a> FilteredWrites<'a> {
         })
     }
 
-    /// Without any filter the answer is yes, even for something that no write can meet.
+    /// Whether `meets` holds for any of these writes. Without a filter the answer is yes, even for a
+    /// webhook or a policy that matches no write.
     fn any(&self, meets: impl Fn(&Request) -> bool) -> bool {
         let (filter, resource) = (self.filter, self.resource.as_ref());
         if resource.is_none() && filter.namespace.is_none() && filter.operation.is_none() {

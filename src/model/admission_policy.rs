@@ -13,7 +13,7 @@ use super::{
     webhook::{Admission, Rule, Scope},
 };
 
-/// In the order in which a write meets them.
+/// The variants are in the order in which the API server applies them to a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PolicyKind {
@@ -72,7 +72,7 @@ impl fmt::Display for PolicyName {
 #[derive(Clone, Debug, PartialEq)]
 pub struct AdmissionPolicy {
     pub failure_policy: FailurePolicy,
-    /// With the policy's match conditions.
+    /// The policy's `matchConstraints`, together with its `matchConditions`.
     pub constraints: MatchResources,
     pub parameter_kind: Option<ParameterKind>,
     /// An expression reads `params`, and none tests first whether it is null.
@@ -85,7 +85,8 @@ pub struct AdmissionPolicy {
 /// The writes that a policy or a binding applies to.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MatchResources {
-    /// It has only the settings that choose writes, which are those of a webhook.
+    /// A policy selects writes as a webhook does, so this reuses a webhook's settings. Only the fields
+    /// that select writes are meaningful.
     pub included: Admission,
     pub excluded: Vec<Rule>,
 }
@@ -210,9 +211,9 @@ pub enum Parameters {
     KindNotServed,
     /// `paramRef` has a namespace, and the kind is cluster-scoped.
     NamespaceOfClusterScopedKind,
-    /// They would come from the namespace of each write, and a write may do without them.
+    /// The parameters come from the namespace of each write, and the write is allowed if there are none.
     OptionalInEachNamespace,
-    /// With the reason, as a clause.
+    /// The parameters could not be read. `why` is a clause to put after "because".
     Unreadable {
         why: String,
         is_permanent: bool,

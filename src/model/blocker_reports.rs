@@ -20,7 +20,7 @@ pub struct PolicyReport {
     pub name: String,
     pub policy: String,
     pub kind: PolicyKind,
-    /// `Ignore` also where the policy does not exist.
+    /// This is `Ignore` if the policy does not exist, because the API server then ignores the binding.
     pub failure_policy: FailurePolicy,
     pub status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -82,7 +82,7 @@ pub struct BlockedWorkload {
     #[serde(flatten)]
     pub finding: Finding,
     pub since: Option<Timestamp>,
-    /// The report has the webhook or the policy as broken, and gives the fix there.
+    /// The report already shows the webhook or the policy as broken, and gives the fix there.
     #[serde(skip)]
     pub is_explained: bool,
 }
@@ -100,7 +100,7 @@ impl BlockedWorkload {
     }
 }
 
-/// An aggregated API is judged like a webhook, and many fields of that report mean nothing for it.
+/// An aggregated API shares the report type of a webhook. This serializes only the fields that apply to it.
 pub fn as_api_services<S: Serializer>(
     all: &[Arc<WebhookReport>],
     to: S,

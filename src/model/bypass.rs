@@ -1,5 +1,6 @@
 //! A bypass lets writes through while a webhook is down. Its patch records the old values in an
-//! annotation, so that any later check can print the undo. docs/fixes.md describes that format.
+//! annotation, so that any later check can print the undo. docs/reference/fixes.md describes that
+//! format.
 
 use std::ops::RangeInclusive;
 

@@ -1,7 +1,7 @@
 //! All finding codes, with their severity, texts and remedy.
 //!
-//! To add a code, add one entry here. `explain CODE` and docs/findings.md show the entry's texts,
-//! and the rest of the program reads its other fields.
+//! To add a code, add one entry here. `explain CODE` and docs/reference/findings.md show the entry's
+//! texts, and the rest of the program reads its other fields.
 
 use serde::{Serialize, Serializer};
 

@@ -30,7 +30,8 @@ pub struct Fix(Vec<Step>);
 
 impl Fix {
     pub fn say(words: impl AsRef<str>) -> Self {
-        // Most fixes that are kept for long have one step, and a list would start with room for four.
+        // Most long-lived fixes have one step, and the first push to an empty `Vec` would allocate room
+        // for four.
         Self(Vec::with_capacity(1)).then_say(words)
     }
 

@@ -145,7 +145,8 @@ pub enum UnknownReason {
     NeedsCrdOfRelease,
     /// The installed CRD refuses the object, and the release has a CRD with another schema.
     CrdChanges,
-    /// A limit or a webhook refuses the object, and the release changes that first.
+    /// A limit or a webhook refuses the object, but the release changes that limit or webhook before it
+    /// applies the object.
     ObstacleChanges,
     /// The API server answered with an error that says nothing of the object.
     RequestFailed,
@@ -166,7 +167,8 @@ pub enum UnknownReason {
     DefaultAccountRefused,
     /// The parameters of an admission policy cannot be read.
     ParametersUnreadable,
-    /// An expression of an admission policy looks wrong, and no write was seen to meet it.
+    /// An expression of an admission policy looks wrong, and the API server was not seen to evaluate it
+    /// for any write.
     PolicyUntested,
 }
 

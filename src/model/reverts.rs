@@ -5,7 +5,7 @@ use super::{
     webhook::Webhook,
 };
 
-/// A field manager is named after its program, and these are usual in the name of an operator's.
+/// A field manager is named after its program, and an operator's name usually contains one of these words.
 const OPERATOR_WORDS: [&str; 5] = ["manager", "controller", "operator", "webhook", "injector"];
 
 impl Webhook {
@@ -32,8 +32,8 @@ impl Webhook {
             .then_some(&write.manager)
     }
 
-    /// What the tool that manages the configuration will do after a patch of these fields. No
-    /// fields stands for a patch that only adds a match condition, which no manifest has.
+    /// What the tool that manages the configuration will do after a patch of these fields. An empty
+    /// `fields` means that the patch only adds the bypass's match condition, which no manifest sets.
     pub fn fate_of_patch(&self, fields: &[WebhookField]) -> Option<String> {
         let names: Vec<_> = fields.iter().map(|field| field.name(self.id.kind)).collect();
         let names = names.join(" or ");

@@ -1,4 +1,4 @@
-//! What is wrong with a cluster, told once for each backend and not for each of its webhooks. The
+//! What is wrong with a cluster, reported once for each backend and not for each of its webhooks. The
 //! JSON form is a released interface.
 
 use std::{fmt, sync::Arc};
@@ -17,7 +17,7 @@ use super::{
 pub struct RootCause {
     #[serde(rename = "service")]
     pub backend: BackendName,
-    /// The findings of its webhooks as one: one fix, one bypass and one undo.
+    /// The findings of its webhooks, merged so that there is one fix, one bypass and one undo.
     #[serde(flatten)]
     pub finding: Finding,
     /// The worst among its webhooks: failing or degraded.
@@ -85,7 +85,7 @@ pub struct ActiveBypass {
     pub finding: Finding,
     #[serde(serialize_with = "names")]
     pub webhooks: Vec<Arc<WebhookReport>>,
-    /// When the earliest of them was applied, if the cluster tells.
+    /// When the earliest of them was applied, if the configurations' managedFields record it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
 }
@@ -103,7 +103,8 @@ pub struct ResourceList {
     pub others: Vec<String>,
     /// The cluster serves none of them, as after an uninstall that left the configuration behind.
     pub are_gone: bool,
-    /// The words for the selectors that all of the webhooks have, such as " in namespace shop".
+    /// A description of the selectors, if all of the webhooks have the same ones, such as " in
+    /// namespace shop".
     pub only_where: String,
 }
 

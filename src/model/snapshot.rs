@@ -124,7 +124,8 @@ impl Unlisted {
     pub const POLICIES: &str = "admission policies";
     pub const WORKLOADS: &str = "workloads without pods";
 
-    /// Whether a fault that refuses writes may have been missed, and not by the user's own choice.
+    /// Whether a broken policy that refuses writes may have been missed. A missing RBAC permission does
+    /// not count, because the user chose the account's permissions.
     pub fn may_hide_a_blocker(&self) -> bool {
         self.subject == Self::POLICIES && !self.error.is_forbidden
     }

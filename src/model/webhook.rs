@@ -197,7 +197,7 @@ impl Webhook {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Configuration {
     pub created: Option<Timestamp>,
-    /// These two are empty for a manifest.
+    /// `uid` and `resource_version` are empty for a manifest.
     pub uid: String,
     pub resource_version: String,
     pub managed_by: Option<ManagedBy>,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{names::ApiResource, objects::Workload};
 
-/// Each kind stands before those that it can own.
+/// Each kind is listed before the kinds that it can own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WorkloadKind {
     Deployment,
@@ -48,7 +48,7 @@ impl WorkloadKind {
     }
 }
 
-/// An object among the owners of some pods. A name can be used again, so the uid tells which.
+/// A direct or indirect owner of pods. The uid tells it apart from an earlier object of the same name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Owner {
     pub workload: Workload,
@@ -63,7 +63,7 @@ pub struct WorkloadState {
     pub need: PodNeed,
     /// How many pods it has, and how many it wants. A CronJob has no such numbers.
     pub pods: Option<(u32, u32)>,
-    /// From its conditions, which only some kinds have.
+    /// The failure that its status conditions report. Only some kinds have such a condition.
     pub failure: Option<CreateFailure>,
 }
 

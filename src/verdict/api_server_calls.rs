@@ -90,8 +90,9 @@ pub(super) fn failing_calls_from_blocked_probe(
     FailingCalls { seen_by: None, fault, error_message: Some(call.quoted_cause(None)), status }
 }
 
-/// The API server's own check of an aggregated API. Many versions of Kubernetes verify no certificate
-/// in it, so like any call that works, it does not clear one.
+/// Uses the condition `Available` of an APIService. Many versions of Kubernetes set it without
+/// verifying the certificate, so it is only weak proof unless the probes have verified the
+/// certificates, or the APIService skips verification.
 pub(super) fn working_by_availability(
     webhook: &Webhook,
     replicas: &[&ReplicaEvidence],

@@ -18,9 +18,9 @@ const WORKING_CALL_PROVES_HEALTH: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CountedCalls {
-    /// Within the last minute for `serve`, and while it ran for `check`.
+    /// The calls of the last minute in `serve`. In `check`, the calls that were made while it ran.
     pub recent: Option<CallCounts>,
-    /// Only `check` has these, because it cannot wait for recent calls.
+    /// The calls since the API server started. Only `check` has these, because it cannot wait for new calls.
     pub since_start: Option<CallCounts>,
     /// The last successful call. It is forgotten when the results of the probes change.
     pub last_worked: Option<LastWorked>,

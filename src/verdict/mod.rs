@@ -8,8 +8,8 @@
 //! ```
 //!
 //! Probes and test writes only observe, and `assess` only puts a verdict into words. So `check` and
-//! `serve` cannot disagree about the same evidence. Everything here is a pure function, and its table
-//! of cases stands in docs/architecture.md.
+//! `serve` cannot disagree about the same evidence. Everything here is a pure function, and
+//! docs/architecture.md has the tables of cases.
 
 mod api_server_calls;
 mod conclusion;

@@ -13,7 +13,8 @@ use crate::{
 pub struct PolicyEvidence<'a> {
     pub bound: &'a BoundPolicy,
     pub test_writes: &'a [PolicyTry],
-    /// A workload whose pods it has refused since it was last changed, and why.
+    /// A workload whose pods the policy has refused since the policy or its binding last changed, and
+    /// the error.
     pub refused_workload: Option<(String, PolicyFailure)>,
 }
 
@@ -22,7 +23,8 @@ pub enum PolicyProblem {
     PolicyMissing,
     ParameterKindNotServed,
     NamespaceOfClusterScopedKind,
-    /// The parameters would come from the namespace of a write, and it covers writes that have none.
+    /// The parameters come from the namespace of each write, but the policy also covers cluster-scoped
+    /// resources.
     NoNamespaceForParameters,
     ParametersMissing,
     /// It applies to these namespaces, and they lack parameters of their own.
@@ -32,7 +34,8 @@ pub enum PolicyProblem {
         write: String,
         failure: PolicyFailure,
     },
-    /// This and the next are reasons for doubt, where no write was seen to pass.
+    /// The parameters could not be read, and no test write has passed. This and `ExpressionLooksWrong`
+    /// make the status unknown.
     ParametersUnreadable,
     ExpressionLooksWrong,
 }
@@ -40,7 +43,8 @@ pub enum PolicyProblem {
 #[derive(Debug, PartialEq)]
 pub struct PolicyVerdict {
     pub status: Status,
-    /// Each with the status that it would give by itself. With a healthy one, it is only a warning.
+    /// Each problem has the status that it would cause by itself. It is only a warning if that status
+    /// is healthy.
     pub problems: Vec<(PolicyProblem, Status)>,
     pub reach: FaultReach,
 }
@@ -124,7 +128,8 @@ fn of_parameters(
         let mut writes = resources.flat_map(|resource| {
             Operation::ALL.map(|operation| Request::new(resource.clone(), operation))
         });
-        // The API server takes a Namespace to be in itself.
+        // Namespaces are cluster-scoped, but the API server treats a Namespace's own name as the
+        // namespace of the request.
         writes.any(|write| {
             !write.is_for_namespace()
                 && matching::decide_for_policy(bound, &FaultReach::Binding, &write, snapshot)
@@ -139,7 +144,7 @@ fn of_parameters(
         )
     };
     match &bound.parameters {
-        // An API server that has known the kind goes on as before, until it next compiles its policies.
+        // If the kind was served earlier, the API server keeps using it until it next compiles its policies.
         Parameters::KindNotServed => {
             let still_knows_kind = evidence
                 .test_writes
@@ -189,7 +194,8 @@ fn of_refusals(evidence: &PolicyEvidence<'_>, has_worked: bool) -> Option<Policy
     let of_tests = evidence.test_writes.iter().filter_map(|tried| {
         Some((format!("a test write ({})", tried.request), tried.failure.clone()?, tried.object))
     });
-    // A controller can take many minutes to try again, so its error may be about parameters that are back.
+    // A controller can take many minutes to try again, so its error may be about parameters that have
+    // since been restored.
     let are_in_doubt = matches!(parameters, Parameters::Unreadable { .. }) && !has_worked;
     let of_workload = evidence
         .refused_workload
@@ -210,7 +216,8 @@ fn of_refusals(evidence: &PolicyEvidence<'_>, has_worked: bool) -> Option<Policy
         };
         PolicyVerdict::new(status, PolicyProblem::Refusal { write, failure }, reach)
     });
-    // That some namespaces lack their parameters is known already, so an expression's error says more.
+    // The configuration already shows which namespaces lack their parameters, so an error in an
+    // expression is the more useful one to report.
     let is_per_namespace = matches!(parameters, Parameters::PresentIn(_));
     refusals.min_by_key(|verdict| {
         (is_per_namespace && verdict.reach != FaultReach::Evaluation, verdict.status)
