@@ -100,8 +100,8 @@ fn depth(value: &Value) -> usize {
     deepest_child.map_or(0, |depth| depth + 1)
 }
 
-/// The API server's library counts a negative index from the end of the list, and ours does not.
-/// There, -1 appends an item, and so does not mean the last one, where the path ends in it.
+/// The API server's library counts a negative index from the end of the list, and ours does not. -1
+/// normally means the last item. At the end of the path of an `add` or a `move`, it appends instead.
 fn resolve_negative_indexes(operation: &mut Map<String, Value>, object: &Value) {
     let inserts = operation.get("op").is_some_and(|op| op == "add" || op == "move");
     for (field, inserts) in [("from", false), ("path", inserts)] {

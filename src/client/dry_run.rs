@@ -178,9 +178,10 @@ impl<'a> DryRunner<'a> {
         Ok(attempt)
     }
 
-    /// The user that the API server takes us for. `None` if it does not say in time.
+    /// The user as whom the API server authenticates us. `None` if it does not say in time.
     ///
-    /// The question stores nothing, but it meets webhooks as any write does, so it gets their guards.
+    /// A SelfSubjectReview stores nothing, but webhooks can match it like any write, so it goes through
+    /// the same guards.
     pub async fn own_user(&self) -> Option<User> {
         let (group, kind) = ("authentication.k8s.io", "SelfSubjectReview");
         let resource = ApiResource::new(group, "v1", "selfsubjectreviews", kind, false);
@@ -228,7 +229,8 @@ impl<'a> DryRunner<'a> {
         };
         Ok(match wait {
             Wait::Full => AttemptResult::Admitted(answer.await?),
-            // We hang up, because the parameter `timeout` can end a request without any Status.
+            // We close the connection ourselves instead of setting `?timeout=`, because with that
+            // parameter the API server can end a request without sending any Status.
             Wait::Brief => match tokio::time::timeout(BRIEF_WAIT, answer).await {
                 Ok(answer) => AttemptResult::Admitted(answer?),
                 Err(_) => AttemptResult::NotAwaited,
@@ -376,7 +378,8 @@ fn delete_options(dry_run: &str) -> String {
     serde_json::json!({"dryRun": [dry_run], "propagationPolicy": "Background"}).to_string()
 }
 
-/// Credentials that are not accepted say nothing of this object, and would fail every other one too.
+/// Turns an error status into the result of this dry run. A 401 stays an error, because it says nothing
+/// about this object, and every other dry run would get it too.
 fn rejected(status: Box<Status>) -> Result<AttemptResult, ClientError> {
     match Rejection::from_status(&status) {
         Rejection { kind: RejectionKind::Unauthenticated, .. } => Err(ClientError::Status(status)),

@@ -46,7 +46,8 @@ impl ClientError {
         }
     }
 
-    /// Our own error, if hyper or kube have only wrapped it, and otherwise the deepest cause.
+    /// Returns our own error if hyper or kube have only wrapped it. Any other error becomes
+    /// `Unreachable`, with its root cause as the text.
     pub(super) fn behind(error: &(dyn Error + 'static)) -> Self {
         let mut causes = std::iter::successors(Some(error), |&cause| cause.source());
         let own = causes.find_map(|cause| cause.downcast_ref()).cloned();

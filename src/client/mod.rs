@@ -8,8 +8,8 @@
 //! only code that can send a write is `DryRunner`, which first makes sure that it stays a dry run.
 //!
 //! kube builds requests and reads their answers. The connection to the API server is our own code,
-//! because kube handles proxies, certificates and plugins differently from kubectl. docs/access.md
-//! has the rules.
+//! because kube handles proxies, certificates and plugins differently from kubectl.
+//! docs/reference/access.md has the rules.
 //!
 //! ```text
 //! kubeconfig ──▶ connect ──▶ Client ──▶ kube ──▶ transport ──▶ dialer   (address, proxy_rules)

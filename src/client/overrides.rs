@@ -14,7 +14,7 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    /// With a server, no kubeconfig is needed.
+    /// If `server` is set, a missing or unusable kubeconfig is not an error.
     pub(super) fn apply_to(
         self,
         found: Result<ContextEntries, String>,

@@ -52,7 +52,8 @@ impl Pages<'_> {
     pub async fn next(&mut self) -> Result<Option<Vec<Value>>, ClientError> {
         let Some(token) = self.continue_token.take() else { return Ok(None) };
         let page = match self.read(&token).await {
-            // A token expires after some minutes. The error has one that goes on from the same object.
+            // A continue token expires after some minutes. The 410 error then carries a new token,
+            // which continues from the same object.
             Err(ClientError::Status(status)) if status.code == 410 => {
                 match status.metadata.as_ref().and_then(|metadata| metadata.continue_.as_ref()) {
                     Some(fresh) if !fresh.is_empty() => self.read(fresh).await,

@@ -4,7 +4,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::model::ApiResource;
 
-/// All but the characters that mean nothing special in a path or in a query's value.
+/// The characters to percent-encode. Those left out have no special meaning in a path or in a query's
+/// value.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
 pub(super) fn encoded(text: &str) -> String {

@@ -1,5 +1,5 @@
-//! The two ways to reach a pod through the API server. Their callers set the deadlines, because for
-//! a probe the time that passes is the result.
+//! The two ways to reach a pod through the API server. Their callers set the deadlines, because a probe
+//! measures how long the request takes.
 
 use bytes::Bytes;
 use k8s_openapi::api::core::v1::Pod;

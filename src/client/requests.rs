@@ -60,8 +60,9 @@ impl Client {
         Client { kube: self.access.kube_client(true), ..self.clone() }
     }
 
-    /// Every account can read the version, and it is cheap, so it serves as a heartbeat. A busy API
-    /// server is not retried, since even a refusal shows that it is up.
+    /// Every account can read the version, and it is cheap, so it serves as a heartbeat. A 429 is
+    /// returned as an error at once, without a retry, since even a refusal shows that the API server is
+    /// up.
     pub async fn server_version(&self, deadline: Duration) -> Result<String, ClientError> {
         self.version(Repeat::ForCredential, deadline).await
     }

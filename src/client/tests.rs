@@ -1,4 +1,5 @@
-//! What no command shows yet, against a stand-in server. tests/it/access.rs has the real one.
+//! Tests, against a mock server, of behaviour that no command's output shows. The tests in
+//! tests/it/access/ use a real API server.
 
 use std::{
     collections::HashSet,

@@ -26,7 +26,7 @@ pub struct ListOptions {
     pub page_size: u32,
 }
 
-/// What a watch brings.
+/// One event of a watch.
 pub enum WatchedChange {
     Written(RawObject),
     Deleted(RawObject),

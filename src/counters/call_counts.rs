@@ -179,7 +179,8 @@ impl Sample {
     }
 }
 
-/// Which webhooks have the same kind and name as another, and so are counted together with it.
+/// The webhooks that have the same kind and name as another. The API server's metrics count them
+/// together.
 pub struct NameSharing<'a>(HashMap<(Kind, &'a str), Vec<&'a Webhook>>);
 
 impl<'a> NameSharing<'a> {

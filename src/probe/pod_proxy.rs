@@ -54,7 +54,8 @@ impl<'a> PodProxy<'a> {
         Self { client, target, pod, round_trip, overhead: Duration::ZERO }
     }
 
-    /// For a request that follows no ping of its own.
+    /// Assumes that the overhead is one round trip. This is for a request before which no ping has
+    /// measured it.
     pub fn with_least_overhead(self) -> Self {
         Self { overhead: self.round_trip, ..self }
     }
@@ -274,7 +275,8 @@ pub fn api_server_problem(
     };
     let unknown = match rejection.kind {
         RejectionKind::PodUnreachable { code, cause } => {
-            // No request was sent yet, so any timeout is one of connecting.
+            // The API server has not sent the request to the pod yet, so any timeout happened while
+            // connecting.
             let code =
                 code.filter(|code| *code != Code::CallTimeout).unwrap_or(Code::ConnectTimeout);
             let detail = format!(

@@ -55,7 +55,7 @@ pub enum ReviewRoute {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PathTest {
     Own,
-    /// Not if it has reached another pod on the same node and port within this time.
+    /// Skip the test if the API server has reached a pod on the same node and port within this time.
     SharedWithin(Duration),
 }
 
@@ -154,7 +154,8 @@ impl Prober {
         let is_path_known = matches!(path_test, PathTest::SharedWithin(age) if self.shared_paths.has_worked_within(target, age));
         if self.settings.via == Via::Direct && proxy.is_some() && is_path_known {
             let (call, details) = self.directly(target, review).await;
-            // A pod that we cannot connect to is not like its neighbours.
+            // If we cannot connect to this pod, the result of another pod on its node does not apply,
+            // so it gets its own test below.
             if !cannot_connect(&call) {
                 return (self.direct_route(target, call, Some(Ping::Reached)), details);
             }

@@ -1,7 +1,7 @@
 //! Lets one test of the API server's path stand for other pods on the same node and port.
 //!
-//! A firewall or a broken tunnel seldom tells such pods apart, and each test costs the API server a
-//! TLS handshake.
+//! A firewall or a broken tunnel usually affects all such pods alike, and each test costs the API
+//! server a TLS handshake.
 
 use std::{
     collections::HashMap,
@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use crate::resolve::Target;
 
-/// A success is worth nothing after this, so it is dropped when the table is full.
+/// When the table is full, successes that are older than this are dropped to make room.
 const RETENTION: Duration = Duration::from_secs(3600);
 const MAX_PATHS: usize = 8192;
 

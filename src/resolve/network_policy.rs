@@ -60,7 +60,8 @@ pub fn effect<'a>(
     })
 }
 
-/// For manifests: the finding if their own policies shut every pod template behind the port.
+/// Returns a finding if the NetworkPolicies in the manifests block the API server from every pod
+/// template behind this Service port.
 pub(super) fn in_manifests(
     state: &ServiceState,
     port: &ServicePort,
@@ -74,7 +75,8 @@ pub(super) fn in_manifests(
         "{} Where policies are enforced, the API server cannot call the webhook.",
         first.described()
     );
-    // Calls that come through a tunnel do come from pods.
+    // Only a closed port is an error. A port that is open only to pods may still work, because with a
+    // tunnel such as konnectivity the API server's calls come from pods.
     let is_shut = effects.iter().all(|effect| effect.restriction == Restriction::PortNotOpened);
     let finding = Finding::new(Code::ControlPlaneUnreachable, message, first.advice() + ".");
     let severity =

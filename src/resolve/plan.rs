@@ -29,7 +29,8 @@ pub struct Target {
     pub is_secondary_address: bool,
     /// How often its containers have ended. With this, a restarted container counts as a new backend.
     pub stops: u32,
-    /// No NetworkPolicy, mesh or host network sets its route apart from that to other pods on its node.
+    /// The pod has no NetworkPolicy, service mesh or host network, so the API server reaches it in the
+    /// same way as other pods on its node.
     pub has_plain_route: bool,
     /// The pod restarted right after a review, so it gets only handshakes.
     pub reviews_paused: bool,

@@ -19,8 +19,8 @@ pub struct ProbePolicy {
     pub preferred_writes: PreferredWrites,
 }
 
-/// The writes that `-n` and `--resource` ask about. A test write tries these first, because they
-/// meet no webhook that those flags have left out.
+/// The writes that `-n` and `--resource` ask about. A test write tries these first, because they match
+/// no webhook that those flags have left out.
 #[derive(Clone, Debug, Default)]
 pub struct PreferredWrites {
     pub namespace: Option<String>,

@@ -171,7 +171,8 @@ fn remove_leftover(webhook: &Webhook, snapshot: &Snapshot) -> Fix {
         true => ("configuration", Command::kubectl_on(&["delete"], &configuration)),
         false => ("webhook", webhook.patch(json!({"$patch": "delete"}))),
     };
-    // A paste after the product was installed again must not delete its new configuration.
+    // The command checks the UID first. If the user runs it after reinstalling the product, it must not
+    // delete the new configuration.
     let is_still_the_leftover = Command::require_uid(&configuration, &webhook.configuration.uid);
     Fix::say(format!(
         "If the product should be running, install it again. If it was removed, this {what} is a \

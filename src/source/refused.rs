@@ -13,7 +13,7 @@ use crate::{
     rejection::{self, Rejection, RejectionKind},
 };
 
-/// Owner references can be made to form a circle.
+/// How many owners are followed upwards. There is a limit because ownerReferences can form a cycle.
 const MAX_OWNERS: usize = 8;
 
 #[derive(Clone, Debug, Default)]
@@ -91,7 +91,8 @@ pub fn find(states: &[Arc<WorkloadState>], events: &[Arc<FailedCreate>]) -> Vec<
     }
     let each = failing.into_values().filter_map(|failures| {
         let &(top, creator, failure) = failures.iter().max_by_key(|(.., failure)| failure.last)?;
-        // A condition ends with the failure. An Event may go back to an earlier one with the same words.
+        // A condition's time is preferred, because the condition is removed when the failure ends. An
+        // Event's first timestamp may be that of an earlier failure with the same message.
         let of_conditions =
             failures.iter().filter_map(|(_, state, _)| state.failure.as_ref()?.first);
         Some(RefusedWorkload {
@@ -105,8 +106,8 @@ pub fn find(states: &[Arc<WorkloadState>], events: &[Arc<FailedCreate>]) -> Vec<
     each.collect()
 }
 
-/// A workload's template has passed validation, so a pod that is invalid has often been made so by a
-/// patch.
+/// Returns the error in `message` if admission may have caused it. That includes an invalid pod: the
+/// workload's template has passed validation, so the cause is often a mutating webhook's patch.
 fn refusal_in(message: &str) -> Option<Rejection> {
     let found = rejection::find_all(message, |_| message.len()).into_iter().next()?.rejection;
     let is_being_deleted = matches!(found.kind, RejectionKind::NamespaceTerminating { .. });

@@ -18,7 +18,7 @@ const KINDS_TRIED: usize = 4;
 pub const NAMESPACES_TRIED: usize = 3;
 const STORED_OBJECTS_TRIED: usize = 2;
 
-/// A DELETE is never sent, because the API server can ignore its `dryRun`.
+/// A test write is never a DELETE, because the API server can ignore a DELETE's `dryRun` parameter.
 const OPERATIONS: [Operation; 2] = [Operation::Create, Operation::Update];
 
 /// A write that may match the webhook.
@@ -73,7 +73,7 @@ pub fn write_for(operation: Operation) -> Write<'static> {
 }
 
 pub struct Chooser<'a> {
-    /// Those of a webhook, or the like for an admission policy.
+    /// The rules, selectors and match conditions of a webhook or of an admission policy.
     pub settings: &'a Admission,
     pub snapshot: &'a Snapshot,
     pub preferred: &'a PreferredWrites,
@@ -201,7 +201,9 @@ impl<'a> Chooser<'a> {
     }
 }
 
-/// Creating a review or a Binding makes the API server act, and stores no object.
+/// Whether a test write may use this kind. Creating a review or a Binding makes the API server act, and
+/// stores no object. The kinds of admissionregistration.k8s.io are stored, but webhooks are not called
+/// for them.
 fn is_stored_kind(resource: &ApiResource) -> bool {
     !matches!(
         (resource.group.as_str(), resource.plural.as_str()),

@@ -1,4 +1,5 @@
-//! Has the API server call a conversion webhook, by reading a stored object at two versions.
+//! Has the API server call a conversion webhook, by reading a stored object at up to four served
+//! versions.
 
 use super::record::{ProbeSummary, Source, TestObject, TestWrites, Try, TryResult};
 use crate::{

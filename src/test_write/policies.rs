@@ -24,9 +24,10 @@ const STORED_OBJECTS_WANTED: usize = 2;
 
 #[derive(Clone, Debug, Default)]
 pub struct PolicyTests {
-    /// The writes that are known to have met the policy.
+    /// The writes for which the policy is known to have been evaluated.
     pub tries: Vec<PolicyTry>,
-    /// Why there is none, as a clause.
+    /// Why `tries` is empty, as a clause. It can also be set when there are tries, and then means
+    /// nothing.
     pub obstacle: Option<String>,
 }
 
@@ -38,7 +39,8 @@ pub struct PolicyTry {
     pub failure: Option<PolicyFailure>,
 }
 
-/// One result for each of `bindings`. `probed` tells which webhooks a write must not meet.
+/// Returns one result for each of `bindings`. `probed` tells which webhooks are broken, so that no
+/// write is sent that would call one.
 pub async fn of_policies(
     client: &Client,
     snapshot: &Snapshot,

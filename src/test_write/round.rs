@@ -16,7 +16,7 @@ use crate::{
     resolve::ProbePolicy,
 };
 
-/// The counters only add to a check, so a slow download must not hold it up for long.
+/// A check works without the API server's metrics, so a slow download must not hold it up for long.
 const METRICS_DEADLINE: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -118,7 +118,8 @@ impl<'a> Tester<'a> {
         chooser.namespaces(self.client.default_namespace())
     }
 
-    /// Sends a write that is not meant for any webhook, unless it would meet one that does not work.
+    /// Sends a write that tests an admission policy, unless it could call a webhook that is known to
+    /// fail.
     pub(super) async fn send_past_webhooks(
         &self,
         candidate: &Candidate,

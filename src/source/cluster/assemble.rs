@@ -19,8 +19,8 @@ use crate::{
     source::reduce::{Object, ObjectKind},
 };
 
-/// For how many broken Services we search for what may have been meant: a Service of the same name
-/// in another namespace, or a pod with similar labels.
+/// At most this many broken Services get each extra list that looks for the cause: Services of the same
+/// name in other namespaces, pods with similar labels, workloads without pods, or a pod's Events.
 const SEARCHES: usize = 16;
 
 type Listed<T> = Result<T, ListError>;

@@ -91,7 +91,8 @@ async fn send_snapshots(
             counts.then_some((since, error))
         });
         let outage = failures.min_by_key(|(since, _)| *since);
-        // An upgrade has ended the version at which discovery had the policies.
+        // A 404 means that a cluster upgrade has removed the API version at which we list admission
+        // policies. Returning the error makes `follow` run discovery again.
         if let Some((_, error)) = outage.as_ref().filter(|(_, error)| error.is_not_found()) {
             return Err(error.clone());
         }

@@ -21,7 +21,8 @@ const MAX_LISTS: usize = 128;
 
 #[derive(Default)]
 pub struct PolicyLists {
-    /// The parameters are not known yet where there is a query for them.
+    /// Each binding, and the query for its parameters if it needs one. For a binding with a query,
+    /// `parameters` is a placeholder until `with_parameters` fills it in.
     bindings: Vec<(BoundPolicy, Option<Query>)>,
 }
 
@@ -161,7 +162,8 @@ fn query_for(
         Err(unreadable("admitwatch reads no Secrets".into()))
     } else {
         let mut query = Query::parameters(resource, reference.namespace.as_ref());
-        // A field selector has no way to say these characters, which only a few kinds allow in a name.
+        // These characters are special in a field selector, so a name that has one is matched after the
+        // list instead. Only a few kinds allow them in a name.
         let name = reference.name.as_ref().filter(|name| !name.contains([',', '=', '\\']));
         query.fields = name.map(|name| format!("metadata.name={name}"));
         query.labels = Some(reference.selector.to_string()).filter(|labels| !labels.is_empty());

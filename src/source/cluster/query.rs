@@ -24,7 +24,8 @@ const WATCHES_PER_KIND: usize = 48;
 /// How many objects are kept from a search for what a broken reference may have meant.
 const SEARCH_RESULTS: usize = 200;
 
-/// A controller writes about ten such Events for a workload, and then combines them.
+/// How many FailedCreate Events are kept. A controller writes about ten for a workload before it starts
+/// to combine them, so this covers hundreds of workloads.
 pub const MAX_FAILED_CREATES: usize = 5000;
 
 /// One list, and the watch that follows it.
@@ -225,7 +226,8 @@ impl Query {
         }
     }
 
-    /// The narrow lists that bring what this query keeps and `earlier` did not.
+    /// Returns a query for each Service that this query wants and `earlier` did not, or whose selector
+    /// has changed.
     pub fn for_newcomers(&self, earlier: &Self) -> BTreeSet<Self> {
         let is_known = |service, selector| {
             earlier.wanted().is_some_and(|known| known.get(service) == Some(selector))

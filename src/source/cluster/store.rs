@@ -1,4 +1,4 @@
-//! What one query has brought so far.
+//! The objects that one query has returned so far, and whether it is failing.
 
 use std::{collections::BTreeMap, sync::Arc};
 

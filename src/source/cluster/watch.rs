@@ -1,4 +1,4 @@
-//! The watches that are running, and what they have brought.
+//! The watches that are running, and the objects that they have received.
 
 use std::{collections::BTreeMap, sync::Arc};
 

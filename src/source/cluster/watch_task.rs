@@ -35,9 +35,11 @@ const MAX_NEWCOMERS: usize = 16;
 const SHORTEST_WATCH: Duration = Duration::from_secs(3);
 /// A watch is authorized only when it starts, so this is how long a revoked permission can go unnoticed.
 const LONGEST_WATCH: Duration = Duration::from_secs(60);
-/// The range of the time by which a watch may end late.
+/// A watch may end one interval late before it is taken to hang. That allowance is clamped to this
+/// range.
 const LATENESS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(5));
-/// A gateway that ends every watch at once gets no more than one in this time.
+/// The least time between the starts of two watches, so that a gateway which ends every watch at once
+/// does not cause a busy loop.
 const BETWEEN_WATCHES: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -119,7 +121,8 @@ impl WatchTask {
         }
     }
 
-    /// `None` if there is nothing to watch.
+    /// Returns why the objects must be listed again. In `Mode::ListOnce`, it returns `None` after the
+    /// list.
     async fn list_and_watch(
         &mut self,
         reason: Option<Relist>,
@@ -170,7 +173,8 @@ impl WatchTask {
         }
     }
 
-    /// If the list hangs as the watch did, the objects count as old long before the list's own deadline.
+    /// After a watch has hung, the next list may hang too. This then marks the objects as out of date,
+    /// without waiting for the list's much longer deadline. It never returns.
     async fn report_if_slow(&self, reason: Option<Relist>) -> Infallible {
         if let Some(Relist::WatchHangs(since)) = reason {
             sleep(LATENESS.1).await;

@@ -29,7 +29,7 @@ use crate::{
 const NAMESPACES_PER_KIND: usize = 4;
 const BETWEEN_UPDATES: Duration = Duration::from_secs(1);
 
-/// Those of one namespace, or of all.
+/// Reads the workloads whose pods are refused, in one namespace or in all.
 pub async fn read_refused(client: &Client, namespace: Option<&String>) -> RefusedWorkloads {
     read(&mut Watches::new(client.clone(), Mode::ListOnce), namespace).await
 }

@@ -1,4 +1,5 @@
-//! JSON, which the YAML parser cannot always read: not a stream of objects, and not every escape.
+//! Reads JSON. The YAML parser is not enough, because it cannot read a stream of objects or every JSON
+//! escape.
 
 use std::collections::HashMap;
 

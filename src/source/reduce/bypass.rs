@@ -1,4 +1,5 @@
-//! Whether a printed bypass is in place on a webhook.
+//! Detects whether a bypass command that admitwatch prints has been applied to a webhook and is still
+//! in effect.
 
 use serde_json::Value;
 

@@ -187,7 +187,8 @@ pub(super) fn admission(
         }))
     });
     let mut webhooks: Vec<_> = webhooks.collect::<Result<_, ReduceError>>()?;
-    // `collect` keeps the memory of the entries, each of which is fifty times as large.
+    // `collect` reuses the allocation of the parsed entries, each of which is about fifty times as
+    // large as an `Arc`.
     webhooks.shrink_to_fit();
     Ok(Object::Webhooks { webhooks, resources: Vec::new(), samples: Vec::new() })
 }

@@ -28,7 +28,8 @@ pub fn of_webhook(metadata: &Metadata<Value>, id: &WebhookId) -> Vec<FieldManage
     let managers = metadata.managed_fields.iter().filter_map(|write| {
         let entry = path_to_entry.iter().try_fold(&write.fields_v1, |set, key| set.get(key))?;
         let owns = |field: &WebhookField| {
-            // These two have no name. Whoever added one has set the field that stands in for it.
+            // A conversion webhook and an APIService have no webhook name field. A required field
+            // stands in for it, since its manager is the one that added them.
             let path = match (field, id.kind) {
                 (WebhookField::Name, Kind::Conversion) => &["conversionReviewVersions"],
                 (WebhookField::Name, Kind::ApiService) => &["group"],

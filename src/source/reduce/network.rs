@@ -78,7 +78,7 @@ pub(super) fn service(object: WithSpec<ServiceSpec>, location: Option<Location>)
 #[derive(Deserialize)]
 pub(super) struct SliceObject {
     metadata: Metadata,
-    /// Unlike a Service's, these can be any number, which the API server stores.
+    /// Unlike for a Service, the API server stores port numbers here that do not fit into a `u16`.
     ports: Option<Vec<Port<i64>>>,
     endpoints: Option<Vec<EndpointEntry>>,
 }

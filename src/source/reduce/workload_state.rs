@@ -10,7 +10,8 @@ use crate::model::{
     text,
 };
 
-/// The webhook's name and the cause come early, and a denial's own message can be as long as it likes.
+/// Messages are cut to this length, because a denial can be of any length. The webhook's name and the
+/// cause come near the start, so they are kept.
 const LONGEST_MESSAGE: usize = 1500;
 
 #[derive(Default, Deserialize)]
