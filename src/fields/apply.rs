@@ -34,7 +34,7 @@ pub fn server_side_apply(stored: &Value, manifest: &Value, manager: &str) -> Val
 
     let mut object = stored.clone();
     for change in differences(&applied_before, manifest) {
-        // A probe, say, goes as a whole, with the defaults that the API server has added to it.
+        // A field such as livenessProbe is removed as a whole, with the defaults that the API server added to it.
         let parents = std::iter::successors(Some(change.path), |path| Some(path.parent()));
         if let Some(outermost) = parents.take_while(is_unwanted).last() {
             outermost.set(&mut object, None);

@@ -45,8 +45,8 @@ impl Change {
         [&self.old, &self.new].iter().all(|value| value.as_ref().is_some_and(Value::is_array))
     }
 
-    /// Whether one point in time is replaced by another. Two calls within a second can give the same
-    /// stamp, so asking twice does not always show that it varies.
+    /// Whether one timestamp is replaced by another. Two calls within a second can give the same timestamp, so
+    /// calling a webhook twice does not always show that the value varies.
     pub fn is_new_timestamp(&self) -> bool {
         [&self.old, &self.new].iter().all(|value| value.as_ref().is_some_and(is_time))
     }
@@ -115,7 +115,7 @@ fn compare(path: &FieldPath, old: Option<&Value>, new: Option<&Value>, changes: 
 fn compare_lists(path: &FieldPath, old: &[Value], new: &[Value], changes: &mut Vec<Change>) {
     let old_items: Vec<_> = item_keys(old).zip(old).collect();
     let kept: HashSet<_> = item_keys(new).collect();
-    // Removing an item renumbers its later namesakes, so the last goes first.
+    // Removing an item renumbers the later items of the same name, so items are removed from last to first.
     for (key, item) in old_items.iter().rev().filter(|(key, _)| !kept.contains(key)) {
         compare(&path.with(Segment::Item(key.clone())), Some(item), None, changes);
     }

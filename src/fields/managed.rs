@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 
-/// One entry for each manager. A write of a subresource, such as the status, is left out.
+/// The entries of managedFields, except those for a subresource such as the status.
 pub fn entries(object: &Value) -> impl Iterator<Item = &Value> {
     let all = object.pointer("/metadata/managedFields").and_then(Value::as_array);
     all.into_iter().flatten().filter(|entry| entry.get("subresource").is_none())

@@ -1,4 +1,4 @@
-//! An object that is put aside until it is needed.
+//! An object that is kept compressed until it is needed.
 
 use std::io::Write;
 

@@ -4,8 +4,8 @@ use std::{collections::HashMap, fmt};
 
 use serde_json::{Map, Value};
 
-/// The fields that tell the items of a list apart, the most telling first. One volume can be mounted
-/// twice, so a mount's path comes before its name.
+/// The fields that identify an item of a list, in order of preference. One volume can be mounted twice, so a
+/// mount's path comes before its name.
 const ITEM_KEYS: [&str; 5] = ["mountPath", "containerPort", "port", "name", "key"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

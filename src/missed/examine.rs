@@ -26,7 +26,7 @@ use crate::{
     risks,
 };
 
-/// With the rate, this bounds the load on a webhook that has become slow.
+/// Together with the rate limit, this bounds the load on a webhook that has become slow.
 pub const MAX_CONCURRENT_OBJECTS: usize = 8;
 const MAX_CHANGES_NAMED: usize = 3;
 
@@ -53,7 +53,7 @@ pub struct Examiner<'a> {
 }
 
 impl Examiner<'_> {
-    /// False if the object's namespace alone keeps every webhook from it.
+    /// False if the object's namespace and name are enough to tell that no webhook matches it.
     pub fn may_concern(&self, object: &Value) -> bool {
         self.webhooks.iter().any(|webhook| {
             let Some((admission, operation)) =
@@ -82,7 +82,7 @@ impl Examiner<'_> {
             outcome: ServerOutcome::Stored(stored),
         };
         let mut opinions = self.ask_about(create, is_exact, stored, &as_admitted).await;
-        // An object that nobody has updated cannot have missed a webhook for updates.
+        // At generation 1 the spec has never been updated, so webhooks for updates are not asked.
         if stored["metadata"]["generation"] != 1 {
             let update =
                 SentWrite { object: stored, method: WriteMethod::Replace { stored }, ..create };
@@ -201,7 +201,8 @@ impl StoredCase<'_> {
         })
     }
 
-    /// A webhook can deny the review because of who asks, or because the object clashes with itself.
+    /// Whether the denial may be caused by our review and not by the object's content: the webhook crashes, refuses
+    /// dry runs or our user, or takes the object for a duplicate of its own stored copy.
     fn may_be_about_the_review(&self, reason: &str) -> bool {
         let user = self.replay.user_name();
         let mut words = reason
@@ -238,11 +239,12 @@ impl StoredCase<'_> {
                 false => Opinion::Fine,
             };
         }
-        // The input may be the webhook's own work, on which it then builds a second time.
+        // The input may already hold this webhook's change, which the webhook then makes a second time.
         let may_be_own_work =
             !self.input_is_exact && lacking.iter().all(|change| rewrites_input(change));
         if has(InStored::Present) {
-            // It has probably passed an older version of the webhook, which may be content with it.
+            // The object has some of the changes, so an older version of the webhook has probably seen it. It is
+            // fine if the current version would leave it as it is.
             let outcome = self.replay.ask(webhook, self.as_admitted).await;
             if may_be_own_work
                 || matches!(outcome, StepOutcome::Allowed | StepOutcome::Skipped { .. })
@@ -269,7 +271,8 @@ impl StoredCase<'_> {
     }
 }
 
-/// managedFields do not show that a webhook has replaced a value, or added a word to a list of them.
+/// Whether the change replaces or removes a value, or adds a string to a list such as `args`. managedFields do not
+/// show that a webhook has done so.
 fn rewrites_input(change: &Change) -> bool {
     change.old.is_some()
         || (change.path.is_item() && change.new.as_ref().is_some_and(Value::is_string))

@@ -11,7 +11,7 @@ use crate::{
 
 pub struct FirstInput {
     pub object: Value,
-    /// If it is false, a value that a webhook has overwritten stands in place of the user's.
+    /// If this is false, `object` may hold a webhook's value where the webhook overwrote the user's.
     pub is_exact: bool,
 }
 

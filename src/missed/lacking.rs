@@ -12,7 +12,7 @@ pub enum InStored {
     Present,
     /// The stored object has no such field or item.
     Absent,
-    /// It is absent, but the stored object has another beside it that may be the same under a random name.
+    /// It is absent, but the same map or list has an extra entry, which may be this one under a random name.
     AbsentOrRenamed,
     /// The stored object has the value that the webhook would replace or remove.
     Unchanged,
@@ -32,7 +32,7 @@ pub fn look_for(change: &Change, end: &Value, stored: &Value) -> InStored {
         return InStored::Irrelevant;
     }
     match (&change.old, &change.new) {
-        // In these three, a later webhook undoes it.
+        // In these three cases, a later webhook undoes the change.
         (_, Some(_)) if at_end.is_none() => InStored::Irrelevant,
         (Some(_), Some(new)) if at_end != Some(new) => InStored::Irrelevant,
         (old, None) if at_end == old.as_ref() => InStored::Irrelevant,
@@ -58,8 +58,8 @@ pub fn look_for(change: &Change, end: &Value, stored: &Value) -> InStored {
     }
 }
 
-/// Whether the change shows that the webhook has made it before: it stamps a time anew, appends an
-/// item that is there, or puts text around a value that has that text already.
+/// Whether the change shows that the webhook has made it before: it renews a timestamp, appends an item that is
+/// already there, or adds a prefix or suffix that the value already has.
 pub fn repeats_itself(change: &Change) -> bool {
     change.is_new_timestamp()
         || change.path.is_repeated_item()

@@ -10,7 +10,7 @@ use crate::{
     replay::{self, TOKEN_VOLUME_PREFIX},
 };
 
-/// The labels and annotations that controllers and network plugins give each pod its own value of.
+/// The labels and annotations that controllers and network plugins set to a different value on each pod.
 const KEYS_OF_ONE_POD: [&str; 9] = [
     "apps.kubernetes.io/pod-index",
     "batch.kubernetes.io/job-completion-index",
@@ -23,8 +23,8 @@ const KEYS_OF_ONE_POD: [&str; 9] = [
     "vpc.amazonaws.com/pod-",
 ];
 
-/// Two pods are alike if they have one owner, were created from the same input, and were given the
-/// same by admission. Any other object is like no other.
+/// Two pods are alike if they have the same owner, were created from the same input, and got the same changes from
+/// admission. An object that is not a pod with a controller forms a group of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Likeness(u64);
 

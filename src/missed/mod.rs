@@ -5,7 +5,7 @@
 //! scope ──▶ a page of objects ──likeness──▶ one of each group ──examine──▶ Opinion ──remedy──▶ MissedReport
 //! ```
 //!
-//! Only one page is in memory at a time, and like pods of one owner are asked about once.
+//! Only one page is in memory at a time. For pods of one owner that are alike, the webhooks are called only once.
 
 mod examine;
 mod input;

@@ -29,13 +29,13 @@ pub struct WorkloadRemedy {
 #[derive(PartialEq, Eq)]
 pub enum NewPod {
     Admitted,
-    /// It would be admitted without the work of this mutating webhook, which the old pods may have.
+    /// It would be admitted without the patch of this failing webhook, which the old pods may have.
     WouldMiss(String),
     Refused,
     Untried,
 }
 
-/// `owners` says of each whether a webhook would deny one of its pods.
+/// The value for each of `owners` is true if a webhook would deny one of its pods.
 pub async fn for_workloads(
     checker: &Checker,
     cluster: &Snapshot,

@@ -149,7 +149,7 @@ impl SearchScope {
     }
 }
 
-/// The operation to ask the webhook about. Every object was created, so that comes first.
+/// The operation to ask the webhook about. CREATE is preferred, because every stored object was once created.
 pub fn operation_for(webhook: &Webhook, resource: &ApiResource) -> Option<Operation> {
     [Operation::Create, Operation::Update]
         .into_iter()

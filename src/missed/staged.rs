@@ -1,4 +1,4 @@
-//! Reports for tests, on objects that are written by hand.
+//! Builds reports for tests, from objects that the test supplies.
 
 use std::collections::HashMap;
 

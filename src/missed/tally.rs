@@ -95,7 +95,7 @@ impl Tally {
         }
     }
 
-    /// For each, whether a webhook would deny one of its pods.
+    /// The owners of the reported pods, each with whether a webhook would deny one of its pods.
     pub fn owners_of_listed_pods(&self) -> HashMap<PodOwner, bool> {
         let mut owners = HashMap::new();
         for (entry, owner) in &self.listed {

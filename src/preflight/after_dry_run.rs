@@ -70,7 +70,8 @@ impl Judge<'_> {
                 _,
             ) => return Vec::new(),
         };
-        // For an account that may not bind, the API server looks for the new role before it validates.
+        // If the account lacks the `bind` verb, the API server looks up the new role before it validates. A role
+        // that does not exist yet then gives a 404, which hides that roleRef is immutable.
         if rejection.http_code == Some(404) && self.changes_role_ref() {
             return vec![Finding::with_advice(Code::ImmutableField, "roleRef cannot be changed.")];
         }

@@ -48,7 +48,7 @@ pub struct DryRuns {
     pub refused_as_apply: Option<Rejection>,
     /// The pod was tried under the default ServiceAccount, because its own comes with the release.
     pub used_default_account: bool,
-    /// Its namespace is yet to come, and it was admitted in another.
+    /// Its namespace does not exist yet, and it was admitted in `stand_in::NAMESPACE` instead.
     pub passed_in_stand_in: bool,
 }
 

@@ -121,7 +121,8 @@ pub fn of_stored_object(plan: &ReleasePlan, write: &PlannedWrite) -> Vec<Finding
     [vanishing_crd, old_hook, ownership_conflict(plan, write)].into_iter().flatten().collect()
 }
 
-/// A CRD may be from crds/, and so belong to no release.
+/// Helm refuses to adopt an object that is not part of the release. CRDs are left out, because one from crds/
+/// belongs to no release.
 fn ownership_conflict(plan: &ReleasePlan, write: &PlannedWrite) -> Option<Finding> {
     let release = &plan
         .history

@@ -30,7 +30,7 @@ pub async fn map<Item, Done, Error>(
     let room = Semaphore::new(budget);
     let each =
         stream::iter(items.into_iter().enumerate()).map(async |(position, (item, bytes))| {
-            // An object that is larger than the whole budget has its turn alone.
+            // An object that is larger than the whole budget is processed alone.
             let _turn =
                 room.acquire_many(u32::try_from(bytes.min(budget)).unwrap_or(u32::MAX)).await;
             Ok((position, Box::pin(work(item)).await?))

@@ -75,7 +75,7 @@ pub fn pod(workload: &Value) -> Option<PlannedWrite> {
     Some(create(workload::pod_of(workload)?, "", "pods"))
 }
 
-/// Whether the write has a controller do anything.
+/// Whether a controller may act on the object. It does not if the object is never applied, or is deleted.
 pub fn reaches_controller(write: &PlannedWrite) -> bool {
     write.object.phase != Phase::Never && write.intent != Intent::Delete
 }
@@ -89,7 +89,7 @@ fn has_same_template(workload: &Value, stored: &Value) -> bool {
         .is_some_and(|template| workload.pointer(template) == stored.pointer(template))
 }
 
-/// Whether the update leaves the workload with the pods that it has. `workload` has its defaults.
+/// Whether the update leaves the workload with the pods that it has. `workload` must have its defaults filled in.
 pub fn needs_no_new_pod(workload: &Value, stored: Option<&Value>) -> bool {
     stored.is_some_and(|stored| {
         let has_enough =
@@ -184,8 +184,8 @@ fn claims(set_of_pods: &Value, stored: Option<&Value>) -> Vec<Value> {
     each.collect()
 }
 
-/// The deletion before a hook is created, or else the one after it has run. Helm sends the first even if
-/// there is no old hook, so it needs the right to.
+/// The deletion that goes with a hook: that of the old hook before the new one is created, or that of the hook
+/// after it has run. Helm sends the first even if there is no old hook, so it always needs the right to delete.
 pub fn hook_deletion(write: &PlannedWrite, is_helm: bool) -> Option<(WriteRole, PlannedWrite)> {
     let hook = &write.object;
     let (role, stored) = match write.stored() {

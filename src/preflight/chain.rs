@@ -23,7 +23,7 @@ pub struct ChainEntry {
     /// False if only the API server can tell whether the webhook is called.
     pub certain: bool,
     pub role: WriteRole,
-    /// A dry run that had to meet the webhook, if a real write does, was admitted.
+    /// A dry run was admitted, and it would have called this webhook if the real write does.
     pub passed: bool,
 }
 
@@ -92,7 +92,7 @@ pub fn of_write(
     entries.collect()
 }
 
-/// `result` is null if the API server returned no object.
+/// Corrects `chain` from the object that an admitted dry run returned. `result` is null if it returned none.
 pub fn correct_after_admission(
     chain: &mut Vec<ChainEntry>,
     write: &PlannedWrite,
@@ -107,7 +107,7 @@ pub fn correct_after_admission(
         let Some(admission) = entry.webhook.as_admission() else { return true };
         let [real, dry_run] = [&real, &dry_run]
             .map(|request| matching::decide(admission, request, snapshot).certainty());
-        // A match condition can keep dry runs from a webhook.
+        // A match condition can exclude dry runs, and an admitted dry run then says nothing about the webhook.
         entry.passed = real == Match::No || dry_run != Match::No;
         entry.certain &= real == Match::Yes;
         // A validating webhook sees just the result. A mutating one may have matched an earlier form.

@@ -38,7 +38,8 @@ impl PreviousManifests {
         self.0.values()
     }
 
-    /// Takes out the earlier form of `manifest`. What is left in the end has been dropped.
+    /// Removes and returns the last revision's version of `manifest`. The objects that remain after all manifests
+    /// have been taken are those that the chart no longer has.
     pub fn take(&mut self, manifest: &Manifest, namespace: &str) -> Option<PackedManifest> {
         self.0.remove(&key(manifest, namespace))
     }

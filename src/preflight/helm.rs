@@ -81,7 +81,7 @@ impl Method {
     }
 }
 
-/// What only Helm's own command tells, and its rendered manifests do not.
+/// What can be learned from the Helm command, but not from rendered manifests.
 #[derive(Clone)]
 pub struct CommandFacts {
     pub action: Action,

@@ -105,7 +105,8 @@ impl ReleaseHistory {
         RecordedRelease::read(self.current.as_ref()?)
     }
 
-    /// It holds a placeholder, because the real release has the user's values.
+    /// The write that creates the record of the next revision. Its data is a placeholder, because the real record
+    /// holds the user's values.
     pub fn next_record(&self, users_labels: &[(String, String)]) -> PlannedWrite {
         let ReleaseId { name, namespace } = &self.release;
         let latest = self.revisions.iter().flatten().last();

@@ -164,8 +164,8 @@ fn for_deletion(plan: &ReleasePlan, finding: Finding) -> Finding {
     }
 }
 
-/// Rewords a finding about a caused write as one about its cause. `None` if it would add nothing to
-/// `earlier`.
+/// Rewords a finding about a caused write, such as a Deployment's pod, so that it can be shown under the object
+/// that causes it. `None` if it would add nothing to `earlier`.
 ///
 /// A controller makes its writes later and under its own account, so some rejections of our dry run do
 /// not mean that those will be rejected.

@@ -9,8 +9,8 @@
 //! Between `plan` and `send`, the webhooks that the writes may call are probed. A dry run through a
 //! webhook that hangs would otherwise take 30 s, and say only that it timed out.
 //!
-//! A plan holds its objects packed. Each is unpacked for its own turn, from `send` to `judge`, so that
-//! memory does not grow with their number. `trace` shares `plan` and `send`.
+//! A plan holds its objects compressed. Each is unpacked only from `send` to `judge`, so that few are in memory in
+//! full at a time. `trace` shares `plan` and `send`.
 
 mod after_dry_run;
 mod attempts;

@@ -21,7 +21,7 @@ use crate::{
     replay::{self, Blame, DEFAULT_REVIEWS_PER_SECOND, Loss, Replayer, SentWrite},
 };
 
-/// A webhook that harms more writes than this harms them all in the same way.
+/// This bounds the number of reviews. If more writes are affected, the cause is most likely the same for all.
 const MAX_REPLAYS: usize = 200;
 
 #[derive(Default)]
@@ -45,7 +45,7 @@ pub struct HarmFinder<'a> {
 struct Suspicion<'a> {
     write: SentWrite<'a>,
     workload: Option<SentWrite<'a>>,
-    /// Helm waits for it to end.
+    /// It belongs to a hook's Job or Pod, which Helm waits for. An injected container can keep that from finishing.
     must_end: bool,
 }
 
@@ -58,7 +58,7 @@ impl<'a> HarmFinder<'a> {
     pub async fn find(&self, rehearsal: &Rehearsal<'_>) -> Vec<Harm> {
         let mut harms = Vec::new();
         for rehearsed in rehearsal.all() {
-            // A Secret is always replayed, because that decides whether its refusal may be quoted.
+            // The limit does not apply to Secrets, because the replay decides whether a refusal may be quoted.
             let has_room = |own: &Suspicion| {
                 own.write.resource.is_secrets()
                     || self.suspicions.fetch_add(1, Ordering::Relaxed) < MAX_REPLAYS

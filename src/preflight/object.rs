@@ -15,7 +15,7 @@ use crate::{
 pub struct ReleaseObject {
     /// With its namespace, and without the fields that only the API server sets.
     pub value: Value,
-    /// `None` for an object that is in no manifest: Helm's release Secret, or a workload's pod.
+    /// `None` for an object that is not in the input, such as Helm's release Secret or a workload's pod.
     pub location: Option<Location>,
     pub phase: Phase,
 }

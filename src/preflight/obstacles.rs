@@ -10,8 +10,8 @@ use crate::{
     rejection::Rejection,
 };
 
-/// Turns the errors of a write that `own` is or causes into unknowns, if the release first changes
-/// what refuses it.
+/// Turns errors into unknowns if the release first changes whatever refuses the write. `rehearsed` is the write
+/// `own`, or one that it causes.
 pub fn unless_lifted(
     plan: &ReleasePlan,
     own: &PlannedWrite,

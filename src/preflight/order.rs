@@ -26,7 +26,7 @@ pub fn findings(plan: &ReleasePlan, write: &PlannedWrite, position: usize) -> Ve
     namespace.into_iter().chain(account).chain(created_twice(plan, write, position)).collect()
 }
 
-/// A server-side apply does not mind, so this concerns only a client-side install.
+/// A server-side apply succeeds if the object already exists, so only a client-side install is affected.
 fn created_twice(plan: &ReleasePlan, write: &PlannedWrite, position: usize) -> Option<Finding> {
     plan.command
         .as_ref()

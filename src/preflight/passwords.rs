@@ -19,7 +19,8 @@ const MAX_LENGTH: usize = 1000;
 #[derive(Clone, Default)]
 pub struct Passwords {
     anywhere: BTreeSet<String>,
-    /// Chart values that are plain words, such as "template". Unquoted, they are more likely ours.
+    /// Chart values that are plain words, such as "template". They are redacted only in quotes, because elsewhere
+    /// they are more likely ordinary words of the message.
     in_quotes: BTreeSet<String>,
 }
 

@@ -342,7 +342,8 @@ impl ReleasePlan {
         self.history.is_some()
     }
 
-    /// The severity of something that makes Helm fail, unless it gets a flag or is not the tool at all.
+    /// The severity of something that normally makes Helm fail. Without the Helm command it is only a warning,
+    /// because a flag may avoid the failure, or another tool may apply the manifests.
     pub(super) fn error_if_command_is_known(&self) -> Severity {
         if self.command.is_some() { Severity::Error } else { Severity::Warning }
     }

@@ -35,7 +35,7 @@ pub enum Intent {
     LeaveAlone,
 }
 
-/// A write that waits for its turn.
+/// A `PlannedWrite` whose objects are compressed until its dry runs start.
 pub struct PackedWrite {
     /// All but the two objects.
     rest: PlannedWrite,
@@ -53,7 +53,8 @@ impl PackedWrite {
         write
     }
 
-    /// Most of a stored object is managedFields, which a dry run's result has for a new object too.
+    /// The size that counts against the limit on memory in `bounded`. The stored object counts only in part,
+    /// because most of it is managedFields, which the result of a dry run has for a new object too.
     pub fn weight(&self) -> usize {
         self.object.json_bytes() + self.stored.as_ref().map_or(0, |stored| stored.json_bytes() / 4)
     }

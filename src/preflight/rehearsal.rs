@@ -24,11 +24,12 @@ pub struct Rehearsal<'a> {
 
 pub(super) struct Rehearsed {
     pub role: WriteRole,
-    /// A caused write is made from its cause as the API server would store that.
+    /// A caused write is built from the object that causes it, in the form in which the API server would store
+    /// that.
     pub write: PlannedWrite,
     /// For a pod, the same pod made from what the user wrote.
     pub as_written: Option<Value>,
-    /// False for the pod of a workload that keeps the pods which it has.
+    /// Whether the release makes this write happen. False for the pod of a workload that needs no new pods.
     pub is_due: bool,
     pub chain: Vec<ChainEntry>,
     pub attempts: Attempts,

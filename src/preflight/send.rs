@@ -97,7 +97,7 @@ impl<'a> Sender<'a> {
         let is_due = !caused::needs_no_new_pod(&workload, stored);
         for (role, write) in before_pods {
             let planned = self.planned(role, write);
-            // Only a webhook has any interest in a ControllerRevision.
+            // The dry run of a ControllerRevision is worth sending only if a webhook matches it.
             let is_worth_it = role != WriteRole::ControllerRevision || !planned.chain.is_empty();
             let rehearsed = self.attempt_if(has_passed && is_worth_it, planned).await?;
             // The pods come from the ReplicaSet or the Job, which a webhook may have patched too.
@@ -193,7 +193,7 @@ impl<'a> Sender<'a> {
     async fn attempt(&self, mut rehearsed: Rehearsed) -> Result<Rehearsed, DryRunError> {
         let Rehearsed { write, chain, attempts, .. } = &mut rehearsed;
         *attempts = Box::pin(self.trier.try_write(write, chain)).await?;
-        // Helm does not mind that there is nothing to delete. But no webhook has been asked then.
+        // Helm ignores a 404 when it deletes. No webhook was called then, so the write counts as not tried.
         if write.intent == Intent::Delete
             && attempts
                 .rejection()

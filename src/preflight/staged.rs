@@ -1,4 +1,4 @@
-//! Forecasts for tests, from writes and results that are written by hand.
+//! Builds forecasts for tests, from writes and results that the test supplies.
 
 use kube::core::Status;
 use serde_json::Value;

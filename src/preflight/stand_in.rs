@@ -1,4 +1,4 @@
-//! Tries an object whose namespace is yet to come in one that exists.
+//! Dry-runs an object in the namespace `default` if its own namespace does not exist yet.
 //!
 //! That shows whether the object is valid, and what the webhooks say that cover both namespaces.
 
@@ -22,14 +22,14 @@ pub enum StandInResult {
     NoNews,
 }
 
-/// `chain` holds the webhooks that it meets in its own namespace.
+/// `chain` holds the webhooks that match the object in its own namespace.
 pub async fn dry_run(
     runner: &DryRunner<'_>,
     write: &PlannedWrite,
     object: &Value,
     chain: &[ChainEntry],
 ) -> Result<StandInResult, DryRunError> {
-    // A Secret must not reach a webhook that would never get it.
+    // Secrets are left out, because in another namespace they could reach a webhook that would never get them.
     let resource = write.resource.as_ref().filter(|resource| !resource.is_secrets());
     let path = resource
         .and_then(|resource| ObjectPath::new(resource, Some(NAMESPACE), write.object.name()).ok());
@@ -61,7 +61,7 @@ fn holds_in_own_namespace(rejection: &Rejection, chain: &[ChainEntry]) -> bool {
     match &rejection.kind {
         RejectionKind::Invalid { .. } | RejectionKind::Undecodable { .. } => true,
         RejectionKind::Denied { by: Denier::Webhook(name), reason } => {
-            // Many clusters have a policy against this very namespace.
+            // Many clusters forbid the use of `default`, and such a denial says nothing about the real namespace.
             let mut words =
                 reason.split(|character: char| !character.is_alphanumeric() && character != '-');
             let is_about_stand_in =

@@ -20,7 +20,7 @@ pub fn node_port_taken(plan: &ReleasePlan, write: &PlannedWrite) -> Option<Findi
     })
 }
 
-/// A dry run counts nothing against a quota, so each object has all that is left to itself.
+/// A dry run uses up no quota, so objects that each fit into a ResourceQuota may still exceed it together.
 pub async fn note_on_quotas(client: &Client, plan: &ReleasePlan) -> Option<String> {
     let mut new_objects = BTreeMap::<&str, usize>::new();
     for ((_, namespace, _), placements) in &plan.placements.0 {

@@ -200,7 +200,8 @@ impl<'a> WriteTrier<'a> {
         object: &Value,
         wait: Wait,
     ) -> Result<Option<Rejection>, DryRunError> {
-        // With a uid, an apply cannot create the object. That is checked after what is asked here.
+        // With a uid, an apply cannot create the object even if it were not a dry run. The API server checks the
+        // uid only after the errors that count here.
         let mut object = object.clone();
         json::set(&mut object, &["metadata", "uid"], uuid::Uuid::nil().to_string());
         let (write, object) = (Write::Apply { manager: "helm", force: true }, &object);

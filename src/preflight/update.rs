@@ -76,7 +76,7 @@ impl Update<'_> {
         };
         let loses_labels = pruned["metadata"]["labels"] != applied["metadata"]["labels"];
         let replaced = self.replace(pruned).await?;
-        // Without a label, the object may meet other webhooks than our apply has.
+        // Once a label is removed, other webhooks may match the object than matched our apply.
         if loses_labels && replaced.rejection().is_none_or(|own| own.stage() == Stage::Webhook) {
             return Ok(replaced);
         }
@@ -120,8 +120,8 @@ impl Update<'_> {
         })
     }
 
-    /// A patch, unlike a PUT, keeps a `value` that `kubectl set env` has put where the manifest now has
-    /// `valueFrom`.
+    /// If `kubectl set env` has set a `value` where the manifest now has `valueFrom`, a patch keeps both and is
+    /// refused. A PUT would pass, so it cannot confirm that failure.
     fn may_keep_a_value_beside_value_from(&self) -> bool {
         let patched = self.applier.after_update(self.stored, self.object);
         let variables =

@@ -23,12 +23,13 @@ const MAX_CHANGES_NAMED: usize = 4;
 #[derive(Default)]
 pub struct Blame {
     pub findings: Vec<WebhookFinding>,
-    /// Says so if patches may be the cause, and that could not be tested.
+    /// A note for the user if a patch may be the cause, and that could not be tested.
     pub note: Option<String>,
 }
 
 impl Blame {
-    /// Puts the blame before the findings of the refusal, whose advice is to change the object.
+    /// Puts the findings that name a patch before those of the refusal, and replaces the refusal's advice to change
+    /// the object.
     pub fn amend(&self, refusal: Vec<WebhookFinding>) -> Vec<WebhookFinding> {
         let is_about_object =
             |code| [Code::Denied, Code::InvalidObject, Code::ImmutableField].contains(&code);

@@ -24,8 +24,8 @@ use crate::{
 /// Far more LimitRanges or classes than a cluster has.
 const MAX_LISTED: usize = 1000;
 
-/// Reads each thing once. What cannot be read is taken not to exist, and if that is wrong, the
-/// self-check shows it.
+/// The objects and schemas that a replay needs from the cluster. Each list and schema is read only once. What
+/// cannot be read is taken not to exist, and if that is wrong, the self-check shows it.
 #[derive(Default)]
 pub struct ClusterFacts<'a> {
     /// `None` in the demo.

@@ -1,4 +1,4 @@
-//! One webhook's turn: whether the API server would call it, and what its answer does to the object.
+//! One step of the chain: whether the API server would call the webhook, and what its answer does to the object.
 
 use std::sync::Arc;
 
@@ -29,7 +29,8 @@ impl Chain<'_> {
         self.stored.map_or(Operation::Create, |_| Operation::Update)
     }
 
-    /// The real write, of which a review is a dry run.
+    /// The request as the real write would make it, without `dryRun`, for matching it against webhooks and
+    /// policies.
     pub(super) fn request(&self, object: &Value) -> Request {
         Request {
             namespace: object["metadata"]["namespace"].as_str().map(Into::into),
@@ -120,7 +121,8 @@ impl Chain<'_> {
         (ChainStep { took, warnings, ..ChainStep::without_call(webhook, outcome) }, patched)
     }
 
-    /// The versions of a custom resource that has no conversion webhook differ only in their names.
+    /// The API version in which the webhook gets the object. `None` if that needs a real conversion. A custom
+    /// resource without a conversion webhook needs none, because only its `apiVersion` differs between versions.
     fn version_for(&self, webhook: AdmissionWebhook<'_>) -> Option<&ApiResource> {
         let (own, snapshot) = (self.resource, self.reviewer.snapshot);
         let is_covered = |resource: &ApiResource| {
@@ -155,8 +157,8 @@ impl Chain<'_> {
         self.built_ins.normalize(&mut as_written);
         let mut patched = as_written.clone();
         self.built_ins.fill_defaults(&mut patched);
-        // A default is not the webhook's doing, be it in an injected container or in place of a value
-        // that the webhook has removed.
+        // Defaults are not reported as the webhook's changes, whether the API server adds them to an injected
+        // container or in place of a value that the webhook has removed.
         let changes = differences(object, &patched).into_iter().filter_map(|change| {
             let written = change.path.get(&as_written).filter(|value| !value.is_null());
             (change.old.is_some() || written.is_some())

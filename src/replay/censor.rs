@@ -25,7 +25,7 @@ pub fn without_quotation(finding: Finding) -> Finding {
     Finding { message, evidence: Vec::new(), ..finding }
 }
 
-/// `None` for any other kind than Secret.
+/// Redacts a Secret's values. For any other kind it holds `None`, and redacts nothing.
 #[derive(Default)]
 pub struct Censor(Option<SecretValues>);
 

@@ -22,7 +22,7 @@ pub struct Chain<'a> {
     pub stored: Option<&'a Value>,
     /// The user that the reviews name. `None` if the API server did not say who we are.
     pub user: Option<User>,
-    /// If somebody else made the write, a match condition on the user cannot be decided.
+    /// Whether `user` is the one who makes the real write. If not, a match condition on the user cannot be decided.
     pub is_real_writer: bool,
     pub built_ins: BuiltIns,
     pub outcome: ServerOutcome<'a>,

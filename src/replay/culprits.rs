@@ -39,7 +39,8 @@ pub enum Objector<'a> {
 }
 
 pub enum Culprits {
-    /// The object passes without the last of these. It would also without any other.
+    /// The refusal needs the patches of all these webhooks: the object passes if any one is left out. The finding
+    /// blames the last.
     Together(Vec<Arc<Webhook>>),
     /// Each is enough to get the object refused.
     Each(Vec<Arc<Webhook>>),

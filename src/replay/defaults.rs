@@ -19,7 +19,7 @@ use crate::{
 pub const CONTAINERS: &str = "containers|initContainers|ephemeralContainers/*";
 const PROBES: &str = "livenessProbe|readinessProbe|startupProbe";
 
-/// The keys of these maps are chosen by users, so they say nothing of their values.
+/// Users choose the keys of these maps, so a key must not be taken for the API field of the same name.
 const FREE_FORM_MAPS: [&str; 10] = [
     "annotations",
     "binaryData",

@@ -4,8 +4,8 @@ use super::{replayer::Replay, step::WebhookFinding};
 use crate::model::{Code, Finding, text};
 
 impl Replay<'_> {
-    /// The caller knows that the write is that of a Job, or of a pod that is meant to end. A native
-    /// sidecar is an init container, and Kubernetes stops it, so it does not count.
+    /// Call this only for a Job, or for a pod that is meant to end. A native sidecar does not count, because it is
+    /// an init container and Kubernetes stops it.
     pub fn injected_containers(&self) -> Vec<WebhookFinding> {
         let findings = self.steps.iter().filter_map(|step| {
             let added = step.changes().iter().filter(|change| {

@@ -5,10 +5,9 @@
 //!             defaults and plugins                 one review at a time: reviewer
 //! ```
 //!
-//! The API server tells only the end of a write. A replay shows the steps, and so can say whose patch
-//! got an object refused (`blame`) and whose value was lost (`overwritten`). It imitates the API
-//! server and can be wrong, so the API server's own dry run outranks it (`server_outcome`), and
-//! `self_check` compares the two.
+//! The API server reports only the final result of a write. A replay shows the steps, and so can say whose patch
+//! got an object refused (`blame`) and whose value was lost (`overwritten`). It imitates the API server and can be
+//! wrong, so the API server's own dry run takes precedence (`server_outcome`), and `self_check` compares the two.
 //!
 //! `trace`, `missed`, `preflight` and `explain` all replay through this module. Every review is a dry
 //! run, and only `reviewer` sends one.

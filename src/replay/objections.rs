@@ -74,7 +74,8 @@ impl Refusal<'_> {
         let refused_value = path.get(self.refused);
         let has_same_value = || match refused_value {
             Some(value) => path.get_at_any_position(object).contains(&value),
-            // The field is missing, which is a fault only of an item that is there.
+            // The error is about a missing field. It still applies only if the list item that lacks the field
+            // exists.
             None => path.get(object).is_none() && path.innermost_item().get(object).is_some(),
         };
         Some(match objection {

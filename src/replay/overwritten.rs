@@ -1,4 +1,4 @@
-//! The values that a write loses without a word.
+//! The values that are silently overwritten or dropped during a write.
 
 use std::sync::Arc;
 
@@ -18,11 +18,11 @@ use crate::{
 
 const MAX_VALUES_NAMED: usize = 5;
 
-/// Which lost values to tell of.
+/// Which lost values to report.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Loss {
-    /// Those that the user set and that are gone. Many webhooks exist to overwrite values, so a
-    /// pipeline is not warned of that.
+    /// Only the values that the user set and a webhook removed. Many webhooks exist to overwrite values, so
+    /// `preflight` does not warn of that.
     DroppedFromInput,
     Any,
 }
@@ -34,7 +34,8 @@ pub fn lacks_a_written_value(manifest: &Value, result: &Value) -> bool {
         defaults::normalize(&mut written);
     }
     differences(&written, result).iter().any(|change| {
-        // A dropped value comes back as its default, and only a replay reads those of a CRD.
+        // A dropped value may come back as its default. A CRD's defaults are not known until the replay, so any
+        // changed value of a custom resource counts.
         let is_default = || {
             let mut without = written.clone();
             change.path.set(&mut without, None);

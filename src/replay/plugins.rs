@@ -132,7 +132,7 @@ impl Plugins {
             let (name, policy) = (&class["metadata"]["name"], &class["preemptionPolicy"]);
             json!({"priorityClassName": name, "priority": class["value"], "preemptionPolicy": policy})
         });
-        // Every cluster has two classes, so none means that they could not be read.
+        // Every cluster has two built-in PriorityClasses, so an empty list means that they could not be read.
         let admitted = self.admitted.as_ref().filter(|_| self.classes.is_empty());
         let usual = json!({"priority": 0, "preemptionPolicy": "PreemptLowerPriority"});
         let source = from_class.as_ref().or(admitted.map(|pod| &pod["spec"])).unwrap_or(&usual);

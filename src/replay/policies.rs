@@ -1,5 +1,5 @@
-//! The admission policies that a write meets. The API server evaluates them itself, so a replay can
-//! tell only whether they match.
+//! The admission policies that match a write. The API server evaluates them itself, so a replay can tell only
+//! whether they match.
 
 use super::replayer::Replay;
 use crate::{

@@ -69,7 +69,8 @@ impl<'a> Replayer<'a> {
         self.own_user.clone().unwrap_or_else(AdmissionRequest::probe_user).name
     }
 
-    /// For a dry run of the caller's own, which reaches webhooks too and so counts towards the rate.
+    /// Waits for the rate limit. Call this before sending a dry run to the API server, because that reaches
+    /// webhooks too.
     pub async fn wait_for_turn(&self) {
         self.reviewer.wait_for_turn().await;
     }

@@ -33,7 +33,7 @@ use crate::{
     verdict::{Evidence, ProbeVerdict, ReplicaEvidence},
 };
 
-/// A large rollout gives a webhook about as many.
+/// A large rollout calls a webhook at about this rate.
 pub const DEFAULT_REVIEWS_PER_SECOND: NonZeroU32 = NonZeroU32::new(50).unwrap();
 /// After this many failed calls in a row, a webhook counts as down and gets no more reviews.
 const MAX_FAILURES_IN_A_ROW: u32 = 3;
@@ -43,7 +43,7 @@ pub enum Reply {
     Answered(Answer),
     /// The API server's own call would fail too.
     Failed(Vec<Finding>),
-    /// With the reason why nothing is known.
+    /// No review was sent, or its answer was not seen. The text says why.
     Untried(String),
 }
 

@@ -39,7 +39,7 @@ const SET_BY_STORAGE: [(&str, &[&str]); 6] = [
     ("PersistentVolumeClaim", &["spec/dataSource", "spec/dataSourceRef"]),
 ];
 
-/// The labels and annotations that the API server keeps up itself.
+/// The labels and annotations that the API server maintains itself.
 const KEYS_SET_BY_STORAGE: [&str; 6] = [
     "batch.kubernetes.io/controller-uid",
     "batch.kubernetes.io/job-name",
@@ -50,7 +50,7 @@ const KEYS_SET_BY_STORAGE: [&str; 6] = [
 ];
 
 pub struct SelfCheck {
-    /// From the end of the replay to the API server's result.
+    /// The differences between the replay's final object and the API server's result.
     pub unexplained: Vec<Change>,
     /// What may have made those changes.
     pub suspects: Vec<String>,

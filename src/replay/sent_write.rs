@@ -30,7 +30,7 @@ pub enum WriteMethod<'a> {
     },
 }
 
-/// What the user asked for. For the pod of a workload, that is less than the object that is sent.
+/// What the user asked for. For a workload's pod, it lacks what webhooks have added to the workload's template.
 #[derive(Clone, Copy)]
 pub enum UserInput<'a> {
     Manifest(&'a Value),

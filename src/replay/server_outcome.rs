@@ -152,14 +152,16 @@ fn names_only(rejection: &Rejection, webhook: &Webhook, snapshot: &Snapshot) -> 
             == 1
 }
 
-/// The API server tells of only one validating webhook, so the others may have refused too.
+/// Whether the rejection shows that the write got past this webhook. The API server reports only one validating
+/// webhook's denial, so the other validating webhooks may have denied it too.
 fn has_passed(webhook: &Webhook, rejection: &Rejection, snapshot: &Snapshot) -> bool {
     let names_another = rejection.webhook().is_some_and(|name| name != webhook.id.name);
     (webhook.id.kind == Kind::Mutating && names_another)
         || stop(rejection, snapshot).is_some_and(|stop| stop > stop_at(webhook.id.kind))
 }
 
-/// The API server got past a webhook at which our own review ended.
+/// If our own review was denied or failed although the API server's dry run got past this webhook, the step becomes
+/// `Untried`.
 fn despite_our_review(step: &ChainStep) -> Option<StepOutcome> {
     let (what, why) =
         (step.outcome.name(), step.outcome.reason().filter(|_| step.outcome.ends_the_write())?);

@@ -40,7 +40,7 @@ pub enum StepOutcome {
         reason: String,
         by_rules: bool,
     },
-    /// The write had ended before.
+    /// The write is refused before this webhook is called.
     NotReached(String),
     /// The API server calls it, or may. admitwatch could not see what it does.
     Untried(String),

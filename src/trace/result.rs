@@ -35,7 +35,7 @@ pub struct Trace {
     pub steps: Vec<TraceStep>,
     /// The admission policies whose rules cover the write.
     pub policies: Vec<TracedPolicy>,
-    /// What the API server's result has beyond the steps.
+    /// The differences in the API server's result that no step explains.
     pub unexplained: Vec<ShownChange>,
     /// What may have made the unexplained changes, likeliest first.
     pub possible_causes: Vec<String>,

@@ -105,7 +105,7 @@ impl HelmCommand {
             .map(|(_, value)| value.as_deref().unwrap_or("true"))
     }
 
-    /// The last flag counts, and without one the environment.
+    /// The value of the last such flag, or else of the environment variable.
     pub(super) fn setting(&self, flag: &str, variable: &str) -> Option<String> {
         self.values_of(flag)
             .next_back()

@@ -1,4 +1,4 @@
-//! Takes the very Helm command that is about to run, and has Helm render it without applying anything.
+//! Takes the exact Helm command that the user is about to run, and has Helm render it without applying anything.
 //!
 //! ```text
 //! words ──arguments──▶ HelmCommand ──program──▶ Helm's dry run ──render──▶ Release ──▶ predict

@@ -57,7 +57,8 @@ pub async fn predict_command(
     Ok(forecast)
 }
 
-/// An account that may only deploy cannot list webhooks. Its dry runs still meet them.
+/// An account that may only deploy cannot list webhooks. The API server still calls them for its dry runs, so the
+/// prediction goes on without the list.
 async fn read_cluster(checker: &Checker) -> anyhow::Result<Snapshot> {
     let error = match checker.snapshot().await {
         Err(error) if error.is_forbidden() => error,

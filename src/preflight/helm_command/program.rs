@@ -1,4 +1,4 @@
-//! The only code that starts Helm. Each way in which it does stores nothing.
+//! The only code that starts Helm. None of the commands that it runs changes the cluster.
 
 use std::{io::Read, process::Stdio, time::Duration};
 
@@ -36,8 +36,8 @@ impl<'a> HelmProgram<'a> {
         Ok(Self { command, input })
     }
 
-    /// `--dry-run` comes last, so that it outranks an earlier one. And it does not come first of the
-    /// added flags, so that no flag which lacks its value can swallow it.
+    /// `--dry-run` comes last, so that it overrides one that the user gave. Another added flag comes before it, so
+    /// that a flag of the user's that lacks its value cannot take `--dry-run` as that value.
     pub async fn dry_run(&self) -> anyhow::Result<HelmOutput> {
         let show_secrets = self.command.switch("hide-secret").map(|_| "--hide-secret=false");
         let added = show_secrets.into_iter().chain(["--output=json", "--dry-run=server"]);

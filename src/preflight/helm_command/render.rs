@@ -205,7 +205,8 @@ async fn crds_and_templates(
         let output = helm.template(served.iter().cloned().chain(of_cluster)).await?;
         output.map_err(|error| refusal::cannot_render(&error, &command.all_values(&helm.input)))
     };
-    // A post-renderer may drop the comments that name each file, so crds/ is told by what it adds.
+    // A post-renderer may drop the comments that name each file. So the chart is rendered with and without
+    // `--include-crds`, and the extra CRDs are those of crds/.
     let mut templates = Collector { command, manifests: Vec::new() };
     templates.add(&render(false).await?, None)?;
     let crds_in_templates = crd_names(&templates.manifests);
@@ -251,8 +252,8 @@ impl Collector<'_> {
         }
     }
 
-    /// The template that the object comes from. Helm does not tell the line, so it is that of the
-    /// object's kind, where the template has one.
+    /// The template that the object comes from. Helm gives no line number, so this uses the line with the object's
+    /// `kind:`, or else line 1.
     fn in_chart(&self, manifest: &Manifest) -> Option<Location> {
         let source = manifest.helm_source.as_ref()?;
         let local = Path::new(self.command.operands.last()?).join(source.split_once('/')?.1);
