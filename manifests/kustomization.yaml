@@ -8,7 +8,7 @@ resources:
   - service.yaml
   - disruption-budget.yaml
 images:
-  # Point this at the image that you built: see docs/installing.md.
+  # Point this at the image that you built: see docs/reference/installing.md.
   - name: admitwatch
     newName: admitwatch
     newTag: 0.2.0

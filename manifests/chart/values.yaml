@@ -1,7 +1,7 @@
 image:
   # No image is published, so name the one that you built.
   repository: admitwatch
-  # If this is empty, it is the chart's appVersion.
+  # Quote it, or YAML reads 1.0 as 1. If it is empty, it is the chart's appVersion.
   tag: ""
   # As sha256:…. It is used instead of the tag.
   digest: ""
@@ -11,7 +11,7 @@ imagePullSecrets: []
 
 # Each replica checks everything by itself.
 replicas: 2
-# Flags of `admitwatch serve`. They come last, so they override the chart's own: [--interval=1m]
+# Flags of `admitwatch serve`. They come last, so they override the chart's own: ["--interval=1m"]
 extraArgs: []
 
 resources:
@@ -61,3 +61,5 @@ networkPolicy:
 # The rights for that reach every port of every pod: read docs/reference/security.md first.
 apiServerPath:
   enabled: false
+  # If this lists namespaces, the rights are granted only there: [cert-manager, kyverno]
+  namespaces: []

@@ -1,11 +1,13 @@
 //! A mutating webhook's JSON patch, applied as leniently as the API server applies it.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use std::collections::BTreeMap;
+
 use json_patch::{AddOperation, CopyOperation, MoveOperation, PatchOperation, ReplaceOperation};
 use serde_json::{Map, Value};
 
 use crate::model::json;
-use crate::model::{Labels, text};
+use crate::model::text;
 
 /// Each `copy` can double the object's size. The API server ends a patch at 3 MiB of copies.
 const MAX_BYTES_COPIED_OR_MOVED: usize = 3 << 20;
@@ -81,11 +83,13 @@ pub fn apply(
         }
         apply_one(&mut object, operation)?;
     }
-    let still_decodes = ["/metadata/labels", "/metadata/annotations"].into_iter().all(|path| {
-        object
-            .pointer(path)
-            .is_none_or(|map| serde_json::from_value::<Option<Labels>>(map.clone()).is_ok())
-    });
+    // Go reads a null value as an empty string.
+    let is_map_of_strings = |map: &Value| {
+        serde_json::from_value::<Option<BTreeMap<String, Option<String>>>>(map.clone()).is_ok()
+    };
+    let still_decodes = ["/metadata/labels", "/metadata/annotations"]
+        .into_iter()
+        .all(|path| object.pointer(path).is_none_or(is_map_of_strings));
     still_decodes.then_some(Some(object)).ok_or_else(|| {
         PatchError::Unusable("its patch sets a label or annotation that is not a string".into())
     })
@@ -157,6 +161,16 @@ mod tests {
             {"op": "remove", "path": "/list/-3"},
         ]);
         assert_eq!(patched(operations), Some(json!({"list": [{"n": 3}, "last"]})));
+    }
+
+    #[test]
+    fn a_label_may_be_null_but_no_number() {
+        for (value, is_usable) in [(json!(null), true), (json!(1), false)] {
+            let patch =
+                json!([{"op": "add", "path": "/metadata", "value": {"labels": {"a": value}}}]);
+            let applied = apply(patch.to_string().as_bytes(), Some("JSONPatch"), Some(&json!({})));
+            assert_eq!(applied.is_ok(), is_usable, "{value}");
+        }
     }
 
     #[test]

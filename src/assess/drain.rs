@@ -10,8 +10,8 @@ use crate::{
     matching::{self, Match, Request},
     model::{
         AdmissionWebhook, ApiResource, BackendReport, Code, Command, Finding, Fix, Link, LinkState,
-        ObjectName, ObjectRef, Operation, Pod, Severity, Snapshot, Status, Webhook, WebhookReport,
-        text,
+        ObjectName, ObjectRef, Operation, Pod, ProbeResult, Severity, Snapshot, Status, Webhook,
+        WebhookReport, text,
     },
     risks::{self, BackendPods},
     verdict::{self, PolicyEvidence},
@@ -71,7 +71,17 @@ impl<'a> Drain<'a> {
 
     /// A node is often drained because the replica on it is the broken one.
     fn forget_broken_replicas(&self, report: &mut WebhookReport) {
+        // These faults depend on the object, so they stay unless a probe saw them on a drained replica.
+        let stays = |fault: &Finding| {
+            [Code::MatchConditionFailed, Code::HandlerError, Code::ResponseInvalid]
+                .contains(&fault.code)
+                && report
+                    .backends
+                    .iter()
+                    .all(|backend| backend.result != ProbeResult::Failed(fault.code))
+        };
         let is_cured = report.status == Status::Degraded
+            && !report.faults().any(stays)
             && report.backends.iter().any(|backend| backend.status == Status::Failing)
             && self.remaining(report).count() > 0
             && self.remaining(report).all(|backend| backend.status == Status::Healthy)
@@ -266,7 +276,7 @@ impl<'a> Drain<'a> {
             .snapshot
             .pods_of(webhook)
             .iter()
-            .filter(|other| other.workload == pod.workload)
+            .filter(|other| other.workload == pod.workload && !other.has_ended)
             .count() as u32;
         let cordons = nodes
             .iter()

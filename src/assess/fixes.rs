@@ -121,7 +121,7 @@ fn renew_certificate(case: &Case, replica: &Replica) -> Fix {
         replica.refused_certificate().is_some_and(|leaf| leaf.not_after > case.now);
     match only_issuer_expired {
         true => Fix::say("Renew the CA, and issue the serving certificate again.").then(case.webhook.ca_bundle_fix(restart(replica))),
-        false => Fix::say("Renew the certificate in its Secret unless that has happened, then make the server load it.")
+        false => Fix::say("Renew the certificate in its Secret if it is not renewed yet, then make the server load it.")
             .then_run(restart(replica)),
     }
 }

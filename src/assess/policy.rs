@@ -166,7 +166,7 @@ fn finding(bound: &BoundPolicy, problem: &PolicyProblem, status: Status) -> Find
             let no_parameters =
                 no_parameters.then(|| "It reads params, and the binding has no paramRef.".into());
             let message = format!(
-                "An expression of {policy} may end in an error, and no write was seen to meet it."
+                "An expression of {policy} may end in an error, and no test write could confirm that it works."
             );
             return Finding::unknown(&UnknownReason::PolicyUntested, message)
                 .with_evidence(type_warnings.chain(no_parameters));

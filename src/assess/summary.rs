@@ -12,7 +12,8 @@ use crate::{
     gate::{self, Filter},
     matching,
     model::{
-        ApiServerPath, Gate, Link, Report, SCHEMA_VERSION, Snapshot, Via, WebhookReport, text,
+        ApiServerPath, Gate, Link, Report, SCHEMA_VERSION, Snapshot, Status, Via, WebhookReport,
+        text,
     },
 };
 
@@ -61,7 +62,16 @@ pub fn report(
     report.causes = causes::ranked(snapshot, &mut report.webhooks);
     report.bypasses = causes::active_bypasses(snapshot, &report.webhooks, now);
     let decision = gate::decide(&report, filter);
-    report.could_not_check.take_if(|_| !decision.blocking.is_empty());
+    // A warning alone does not settle the gate, because `--ignore-code` may still drop it.
+    let callees = report
+        .webhooks
+        .iter()
+        .chain(&report.api_services)
+        .map(|entry| (&entry.id.name, entry.status));
+    let is_settled = callees
+        .chain(report.policies.iter().map(|entry| (&entry.name, entry.status)))
+        .any(|(name, status)| status != Status::Healthy && decision.blocking.contains(name));
+    report.could_not_check.take_if(|_| is_settled);
     Report { gate: decision.gate, reason: decision.reason, ..report }
 }
 

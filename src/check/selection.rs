@@ -121,7 +121,7 @@ impl Selected<'_> {
                 && !self.bindings().iter().any(|bound| bound.binding.is_named(name))
             {
                 bail!(
-                    "no write that passes the filters can meet {name}. -n is the namespace of the \
+                    "{name} matches no write that passes the filters. -n is the namespace of the \
                      write, and not the one in which the webhook runs"
                 );
             }
@@ -159,7 +159,7 @@ impl Selected<'_> {
         let left_out = named.filter(|webhook| !self.writes.may_call(webhook)).count();
         let left_out = (left_out > 0).then(|| {
             let webhooks = text::count(left_out, "webhook");
-            format!("The check leaves out {webhooks} that no write{of}{place} can meet.")
+            format!("The check leaves out {webhooks} that cannot match a write{of}{place}.")
         });
         self.assumptions().into_iter().chain(left_out).collect()
     }

@@ -35,10 +35,10 @@ pub struct Args {
     /// Check manifests, with no cluster: a file, a folder, or - for standard input; may be repeated
     #[arg(short, long = "filename", value_name = "PATH", conflicts_with = "wait")]
     files: Vec<PathBuf>,
-    /// Check only the webhooks that a write in this namespace can meet. With -f: the namespace of objects that name none [default with -f: default]
+    /// Check only the webhooks that can match a write in this namespace. With -f: the namespace of objects that name none [default with -f: default]
     #[arg(short, long)]
     namespace: Option<String>,
-    /// Check only the webhooks that a write of this resource can meet, such as pods or deployments.apps
+    /// Check only the webhooks that can match a write of this resource, such as pods or deployments.apps
     #[arg(long, value_parser = gate::parse_resource, conflicts_with = "files")]
     resource: Option<String>,
     #[command(flatten)]
@@ -148,7 +148,10 @@ impl Args {
         let values = (self.namespace.iter().map(|name| format!("--namespace={name}")))
             .chain(self.resource.iter().map(|name| format!("--resource={name}")))
             .chain(codes.iter().map(|code| format!("--ignore-code={}", code.as_str())))
-            .chain(self.test_write.and_then(|mode| flag_with_value("--test-write", &mode)))
+            .chain(flag_with_value(
+                "--test-write",
+                &self.test_write.unwrap_or(TestWriteMode::Never),
+            ))
             .chain(self.strict.then(|| "--strict".into()));
         let words = self.names.iter().cloned().chain(values).chain(self.cluster.probe_flags());
         words.fold(Command::admitwatch(&["check"]), Command::arg)

@@ -44,13 +44,13 @@ enum Command {
     Check(Box<check::Args>),
     /// Check continuously, and serve metrics, a gate for pipelines, the report and a page
     Serve(Box<serve::Args>),
-    /// Predict whether applying manifests would succeed now, without changing anything
+    /// Predict whether a Helm command or applying manifests would succeed now, without changing anything
     Preflight(Box<preflight::Args>),
     /// Show what each webhook does to one object, and whose patch gets it refused
     Trace(Box<trace::Args>),
     /// List the stored objects that a webhook would change or deny, as after it failed open
     Missed(Box<missed::Args>),
-    /// Name the cause of a pasted error, or document a code
+    /// Name the cause of a pasted error or of a stuck object (KIND/NAME), or describe a code
     Explain(Box<explain::Args>),
     /// Run beside one webhook server, and turn its hangs into quick, named failures
     Proxy(Box<proxy::ProxyArgs>),

@@ -76,7 +76,13 @@ pub async fn name_mutators(
         let Traces { traces, .. } = trace::of_manifests(checker, cluster.clone(), release).await?;
         let alike: Vec<_> = traces.iter().filter(is_alike).collect();
         if alike.is_empty() {
-            explanation.notes.push("No object in the manifests is refused in this way now.".into());
+            let note = if traces.iter().all(|trace| trace.result == TraceResult::Admitted) {
+                "No object in the manifests is refused in this way now."
+            } else {
+                "Some objects in the manifests could not be tried, or are refused in another way now, so a \
+                 mutating webhook is not ruled out. admitwatch trace -f shows why."
+            };
+            explanation.notes.push(note.into());
         }
         for trace in alike.into_iter().take(MAX_CANDIDATES) {
             add(trace, Basis::Cluster, explanation);
@@ -105,13 +111,14 @@ pub async fn name_mutators(
             } else if traces.iter().any(|trace| trace.kind == "Pod")
                 && traces.iter().all(|trace| trace.result == TraceResult::Admitted)
             {
-                explanation.notes.push(format!("A dry run of a new pod of {workload} is admitted now, so the cause has probably been mended."));
+                explanation.notes.push(format!("A dry run of a new pod of {workload} is admitted now, so the cause has probably been fixed."));
             }
         }
         return Ok(());
     }
     let mut candidates = owners_that_fail_to_create(&checker.client, cluster, &leads, first).await;
-    candidates.extend(stored_namesakes(&checker.client, cluster, leads.namespace, first).await);
+    candidates
+        .extend(stored_with_same_name(&checker.client, cluster, leads.namespace, first).await);
     candidates.truncate(MAX_CANDIDATES);
     candidates.extend(made_up(cluster, namespace, first));
     for Candidate { resource, object, write, basis } in candidates {
@@ -156,11 +163,11 @@ fn add(trace: &Trace, basis: Basis, explanation: &mut Explanation) -> bool {
         }
         return basis == Basis::Cluster;
     }
-    for cause in explanation
-        .causes
-        .iter_mut()
-        .filter(|cause| basis == Basis::Cluster && cause.refusal.is_some())
-    {
+    let is_traced = |cause: &&mut Cause| {
+        let both = trace.rejection.as_ref().zip(cause.refusal.as_ref());
+        basis == Basis::Cluster && both.is_some_and(|(traced, pasted)| traced.resembles(pasted))
+    };
+    for cause in explanation.causes.iter_mut().filter(is_traced) {
         cause.finding.fix = CAUSE_IS_A_PATCH.into();
     }
     explanation.causes.extend(blamed);
@@ -225,7 +232,7 @@ async fn with_deployment_first(
 
 /// The stored objects with the kind and name in the error. There can be several, because a validation error
 /// does not name the namespace.
-async fn stored_namesakes(
+async fn stored_with_same_name(
     client: &Client,
     cluster: &Snapshot,
     namespace: Option<&str>,

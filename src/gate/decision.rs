@@ -88,7 +88,7 @@ pub fn decide<'a>(report: &'a Report, filter: &Filter) -> GateDecision {
     };
     let others = match blocking.len() - 1 {
         0 => String::new(),
-        more => format!(", and {more} more close the gate"),
+        more => format!(", and the gate is also closed by {more} more"),
     };
     GateDecision {
         gate: Gate::Closed,

@@ -142,7 +142,8 @@ impl<'a> FilteredWrites<'a> {
                 return Err(UnknownResource((*name).into()));
             }
             let is_known = subresource.is_empty() || BUILT_IN_SUBRESOURCES.contains(subresource);
-            if !is_known && served.iter().any(|served| is_built_in(&served.group)) {
+            // In kubectl, what follows the slash is the name of an object.
+            if !is_known {
                 return Err(UnknownResource(format!("{name}/{subresource}")));
             }
         }

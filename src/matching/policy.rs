@@ -18,10 +18,11 @@ pub fn decide_for_policy<'a>(
     snapshot: &Snapshot,
 ) -> Decision<'a> {
     let Some(policy) = &bound.policy else { return Decision::Skip(SkipReason::Rules) };
-    // Unlike a webhook, a policy does apply to webhook configurations.
-    if request.resource.group == PolicyKind::GROUP
-        && request.resource.plural.contains("admissionpolic")
-    {
+    // Unlike a webhook, a policy does apply to webhook configurations, and not to token and access reviews.
+    let (group, plural) = (request.resource.group.as_str(), &request.resource.plural);
+    let is_policy = group == PolicyKind::GROUP && plural.contains("admissionpolic");
+    let is_review = ["authentication.k8s.io", "authorization.k8s.io"].contains(&group);
+    if is_policy || is_review {
         return Decision::Skip(SkipReason::ExemptResource);
     }
     let (by_policy, by_rules) = by_resources(&policy.constraints, request, snapshot);

@@ -82,8 +82,10 @@ impl Examiner<'_> {
             outcome: ServerOutcome::Stored(stored),
         };
         let mut opinions = self.ask_about(create, is_exact, stored, &as_admitted).await;
-        // At generation 1 the spec has never been updated, so webhooks for updates are not asked.
-        if stored["metadata"]["generation"] != 1 {
+        // A change of labels does not raise the generation, but it does add a manager.
+        let managers = stored["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let writers = managers.filter(|entry| entry["subresource"].is_null()).count();
+        if stored["metadata"]["generation"] != 1 || writers > 1 {
             let update =
                 SentWrite { object: stored, method: WriteMethod::Replace { stored }, ..create };
             opinions.extend(self.ask_about(update, false, stored, stored).await);
@@ -207,12 +209,14 @@ impl StoredCase<'_> {
         let user = self.replay.user_name();
         let mut words = reason
             .split(|character: char| character.is_whitespace() || "\"'`,;()[]".contains(character));
+        let plain =
+            format!(" {reason} ").to_lowercase().replace(|it: char| !it.is_alphanumeric(), " ");
         denial::is_crash(reason)
             || denial::is_about_dry_runs(reason)
             || words.any(|word| word.trim_end_matches(['.', ':']) == user)
-            || ["already", "duplicate", "conflicts with", "in use"]
+            || ["already", "duplicate", "conflicts with", " in use "]
                 .iter()
-                .any(|clash| reason.to_lowercase().contains(clash))
+                .any(|clash| plain.contains(clash))
     }
 
     async fn of_changes(&self, webhook: &Arc<Webhook>, changes: Vec<&Change>) -> Opinion {
@@ -258,7 +262,7 @@ impl StoredCase<'_> {
                 .iter()
                 .any(|change| rewrites_input(change) && !lacking::repeats_itself(change))
         {
-            return Opinion::CannotTell("it changes the same value anew at each call".into());
+            return Opinion::CannotTell("it changes the same value again on every call".into());
         }
         let described =
             without_repeats(lacking.iter().map(|change| self.replay.censor.name(change)));

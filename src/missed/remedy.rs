@@ -13,7 +13,7 @@ use crate::{
     check::Checker,
     client::{DryRun, DryRunner, ObjectPath, Wait, Write},
     fields::workload,
-    model::{ApiResource, Command, Fix, ObjectName, Snapshot, Workload, json::text_at},
+    model::{ApiResource, Command, Fix, Kind, ObjectName, Snapshot, Workload, json::text_at},
     replay::{Replayer, SentWrite, ServerOutcome, StepOutcome, UserInput, WriteMethod},
 };
 
@@ -31,6 +31,8 @@ pub enum NewPod {
     Admitted,
     /// It would be admitted without the patch of this failing webhook, which the old pods may have.
     WouldMiss(String),
+    /// This mutating webhook fails open, and could not be asked.
+    MayMiss(String),
     Refused,
     Untried,
 }
@@ -89,13 +91,20 @@ async fn try_new_pod(
     let replay = replayer
         .replay(SentWrite { resource, object, method: WriteMethod::Create, input, outcome })
         .await;
-    match replay
+    let failing = replay
         .steps
         .iter()
-        .find(|step| matches!(step.outcome, StepOutcome::Failed(_) | StepOutcome::FailedOpen(_)))
-    {
-        Some(failing) => Some(NewPod::WouldMiss(failing.webhook.id.name.clone())),
-        None => outcome.dry_run_object().map(|_| NewPod::Admitted),
+        .find(|step| matches!(step.outcome, StepOutcome::Failed(_) | StepOutcome::FailedOpen(_)));
+    // The dry run is admitted whether such a webhook works or not.
+    let unchecked = replay.steps.iter().find(|step| {
+        matches!(step.outcome, StepOutcome::Untried(_))
+            && step.webhook.id.kind == Kind::Mutating
+            && !step.webhook.fails_closed()
+    });
+    match (failing, unchecked) {
+        (Some(step), _) => Some(NewPod::WouldMiss(step.webhook.id.name.clone())),
+        (None, Some(step)) => Some(NewPod::MayMiss(step.webhook.id.name.clone())),
+        (None, None) => outcome.dry_run_object().map(|_| NewPod::Admitted),
     }
 }
 
@@ -112,6 +121,12 @@ pub fn fix(workload: &Workload, namespace: &str, object: &Value, new_pod: NewPod
         NewPod::WouldMiss(webhook) => {
             let lead = format!(
                 "Do not restart these yet. Webhook {webhook} is failing, so their new pods would lack what it adds."
+            );
+            return Fix::say(lead).then_run(Command::admitwatch(&["check"]));
+        }
+        NewPod::MayMiss(webhook) => {
+            let lead = format!(
+                "Before you restart these, make sure that webhook {webhook} works. It fails open and could not be asked, so their new pods might lack what it adds."
             );
             return Fix::say(lead).then_run(Command::admitwatch(&["check"]));
         }

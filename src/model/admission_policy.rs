@@ -110,27 +110,38 @@ impl MatchResources {
 }
 
 fn in_both_rules(first: &Rule, second: &Rule) -> Option<Rule> {
-    let common = |first: &[String], second: &[String]| {
-        let is_covered = |by: &[String], value: &String| {
-            by.iter()
-                .any(|own| own == value || own == "*/*" || (own == "*" && !value.contains('/')))
-        };
-        let of_first = first.iter().filter(|value| is_covered(second, value));
-        let both = without_repeats(
-            of_first.chain(second.iter().filter(|value| is_covered(first, value))).cloned(),
-        );
-        Some(both).filter(|both| !both.is_empty())
+    let in_both = |first: &[String],
+                   second: &[String],
+                   of_pair: fn(&str, &str) -> Option<String>| {
+        let pairs =
+            first.iter().flat_map(|one| second.iter().filter_map(move |other| of_pair(one, other)));
+        Some(without_repeats(pairs)).filter(|both| !both.is_empty())
     };
+    let common = |first, second| in_both(first, second, narrower_name);
     Some(Rule {
         operations: common(&first.operations, &second.operations)?,
         api_groups: common(&first.api_groups, &second.api_groups)?,
         // Under matchPolicy Equivalent, two rules with different versions still cover the same objects.
         api_versions: common(&first.api_versions, &second.api_versions)
             .unwrap_or_else(|| first.api_versions.clone()),
-        resources: common(&first.resources, &second.resources)?,
+        resources: in_both(&first.resources, &second.resources, narrower_resource)?,
         resource_names: [&first.resource_names[..], &second.resource_names].concat(),
         scope: if first.scope == Scope::Any { second.scope } else { first.scope },
     })
+}
+
+fn narrower_name(one: &str, other: &str) -> Option<String> {
+    match (one, other) {
+        ("*", name) | (name, "*") => Some(name.into()),
+        _ => (one == other).then(|| one.into()),
+    }
+}
+
+/// The resource and the subresource can each be a wildcard, so `pods/*` and `*/status` share `pods/status`.
+fn narrower_resource(one: &str, other: &str) -> Option<String> {
+    let [one, other] = [one, other].map(|entry| entry.split_once('/').unwrap_or((entry, "")));
+    let (resource, subresource) = (narrower_name(one.0, other.0)?, narrower_name(one.1, other.1)?);
+    Some(if subresource.is_empty() { resource } else { format!("{resource}/{subresource}") })
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -222,4 +233,23 @@ pub enum Parameters {
     Present,
     /// Each write needs them in its own namespace, and these namespaces have them.
     PresentIn(BTreeSet<String>),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_entries_of_resources_share_what_both_cover() {
+        for (one, other, shared) in [
+            ("deployments/scale", "*/scale", Some("deployments/scale")),
+            ("pods/*", "*/status", Some("pods/status")),
+            ("pods/*", "*", Some("pods")),
+            ("*/*", "pods/exec", Some("pods/exec")),
+            ("*", "pods/exec", None),
+            ("pods", "secrets", None),
+        ] {
+            assert_eq!(narrower_resource(one, other).as_deref(), shared, "{one} {other}");
+        }
+    }
 }

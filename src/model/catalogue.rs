@@ -946,10 +946,13 @@ mod tests {
             )
         });
         let page = INTRODUCTION.to_owned() + &sections.collect::<String>();
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/findings.md");
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/findings.md");
         if std::env::var_os("UPDATE_DOCS").is_some() {
             std::fs::write(path, &page).unwrap();
         }
-        assert!(std::fs::read_to_string(path).unwrap() == page, "docs/findings.md is out of date");
+        assert!(
+            std::fs::read_to_string(path).unwrap() == page,
+            "docs/reference/findings.md is out of date"
+        );
     }
 }

@@ -97,6 +97,8 @@ pub struct Pod {
     pub ports: Vec<ContainerPort>,
     pub host_network: bool,
     pub ready: bool,
+    /// It is being deleted, or was evicted, so its workload no longer counts it as a replica.
+    pub has_ended: bool,
     pub ready_since: Option<Timestamp>,
     pub not_ready_since: Option<Timestamp>,
     pub has_readiness_probe: bool,

@@ -105,7 +105,7 @@ impl RecentCalls {
     pub fn metrics_error_note(&self) -> Option<String> {
         self.read_error.as_ref().map(|error| {
             format!(
-                "Real calls are not watched, as the API server's /metrics cannot be used: {error}"
+                "Failures of real calls are not monitored, because the API server's /metrics cannot be used: {error}"
             )
         })
     }

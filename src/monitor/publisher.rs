@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::watch, time::timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::no_report::NoReport;
 use crate::model::{Gate, Report};
@@ -14,7 +15,11 @@ type Latest = Result<Arc<Report>, NoReport>;
 /// The latest report, or why there is none yet.
 pub type Reports = watch::Receiver<Latest>;
 
-pub struct Publisher(watch::Sender<Latest>);
+pub struct Publisher {
+    sender: watch::Sender<Latest>,
+    /// It ends with the publisher. Only then does the channel close, which tells `serve` to exit.
+    _watchdog: AbortOnDropHandle<()>,
+}
 
 impl Publisher {
     /// Must not be called on the monitor's own runtime. If that runtime were stuck, the task that marks
@@ -22,25 +27,25 @@ impl Publisher {
     pub fn start(stale_after: Duration) -> (Self, Reports) {
         let (sender, reports) = watch::channel(Err(NoReport::default()));
         let (marker, mut published) = (sender.clone(), reports.clone());
-        tokio::spawn(async move {
+        let watchdog = tokio::spawn(async move {
             loop {
                 if timeout(stale_after.max(SHORTEST_SILENCE), published.changed()).await.is_err() {
                     mark_as_stale(&marker, "The report is stale: the monitor is stuck.");
                 }
             }
         });
-        (Self(sender), reports)
+        (Self { sender, _watchdog: AbortOnDropHandle::new(watchdog) }, reports)
     }
 
     pub fn publish(&self, latest: Latest) {
-        self.0.send_modify(|last| *last = latest);
+        self.sender.send_modify(|last| *last = latest);
     }
 }
 
 /// Should the monitor ever die, its last report must not hold the gate open.
 impl Drop for Publisher {
     fn drop(&mut self) {
-        mark_as_stale(&self.0, "The report is stale: the monitor has stopped.");
+        mark_as_stale(&self.sender, "The report is stale: the monitor has stopped.");
     }
 }
 
@@ -85,5 +90,8 @@ mod tests {
         }
         drop(publisher);
         assert_eq!(gate(), Gate::Closed);
+        let mut reader = reports.clone();
+        let closed = timeout(Duration::from_secs(1), reader.wait_for(|_| false)).await;
+        assert!(closed.is_ok(), "the channel stays open");
     }
 }

@@ -122,6 +122,11 @@ impl MonitorState {
         let is_urgent = match event {
             MonitorEvent::Cluster(update) => {
                 self.update(update, now);
+                // A new webhook is reported as unknown at once. If its probes ended before its first
+                // report, it would be missing until its test write has ended too.
+                if self.ready && self.webhook_states.iter().any(|entry| entry.report.is_none()) {
+                    self.report(now);
+                }
                 true
             }
             MonitorEvent::Probed(probed) => self.record_probe(probed),
@@ -136,6 +141,11 @@ impl MonitorState {
             MonitorEvent::TestRound(round) => {
                 self.record_test_writes(round);
                 true
+            }
+            MonitorEvent::TaskDied(Task::Probe(id))
+                if !self.webhook_index_by_backend_id.contains_key(&id) =>
+            {
+                false
             }
             MonitorEvent::TaskDied(task) => {
                 if task == Task::TestRound {
@@ -275,7 +285,7 @@ impl MonitorState {
             && report.webhooks.iter().any(|entry| entry.api_server_path == ApiServerPath::Works);
         let probes = Some(self.probes_per_path_test()).filter(|probes| *probes > 1 && is_tested)?;
         Some(format!(
-            "There are so many pods that the API server's path to each is tested in one probe of {probes}. In the others, a test of another pod on the same node and port stands for it."
+            "There are so many pods that the API server's path to each is tested only once in {probes} probes. In between, the result for another pod on the same node and port is used."
         ))
     }
 
@@ -552,7 +562,7 @@ impl MonitorState {
             && self.probed_at.elapsed()
                 > self.intervals.stale_after().max(self.intervals.probes + LONGEST_PROBE)
         {
-            return Some("The report is stale: no probe ends any more.".into());
+            return Some("The report is stale: probes have stopped finishing.".into());
         }
         let (since, error) = self.outage.as_ref()?;
         let unreachable_for = Duration::from_secs(since.elapsed().as_secs());

@@ -81,6 +81,7 @@ async fn a_task_that_is_dead_or_silent_closes_the_gate_until_it_is_heard_from_or
             .any(|one| matches!(one, Transition::BackendRemoved(id) if *id == backends[1]))
     );
     assert!(!transitions.iter().any(|one| matches!(one, Transition::BackendAdded { .. })));
+    state.apply(MonitorEvent::TaskDied(Task::Probe(backends[1])), now);
     assert_eq!(gate(state), Some(Gate::Open));
 
     tokio::time::advance(Duration::from_secs(121)).await;

@@ -116,7 +116,7 @@ fn self_check(trace: &Trace, detail: Detail, layout: Layout) -> String {
                 + &say(&format!("They may come from {}.", trace.possible_causes.join("; or from ")))
         }
         None if trace.result == TraceResult::Admitted => say(
-            "The name is taken, so the API server returned no object to compare these steps with.",
+            "An object of this name already exists, so the dry run returned no object to compare these steps with.",
         ),
         None => String::new(),
     }

@@ -94,7 +94,11 @@ pub fn needs_no_new_pod(workload: &Value, stored: Option<&Value>) -> bool {
     stored.is_some_and(|stored| {
         let has_enough =
             workload["spec"]["replicas"].as_u64() <= stored["status"]["replicas"].as_u64();
+        let is_resumed = ["suspend", "paused"]
+            .iter()
+            .any(|field| stored["spec"][field] == true && workload["spec"][field] != true);
         has_same_template(workload, stored)
+            && !is_resumed
             && has_enough
             && stored["status"]["desiredNumberScheduled"].as_u64()
                 <= stored["status"]["currentNumberScheduled"].as_u64()

@@ -19,10 +19,12 @@ pub fn of(write: &PlannedWrite, previous: Option<&Packed>, habits: &HelmHabits) 
     let object = &write.object;
     let is_client_side = habits.method == Some(Method::ClientSide);
     let is_left_if_it_exists = matches!(object.phase, Phase::Crds | Phase::CreatedNamespace);
+    // To Helm, a hook of Argo CD is an ordinary object.
+    let may_be_hook = object.is_hook() || habits.method.is_none();
     match write.stored() {
         _ if is_left_if_it_exists && habits.method != Some(Method::ServerSide) => Intent::Create,
         None => Intent::Apply,
-        Some(_) if helm::is_recreated(&object.value) => Intent::Recreate,
+        Some(_) if may_be_hook && helm::is_recreated(&object.value) => Intent::Recreate,
         Some(_) if object.is_hook() && is_client_side => Intent::Create,
         Some(_) if habits.replaces_objects && is_client_side => Intent::Replace,
         Some(stored) if is_client_side && !object.is_crd() => match previous {

@@ -214,7 +214,7 @@ fn for_cause(finding: Finding, rehearsed: &Rehearsed, earlier: &[Finding]) -> Op
             "would be refused",
             as_warning(
                 finding,
-                "Helm then reports success, but the release stays pending and takes no upgrade.",
+                "Helm then reports success, but the release stays pending and cannot be upgraded.",
             ),
         )
     } else if finding.is_error() {
@@ -222,7 +222,7 @@ fn for_cause(finding: Finding, rehearsed: &Rehearsed, earlier: &[Finding]) -> Op
     } else if means_untested(&finding) {
         ("could not be tried", finding)
     } else {
-        ("would meet a broken webhook", finding)
+        ("would be sent to a broken webhook", finding)
     };
     Some(Finding {
         message: format!("{} {effect}. {}", role.subject(), finding.message),

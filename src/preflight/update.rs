@@ -69,15 +69,17 @@ impl Update<'_> {
         }
     }
 
-    /// The apply passed. Removing a field can still be refused, if that field is immutable.
+    /// The apply passed. Removing a field can still be refused, by admission or because that field is immutable.
     async fn try_removals(&self, applied: Value) -> Result<AttemptResult, DryRunError> {
         let Some(pruned) = self.applier.after_removals(&applied, self.object) else {
             return Ok(AttemptResult::Admitted(applied));
         };
-        let loses_labels = pruned["metadata"]["labels"] != applied["metadata"]["labels"];
         let replaced = self.replace(pruned).await?;
-        // Once a label is removed, other webhooks may match the object than matched our apply.
-        if loses_labels && replaced.rejection().is_none_or(|own| own.stage() == Stage::Webhook) {
+        // Admission may require a field that is removed, and without a label other webhooks may match.
+        if replaced
+            .rejection()
+            .is_none_or(|own| own.stage() == Stage::Webhook || own.is_from_admission())
+        {
             return Ok(replaced);
         }
         let immutable = replaced

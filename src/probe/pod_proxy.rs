@@ -250,8 +250,8 @@ fn is_error_without_status(response: &HttpResponse) -> bool {
     let from_gateway = response.header(HeaderName::from_static("audit-id")).is_empty();
     match response.status.as_u16() {
         429 => from_gateway || starts("Too many requests, please") || starts("The apiserver "),
-        500 => starts("Internal Server Error: \"/api/"),
-        502..=504 => from_gateway,
+        500 => from_gateway || starts("Internal Server Error: \"/api/"),
+        400.. => from_gateway,
         _ => false,
     }
 }

@@ -310,7 +310,7 @@ fn cannot_connect(call: &CallResult) -> bool {
 }
 
 fn no_pod_proxy() -> Unknown {
-    let detail = "The API server can be asked to reach only a pod, and only at its first address.";
+    let detail = "pods/proxy cannot test this backend, because it reaches only pods, and only at their primary IP address.";
     Unknown::new(UnknownReason::NoRoute, detail)
 }
 

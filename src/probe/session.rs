@@ -214,7 +214,7 @@ fn handshake_problem(error: &io::Error) -> Problem {
         Some(
             Error::AlertReceived(ProtocolVersion)
             | Error::PeerIncompatible(PeerIncompatible::ServerDoesNotSupportTls12Or13),
-        ) => failed("It speaks no TLS version from 1.2 on."),
+        ) => failed("It supports neither TLS 1.2 nor TLS 1.3."),
         Some(Error::AlertReceived(HandshakeFailure | InsufficientSecurity)) => Problem::unknown(
             UnknownReason::Unsupported,
             "It accepts none of admitwatch's TLS ciphers and groups. The API server also speaks AES-CBC and P-521, and may get through.",

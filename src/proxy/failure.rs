@@ -49,8 +49,8 @@ pub enum ProxyError {
         "was not waited for any longer: {0} calls were waiting (--max-calls), and this was the oldest one of the busiest caller"
     )]
     GaveWay(usize),
-    #[error("was not called: the proxy has run out of open files")]
-    OutOfFiles,
+    #[error("was not called: the proxy has run out of open files, local ports or memory")]
+    OutOfResources,
     #[error("was not called: the request did not arrive within {}", text::duration(*.0))]
     RequestTooSlow(Duration),
     #[error("did not get the whole request: {0}")]
@@ -65,8 +65,9 @@ impl ProxyError {
     pub fn of_connect(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::ConnectionRefused => UpstreamError::Refused.into(),
+            io::ErrorKind::AddrNotAvailable | io::ErrorKind::OutOfMemory => Self::OutOfResources,
             _ if error.raw_os_error().is_some_and(|n| OUT_OF_FILES.contains(&n)) => {
-                Self::OutOfFiles
+                Self::OutOfResources
             }
             _ => UpstreamError::Unreachable(root_cause(&error)).into(),
         }

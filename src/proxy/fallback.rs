@@ -52,7 +52,7 @@ impl Fallback<'_> {
             }
             ProxyError::BreakerOpen(_) => CallOutcome::BreakerOpen,
             ProxyError::RequestBroken(_) => CallOutcome::Cancelled,
-            ProxyError::GaveWay(_) | ProxyError::OutOfFiles | ProxyError::RequestTooSlow(_) => {
+            ProxyError::GaveWay(_) | ProxyError::OutOfResources | ProxyError::RequestTooSlow(_) => {
                 CallOutcome::OverLimit
             }
         }
@@ -184,7 +184,7 @@ mod tests {
             ),
             (UpstreamError::Refused.into(), Some(json!("no review")), 503),
             (ProxyError::GaveWay(400), admission(), 503),
-            (ProxyError::OutOfFiles, admission(), 503),
+            (ProxyError::OutOfResources, admission(), 503),
             (ProxyError::PathNotRelayed, admission(), 404),
         ] {
             let (_, code, sent) = answer(failure, review);

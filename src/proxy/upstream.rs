@@ -185,7 +185,7 @@ fn untrusted(rejection: &RefusedCertificate, name: &str) -> UpstreamError {
             )
         }
         Some(leaf) if problem.is(Code::CertUntrusted) => {
-            format!("is issued by \"{}\" and does not go back to --upstream-ca", leaf.issuer)
+            format!("is issued by \"{}\" and does not chain to --upstream-ca", leaf.issuer)
         }
         _ => format!("is refused: {}", problem.detail().trim_end_matches('.')),
     };

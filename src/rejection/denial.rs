@@ -46,14 +46,13 @@ const EXCEPTIONS: [&str; 11] = [
     "ZeroDivisionError",
 ];
 
-const POLICY_FAILURES: [&str; 8] = [
+const POLICY_FAILURES: [&str; 7] = [
     "failed to configure binding",
     "failed to configure policy",
     "compilation error",
     "compilation failed",
     "validation failed due to running out of cost budget",
     "error applying patch",
-    "failed to apply",
     "JSON Patch: ",
 ];
 

@@ -90,7 +90,7 @@ impl FailedCall {
 
     /// Whether it is an HTTP 401, 403, 503 or 504, which a server gives before it looks at the object.
     pub fn is_unrelated_to_object(&self) -> bool {
-        let allowed_ingress = [
+        let status_phrases = [
             "the server has asked for the client to provide credentials",
             "the server is currently unable",
             "the server was unable to return a response",
@@ -98,7 +98,7 @@ impl FailedCall {
             "Forbidden",
             "unknown",
         ];
-        allowed_ingress.iter().any(|words| Unwrapped::parse(&self.cause).error.starts_with(words))
+        status_phrases.iter().any(|words| Unwrapped::parse(&self.cause).error.starts_with(words))
     }
 
     /// Whether the error comes from the k3s tunnel. The tunnel is then connected, and gives this

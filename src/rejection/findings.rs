@@ -62,9 +62,9 @@ impl Rejection {
                 )),
             ),
             RejectionKind::Denied { by, reason } => {
- let finding = denial(by, &quote(reason, subject));
- Finding { fix: self.advice_on_denial().map_or(finding.fix, Fix::say), ..finding }
-}
+                let finding = denial(by, &quote(reason, subject));
+                Finding { fix: self.advice_on_denial().map_or(finding.fix, Fix::say), ..finding }
+            }
             RejectionKind::HandlerCrashed { webhook, reason } => {
                 let message = format!(
                     "Webhook {webhook} did not mean to refuse the object. Its handler failed: {}",
@@ -77,11 +77,13 @@ impl Rejection {
             RejectionKind::PolicyBroken { policy, reason } => {
                 let reason = sentence(&quote(reason, subject));
                 let bindings = format!("{}s.{}", policy.kind.of_binding().to_lowercase(), PolicyKind::GROUP);
-let message = format!("The API server cannot evaluate {policy}: {reason}");
-                let fix = Fix::say(Code::PolicyBroken.advice()).then_run(kubectl(&["get", &bindings]));
-let name = Some(policy.policy.as_str()).filter(|name| !name.starts_with('-'));
-let check = Command::admitwatch(&["check"]).args(name.as_slice());
-Finding::new(Code::PolicyBroken, message, fix.then_say("This says which of those it is:").then_run(check))
+                let message = format!("The API server cannot evaluate {policy}: {reason}");
+                let name = Some(policy.policy.as_str()).filter(|name| !name.starts_with('-'));
+                let fix = Fix::say(Code::PolicyBroken.advice())
+                    .then_run(kubectl(&["get", &bindings]))
+                    .then_say("To see what is wrong with the policy, run:")
+                    .then_run(Command::admitwatch(&["check"]).args(name.as_slice()));
+                Finding::new(Code::PolicyBroken, message, fix)
             }
             RejectionKind::CrdTerminating => Finding::new(
                 Code::CrdMissing,

@@ -292,7 +292,10 @@ fn denied(sentence: &Sentence) -> Option<RejectionKind> {
             RejectionKind::DryRunUnsupported { webhook }
         }
         (Some(webhook), _) => RejectionKind::Denied { by: Denier::Webhook(webhook), reason },
-        (None, Some(policy)) if denial::is_policy_failure(&reason) => {
+        // A mutating policy has no way to deny a write on purpose.
+        (None, Some(policy))
+            if policy.kind == PolicyKind::Mutating || denial::is_policy_failure(&reason) =>
+        {
             RejectionKind::PolicyBroken { policy, reason }
         }
         (None, policy) => RejectionKind::Denied { by: Denier::Policy(policy?), reason },

@@ -56,7 +56,7 @@ impl Chain<'_> {
                 by_rules: matches!(reason, SkipReason::Rules | SkipReason::ExemptResource),
             }),
             Decision::Unknown => untried(
-                "admitwatch cannot tell whether it is called, which may depend on who writes",
+                "admitwatch cannot tell whether it is called, which may depend on the user who makes the request",
             ),
             Decision::Error(condition) => {
                 let message = format!(
@@ -71,7 +71,7 @@ impl Chain<'_> {
             Decision::Call => {
                 match matching::decide(webhook, &Request { dry_run: true, ..request }, snapshot) {
                     Decision::Call => None,
-                    _ => untried("a match condition keeps dry runs from it"),
+                    _ => untried("one of its match conditions excludes dry runs"),
                 }
             }
         }

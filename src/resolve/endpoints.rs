@@ -204,7 +204,7 @@ fn selects_nothing(service: &Service, state: &ServiceState) -> Finding {
     let evidence = match state.unselected_pods.iter().rev().max_by_key(closeness) {
         None => format!("Namespace {} has no running pods.", service.id.namespace),
         Some(nearest) => format!(
-            "The nearest labels are on {}: {}.",
+            "The most similar labels are on {}: {}.",
             nearest.id.name,
             text::excerpt(&Selector::of(nearest.labels.clone()).to_string(), 400)
         ),

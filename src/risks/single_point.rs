@@ -16,10 +16,8 @@ pub fn find(webhook: AdmissionWebhook<'_>, snapshot: &Snapshot) -> Option<Findin
         (!name.starts_with('*'), !["pods", "nodes"].contains(&name.as_str()), *name)
     });
     resources.dedup();
-    let resources = match resources.first() {
-        Some(first) if first.starts_with('*') => "all core resources".to_owned(),
-        _ => text::list(resources, 4),
-    };
+    let covers_all = resources.iter().any(|name| ["*", "*/*"].contains(&name.as_str()));
+    let resources = if covers_all { "all core resources".into() } else { text::list(resources, 4) };
     let message = format!("It fails closed on {resources}, and Service {service} has {weakness}.");
     Some(Finding::new(Code::SinglePointOfFailure, message, fix))
 }

@@ -24,13 +24,16 @@ pub struct Attribution<'a> {
 impl Attribution<'_> {
     /// Returns an error if the write was never sent, or was refused before admission.
     pub fn result_for_webhook(&self, attempt: &Attempt) -> Result<TryResult, NotTried> {
-        if let Some(warning) = attempt.warnings.iter().find(|warning| is_proxy_warning(warning)) {
+        // If this webhook has refused the write, the warning came from the sidecar of an earlier one.
+        let refused_by = attempt.result.rejection().and_then(Rejection::webhook);
+        let warning = attempt.warnings.iter().find(|warning| is_proxy_warning(warning));
+        if let Some(warning) = warning.filter(|_| refused_by != Some(&self.webhook.id.name)) {
             let warning = text::excerpt(&text::without_tokens(warning), 400);
             return Ok(TryResult::AdmittedBySidecar { warning, is_own: self.chain.len() == 1 });
         }
         Ok(match &attempt.result {
             AttemptResult::NotSent(reason) => return Err(NotTried::Impossible(reason.reason())),
-            AttemptResult::NotAwaited => unconfirmed("no answer came quickly"),
+            AttemptResult::NotAwaited => unconfirmed("the API server did not answer at once"),
             AttemptResult::Admitted(_) => self.passed(),
             AttemptResult::Rejected(rejection) if rejection.stage() == Stage::Access => {
                 let verb = if self.request.old_object.is_some() { "patch" } else { "create" };

@@ -17,7 +17,7 @@ pub async fn test(client: &Client, crd: &ConvertedResource, probed: ProbeSummary
     let obstacle = match probed.expects_hang {
         true => tokio::time::timeout(BRIEF_WAIT, reads)
             .await
-            .unwrap_or(Some("no answer came quickly".into())),
+            .unwrap_or(Some("the API server did not answer at once".into())),
         false => reads.await,
     };
     TestWrites { obstacle, ..record }

@@ -135,7 +135,7 @@ impl<'a> Tester<'a> {
         };
         if let Some(broken) = met.find(would_fail) {
             return Err(NotTried::Impossible(format!(
-                "the write would meet webhook {}, which fails",
+                "the write would call webhook {}, which is failing",
                 broken.id.name
             )));
         }

@@ -184,7 +184,7 @@ fn check_authority(
     let intermediates = below.len().saturating_sub(1);
     let mut names = below.iter().flat_map(|certificate| &certificate.extensions.names);
     let problem = if !(extensions.is_ca || (is_anchor && issuer.predates_extensions)) {
-        "is no CA: it lacks basicConstraints CA:TRUE".to_owned()
+        "is not a CA: it lacks basicConstraints CA:TRUE".to_owned()
     } else if extensions.key_usage_bars_signing {
         "lacks keyCertSign in its keyUsage".to_owned()
     } else if let Some(max) = extensions.max_intermediates.filter(|m| intermediates > *m as usize) {

@@ -53,7 +53,7 @@ pub async fn of_stored(
     write: StoredWrite,
 ) -> anyhow::Result<Traces> {
     let (plan, note) = if write == StoredWrite::Update && !workload::is_pod(&stored) {
-        let note = "The first trace is of an update that changes nothing. --create shows the webhooks that only a new object meets.";
+        let note = "The first trace is of an update that changes nothing. --create shows the webhooks that match only new objects.";
         (plan::of_stored(cluster, resource, stored.clone(), Some(stored)), note.into())
     } else {
         ensure!(

@@ -76,8 +76,7 @@ pub(super) fn failing_calls_from_blocked_probe(
     call: &FailedCall,
     replicas: &[ProbeVerdict],
 ) -> FailingCalls {
-    let detail =
-        "The API server failed a request of ours, because its call to this webhook failed.";
+    let detail = "The API server refused a request of admitwatch's, because its call to this webhook failed.";
     let fault = fault_of_call(call, detail.into(), replicas);
     // The webhook failed on a review of a CONNECT, which probes never send. If it answers the
     // probes, it may fail only on that operation.

@@ -195,7 +195,10 @@ fn failing_calls(evidence: &Evidence<'_>, replicas: &[ProbeVerdict]) -> Option<F
     };
     let by_counters = evidence.counted.failing(webhook, replicas);
     // The error of one call names the cause. The counters know better how many calls fail.
-    let Some(mut failing) = by_test.or_else(by_request) else { return by_counters };
+    let is_suspicion = by_test.as_ref().is_some_and(|failing| !failing.status.is_broken());
+    let by_one_call =
+        if is_suspicion { by_request().or(by_test) } else { by_test.or_else(by_request) };
+    let Some(mut failing) = by_one_call else { return by_counters };
     if let Some(counted) = by_counters.filter(|counted| counted.status.is_broken()) {
         failing.status = counted.status;
     }

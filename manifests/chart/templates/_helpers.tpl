@@ -32,12 +32,12 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- toYaml $strings -}}
 {{- end -}}
 
-{{/* Takes (list $ MORE_LABELS). Those cannot replace the labels that the Service selects by. */}}
+{{/* Takes (list $ MORE_LABELS). */}}
 {{- define "admitwatch.labels" -}}
 {{- $root := first . -}}
 {{- $defaults := dict "app.kubernetes.io/version" $root.Chart.AppVersion "app.kubernetes.io/managed-by" $root.Release.Service -}}
 {{- $selector := include "admitwatch.selector" $root | fromYaml -}}
-{{- include "admitwatch.strings" (mergeOverwrite $defaults (last . | default dict) $selector) -}}
+{{- include "admitwatch.strings" (mergeOverwrite $defaults $selector (last . | default dict)) -}}
 {{- end -}}
 
 {{/* Takes (list $ SUFFIX_OF_THE_NAME), and gives the metadata of a cluster-scoped object. */}}

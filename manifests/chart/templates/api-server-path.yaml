@@ -1,4 +1,4 @@
-{{- if .Values.apiServerPath.enabled }}
+{{- if (.Values.apiServerPath).enabled }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -6,6 +6,12 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods/proxy], verbs: [get, create]}
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+{{- $binding := include "admitwatch.binding" (list . "-api-server-path" "") }}
+{{- range .Values.apiServerPath.namespaces }}
 ---
-{{ include "admitwatch.binding" (list . "-api-server-path" "") }}
+{{ mergeOverwrite (fromYaml $binding) (dict "kind" "RoleBinding" "metadata" (dict "namespace" .)) | toYaml }}
+{{- else }}
+---
+{{ $binding }}
+{{- end }}
 {{- end }}

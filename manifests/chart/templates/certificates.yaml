@@ -1,4 +1,4 @@
-{{- if .Values.certManager.enabled }}
+{{- if (.Values.certManager).enabled }}
 {{- $name := include "admitwatch.name" . }}
 apiVersion: cert-manager.io/v1
 kind: Issuer

@@ -1,4 +1,4 @@
-{{- if .Values.dashboard.enabled }}
+{{- if (.Values.dashboard).enabled }}
 {{- $labels := mergeOverwrite (dict "grafana_dashboard" "1") (.Values.dashboard.labels | default dict) }}
 apiVersion: v1
 kind: ConfigMap

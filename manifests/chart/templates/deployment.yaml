@@ -16,7 +16,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "admitwatch.labels" (list . .Values.podLabels) | nindent 8 }}
+        {{- include "admitwatch.labels" (list . (omit (.Values.podLabels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance")) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- include "admitwatch.strings" . | nindent 8 }}
@@ -65,7 +65,7 @@ spec:
             - --interval=30s
             - --log-format=json
             - --shutdown-delay=5s
-            {{- if .Values.certManager.enabled }}
+            {{- if (.Values.certManager).enabled }}
             - --tls-cert=/etc/admitwatch/tls/tls.crt
             - --tls-key=/etc/admitwatch/tls/tls.key
             {{- end }}
@@ -86,7 +86,14 @@ spec:
             failureThreshold: 6
           {{- with .Values.resources }}
           resources:
-            {{- toYaml . | nindent 12 }}
+            {{- range $kind, $amounts := . }}
+            {{ $kind }}:
+              {{- range $resource, $amount := $amounts }}
+              {{- if not (kindIs "invalid" $amount) }}
+              {{- dict $resource $amount | toYaml | nindent 14 }}
+              {{- end }}
+              {{- end }}
+            {{- end }}
           {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -94,7 +101,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-      {{- if .Values.certManager.enabled }}
+      {{- if (.Values.certManager).enabled }}
           volumeMounts:
             - name: tls
               mountPath: /etc/admitwatch/tls

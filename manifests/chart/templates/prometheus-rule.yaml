@@ -1,6 +1,6 @@
-{{- if .Values.prometheusRule.enabled }}
+{{- if (.Values.prometheusRule).enabled }}
 {{- $alerts := include "admitwatch.monitoringFile" (list . "alerts.yaml") | fromYaml }}
-{{- with $base := .Values.prometheusRule.runbookBaseUrl }}
+{{- with $base := (.Values.prometheusRule).runbookBaseUrl }}
 {{- range $alerts.groups }}
 {{- range .rules }}
 {{- with .annotations }}

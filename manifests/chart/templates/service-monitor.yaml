@@ -1,4 +1,4 @@
-{{- if .Values.serviceMonitor.enabled }}
+{{- if (.Values.serviceMonitor).enabled }}
 {{- $name := include "admitwatch.name" . }}
 # The scrape has an account of its own, so that Prometheus's powerful token is not sent to admitwatch.
 apiVersion: v1
@@ -32,7 +32,7 @@ spec:
       authorization:
         credentials: {name: {{ $name }}-scraper, key: token}
       tlsConfig:
-        {{- if .Values.certManager.enabled }}
+        {{- if (.Values.certManager).enabled }}
         serverName: {{ include "admitwatch.host" . }}
         ca:
           secret: {name: {{ $name }}-tls, key: ca.crt}

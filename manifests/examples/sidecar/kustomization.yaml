@@ -7,7 +7,7 @@ resources:
 patches:
   - path: add-proxy.yaml
 images:
-  # Point this at the image that you built: see docs/installing.md.
+  # Point this at the image that you built: see docs/reference/installing.md.
   - name: admitwatch
     newName: admitwatch
     newTag: 0.2.0

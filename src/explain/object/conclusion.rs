@@ -26,7 +26,7 @@ pub fn add(family: &Family, mut doubts: Vec<String>, explanation: &mut Explanati
     explanation.could_not_tell = !doubts.is_empty();
     let verdict = match explanation.could_not_tell {
         true => format!(
-            "No error of admission is recorded for {}, but admission is not ruled out.",
+            "No admission error is recorded for {}, but admission could not be ruled out.",
             family.title()
         ),
         false => format!("Admission is not what holds up {}.", family.title()),

@@ -71,23 +71,35 @@ pub fn causes(family: &Family, refused: &[RefusedWorkload]) -> Vec<RecordedCause
     distinct
 }
 
-/// Operators keep their errors in conditions, or in a field such as `status.message`.
+/// Operators keep their errors in conditions, or in a field such as `status.message`. An object that is
+/// ready may still hold an old error, so there only a condition that is False counts, such as `Synced`.
 fn in_status(family: &Family) -> Vec<(Found, String)> {
-    if family.own_kind().is_some() || is_ready(family) {
+    if family.own_kind().is_some() {
         return Vec::new();
     }
-    let conditions = family.conditions().map(|condition| {
+    let is_ready = is_ready(family);
+    let current =
+        family.conditions().filter(|condition| !is_ready || condition["status"] == "False");
+    let conditions = current.map(|condition| {
         (format!("its condition {}", text_at(condition, "/type")), text_at(condition, "/message"))
     });
-    let fields = family.object["status"].as_object().into_iter().flatten();
-    let fields = fields.filter_map(|(name, value)| {
-        Some((format!("status.{}", text::excerpt(name, 60)), value.as_str()?))
-    });
+    let fields = if is_ready { Vec::new() } else { texts_in("status", &family.object["status"]) };
     conditions
         .chain(fields)
         .flat_map(|(place, message)| {
             in_text(message, format!("{} has this in {place}.", family.title()))
         })
+        .collect()
+}
+
+/// Every string with its path. Lists are left out, because they often hold a history.
+fn texts_in<'a>(path: &str, value: &'a Value) -> Vec<(String, &'a str)> {
+    if let Some(text) = value.as_str() {
+        return vec![(path.into(), text)];
+    }
+    let fields = value.as_object().into_iter().flatten();
+    fields
+        .flat_map(|(name, value)| texts_in(&format!("{path}.{}", text::excerpt(name, 60)), value))
         .collect()
 }
 

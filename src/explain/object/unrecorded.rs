@@ -12,7 +12,7 @@ use crate::{
     matching::{self, Request},
     model::{
         BoundPolicy, Code, FaultReach, Finding, Link, LinkState, PodNeed, PolicyName, Snapshot,
-        Status, Webhook, WorkloadState, text,
+        Status, Unlisted, Webhook, WorkloadState, text,
     },
     test_write::TestWriteMode,
     trace::{self, TraceResult},
@@ -133,6 +133,11 @@ async fn of_needed_writes(
         .filter(|bound| !meeting(bound, &FaultReach::Policy).is_empty())
         .cloned()
         .collect();
+    if !writes.is_empty() {
+        let policies = snapshot.unlisted.iter().filter(|list| list.subject == Unlisted::POLICIES);
+        doubts.extend(policies.map(ToString::to_string));
+        doubts.extend(snapshot.webhook_list_errors.iter().map(ToString::to_string));
+    }
     if bindings.is_empty() && snapshot.webhooks.iter().all(|webhook| calling(webhook).is_empty()) {
         return Vec::new();
     }
@@ -143,6 +148,10 @@ async fn of_needed_writes(
             BlockerEvidence::of_policies(bindings),
         )
         .await;
+    let matching = snapshot.webhooks.iter().filter(|webhook| !calling(webhook).is_empty());
+    if matching.count() > report.webhooks.len() {
+        doubts.push("A webhook that --ignore names is not ruled out.".into());
+    }
     let may_deny = |who: String, met: &[&ControllerWrite]| {
         let write = met.iter().find(|write| write.may_be_denied_unseen)?;
         Some(format!(

@@ -12,7 +12,10 @@ use crate::{
     check::Checker,
     gate::Strictness,
     model::{ListError, Severity, Snapshot},
-    preflight::{forecast::Forecast, helm::ReleaseId, history::ReleaseHistory, predict::predict},
+    preflight::{
+        forecast::Forecast, helm::ReleaseId, history::ReleaseHistory, passwords::Passwords,
+        predict::predict,
+    },
     progress::Progress,
     source::cluster::FIRST_CONTACT_DEADLINE,
 };
@@ -89,14 +92,22 @@ async fn of_refusal(
     let release = ReleaseId { name: command.release_name().unwrap_or_default().into(), namespace };
     let history =
         ReleaseHistory::read(&checker.client, release, command.stores_in_config_maps(), 0).await?;
-    let Some(mut findings) =
-        refusal::findings(&command.passwords_in_flags().redact(error), history.findings(None))
-    else {
-        let mut values = command.all_values(&helm.input);
-        // Under --reuse-values, the error can quote those of the last revision.
-        history.current_release().into_iter().for_each(|current| values.add_all(&current.config));
+    let mut values = command.all_values(&helm.input);
+    // Under --reuse-values, the error can quote those of the last revision.
+    history.current_release().into_iter().for_each(|current| values.add_all(&current.config));
+    // No finding quotes this error, and a value such as "release" would make it unrecognisable.
+    let redacted = if refusal::is_for_missing_release(error) {
+        error.into()
+    } else {
+        command.passwords_in_flags().redact(error)
+    };
+    let Some(mut findings) = refusal::findings(&redacted, history.findings(None)) else {
         return Err(refusal::cannot_render(error, &values));
     };
+    let mut passwords = Passwords::default();
+    passwords.add_chart_values(values);
+    passwords.allow(command.release_name().unwrap_or_default());
+    findings.iter_mut().for_each(|finding| passwords.redact_finding(finding));
     findings.iter_mut().for_each(|finding| finding.set_context(&checker.client.context));
     let findings = findings.into_iter().map(|finding| finding.with_severity(Severity::Error));
     let note = "Helm stops at its first error, so no object was tried.";

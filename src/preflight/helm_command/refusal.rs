@@ -14,6 +14,10 @@ pub fn is_for_unknown_kind_on_install(error: &str) -> bool {
         && error.contains("no matches for kind")
 }
 
+pub fn is_for_missing_release(error: &str) -> bool {
+    error.ends_with("has no deployed releases")
+}
+
 /// `None` if the error does not come from the cluster or the release. `of_history` are the findings on
 /// the release's revisions, which say more than Helm does.
 pub fn findings(error: &str, of_history: Vec<Finding>) -> Option<Vec<Finding>> {
@@ -37,7 +41,7 @@ pub fn findings(error: &str, of_history: Vec<Finding>) -> Option<Vec<Finding>> {
             )
         })
         .collect();
-    let has_no_release = error.ends_with("has no deployed releases");
+    let has_no_release = is_for_missing_release(error);
     if (has_no_release || from_cluster.iter().any(|own| own.kind == ReleasePending))
         && !of_history.is_empty()
     {

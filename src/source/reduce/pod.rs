@@ -192,6 +192,7 @@ pub(super) fn pod(
         address: status.pod_ip.parse().ok(),
         host_network: spec.host_network,
         ready,
+        has_ended: terminating || ["Failed", "Succeeded"].contains(&status.phase.as_str()),
         why_not_ready: (!ready)
             .then(|| if terminating { "terminating".into() } else { why_not_ready(&status) }),
         restarts: status

@@ -137,7 +137,7 @@ fn path_test(test: &ApiServerPath) -> &'static str {
         ApiServerPath::Works => "✓ tested, and works",
         ApiServerPath::Broken => "✗ tested, and broken",
         ApiServerPath::Untested => {
-            "untested: a firewall in front of the control plane would not show"
+            "untested: a firewall between the API server and the webhook would go unnoticed"
         }
     }
 }

@@ -46,6 +46,8 @@ fn a_webhook_a_finalizer_or_an_aggregated_api_holds_it() {
                 ["connection-refused", &format!("{name}.example.com")]
             );
         }
+        let (status, explained) = explain(cluster, &["ns/on-update", "--ignore", "on-update"]);
+        assert_eq!(status, 2, "a webhook that was not checked is not ruled out: {explained:#}");
         let (status, explained) = explain(cluster, &["ns/finalizer"]);
         assert!(
             status == 1

@@ -286,3 +286,27 @@ fn a_patch_that_makes_pods_invalid_is_named_once_and_so_is_a_denial_of_many_work
         );
     });
 }
+
+#[test]
+fn an_operators_error_is_found_beside_a_ready_condition_and_in_a_nested_field() {
+    with_cluster(|cluster| {
+        crate::manifests::define(cluster, "example.com", "Widget", "widgets");
+        let dead = Hook::new("dead").pods([Pod::default().not_listening()]).install(cluster);
+        let error =
+            wait_for("writes fail", || Some(dead.write()).filter(Written::call_failed)).message;
+        let ready = json!({"type": "Ready", "status": "True"});
+        let unsynced = json!({"type": "Synced", "status": "False", "message": error});
+        for (name, status, exit_status) in [
+            ("unsynced", json!({"conditions": [ready, unsynced]}), 0),
+            ("nested", json!({"operationState": {"message": error}}), 0),
+            ("recovered", json!({"conditions": [ready], "lastError": error}), 1),
+        ] {
+            cluster.create(&json!({
+                "apiVersion": "example.com/v1", "kind": "Widget",
+                "metadata": {"name": name, "namespace": "default"}, "status": status,
+            }));
+            let (status, explained) = explain(cluster, &[&format!("widget/{name}")]);
+            assert_eq!(status, exit_status, "{name}: {explained:#}");
+        }
+    });
+}

@@ -84,7 +84,8 @@ fn each_value_arrives_and_a_misspelt_one_is_refused() {
     let values = json!({
         "image": {"repository": "registry.example.com/aw", "tag": 20260102},
         "imagePullSecrets": [{"name": "registry"}], "replicas": 3, "priorityClassName": "high",
-        "resources": {"limits": {"memory": "1Gi"}}, "nodeSelector": {"spot": false},
+        "resources": {"limits": {"memory": "1Gi", "cpu": null}}, "certManager": null,
+        "apiServerPath": {"enabled": true, "namespaces": ["mesh"]}, "nodeSelector": {"spot": false},
         "podLabels": {"tier": 1, "app.kubernetes.io/name": "other"}, "podAnnotations": {"a": "{{ b }}"},
         "affinity": {"nodeAffinity": {}}, "tolerations": [{"operator": "Exists"}],
         "prometheusRule": {"enabled": true, "runbookBaseUrl": "https://example.com/admitwatch/"},
@@ -102,7 +103,9 @@ fn each_value_arrives_and_a_misspelt_one_is_refused() {
     }
     assert_eq!(pod["nodeSelector"], json!({"kubernetes.io/os": "linux", "spot": "false"}));
     assert_eq!(pod["containers"][0]["image"], "registry.example.com/aw:20260102");
-    assert_eq!(pod["containers"][0]["resources"]["limits"]["memory"], "1Gi");
+    assert_eq!(pod["containers"][0]["resources"]["limits"], json!({"memory": "1Gi"}));
+    assert_eq!(all["RoleBinding/a-admitwatch-api-server-path"]["metadata"]["namespace"], "mesh");
+    assert!(!all.contains_key("ClusterRoleBinding/a-admitwatch-api-server-path"));
     assert_eq!(metadata["annotations"], values["podAnnotations"]);
     assert_eq!(metadata["labels"]["tier"], "1");
     assert_eq!(metadata["labels"]["app.kubernetes.io/name"], "admitwatch");
@@ -118,7 +121,13 @@ fn each_value_arrives_and_a_misspelt_one_is_refused() {
         .to_string();
     assert!(pinned.contains(&format!("\"registry.example.com/aw@{digest}\"")));
 
-    for typo in ["replica=1", "image.tags=1", "dashboard.enable=true", "resources.limit.cpu=1"] {
+    for typo in [
+        "replica=1",
+        "image.tags=1",
+        "dashboard.enable=true",
+        "resources.limit.cpu=1",
+        "image.repository=a/b:1",
+    ] {
         let run = template("a", "b").args(["--set", typo]).run().expect_status(1);
         assert!(run.stderr.contains("schema"), "{run}");
     }

@@ -22,7 +22,7 @@ fn apply(cluster: &Cluster, folder: &str) {
     assert_eq!(run.stderr, "", "no warning, such as Pod Security's");
 }
 
-/// An overlay as docs/installing.md shows it.
+/// An overlay as docs/reference/installing.md shows it.
 fn overlay(components: &[&str]) -> String {
     sh(&format!("cp -r manifests {}", scratch().display()));
     let components: Vec<_> =
@@ -97,7 +97,7 @@ pub fn define_operators_kinds(cluster: &Cluster) {
     define(cluster, "cert-manager.io", "Certificate", "certificates");
 }
 
-fn define(cluster: &Cluster, group: &str, kind: &str, plural: &str) {
+pub fn define(cluster: &Cluster, group: &str, kind: &str, plural: &str) {
     let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     cluster.create(&json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",

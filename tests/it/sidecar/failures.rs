@@ -16,7 +16,7 @@ fn each_upstream_error_names_its_cause() {
         (expired.not_before, expired.not_after) = (days(-9), days(-2));
         for (transport, cause) in [
             (Transport::Plain, "failed the TLS handshake"),
-            ((&Cert::ca("stranger").issue(&[HOST])).into(), "does not go back to --upstream-ca"),
+            ((&Cert::ca("stranger").issue(&[HOST])).into(), "does not chain to --upstream-ca"),
             ((&sidecar.ca.issue(&["other.svc"])).into(), "not for --upstream-server-name"),
             ((&sidecar.ca.sign(expired)).into(), "expired"),
         ] {

@@ -16,7 +16,7 @@ fn it_is_not_ready_until_its_flags_have_worked_once() {
         for (transport, cause) in [
             (Transport::Plain, "failed the TLS handshake"),
             ((&sidecar.ca.issue(&["typo.svc"])).into(), "not for --upstream-server-name"),
-            ((&Cert::ca("stranger").issue(&[HOST])).into(), "does not go back to --upstream-ca"),
+            ((&Cert::ca("stranger").issue(&[HOST])).into(), "does not chain to --upstream-ca"),
             (cert.mutual_server_config(&sidecar.ca).into(), "CertificateRequired"),
         ] {
             webhook.set_transport(transport);
