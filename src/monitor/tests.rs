@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     fixture,
-    model::{Gate, Via},
+    model::{Gate, Status, Via},
     probe::CallResult,
     resolve::Resolver,
     source::cluster::ClusterUpdate,
@@ -86,4 +86,35 @@ async fn a_task_that_is_dead_or_silent_closes_the_gate_until_it_is_heard_from_or
 
     tokio::time::advance(Duration::from_secs(121)).await;
     assert_eq!(gate(state), Some(Gate::Closed));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_webhook_is_reported_while_it_waits_for_its_test_write() {
+    let (intervals, now) = (Intervals::new(Duration::from_secs(30), None), Timestamp::now());
+    let mut state = MonitorState::new(
+        Resolver::default(),
+        Via::Direct,
+        intervals,
+        TestWriteMode::Auto,
+        String::new(),
+    );
+    let nothing =
+        ClusterUpdate::Snapshot { snapshot: Box::default(), revisions: Vec::new(), outage: None };
+    state.apply(MonitorEvent::Cluster(nothing), now);
+    assert_eq!(gate(&mut state), Some(Gate::Open));
+
+    for transition in state.apply(with_endpoints(&["10.0.0.1"]), now) {
+        let Transition::BackendAdded { id, target, .. } = transition else { continue };
+        let evidence = ReplicaEvidence::from_one_probe(
+            fixture::direct_probe(fixture::allowed()),
+            &target.call,
+        );
+        state.apply(
+            MonitorEvent::Probed(Probed { backend: id, update: ProbeUpdate::Evidence(evidence) }),
+            now,
+        );
+    }
+    let published = state.apply(MonitorEvent::TimeToPublish { running_tasks: 0 }, now);
+    let Some(Transition::Report(Ok(report))) = published.first() else { panic!("no report") };
+    assert_eq!(Vec::from_iter(report.webhooks.iter().map(|entry| entry.status)), [Status::Unknown]);
 }

@@ -195,7 +195,15 @@ impl<'a> PodProxy<'a> {
         if is_error_without_status(&response) {
             let answer = response.described();
             let detail = format!("The API server, or a gateway before it, answers {answer}.");
-            return Err(Problem::unknown(UnknownReason::ApiServerUnavailable, detail));
+            // A gateway that forbids pods/proxy is like a missing right, and not like an outage.
+            let is_refusal = response.status.is_client_error()
+                && response.status != StatusCode::TOO_MANY_REQUESTS;
+            let reason = if is_refusal {
+                UnknownReason::RouteFailed
+            } else {
+                UnknownReason::ApiServerUnavailable
+            };
+            return Err(Problem::unknown(reason, detail));
         }
         let status = response.kubernetes_status().filter(|_| !response.status.is_success());
         match status.and_then(|status| api_server_problem(&status, self.pod, "pods/proxy", details))

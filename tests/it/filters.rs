@@ -54,6 +54,7 @@ fn a_namespace_and_a_resource_choose_the_webhooks_as_the_gate_does() {
             (["--resource", "deploy"].as_slice(), "No resource is named deploy"),
             (&["--resource", "ing.networking.k8s.io"], "No resource is named ing"),
             (&["--resource", "pods/exce"], "No resource is named pods/exce"),
+            (&["--resource", "widgets.example.com/mine"], "No resource is named widgets/mine"),
             (&["--resource", "wg.example.com"], "its group has widgets"),
             (&["shop", "-n", "shop-system"], "-n is the namespace of the write"),
             (&["--resource", "pods,secrets"], "expected a resource"),

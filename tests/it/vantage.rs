@@ -155,3 +155,28 @@ fn a_firewall_stays_named_when_the_path_can_no_longer_be_tested() {
         Failing("control-plane-unreachable").expect(&serve.report(), "walled");
     });
 }
+
+#[test]
+fn a_gateway_that_refuses_pods_proxy_is_not_taken_for_the_webhook() {
+    with_cluster(|cluster| {
+        let _working = Hook::new("working").install(cluster);
+        let (gateway, kubeconfig) = rewriting_gateway(cluster, |call| call.target.clone());
+        let api = cluster.api.clone();
+        gateway.set_answer(move |call| {
+            match call.path().contains("/proxy") || call.path().ends_with("/portforward") {
+                true => Reply::text(404, "<html>Not Found</html>"),
+                false => pass_on(&api, call, &call.target),
+            }
+        });
+        for (via, status) in [("direct", "healthy"), ("api-server", "unknown")] {
+            let report =
+                cluster.check(&["--kubeconfig", &kubeconfig, "--test-write=never", "--via", via]);
+            let entry = webhook(&report, "working");
+            assert_eq!(
+                [&entry["status"], &entry["apiServerPath"]],
+                [status, "untested"],
+                "{report:#}"
+            );
+        }
+    });
+}

@@ -357,6 +357,39 @@ fn hooks_flags_and_limits(pipeline: &Pipeline) {
     pipeline.upgrade("subchart", &parent, create, &["invalid-object"]);
 }
 
+fn upgrades_that_look_harmless(pipeline: &Pipeline) {
+    let cluster = pipeline.cluster;
+    installed(pipeline, "required", &[with(settings("1"), json!({"data": {"owner": "shop"}}))]);
+    let _requires_an_owner = Hook::new("required")
+        .webhook(json!({"rules": rules("UPDATE", "", "configmaps")}))
+        .answer(|call| {
+            Reply::review(
+                call,
+                json!({"allowed": call.request()["object"]["data"]["owner"].is_string()}),
+            )
+        })
+        .install(cluster);
+    pipeline.upgrade("required", &chart(&[settings("1")]), &[], &["denied"]);
+
+    let of_argo = json!({"metadata": {"annotations": {"argocd.argoproj.io/hook": "PreSync"}}});
+    installed(pipeline, "argo", &[with(job(json!({})), of_argo.clone())]);
+    let changed = with(job(json!({"image": "migrate:2"})), of_argo);
+    pipeline.upgrade("argo", &chart(&[changed]), &[], &["immutable-field"]);
+
+    cluster.create_namespace("absent");
+    let upgrade = ["upgrade", "shop", &chart(&[]), "-n", "absent", "--set", "channel=release"];
+    pipeline.agrees(&upgrade, &["helm-refuses"]);
+
+    // Helm succeeds here, and the Job gets no pod.
+    let suspended = |suspend| with(job(json!({})), json!({"spec": {"suspend": suspend}}));
+    installed(pipeline, "resumed", &[suspended(true)]);
+    let _on_pods = dead(cluster, "resumed", rules("CREATE", "", "pods"));
+    pipeline
+        .preflight(&["upgrade", "shop", &chart(&[suspended(false)]), "-n", "resumed"])
+        .run()
+        .expect_status(1);
+}
+
 fn agrees_with(program: &str, cases: fn(&Pipeline)) {
     with_pipeline(program, |pipeline| {
         cases(pipeline);
@@ -402,4 +435,14 @@ fn helm_3_and_hooks_flags_and_limits() {
 #[test]
 fn helm_4_and_hooks_flags_and_limits() {
     agrees_with("helm", hooks_flags_and_limits);
+}
+
+#[test]
+fn helm_3_and_upgrades_that_look_harmless() {
+    agrees_with("helm3", upgrades_that_look_harmless);
+}
+
+#[test]
+fn helm_4_and_upgrades_that_look_harmless() {
+    agrees_with("helm", upgrades_that_look_harmless);
 }
