@@ -5,8 +5,8 @@ use super::{
     chain::ChainEntry,
     plan::ReleasePlan,
     planned_write::PlannedWrite,
-    rehearsal::Rehearsed,
     stand_in,
+    tried_object::AttemptedWrite,
 };
 use crate::{
     client::{AttemptResult, Wait},
@@ -14,8 +14,8 @@ use crate::{
     rejection::{MissingObject, Rejection, RejectionKind, Stage},
 };
 
-pub fn dry_run_findings(plan: &ReleasePlan, rehearsed: &Rehearsed) -> Vec<Finding> {
-    Judge { plan, write: &rehearsed.write, chain: &rehearsed.chain }.findings(&rehearsed.attempts)
+pub fn dry_run_findings(plan: &ReleasePlan, attempted: &AttemptedWrite) -> Vec<Finding> {
+    Judge { plan, write: &attempted.write, chain: &attempted.chain }.findings(&attempted.attempts)
 }
 
 struct Judge<'a> {

@@ -12,9 +12,8 @@ use super::{
     obstacles, order, own_webhooks,
     plan::ReleasePlan,
     planned_write::Intent,
-    record,
-    rehearsal::{Rehearsal, Rehearsed},
-    together,
+    record, together,
+    tried_object::{AttemptedWrite, TriedObject},
 };
 use crate::{
     gate::Strictness,
@@ -83,9 +82,9 @@ fn clashing_flags(facts: &CommandFacts) -> Option<Finding> {
     Some(Finding::new(Code::HelmRefuses, message, fix))
 }
 
-/// `harms` has one entry for each write of the rehearsal.
-pub fn object(rehearsal: &Rehearsal, harms: &[Harm]) -> JudgedObject {
-    let Rehearsal { plan, position, own: Rehearsed { write, .. }, .. } = rehearsal;
+/// `harms` has one entry for each write of the `TriedObject`.
+pub fn object(tried_object: &TriedObject, harms: &[Harm]) -> JudgedObject {
+    let TriedObject { plan, position, own: AttemptedWrite { write, .. }, .. } = tried_object;
     let mut findings = before_dry_run::lookup_findings(plan, write);
     findings.extend(before_dry_run::of_stored_object(plan, write));
     if write.intent != Intent::Delete {
@@ -94,26 +93,26 @@ pub fn object(rehearsal: &Rehearsal, harms: &[Harm]) -> JudgedObject {
         findings.extend(order::findings(plan, write, *position));
         findings.extend(together::node_port_taken(plan, write));
     }
-    for (rehearsed, harm) in rehearsal.all().zip(harms) {
+    for (attempted, harm) in tried_object.all().zip(harms) {
         let found =
-            obstacles::unless_lifted(plan, write, rehearsed, dry_run_findings(plan, rehearsed));
-        let reworded = found.into_iter().filter_map(|finding| match rehearsed.role {
+            obstacles::unless_lifted(plan, write, attempted, dry_run_findings(plan, attempted));
+        let reworded = found.into_iter().filter_map(|finding| match attempted.role {
             WriteRole::Own if write.intent == Intent::Delete => Some(for_deletion(plan, finding)),
             WriteRole::Own => Some(finding),
-            _ => for_cause(finding, rehearsed, &findings),
+            _ => for_cause(finding, attempted, &findings),
         });
-        let with_harm = with_harm(reworded.collect(), harm, rehearsed.role);
+        let with_harm = with_harm(reworded.collect(), harm, attempted.role);
         findings.extend(with_harm);
     }
     for finding in &mut findings {
         finding.set_context(&plan.cluster.context);
         plan.passwords.redact_finding(finding);
     }
-    let entries = rehearsal.all().flat_map(|rehearsed| &rehearsed.chain);
+    let entries = tried_object.all().flat_map(|attempted| &attempted.chain);
     let calls = entries.map(|entry| WebhookCall::new(entry, plan.health.status(entry)));
-    let unreachable = rehearsal
+    let unreachable = tried_object
         .all()
-        .filter_map(|rehearsed| rehearsed.attempts.unreachable_webhook(&rehearsed.chain));
+        .filter_map(|attempted| attempted.attempts.unreachable_webhook(&attempted.chain));
     JudgedObject {
         forecast: ObjectForecast::new(write, calls, findings),
         unreachable: unreachable.map(|own| own.id).collect(),
@@ -169,8 +168,8 @@ fn for_deletion(plan: &ReleasePlan, finding: Finding) -> Finding {
 ///
 /// A controller makes its writes later and under its own account, so some rejections of our dry run do
 /// not mean that those will be rejected.
-fn for_cause(finding: Finding, rehearsed: &Rehearsed, earlier: &[Finding]) -> Option<Finding> {
-    let Rehearsed { role, attempts, chain, is_due, .. } = rehearsed;
+fn for_cause(finding: Finding, attempted: &AttemptedWrite, earlier: &[Finding]) -> Option<Finding> {
+    let AttemptedWrite { role, attempts, chain, is_due, .. } = attempted;
     let is_said = earlier
         .iter()
         .any(|other| other.code == finding.code && other.message.ends_with(&finding.message));

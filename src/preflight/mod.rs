@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Helm's dry run ─┐
-//! manifests ──────┴▶ Release ──plan──▶ PlannedWrite ──send──▶ Rehearsal ──mutations──▶ Harm ──judge──▶ Forecast
+//! manifests ──────┴▶ Release ──plan──▶ PlannedWrite ──send──▶ TriedObject ──mutations──▶ Harm ──judge──▶ Forecast
 //!                              reads the cluster      dry runs            replays             pure
 //! ```
 //!
@@ -40,13 +40,13 @@ pub mod plan;
 mod planned_write;
 mod predict;
 mod record;
-mod rehearsal;
 mod release;
 mod send;
 #[cfg(test)]
 pub mod staged;
 mod stand_in;
 mod together;
+mod tried_object;
 mod tried_write;
 mod try_write;
 mod unknown_fields;
@@ -56,5 +56,5 @@ pub use forecast::{Forecast, ObjectForecast, Prediction, WebhookCall};
 pub use helm_command::{HelmCommand, predict_command};
 pub use predict::predict;
 pub use release::Release;
-pub use send::rehearse_each;
+pub use send::try_each;
 pub use tried_write::TriedWrite;

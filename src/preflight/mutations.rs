@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use super::{
     caused::WriteRole,
     helm,
-    rehearsal::{Rehearsal, Rehearsed},
+    tried_object::{AttemptedWrite, TriedObject},
 };
 use crate::{
     check::Checker,
@@ -54,16 +54,16 @@ impl<'a> HarmFinder<'a> {
         Self { checker, cluster, replayer: OnceCell::new(), suspicions: AtomicUsize::new(0) }
     }
 
-    /// One for each write of the rehearsal.
-    pub async fn find(&self, rehearsal: &Rehearsal<'_>) -> Vec<Harm> {
+    /// One for each write of the `TriedObject`.
+    pub async fn find(&self, tried_object: &TriedObject<'_>) -> Vec<Harm> {
         let mut harms = Vec::new();
-        for rehearsed in rehearsal.all() {
+        for attempted in tried_object.all() {
             // The limit does not apply to Secrets, because the replay decides whether a refusal may be quoted.
             let has_room = |own: &Suspicion| {
                 own.write.resource.is_secrets()
                     || self.suspicions.fetch_add(1, Ordering::Relaxed) < MAX_REPLAYS
             };
-            harms.push(match suspicion(rehearsal, rehearsed).filter(has_room) {
+            harms.push(match suspicion(tried_object, attempted).filter(has_room) {
                 None => Harm::default(),
                 Some(suspicion) => {
                     let make =
@@ -89,21 +89,24 @@ impl<'a> HarmFinder<'a> {
     }
 }
 
-fn suspicion<'a>(rehearsal: &'a Rehearsal, rehearsed: &'a Rehearsed) -> Option<Suspicion<'a>> {
-    let own = &rehearsal.own;
+fn suspicion<'a>(
+    tried_object: &'a TriedObject,
+    attempted: &'a AttemptedWrite,
+) -> Option<Suspicion<'a>> {
+    let own = &tried_object.own;
     let has_mutator = own
         .chain
         .iter()
-        .chain(&rehearsed.chain)
+        .chain(&attempted.chain)
         .any(|entry| entry.webhook.id.kind == Kind::Mutating);
     // After a brief wait, a broken webhook is already known to block the write.
-    let was_awaited = rehearsed.attempts.dry_runs().is_some_and(|made| made.wait == Wait::Full);
-    let is_from_input = rehearsed.role == WriteRole::Own || rehearsed.role.is_by_controller();
+    let was_awaited = attempted.attempts.dry_runs().is_some_and(|made| made.wait == Wait::Full);
+    let is_from_input = attempted.role == WriteRole::Own || attempted.role.is_by_controller();
     let must_end =
         helm::is_hook(&own.write.object.value) && matches!(own.write.object.kind(), "Job" | "Pod");
     let write =
-        rehearsal.sent(rehearsed).filter(|_| has_mutator && was_awaited && is_from_input)?;
-    Some(Suspicion { write, workload: rehearsal.workload_of(rehearsed), must_end })
+        tried_object.sent(attempted).filter(|_| has_mutator && was_awaited && is_from_input)?;
+    Some(Suspicion { write, workload: tried_object.workload_of(attempted), must_end })
         .filter(Suspicion::holds)
 }
 

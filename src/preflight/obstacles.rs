@@ -3,28 +3,28 @@
 
 use super::{
     chain::ChainEntry, helm::Phase, plan::ReleasePlan, planned_write::PlannedWrite,
-    rehearsal::Rehearsed,
+    tried_object::AttemptedWrite,
 };
 use crate::{
     model::{Finding, Severity, UnknownReason},
     rejection::Rejection,
 };
 
-/// Turns errors into unknowns if the release first changes whatever refuses the write. `rehearsed` is the write
+/// Turns errors into unknowns if the release first changes whatever refuses the write. `attempted` is the write
 /// `own`, or one that it causes.
 pub fn unless_lifted(
     plan: &ReleasePlan,
     own: &PlannedWrite,
-    rehearsed: &Rehearsed,
+    attempted: &AttemptedWrite,
     findings: Vec<Finding>,
 ) -> Vec<Finding> {
     let namespace = own.object.namespace().unwrap_or_default();
-    let limit = rehearsed.attempts.rejection().and_then(Rejection::kind_of_limit);
+    let limit = attempted.attempts.rejection().and_then(Rejection::kind_of_limit);
     let limit = limit.filter(|kind| {
         own.object.phase >= Phase::Main && plan.changed_limits.contains(&(kind, namespace.into()))
     });
     let Some(kind) =
-        limit.or_else(|| will_fail_open(plan, own, &rehearsed.chain).then_some("webhook"))
+        limit.or_else(|| will_fail_open(plan, own, &attempted.chain).then_some("webhook"))
     else {
         return findings;
     };

@@ -28,8 +28,8 @@ pub async fn predict(
         .collect();
     let plan = plan::of_release(checker, cluster, release, Purpose::Forecast).await?;
     let finder = HarmFinder::new(checker, &plan.cluster);
-    let judged = send::rehearse_each(checker, &plan, async |rehearsal| {
-        judge::object(&rehearsal, &finder.find(&rehearsal).await)
+    let judged = send::try_each(checker, &plan, async |tried_object| {
+        judge::object(&tried_object, &finder.find(&tried_object).await)
     });
     let objects = judged.await?;
     notes.extend(finder.note());

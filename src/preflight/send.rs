@@ -9,7 +9,7 @@ use super::{
     chain,
     plan::{PlanEntry, Purpose, ReleasePlan},
     planned_write::{Intent, PlannedWrite},
-    rehearsal::{Rehearsal, Rehearsed},
+    tried_object::{AttemptedWrite, TriedObject},
     try_write::WriteTrier,
     unknown_fields,
 };
@@ -22,16 +22,16 @@ use crate::{
     rejection::{FieldFault, RejectionKind, Stage},
 };
 
-/// Gives what `then` makes of each object's rehearsal, in the order of the plan.
-pub async fn rehearse_each<T>(
+/// Gives what `then` makes of each object once it has been tried, in the order of the plan.
+pub async fn try_each<T>(
     checker: &Checker,
     plan: &ReleasePlan,
-    then: impl AsyncFn(Rehearsal<'_>) -> T,
+    then: impl AsyncFn(TriedObject<'_>) -> T,
 ) -> Result<Vec<T>, DryRunError> {
     let progress = Progress::new(plan.writes.len(), "Dry runs: {pos} of {len}");
     let sender = Sender { plan, trier: WriteTrier::new(checker, plan) };
     let work = async |(position, entry): (usize, &PlanEntry)| {
-        let result = then(sender.rehearse(position, entry.write.unpack()).await?).await;
+        let result = then(sender.try_object(position, entry.write.unpack()).await?).await;
         progress.step();
         Ok::<_, DryRunError>((position, result))
     };
@@ -53,11 +53,11 @@ struct Sender<'a> {
 }
 
 impl<'a> Sender<'a> {
-    async fn rehearse(
+    async fn try_object(
         &self,
         position: usize,
         write: PlannedWrite,
-    ) -> Result<Rehearsal<'a>, DryRunError> {
+    ) -> Result<TriedObject<'a>, DryRunError> {
         let plan = self.plan;
         let own = self.attempt(self.planned(WriteRole::Own, write)).await?;
         let mut caused = Vec::new();
@@ -79,10 +79,13 @@ impl<'a> Sender<'a> {
         {
             caused.extend(self.follow_controller(&own).await?);
         }
-        Ok(Rehearsal { plan, position, own, caused })
+        Ok(TriedObject { plan, position, own, caused })
     }
 
-    async fn follow_controller(&self, own: &Rehearsed) -> Result<Vec<Rehearsed>, DryRunError> {
+    async fn follow_controller(
+        &self,
+        own: &AttemptedWrite,
+    ) -> Result<Vec<AttemptedWrite>, DryRunError> {
         let (is_forecast, stored) = (
             self.plan.purpose == Purpose::Forecast,
             own.write.stored().filter(|_| own.write.operation() != Some(Operation::Create)),
@@ -99,9 +102,9 @@ impl<'a> Sender<'a> {
             let planned = self.planned(role, write);
             // The dry run of a ControllerRevision is worth sending only if a webhook matches it.
             let is_worth_it = role != WriteRole::ControllerRevision || !planned.chain.is_empty();
-            let rehearsed = self.attempt_if(has_passed && is_worth_it, planned).await?;
+            let attempted = self.attempt_if(has_passed && is_worth_it, planned).await?;
             // The pods come from the ReplicaSet or the Job, which a webhook may have patched too.
-            let template = rehearsed
+            let template = attempted
                 .attempts
                 .admitted()
                 .and_then(|admitted| admitted.pointer("/spec/template"));
@@ -110,14 +113,15 @@ impl<'a> Sender<'a> {
             if let Some((own_template, template)) = own_template.zip(template) {
                 *own_template = template.clone();
             }
-            caused.push(rehearsed);
+            caused.push(attempted);
         }
         if let Some(pod) =
             caused::pod(&workload).filter(|_| !is_forecast || caused::wants_pods(&workload))
         {
             drop(workload);
             let as_written = workload::pod_of(&self.plan.input(&own.write.object.value).object());
-            let planned = Rehearsed { as_written, is_due, ..self.planned(WriteRole::Pod, pod) };
+            let planned =
+                AttemptedWrite { as_written, is_due, ..self.planned(WriteRole::Pod, pod) };
             caused.push(match has_passed || self.is_pod_worth_a_dry_run(own) {
                 true => self.attempt_pod(planned).await?,
                 false => planned,
@@ -128,7 +132,7 @@ impl<'a> Sender<'a> {
 
     /// False if a dry run of the pod would only repeat the workload's error, such as an invalid
     /// field or a missing namespace.
-    fn is_pod_worth_a_dry_run(&self, workload: &Rehearsed) -> bool {
+    fn is_pod_worth_a_dry_run(&self, workload: &AttemptedWrite) -> bool {
         if let Attempts::NotTried = workload.attempts {
             return workload.write.operation().is_none();
         }
@@ -150,7 +154,7 @@ impl<'a> Sender<'a> {
         })
     }
 
-    async fn attempt_pod(&self, pod: Rehearsed) -> Result<Rehearsed, DryRunError> {
+    async fn attempt_pod(&self, pod: AttemptedWrite) -> Result<AttemptedWrite, DryRunError> {
         let mut pod = self.attempt(pod).await?;
         let missing = pod.attempts.rejection().and_then(|rejection| {
             self.plan.contents.missing_object_in_release(&pod.write.object, rejection)
@@ -166,13 +170,13 @@ impl<'a> Sender<'a> {
         Ok(pod)
     }
 
-    fn planned(&self, role: WriteRole, write: PlannedWrite) -> Rehearsed {
+    fn planned(&self, role: WriteRole, write: PlannedWrite) -> AttemptedWrite {
         let cluster = &self.plan.cluster;
         let mut chain = chain::of_write(&write, role, self.plan.webhooks_to_forecast(), cluster);
         chain.extend(
             write.resource.as_ref().and_then(|resource| chain::of_conversion(resource, cluster)),
         );
-        Rehearsed {
+        AttemptedWrite {
             role,
             write,
             as_written: None,
@@ -185,13 +189,13 @@ impl<'a> Sender<'a> {
     async fn attempt_if(
         &self,
         is_wanted: bool,
-        planned: Rehearsed,
-    ) -> Result<Rehearsed, DryRunError> {
+        planned: AttemptedWrite,
+    ) -> Result<AttemptedWrite, DryRunError> {
         if is_wanted { self.attempt(planned).await } else { Ok(planned) }
     }
 
-    async fn attempt(&self, mut rehearsed: Rehearsed) -> Result<Rehearsed, DryRunError> {
-        let Rehearsed { write, chain, attempts, .. } = &mut rehearsed;
+    async fn attempt(&self, mut attempted: AttemptedWrite) -> Result<AttemptedWrite, DryRunError> {
+        let AttemptedWrite { write, chain, attempts, .. } = &mut attempted;
         *attempts = Box::pin(self.trier.try_write(write, chain)).await?;
         // Helm ignores a 404 when it deletes. No webhook was called then, so the write counts as not tried.
         if write.intent == Intent::Delete
@@ -206,12 +210,12 @@ impl<'a> Sender<'a> {
         {
             chain::correct_after_admission(chain, write, result, &self.plan.cluster);
         }
-        Ok(rehearsed)
+        Ok(attempted)
     }
 }
 
 /// A controller works from the stored workload. That has the patches of webhooks, and no unknown fields.
-fn as_stored(own: &Rehearsed) -> Value {
+fn as_stored(own: &AttemptedWrite) -> Value {
     let unchanged = own.write.stored().filter(|_| own.write.operation().is_none());
     let mut workload =
         own.attempts.admitted().or(unchanged).unwrap_or(&own.write.object.value).clone();

@@ -14,7 +14,7 @@ use super::{
     placement::Placement,
     plan::ReleasePlan,
     planned_write::{Intent, PlannedWrite},
-    rehearsal::{Rehearsal, Rehearsed},
+    tried_object::{AttemptedWrite, TriedObject},
 };
 use crate::{
     client::{AttemptResult, Wait},
@@ -35,21 +35,21 @@ pub fn rejected(status: Value) -> AttemptResult {
 }
 
 pub fn forecast(staged: Vec<StagedWrite>) -> Forecast {
-    let all: Vec<_> = staged.into_iter().map(rehearsed).collect();
+    let all: Vec<_> = staged.into_iter().map(attempted).collect();
     let mut plan = ReleasePlan::default();
     all.iter()
         .enumerate()
         .for_each(|(position, own)| plan.placements.add(Placement::of(&own.write, position)));
     let judged = all.into_iter().enumerate().map(|(position, own)| {
         judge::object(
-            &Rehearsal { plan: &plan, position, own, caused: Vec::new() },
+            &TriedObject { plan: &plan, position, own, caused: Vec::new() },
             &[Harm::default()],
         )
     });
     judge::release(&plan, judged.collect(), Vec::new(), Strictness::Normal)
 }
 
-fn rehearsed(StagedWrite { object, stored, result }: StagedWrite) -> Rehearsed {
+fn attempted(StagedWrite { object, stored, result }: StagedWrite) -> AttemptedWrite {
     let location = Some(Location { file: "shop.yaml".into(), line: 1 });
     let object =
         ReleaseObject { phase: Phase::of_template(&object, None), value: object, location };
@@ -57,7 +57,7 @@ fn rehearsed(StagedWrite { object, stored, result }: StagedWrite) -> Rehearsed {
     let resource = ApiResource::new(object.group(), "v1", &plural, object.kind(), true);
     let write = PlannedWrite::new(object, resource, stored, Intent::Apply);
     let attempts = Attempts::Made(DryRuns::new(result, SentAs::Create, Wait::Full).into());
-    Rehearsed {
+    AttemptedWrite {
         role: WriteRole::Own,
         write,
         as_written: None,

@@ -1,10 +1,10 @@
-//! Each write of a rehearsal together with what its dry run has shown, for `trace`.
+//! Each write of a release together with what its dry run has shown, for `trace`.
 
 use serde_json::Value;
 
 use super::{
     after_dry_run::dry_run_findings, before_dry_run::lookup_findings, caused::WriteRole,
-    rehearsal::Rehearsal,
+    tried_object::TriedObject,
 };
 use crate::{model::Finding, replay::SentWrite};
 
@@ -21,23 +21,23 @@ pub struct TriedWrite<'a> {
     pub notes: Vec<String>,
 }
 
-impl Rehearsal<'_> {
+impl TriedObject<'_> {
     /// The object's own write, and then that of its pod if that was tried.
     pub fn writes(&self) -> Vec<TriedWrite<'_>> {
-        let each = self.all().filter_map(|rehearsed| {
-            let (sent, write) = (self.sent(rehearsed), &rehearsed.write);
-            let mut findings = match rehearsed.role {
+        let each = self.all().filter_map(|attempted| {
+            let (sent, write) = (self.sent(attempted), &attempted.write);
+            let mut findings = match attempted.role {
                 WriteRole::Own => lookup_findings(self.plan, write),
                 _ => sent.map(|_| Vec::new())?,
             };
-            findings.extend(dry_run_findings(self.plan, rehearsed));
-            let used_default = rehearsed.attempts.dry_runs().is_some_and(|made| made.used_default_account);
+            findings.extend(dry_run_findings(self.plan, attempted));
+            let used_default = attempted.attempts.dry_runs().is_some_and(|made| made.used_default_account);
             let note = "Its ServiceAccount comes in the same input, so it was tried under the default one.";
             Some(TriedWrite {
                 object: &write.object.value,
                 is_update: write.to_be_updated().is_some(),
                 sent,
-                workload: self.workload_of(rehearsed),
+                workload: self.workload_of(attempted),
                 findings: findings.into_iter().map(|finding| finding.at(write.object.location.clone())).collect(),
                 notes: used_default.then(|| note.into()).into_iter().collect(),
             })

@@ -24,9 +24,9 @@ pub async fn of_manifests(
 pub(super) async fn of_plan(checker: &Checker, plan: &ReleasePlan) -> Result<Traces, DryRunError> {
     let cluster = &plan.cluster;
     let replayer = Replayer::new(checker, cluster, DEFAULT_REVIEWS_PER_SECOND).await;
-    let of_objects = preflight::rehearse_each(checker, plan, async |rehearsal| {
+    let of_objects = preflight::try_each(checker, plan, async |tried_object| {
         let mut traces = Vec::new();
-        for write in rehearsal.writes() {
+        for write in tried_object.writes() {
             traces.push(trace(&replayer, write).await);
         }
         traces

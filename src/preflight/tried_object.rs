@@ -14,15 +14,15 @@ use crate::{
     replay::{SentWrite, ServerOutcome, WriteMethod},
 };
 
-pub struct Rehearsal<'a> {
+pub struct TriedObject<'a> {
     pub(super) plan: &'a ReleasePlan,
     /// Among the plan's writes.
     pub(super) position: usize,
-    pub(super) own: Rehearsed,
-    pub(super) caused: Vec<Rehearsed>,
+    pub(super) own: AttemptedWrite,
+    pub(super) caused: Vec<AttemptedWrite>,
 }
 
-pub(super) struct Rehearsed {
+pub(super) struct AttemptedWrite {
     pub role: WriteRole,
     /// A caused write is built from the object that causes it, in the form in which the API server would store
     /// that.
@@ -35,14 +35,14 @@ pub(super) struct Rehearsed {
     pub attempts: Attempts,
 }
 
-impl Rehearsal<'_> {
-    pub(super) fn all(&self) -> impl Iterator<Item = &Rehearsed> {
+impl TriedObject<'_> {
+    pub(super) fn all(&self) -> impl Iterator<Item = &AttemptedWrite> {
         [&self.own].into_iter().chain(&self.caused)
     }
 
     /// The write in the form that `replay` takes. `None` if it cannot be replayed.
-    pub(super) fn sent<'a>(&self, rehearsed: &'a Rehearsed) -> Option<SentWrite<'a>> {
-        let Rehearsed { write, as_written, attempts, .. } = rehearsed;
+    pub(super) fn sent<'a>(&self, attempted: &'a AttemptedWrite) -> Option<SentWrite<'a>> {
+        let AttemptedWrite { write, as_written, attempts, .. } = attempted;
         let dry_runs = attempts.dry_runs().filter(|_| write.intent != Intent::Delete)?;
         let outcome = match &dry_runs.result {
             // An aggregated API has its own admission, which may call other webhooks or none.
@@ -72,7 +72,7 @@ impl Rehearsal<'_> {
     }
 
     /// For a pod, the write of the workload that it is made from.
-    pub(super) fn workload_of(&self, rehearsed: &Rehearsed) -> Option<SentWrite<'_>> {
-        self.sent(&self.own).filter(|_| rehearsed.role == WriteRole::Pod)
+    pub(super) fn workload_of(&self, attempted: &AttemptedWrite) -> Option<SentWrite<'_>> {
+        self.sent(&self.own).filter(|_| attempted.role == WriteRole::Pod)
     }
 }
