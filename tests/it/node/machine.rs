@@ -73,9 +73,9 @@ fn boot(cluster: &Cluster) -> Process {
     ));
     // NVMe is the disk driver that Debian's cloud kernel has built in, so it needs no initramfs.
     let hardware = format!(
-        "-nodefaults -nographic -serial stdio -no-reboot -accel tcg -cpu Nehalem -m 4G -device nvme,serial=disks
-         -drive id=root,if=none,format=raw,snapshot=on,file={built}/disk -device nvme-ns,drive=root
-         -drive id=files,if=none,format=raw,file=files.tar -device nvme-ns,drive=files
+        "-nodefaults -nographic -serial stdio -no-reboot -accel tcg -cpu Nehalem -m 4G
+         -drive id=root,if=none,format=raw,snapshot=on,file={built}/disk -device nvme,drive=root,serial=root
+         -drive if=virtio,format=raw,file=files.tar
          -netdev tap,id=tap,ifname=machine,script=no,downscript=no -device virtio-net-pci,netdev=tap,romfile=
          -kernel {built}/kernel"
     );
