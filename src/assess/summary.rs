@@ -12,8 +12,8 @@ use crate::{
     gate::{self, Filter},
     matching,
     model::{
-        ApiServerPath, Gate, Link, Report, SCHEMA_VERSION, Snapshot, Status, Via, WebhookReport,
-        text,
+        ApiServerPath, Code, Gate, Link, Report, SCHEMA_VERSION, Snapshot, Status, Via,
+        WebhookReport, text,
     },
 };
 
@@ -120,7 +120,11 @@ fn add_shared_network_failure_hint(webhooks: &mut [Arc<WebhookReport>]) {
     if webhooks.iter().any(|webhook| webhook.api_server_path == ApiServerPath::Works) {
         return;
     }
-    let is_unreachable = |webhook: &WebhookReport| webhook.api_server_path == ApiServerPath::Broken;
+    // A connection that is refused has arrived, so no tunnel or route is to blame for it.
+    let is_unreachable = |webhook: &WebhookReport| {
+        webhook.api_server_path == ApiServerPath::Broken
+            && webhook.faults().all(|fault| fault.code != Code::ConnectionRefused)
+    };
     let services: BTreeSet<_> =
         webhooks.iter().filter(|w| is_unreachable(w)).filter_map(|w| w.webhook.service()).collect();
     if services.len() < 2 {

@@ -180,3 +180,16 @@ fn a_gateway_that_refuses_pods_proxy_is_not_taken_for_the_webhook() {
         }
     });
 }
+
+#[test]
+fn only_dropped_connections_to_several_services_suggest_a_tunnel() {
+    with_cluster(|cluster| {
+        let install = |name, pod: Pod| Hook::new(name).timeout(2).pods([pod]).install(cluster);
+        let _refused = ["a", "b"].map(|name| install(name, Pod::default().not_listening()));
+        let _dropped = ["c", "d"]
+            .map(|name| install(name, Pod::default().drops_packets_of(Sender::ApiServer)));
+        let report = cluster.check(&[]);
+        let suggests = |name| webhook(&report, name).to_string().contains("konnectivity");
+        assert_eq!(["a", "b", "c", "d"].map(suggests), [false, false, true, true], "{report:#}");
+    });
+}
