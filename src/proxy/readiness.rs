@@ -70,11 +70,18 @@ impl Readiness {
     }
 }
 
-/// Sends an empty POST, which webhook servers refuse before any admission logic runs.
+/// An empty POST goes first, because webhook servers refuse it before any admission logic runs. Open Policy
+/// Agent answers that with 404 on a path that works, so a 404 is confirmed by a review without an object.
 async fn is_not_found(forwarder: &Forwarder, path: &str) -> bool {
-    let request =
-        Request::post(path).header(CONTENT_TYPE, "application/json").header(CONTENT_LENGTH, 0);
-    let Ok(request) = request.body(RelayedBody::whole(Bytes::new())) else { return false };
+    const REVIEW: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"admitwatch-probe","dryRun":true}}"#;
+    answers_404(forwarder, path, "").await && answers_404(forwarder, path, REVIEW).await
+}
+
+async fn answers_404(forwarder: &Forwarder, path: &str, body: &'static str) -> bool {
+    let request = Request::post(path)
+        .header(CONTENT_TYPE, "application/json")
+        .header(CONTENT_LENGTH, body.len());
+    let Ok(request) = request.body(RelayedBody::whole(Bytes::from(body))) else { return false };
     let answer = forwarder.exchange(request, &AnswerProgress::default()).await;
     answer.is_ok_and(|answer| answer.status() == StatusCode::NOT_FOUND)
 }

@@ -256,7 +256,7 @@ fn other_kinds_are_paged_through_and_a_gap_is_never_a_pass() {
                 missed(chains, &["maps-create", "--handshake-only", "maps-create"]),
                 "--handshake-only",
             ),
-            (missed(chains, &["maps-user"]), "who writes"),
+            (missed(chains, &["maps-user"]), "depend on the user"),
             (missed(chains, &["maps-debug"]), "subresources"),
             (without_rights, "a list failed"),
             (missed(chains, &["maps-craete"]), "no webhook or configuration is named"),

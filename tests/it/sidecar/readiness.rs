@@ -56,3 +56,15 @@ fn plain_http_is_ready_only_if_the_webhook_speaks_it() {
         proxy.get("/readyz").expect_success();
     });
 }
+
+#[test]
+fn a_path_that_answers_only_an_empty_request_with_404_is_no_typo() {
+    isolated(|| {
+        let sidecar = Sidecar::start(&["--relay-path=/admit"]);
+        sidecar.webhook.set_answer(|call| match call.body.is_empty() {
+            true => Reply::text(404, "undefined_document"),
+            false => Reply::allow(call),
+        });
+        sidecar.proxy.get("/readyz").expect_success();
+    });
+}
