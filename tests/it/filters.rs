@@ -43,7 +43,7 @@ fn a_namespace_and_a_resource_choose_the_webhooks_as_the_gate_does() {
 
         let text = cluster.admitwatch(&["check", "-n", "typo"]).run().expect_status(0).stdout;
         assert!(text.contains("Namespace typo does not exist"), "{text}");
-        assert!(text.contains("leaves out 3 webhooks that no write in typo can meet"), "{text}");
+        assert!(text.contains("leaves out 3 webhooks that cannot match a write in typo"), "{text}");
         let row = cluster.admitwatch(&["check", "--all-contexts", "-n", "typo"]).run().stdout;
         assert!(
             row.starts_with("! admin") && row.contains("Namespace typo does not exist"),
