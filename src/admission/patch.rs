@@ -1,13 +1,12 @@
 //! A mutating webhook's JSON patch, applied as leniently as the API server applies it.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use std::collections::BTreeMap;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use json_patch::{AddOperation, CopyOperation, MoveOperation, PatchOperation, ReplaceOperation};
 use serde_json::{Map, Value};
 
-use crate::model::json;
-use crate::model::text;
+use crate::model::{json, text};
 
 /// Each `copy` can double the object's size. The API server ends a patch at 3 MiB of copies.
 const MAX_BYTES_COPIED_OR_MOVED: usize = 3 << 20;

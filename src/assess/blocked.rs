@@ -57,27 +57,20 @@ pub fn entry(
             let message = format!("The call to webhook {} fails. {}", entry.id.name, fault.message);
             (fault.code, message, format!("Fix webhook {}. {CONTROLLER_RETRIES}", entry.id.name))
         }
-        None if has_recovered => {
-            let advice = format!(
-                "The webhook works now, unless it fails on these pods alone. {CONTROLLER_RETRIES}"
-            );
+        None => {
+            let advice = if has_recovered {
+                format!(
+                    "The webhook works now, unless it fails on these pods alone. {CONTROLLER_RETRIES}"
+                )
+            } else if is_gone {
+                format!("That webhook no longer exists. {CONTROLLER_RETRIES}")
+            } else if !rejection.is_from_admission() {
+                "The template has passed validation, so a webhook's patch may be the cause.".into()
+            } else {
+                rejection.advice_on_denial().unwrap_or(stated.code.advice()).into()
+            };
             (stated.code, stated.message, advice)
         }
-        None if is_gone => (
-            stated.code,
-            stated.message,
-            format!("That webhook no longer exists. {CONTROLLER_RETRIES}"),
-        ),
-        None if !rejection.is_from_admission() => (
-            stated.code,
-            stated.message,
-            "The template has passed validation, so a webhook's patch may be the cause.".into(),
-        ),
-        None => (
-            stated.code,
-            stated.message,
-            rejection.advice_on_denial().unwrap_or(stated.code.advice()).into(),
-        ),
     };
     let fix = Fix::say(advice).then_say("For the details:").then_run(explain);
     let mut finding = Finding::new(code, message, fix).with_evidence([refused.evidence(now)]);

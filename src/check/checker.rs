@@ -36,6 +36,15 @@ impl Checker {
         cluster::read(&self.client).await.map_err(|error| self.with_server(error))
     }
 
+    /// A snapshot without webhooks or policies, for an account that may not list them.
+    pub(crate) async fn snapshot_of_discovery(&self) -> Result<Snapshot, ClientError> {
+        Ok(Snapshot {
+            context: self.client.context.clone(),
+            resources: self.client.discover_all().await?.into(),
+            ..Snapshot::default()
+        })
+    }
+
     /// Fails as `snapshot` would if the API server does not answer, and costs next to nothing.
     pub(super) async fn first_contact(&self) -> Result<(), ClientError> {
         let version = self.client.wait_for_version(cluster::FIRST_CONTACT_DEADLINE).await;

@@ -93,14 +93,8 @@ pub async fn name_mutators(
     if !leads.workloads.is_empty() {
         for state in leads.workloads.iter().take(MAX_CANDIDATES) {
             let workload = &state.own.workload;
-            let kind = format!("{}.{}", workload.kind, workload.group);
-            let (resource, object) = trace::read_named(
-                &checker.client,
-                cluster,
-                (&kind, &workload.name),
-                &state.namespace,
-            )
-            .await?;
+            let (resource, object) =
+                trace::read_workload(&checker.client, cluster, workload, &state.namespace).await?;
             let (resource, object) =
                 with_deployment_first(&checker.client, cluster, resource, object).await;
             let Traces { traces, .. } =

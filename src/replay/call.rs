@@ -9,7 +9,6 @@ use super::{
     reviewer::Reply,
     step::{ChainStep, StepOutcome},
 };
-use crate::model::json;
 use crate::{
     admission::{
         answer::{Answer, AnswerKind},
@@ -19,7 +18,7 @@ use crate::{
     fields::{Change, differences},
     matching::{self, Decision, Request, SkipReason},
     model::{
-        AdmissionWebhook, ApiResource, BUILT_IN_GROUPS, Code, Finding, Operation, Webhook,
+        AdmissionWebhook, ApiResource, BUILT_IN_GROUPS, Code, Finding, Operation, Webhook, json,
         json::{set, text_at},
     },
 };

@@ -15,4 +15,4 @@ mod stored;
 pub use assemble::trace;
 pub use result::{ShownChange, Trace, TraceResult, TraceStep, TracedPolicy, Traces};
 pub use run::of_manifests;
-pub use stored::{StoredWrite, of_new_pod, of_stored, read_named};
+pub use stored::{StoredWrite, of_new_pod, of_stored, read_named, read_workload};

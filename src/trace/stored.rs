@@ -9,7 +9,7 @@ use crate::{
     client::{Client, ObjectPath},
     fields::{pattern, workload},
     gate,
-    model::{ApiResource, Snapshot, text},
+    model::{ApiResource, Snapshot, Workload, text},
     preflight::plan,
     replay,
 };
@@ -43,6 +43,17 @@ pub async fn read_named(
         bail!("there is no {} named {name}{place}", resource.kind);
     };
     Ok((resource, object))
+}
+
+/// The group is part of the lookup, because a custom kind can have the name of a built-in one.
+pub async fn read_workload(
+    client: &Client,
+    cluster: &Snapshot,
+    workload: &Workload,
+    namespace: &str,
+) -> anyhow::Result<(ApiResource, Value)> {
+    let kind = format!("{}.{}", workload.kind, workload.group);
+    read_named(client, cluster, (&kind, &workload.name), namespace).await
 }
 
 pub async fn of_stored(
@@ -80,9 +91,8 @@ pub async fn of_new_pod(
 /// The object, and a note on where it comes from.
 async fn as_it_was_created(client: &Client, cluster: &Snapshot, stored: &Value) -> (Value, String) {
     if let Some((owner, _)) = workload::controller_of(stored).filter(|_| workload::is_pod(stored)) {
-        let kind = format!("{}.{}", owner.kind, owner.group);
         let namespace = stored["metadata"]["namespace"].as_str().unwrap_or_default();
-        let read = read_named(client, cluster, (&kind, &owner.name), namespace).await;
+        let read = read_workload(client, cluster, &owner, namespace).await;
         if let Some(pod) = read.ok().and_then(|(_, owner)| workload::pod_of(&owner)) {
             return (pod, format!("The trace is of a new pod from the template of {owner}."));
         }

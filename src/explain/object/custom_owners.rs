@@ -32,9 +32,7 @@ pub async fn custom_objects_below(
     for one in of_custom_objects.take(MAX_WORKLOADS) {
         let mut owner = one.top_owner.workload.clone();
         for _ in 0..MAX_LEVELS {
-            let kind = format!("{}.{}", owner.kind, owner.group);
-            let read =
-                trace::read_named(client, snapshot, (&kind, &owner.name), &one.creator.namespace);
+            let read = trace::read_workload(client, snapshot, &owner, &one.creator.namespace);
             let Ok((_, object)) = read.await else { break };
             let Some((next, uid)) = controller_of(&object) else { break };
             if uid == text_at(top, "/metadata/uid") {

@@ -26,7 +26,7 @@ use super::{
 use crate::{
     assess::CONTROLLER_RETRIES,
     check::Checker,
-    model::{Code, PodNeed, Snapshot, text},
+    model::{Code, PodNeed, text},
     source::refused::RefusedWorkloads,
     trace,
 };
@@ -50,12 +50,7 @@ pub async fn of_object(
     // An account with rights in one namespace can still read what the controllers have recorded.
     let (snapshot, unchecked) = match checker.snapshot().await {
         Err(error) if error.is_forbidden() => {
-            let resources = checker.client.discover_all().await?.into();
-            let snapshot = Snapshot {
-                resources,
-                context: checker.client.context.clone(),
-                ..Snapshot::default()
-            };
+            let snapshot = checker.snapshot_of_discovery().await?;
             (snapshot, Some(format!("No webhook or policy was checked: {error}")))
         }
         read => (read?, None),

@@ -65,10 +65,8 @@ async fn of_dry_run(
 ) -> anyhow::Result<Vec<Cause>> {
     anyhow::ensure!(checker.test_write == TestWriteMode::Auto, "--test-write is never.");
     let workload = &state.own.workload;
-    let kind = format!("{}.{}", workload.kind, workload.group);
     let (_, stored) =
-        trace::read_named(&checker.client, snapshot, (&kind, &workload.name), &state.namespace)
-            .await?;
+        trace::read_workload(&checker.client, snapshot, workload, &state.namespace).await?;
     let pod = fields::workload::pod_of(&stored)
         .ok_or_else(|| anyhow::anyhow!("it has no pod template."))?;
     let traces = trace::of_new_pod(checker, snapshot.clone(), pod).await?.traces;

@@ -74,10 +74,8 @@ async fn read_cluster(checker: &Checker) -> anyhow::Result<Snapshot> {
     let message = "This account may not list webhook configurations. So no webhook was probed, and one that is broken shows only \
                    as the error of a dry run.";
     Ok(Snapshot {
-        context: checker.client.context.clone(),
-        resources: checker.client.discover_all().await?.into(),
         webhook_list_errors: vec![ListError { message: message.into(), is_forbidden: true }],
-        ..Snapshot::default()
+        ..checker.snapshot_of_discovery().await?
     })
 }
 
