@@ -6,9 +6,13 @@
 use std::sync::LazyLock;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use futures::FutureExt;
+use http_body_util::{BodyExt, Full};
 use jiff::Timestamp;
 use rustls::pki_types::CertificateDer;
 use serde_json::json;
+use tokio_util::io::StreamReader;
 
 use crate::{
     admission::{
@@ -20,15 +24,17 @@ use crate::{
     model::{ApiResource, BypassRecord, Kind, Operation},
     source::files::{self, Collector},
     tls::Trust,
+    webhook_http::{Connection, RequestHead},
 };
 
 pub type FuzzTarget = fn(&[u8]) -> bool;
 
-pub const TARGETS: [(&str, FuzzTarget); 6] = [
+pub const TARGETS: [(&str, FuzzTarget); 7] = [
     ("error-text", error_text),
     ("manifests", manifests),
     ("metrics-page", metrics_page),
     ("certificates", certificates),
+    ("http", http_answer),
     ("answer", webhook_answer),
     ("bypass-annotation", bypass_annotation),
 ];
@@ -70,6 +76,23 @@ fn certificates(input: &[u8]) -> bool {
     let in_2030 = Timestamp::constant(1_893_456_000, 0);
     Trust::from_bundle(bundle.as_bytes())
         .is_ok_and(|trust| trust.verify(&chain, "hook.shop.svc", in_2030).is_ok())
+}
+
+/// The result must not depend on how the network splits the bytes.
+fn http_answer(input: &[u8]) -> bool {
+    let read = |piece: usize| {
+        let pieces = futures::stream::iter(input.chunks(piece).map(Ok::<_, std::io::Error>));
+        let stream = tokio::io::join(StreamReader::new(pieces), tokio::io::sink());
+        let head = RequestHead::new(&http::Request::new(()).into_parts().0);
+        let call = async {
+            let answer = Connection::new(stream).send(head, Full::<Bytes>::default(), || ()).await;
+            Some(answer.ok()?.collect().await.ok()?.to_bytes())
+        };
+        call.now_or_never().flatten()
+    };
+    let body = read(usize::MAX);
+    assert_eq!(body, read(3));
+    body.is_some()
 }
 
 /// The input is tried as a whole answer, and as the patch of one, which base64 would hide from the fuzzer.

@@ -73,8 +73,12 @@ pub async fn ask(
         },
         Err(Problem::Fault(fault)) if fault.code == Code::ConnectionClosed => (fault, false),
         Err(Problem::Fault(fault)) if fault.code == Code::ResponseTimeout && review.padded => {
-            let fault =
-                if loses_large_packets(route, call).await { large_packets_lost() } else { fault };
+            // Boxed, because this rare test would otherwise double the size of every probe.
+            let fault = if Box::pin(loses_large_packets(route, call)).await {
+                large_packets_lost()
+            } else {
+                fault
+            };
             return Err(AskError::Failed(fault.into()));
         }
         Err(problem) => return Err(AskError::Failed(problem)),

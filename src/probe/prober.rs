@@ -160,6 +160,7 @@ impl Prober {
                 return (self.direct_route(target, call, Some(Ping::Reached)), details);
             }
         }
+        // The routes through the API server are boxed, so that a probe holds memory only for the one it takes.
         match (self.settings.via, proxy) {
             (Via::Direct, Some(proxy)) => Box::pin(self.directly_with_ping(proxy, review)).await,
             (Via::ApiServer, Some(proxy)) => Box::pin(self.through_api_server(proxy, review)).await,
@@ -229,7 +230,7 @@ impl Prober {
         if cannot_connect(&call) && !matches!(ping, Ping::Failed(_)) {
             // A NetworkPolicy can allow the control plane and block admitwatch. In that case, probe
             // through the API server.
-            return self.through_api_server(proxy, review).await;
+            return Box::pin(self.through_api_server(proxy, review)).await;
         }
         let details = ProbeDetails { failed_request: ping_details.failed_request, ..details };
         (self.direct_route(target, call, Some(ping)), details)

@@ -2,7 +2,6 @@
 
 use std::{
     io,
-    pin::pin,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -31,7 +30,7 @@ use crate::{
     model::{Code, Fault, Problem, UnknownReason, text},
     resolve::Call,
     tls,
-    webhook_http::{self, BytesReceived},
+    webhook_http::{Connection, HttpError, RequestHead},
 };
 
 /// The API server's limit for a handshake.
@@ -41,7 +40,8 @@ pub const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 const ALERT_DEADLINE: Duration = Duration::from_millis(500);
 
 pub struct Session<S> {
-    stream: TlsStream<S>,
+    /// Boxed, because every future that holds a session would otherwise be as large as the TLS state.
+    stream: Box<TlsStream<S>>,
     client_certificate: Arc<ClientCertificate>,
 }
 
@@ -103,8 +103,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
         let mut config = config.clone();
         config.client_auth_cert_resolver = client_certificate.clone();
         let started = Instant::now();
-        let handshake =
-            timeout(time_limit, TlsConnector::from(Arc::new(config)).connect(name, stream)).await;
+        let handshake = Box::pin(TlsConnector::from(Arc::new(config)).connect(name, stream));
+        let handshake = timeout(time_limit, handshake).await;
         details.timings.tls = Some(started.elapsed());
         let stalled = format!(
             "It accepts the connection, but finishes no TLS handshake within {}.",
@@ -122,7 +122,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
                 return Err(refused.problem);
             }
         }
-        Ok(Self { stream, client_certificate })
+        Ok(Self { stream: Box::new(stream), client_certificate })
     }
 
     /// Ends a handshake-only probe with a TLS close, because a Go server would otherwise log an error.
@@ -150,30 +150,27 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
         time_limit: Duration,
         details: &mut ProbeDetails,
     ) -> Result<HttpResponse, Problem> {
-        let request = request.to_http(Some(&call.authority))?.map(Full::new);
-        let failed = |error: hyper::Error| match (error.is_parse(), text::root_cause(&error)) {
-            (true, cause) => {
-                Problem::fault(Code::ResponseInvalid, format!("The answer is not HTTP: {cause}."))
+        let (head, body) = request.to_http(Some(&call.authority))?.into_parts();
+        let (head, body) = (RequestHead::new(&head), Full::new(body));
+        let failed = |error| match error {
+            HttpError::Malformed(reason) => {
+                Problem::fault(Code::ResponseInvalid, format!("The answer is not HTTP: {reason}."))
             }
-            (false, _) => self.client_certificate.explain_hang_up(Problem::fault(
-                Code::ConnectionClosed,
-                "It closes the connection without an answer.",
-            )),
+            HttpError::HeadersTooLarge => Problem::unknown(
+                UnknownReason::Unsupported,
+                format!("admitwatch cannot judge it, because {error}."),
+            ),
+            HttpError::Closed | HttpError::Io(_) | HttpError::RequestBody(_) => {
+                self.client_certificate.explain_hang_up(Problem::fault(
+                    Code::ConnectionClosed,
+                    "It closes the connection without an answer.",
+                ))
+            }
         };
         let started = Instant::now();
         let exchange = async {
-            let (mut sender, connection) =
-                webhook_http::handshake(self.stream, BytesReceived::default())
-                    .await
-                    .map_err(failed)?;
-            let mut response = pin!(async {
-                HttpResponse::read(sender.send_request(request).await.map_err(failed)?).await
-            });
-            tokio::select! {
-                response = &mut response => response,
-                // If the connection ends first, the request gets its error.
-                _ = connection => response.await,
-            }
+            let response = Connection::new(self.stream).send(head, body, || ()).await;
+            HttpResponse::read(response.map_err(failed)?).await
         };
         let response = timeout(time_limit, exchange).await;
         details.timings.answer = Some(started.elapsed());

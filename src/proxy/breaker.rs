@@ -187,6 +187,8 @@ impl Breakers {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
     use crate::proxy::review::tests::caller;
 
@@ -283,5 +285,50 @@ mod tests {
         path.now += MEMORY;
         assert!(path.send("a").is_some() && path.send("a").is_some() && path.send("new").is_some());
         assert_eq!(path.breakers.of_callers.len(), 2);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        /// The steps are sending a call, waiting, and the ways in which a call ends.
+        #[test]
+        fn a_call_is_refused_only_after_its_own_callers_hangs_and_only_for_a_pause(
+            steps in prop::collection::vec((0..10, 0..3_usize, 0..1500_u64), 0..200),
+        ) {
+            let (mut path, mut unfinished) = (Path::new(), Vec::new());
+            // For each user: the hangs since its last answer, and when one of its calls last began or ended.
+            let mut users = [(0, path.now); 3];
+            for (step, user, number) in steps {
+                let result = match step {
+                    0..=3 => {
+                        let (hangs, latest) = &mut users[user];
+                        match path.send(&user.to_string()) {
+                            Some(permit) => {
+                                unfinished.push((user, permit));
+                                *latest = path.now;
+                            }
+                            None => prop_assert!(*hangs >= 2 && path.now < *latest + TRIAL_PAUSE),
+                        }
+                        continue;
+                    }
+                    4 => {
+                        path.now += Duration::from_millis(number);
+                        continue;
+                    }
+                    _ if unfinished.is_empty() => continue,
+                    5 => UpstreamResult::Answered,
+                    6 => UpstreamResult::Abandoned,
+                    _ => HANG,
+                };
+                let (user, permit) = unfinished.swap_remove(number as usize % unfinished.len());
+                path.end(permit, &result);
+                let hangs = match result {
+                    UpstreamResult::Answered => 0,
+                    UpstreamResult::Abandoned => users[user].0,
+                    UpstreamResult::Failed(_) => users[user].0 + 1,
+                };
+                users[user] = (hangs, path.now);
+            }
+        }
     }
 }

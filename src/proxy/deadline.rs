@@ -26,9 +26,9 @@ pub struct Timeout(Option<Duration>);
 
 impl Timeout {
     pub fn of_query(query: Option<&str>) -> Self {
-        let given = form_urlencoded::parse(query.unwrap_or_default().as_bytes())
-            .find(|(name, _)| name == "timeout")
-            .and_then(|(_, value)| duration::parse_positive(&value).ok());
+        let given = (query.unwrap_or_default().split('&'))
+            .find_map(|parameter| parameter.strip_prefix("timeout="))
+            .and_then(|value| duration::parse_positive(value).ok());
         Self(given.filter(|timeout| *timeout <= MAX_TIMEOUT))
     }
 

@@ -1,28 +1,24 @@
 //! Sends one request to the webhook and reads its answer. Both are relayed unchanged, apart from
 //! their hop-by-hop headers.
 
-use std::sync::Mutex;
-
 use bytes::Bytes;
 use http::{
-    HeaderMap, HeaderName, Request, Response, Uri, Version,
+    HeaderMap, HeaderName, Response,
     header::{
         CONNECTION, CONTENT_LENGTH, EXPECT, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
         TRAILER, TRANSFER_ENCODING, UPGRADE,
     },
+    request::Parts,
 };
 use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
-use hyper::body::Incoming;
-use tokio::time::Instant;
 
 use super::{
     body::{Buffers, RelayedBody, Upload},
     failure::{ProxyError, UpstreamError, root_cause},
-    lock::lock,
-    pool::{Pool, UpstreamConnection},
+    pool::{self, Pool},
     upstream::Upstream,
 };
-use crate::webhook_http::BytesReceived;
+use crate::webhook_http::{HttpError, RequestHead};
 
 /// Headers that apply to one connection only and must not be forwarded. `Expect` is among them
 /// because we have already asked for the body.
@@ -39,23 +35,12 @@ static HOP_BY_HOP: [HeaderName; 10] = [
     UPGRADE,
 ];
 
-pub type UpstreamAnswer = Response<RelayedBody<UnsyncBoxBody<Bytes, hyper::Error>>>;
-
-/// Shows whether the webhook has begun to answer. It holds the connection's counter of received bytes,
-/// and the value of that counter when the request was sent.
-#[derive(Default)]
-pub struct AnswerProgress(Mutex<Option<(BytesReceived, usize)>>);
-
-impl AnswerProgress {
-    pub fn has_begun(&self) -> bool {
-        lock(&self.0).as_ref().is_some_and(|(received, before)| received.get() > *before)
-    }
-}
+pub type UpstreamAnswer = Response<RelayedBody<UnsyncBoxBody<Bytes, HttpError>>>;
 
 pub struct Forwarder {
     pub upstream: Upstream,
     pub buffers: Buffers,
-    pool: Pool,
+    pub pool: Pool,
 }
 
 impl Forwarder {
@@ -63,80 +48,49 @@ impl Forwarder {
         Self { upstream, buffers, pool: Pool::default() }
     }
 
-    pub async fn exchange(
-        &self,
-        request: Request<RelayedBody<Upload>>,
-        progress: &AnswerProgress,
-    ) -> Result<UpstreamAnswer, ProxyError> {
-        let is_streamed = request.body().rest.is_some();
-        let (connection, answer) = self.send(self.for_upstream(request), progress).await?;
-        let (mut head, body) = answer.into_parts();
-        let RelayedBody { start, rest } =
-            self.buffers.read(body).await.map_err(|error| broke_off(&error))?;
-        let rest = match rest {
-            None if !is_streamed => {
-                self.pool.put(connection, Instant::now());
-                None
-            }
-            // The webhook may have answered before it read the whole request.
-            None => None,
-            Some(rest) => {
-                let keeping_it_open = move |frame| {
-                    let _ = &connection;
-                    frame
-                };
-                Some(rest.map_frame(keeping_it_open).boxed_unsync())
-            }
-        };
-        let body = RelayedBody { start, rest };
+    pub fn head_for_webhook(&self, head: &mut Parts) -> RequestHead {
         remove_hop_by_hop(&mut head.headers);
-        head.version = Version::HTTP_11;
-        Ok(Response::from_parts(head, body))
-    }
-
-    async fn send(
-        &self,
-        mut request: Request<RelayedBody<Upload>>,
-        progress: &AnswerProgress,
-    ) -> Result<(UpstreamConnection, Response<Incoming>), ProxyError> {
-        loop {
-            let (mut connection, is_reused) = match self.pool.take(Instant::now()) {
-                Some(idle) => (idle, true),
-                // The TLS handshake's future is large. Boxing it keeps every other call small.
-                None => (Box::pin(UpstreamConnection::open(&self.upstream)).await?, false),
-            };
-            *lock(&progress.0) = Some((connection.received.clone(), connection.received.get()));
-            let mut error = match connection.sender.try_send_request(request).await {
-                Ok(answer) => return Ok((connection, answer)),
-                Err(error) => error,
-            };
-            // hyper returns the request only if it wrote none of it, so a retry never sends a call
-            // twice.
-            request = (error.take_message().filter(|_| is_reused))
-                .ok_or_else(|| broke_off(error.error()))?;
-        }
-    }
-
-    fn for_upstream<B>(&self, request: Request<B>) -> Request<B> {
-        let (mut head, body) = request.into_parts();
-        remove_hop_by_hop(&mut head.headers);
-        head.version = Version::HTTP_11;
-        if head.uri.authority().is_some() {
-            head.uri = head.uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
-        }
         if !head.headers.contains_key(HOST) {
             head.headers.extend(self.upstream.url.authority.parse().map(|host| (HOST, host)));
         }
-        Request::from_parts(head, body)
+        RequestHead::new(head)
+    }
+
+    /// `on_answer` is called once the webhook has begun to answer.
+    pub async fn exchange(
+        &self,
+        head: RequestHead,
+        body: RelayedBody<Upload>,
+        on_answer: impl Fn(),
+    ) -> Result<UpstreamAnswer, ProxyError> {
+        let connection = match self.pool.take() {
+            Some(idle) => idle,
+            // The TLS handshake's future is large. Boxing it keeps every other call small.
+            None => Box::pin(pool::connect(&self.upstream)).await?,
+        };
+        let answer = connection.send(head, body, on_answer).await;
+        let (mut head, mut body) = answer.map_err(broke_off)?.into_parts();
+        remove_hop_by_hop(&mut head.headers);
+        let read = self.buffers.read(&mut body).await.map_err(broke_off)?;
+        let (start, is_whole) = (read.start, read.rest.is_none());
+        if !is_whole {
+            let rest = Some(body.boxed_unsync());
+            return Ok(Response::from_parts(head, RelayedBody { start, rest }));
+        }
+        if let Some(connection) = body.into_connection() {
+            self.pool.put(connection);
+        }
+        Ok(Response::from_parts(head, RelayedBody::whole(start)))
     }
 }
 
-/// If the caller breaks a streamed request off, hyper calls that a user error. It is not the webhook's fault.
-fn broke_off(error: &hyper::Error) -> ProxyError {
-    if error.is_user() {
-        ProxyError::RequestBroken(root_cause(error))
-    } else {
-        UpstreamError::BrokeOff(root_cause(error)).into()
+fn broke_off(error: HttpError) -> ProxyError {
+    match error {
+        HttpError::RequestBody(_) => ProxyError::RequestBroken(root_cause(&error)),
+        HttpError::Malformed(reason) => {
+            UpstreamError::BrokeOff(format!("the answer is not HTTP, because {reason}")).into()
+        }
+        _ => UpstreamError::BrokeOff(root_cause(&error)).into(),
     }
 }
 

@@ -44,6 +44,7 @@ mod relayed_paths;
 mod review;
 mod routes;
 mod settings;
+mod signals;
 mod slots;
 mod stats;
 mod upstream;

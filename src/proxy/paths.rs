@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::{
     breaker::Breakers, deadline::LongestTimeout, lock::lock, outcome::CallOutcome, stats::PathStats,
 };
+use crate::model::text;
 
 const MAX_PATHS: usize = 128;
 const MAX_PATH_BYTES: usize = 256;
@@ -87,6 +88,11 @@ impl PathTable {
 
     pub fn get(&self, name: &str, is_real_call: bool) -> Arc<PathEntry> {
         let mut entries = lock(&self.entries);
+        if let Some(known) = entries.get(name) {
+            return known.clone();
+        }
+        // A label holds no token, so only a path that is not one itself has to be searched for tokens.
+        let name = &*text::without_tokens(name);
         if let Some(known) = entries.get(name) {
             return known.clone();
         }

@@ -1,162 +1,138 @@
 //! A pool of idle connections to the webhook.
 //!
-//! The proxy never sends a call twice, so it must detect a closed connection before it writes to
-//! it. We do not use hyper-util's pool, which notices a close only at the runtime's next poll.
+//! The proxy never sends a call twice, so it must detect a closed connection before it writes to it.
+//! The runtime has seen every close that came before the call itself arrived. A later one would have
+//! failed the call without the proxy too, unless the proxy was held up in between.
 
-use std::{
-    collections::VecDeque,
-    io,
-    mem::MaybeUninit,
-    pin::Pin,
-    sync::{Arc, Mutex},
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{io, mem::MaybeUninit, sync::Mutex, time::Duration};
 
-use hyper::client::conn::http1::SendRequest;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
-    time::Instant,
+    time::{Instant, sleep},
 };
-use tokio_util::task::AbortOnDropHandle;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
 
-use super::{
-    body::{RelayedBody, Upload},
-    failure::{ProxyError, UpstreamError, root_cause},
-    lock::lock,
-    upstream::Upstream,
-};
-use crate::webhook_http::{self, BytesReceived};
+use super::{failure::ProxyError, lock::lock, upstream::Upstream};
+use crate::webhook_http::Connection;
 
 /// This is shorter than most servers' idle timeout, so we rarely send just as the webhook closes.
 const IDLE_LIMIT: Duration = Duration::from_secs(45);
+/// No server closes a connection for being idle before this time. After it, we spend a system call on
+/// making sure that it has not.
+const SHORTEST_IDLE_TIMEOUT: Duration = Duration::from_millis(100);
+/// A webhook that shuts down may wait for us to close our side of an idle connection.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
-/// Dropping it closes the socket, which tells the webhook that the call is cancelled.
-pub struct UpstreamConnection {
-    pub sender: SendRequest<RelayedBody<Upload>>,
-    pub received: BytesReceived,
-    socket: SharedSocket,
-    _driver: AbortOnDropHandle<hyper::Result<()>>,
-}
+/// The TLS stream is boxed, because it is large and a connection is moved often.
+pub type UpstreamConnection = Connection<Either<Box<TlsStream<TcpStream>>, TcpStream>>;
 
-impl UpstreamConnection {
-    pub async fn open(upstream: &Upstream) -> Result<Self, ProxyError> {
-        let socket = SharedSocket(Arc::new(Mutex::new(upstream.connect().await?)));
-        if upstream.url.is_tls {
-            Self::over(upstream.start_tls(socket.clone()).await?, socket).await
-        } else {
-            Self::over(socket.clone(), socket).await
-        }
-    }
-
-    async fn over<S>(stream: S, socket: SharedSocket) -> Result<Self, ProxyError>
-    where
-        S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    {
-        let received = BytesReceived::default();
-        let handshake = webhook_http::handshake(stream, received.clone());
-        let (sender, driver) =
-            handshake.await.map_err(|error| UpstreamError::BrokeOff(root_cause(&error)))?;
-        Ok(Self { sender, received, socket, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) })
-    }
+pub async fn connect(upstream: &Upstream) -> Result<UpstreamConnection, ProxyError> {
+    let socket = upstream.connect().await?;
+    Ok(Connection::new(match upstream.url.is_tls {
+        true => Either::Left(Box::new(upstream.start_tls(socket).await?)),
+        false => Either::Right(socket),
+    }))
 }
 
 /// The pool needs no size limit. A connection is opened only when none is idle, so there are never
 /// more than `--max-calls`.
 #[derive(Default)]
-pub struct Pool(Mutex<VecDeque<(UpstreamConnection, Instant)>>);
+pub struct Pool(Mutex<Vec<IdleConnection>>);
+
+struct IdleConnection {
+    connection: UpstreamConnection,
+    since: Instant,
+}
 
 impl Pool {
     /// Takes the most recently used connection that is still open.
-    pub fn take(&self, now: Instant) -> Option<UpstreamConnection> {
-        let mut idle = lock(&self.0);
-        while idle.pop_front_if(|(_, since)| now >= *since + IDLE_LIMIT).is_some() {}
-        std::iter::from_fn(|| idle.pop_back())
-            .map(|(connection, _)| connection)
-            .find(|connection| connection.sender.is_ready() && connection.socket.is_open())
+    pub fn take(&self) -> Option<UpstreamConnection> {
+        let mut pool = lock(&self.0);
+        std::iter::from_fn(|| pool.pop()).find_map(|IdleConnection { mut connection, since }| {
+            let may_have_timed_out = since.elapsed() >= SHORTEST_IDLE_TIMEOUT;
+            (connection.is_quiet() && (!may_have_timed_out || is_open(&connection)))
+                .then_some(connection)
+        })
     }
 
-    pub fn put(&self, connection: UpstreamConnection, now: Instant) {
-        lock(&self.0).push_back((connection, now));
+    pub fn put(&self, connection: UpstreamConnection) {
+        lock(&self.0).push(IdleConnection { connection, since: Instant::now() });
     }
-}
 
-/// A TCP stream that is shared with hyper, so that the pool can check whether it is still open.
-#[derive(Clone)]
-struct SharedSocket(Arc<Mutex<TcpStream>>);
-
-impl SharedSocket {
-    /// An idle connection that is readable has been closed by the webhook. This asks the kernel
-    /// directly, because the runtime may not have seen the close yet.
-    fn is_open(&self) -> bool {
-        let peeked = socket2::SockRef::from(&*lock(&self.0)).peek(&mut [MaybeUninit::uninit()]);
-        peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    /// Closes the connections that have been idle for too long, or that the webhook has closed. It never ends.
+    pub async fn sweep(&self) {
+        loop {
+            sleep(SWEEP_INTERVAL).await;
+            lock(&self.0)
+                .retain_mut(|idle| idle.since.elapsed() < IDLE_LIMIT && idle.connection.is_quiet());
+        }
     }
 }
 
-impl AsyncRead for SharedSocket {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut *lock(&self.0)).poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for SharedSocket {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut *lock(&self.0)).poll_write(context, bytes)
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[io::IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut *lock(&self.0)).poll_write_vectored(context, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *lock(&self.0)).poll_flush(context)
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *lock(&self.0)).poll_shutdown(context)
-    }
+/// An idle connection that is readable has been closed by the webhook. This asks the kernel
+/// directly, because the runtime may not have seen the close yet.
+fn is_open(connection: &UpstreamConnection) -> bool {
+    let socket = match connection.stream() {
+        Either::Left(tls) => tls.get_ref().0,
+        Either::Right(plain) => plain,
+    };
+    let peeked = socket2::SockRef::from(socket).peek(&mut [MaybeUninit::uninit()]);
+    peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::net::{Shutdown, TcpListener};
+
+    use tokio::{io::AsyncReadExt, time::timeout};
+
     use super::*;
     use crate::{proxy::UpstreamTls, tls::Trust};
 
-    #[tokio::test]
-    async fn a_close_is_seen_before_the_runtime_has_polled_for_it() {
-        let webhook = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    /// A pool with one connection, and the webhook's end of it.
+    async fn pool_of_one() -> (Pool, std::net::TcpStream) {
+        let webhook = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", webhook.local_addr().unwrap()).parse().unwrap();
         let upstream =
             Upstream::new(url, UpstreamTls::trusting(Trust::from_bundle(b"").unwrap(), None));
-        let mut connection = UpstreamConnection::open(&upstream).await.unwrap();
-        connection.sender.ready().await.unwrap();
-        let (pool, now) = (Pool::default(), Instant::now());
-        pool.put(connection, now);
-        let connection = pool.take(now).expect("an open connection is reused");
+        let pool = Pool::default();
+        pool.put(connect(&upstream).await.unwrap());
+        (pool, webhook.accept().unwrap().0)
+    }
 
-        drop(webhook.accept().unwrap());
-        // Block the runtime, as heavy load would, so that hyper cannot notice the close.
-        std::thread::sleep(Duration::from_millis(100));
-        assert!(connection.sender.is_ready(), "hyper has not noticed");
-        pool.put(connection, now);
-        assert!(pool.take(now).is_none());
+    #[tokio::test]
+    async fn a_close_is_seen_before_the_runtime_has_polled_for_it() {
+        let (pool, webhook) = pool_of_one().await;
+        let connection = pool.take().expect("an open connection is reused");
+
+        drop(webhook);
+        pool.put(connection);
+        // Block the runtime, as heavy load would, so that it cannot notice the close.
+        std::thread::sleep(SHORTEST_IDLE_TIMEOUT);
+        assert!(lock(&pool.0)[0].connection.is_quiet(), "the runtime has not noticed");
+        assert!(pool.take().is_none());
+    }
+
+    #[tokio::test]
+    async fn a_connection_that_the_webhook_closes_is_closed_without_a_call() {
+        let (pool, webhook) = pool_of_one().await;
+        webhook.shutdown(Shutdown::Write).unwrap();
+        webhook.set_nonblocking(true).unwrap();
+        let mut webhook = TcpStream::from_std(webhook).unwrap();
+        tokio::select! {
+            _ = timeout(IDLE_LIMIT / 2, pool.sweep()) => panic!("it stays open"),
+            read = webhook.read_u8() => assert_eq!(read.unwrap_err().kind(), io::ErrorKind::UnexpectedEof),
+        }
+    }
+
+    #[tokio::test]
+    async fn a_connection_is_kept_until_the_idle_limit() {
+        let (pool, _webhook) = pool_of_one().await;
+        tokio::time::pause();
+        for (wait, kept) in [(IDLE_LIMIT - 4 * SWEEP_INTERVAL, 1), (8 * SWEEP_INTERVAL, 0)] {
+            let _ = timeout(wait, pool.sweep()).await;
+            assert_eq!(lock(&pool.0).len(), kept);
+        }
     }
 }

@@ -7,16 +7,13 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{
-    Request, StatusCode,
-    header::{CONTENT_LENGTH, CONTENT_TYPE},
-};
+use http::{Request, StatusCode, header::CONTENT_TYPE};
 use tokio::{sync::Mutex, time::timeout};
 
 use super::{
     body::RelayedBody,
     failure::{ProxyError, UpstreamError},
-    forward::{AnswerProgress, Forwarder},
+    forward::Forwarder,
     relay::Proxy,
     relayed_paths::RelayedPath,
 };
@@ -78,10 +75,10 @@ async fn is_not_found(forwarder: &Forwarder, path: &str) -> bool {
 }
 
 async fn answers_404(forwarder: &Forwarder, path: &str, body: &'static str) -> bool {
-    let request = Request::post(path)
-        .header(CONTENT_TYPE, "application/json")
-        .header(CONTENT_LENGTH, body.len());
-    let Ok(request) = request.body(RelayedBody::whole(Bytes::from(body))) else { return false };
-    let answer = forwarder.exchange(request, &AnswerProgress::default()).await;
+    let request = Request::post(path).header(CONTENT_TYPE, "application/json").body(());
+    let Ok((mut head, ())) = request.map(Request::into_parts) else { return false };
+    let (head, body) =
+        (forwarder.head_for_webhook(&mut head), RelayedBody::whole(Bytes::from(body)));
+    let answer = forwarder.exchange(head, body, || ()).await;
     answer.is_ok_and(|answer| answer.status() == StatusCode::NOT_FOUND)
 }

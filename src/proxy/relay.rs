@@ -1,8 +1,9 @@
 //! Handles one call: reads it, asks the breaker, forwards it, and answers before the deadline.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, net::IpAddr, sync::Arc};
 
-use http::{HeaderValue, Request, StatusCode, header::CONNECTION};
+use futures::future::join;
+use http::{HeaderValue, Request, StatusCode, Uri, header::CONNECTION};
 use tokio::time::{sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
@@ -10,9 +11,9 @@ use super::{
     body::{Buffers, RelayedBody, Upload},
     call::ProxiedCall,
     deadline::Timeout,
-    failure::{ProxyError, UpstreamError, root_cause},
+    failure::{ProxyError, root_cause},
     fallback::Fallback,
-    forward::{AnswerProgress, Forwarder, UpstreamAnswer},
+    forward::{Forwarder, UpstreamAnswer},
     outcome::CallOutcome,
     paths::PathTable,
     review::{CallerId, ReviewStart},
@@ -24,6 +25,7 @@ use super::{
 use crate::{
     model::text,
     server::{Listener, RequestBody},
+    webhook_http::RequestHead,
 };
 
 /// Connections allowed beyond `max_calls`, for calls that are still arriving.
@@ -34,6 +36,15 @@ pub struct Proxy {
     pub(super) paths: PathTable,
     pub(super) settings: ProxySettings,
     slots: Arc<Slots>,
+}
+
+/// A request whose body is still to be read. It is much smaller than a `Request`, which matters because
+/// every future that it passes through holds a copy.
+struct ArrivedRequest {
+    uri: Uri,
+    head: RequestHead,
+    body: Upload,
+    sender: IpAddr,
 }
 
 impl Proxy {
@@ -51,9 +62,17 @@ impl Proxy {
     pub async fn serve(self: Arc<Self>, listener: Listener, stop: CancellationToken) {
         let (shutdown_delay, closing) = (self.settings.shutdown_delay, CancellationToken::new());
         let listener = listener.with_max_connections(self.settings.max_calls + SPARE_CONNECTIONS);
+        let forwarder = self.forwarder.clone();
         let shared = Arc::new((self, stop.clone()));
-        let handler = tower::service_fn(move |request| {
+        let handler = tower::service_fn(move |request: Request<RequestBody>| {
             let shared = shared.clone();
+            let (mut head, body) = request.into_parts();
+            let request = ArrivedRequest {
+                head: shared.0.forwarder.head_for_webhook(&mut head),
+                uri: head.uri,
+                sender: body.sender,
+                body: body.into(),
+            };
             async move {
                 let (proxy, stop) = &*shared;
                 let mut response = proxy.handle(request).await;
@@ -70,16 +89,19 @@ impl Proxy {
             sleep(shutdown_delay).await;
             closing.cancel();
         };
-        tokio::join!(listener.serve(handler, closing.clone()), delay);
+        tokio::select! {
+         _ = join(listener.serve(handler, closing.clone()), delay) => {}
+         () = forwarder.pool.sweep() => {}
+        }
     }
 
     pub fn calls_in_flight(&self) -> usize {
         self.slots.count_taken()
     }
 
-    async fn handle(&self, request: Request<RequestBody>) -> UpstreamAnswer {
-        let timeout = Timeout::of_query(request.uri().query());
-        let path = self.paths.get(&text::without_tokens(request.uri().path()), timeout.is_given());
+    async fn handle(&self, request: ArrivedRequest) -> UpstreamAnswer {
+        let timeout = Timeout::of_query(request.uri.query());
+        let path = self.paths.get(request.uri.path(), timeout.is_given());
         let mut call = ProxiedCall::begin(path, timeout, self.settings.webhook_timeout);
         let answer = self.answer(&mut call, request).await;
         if answer.status() == StatusCode::NOT_FOUND {
@@ -90,29 +112,28 @@ impl Proxy {
         answer
     }
 
-    async fn answer(
-        &self,
-        call: &mut ProxiedCall,
-        request: Request<RequestBody>,
-    ) -> UpstreamAnswer {
-        let (uri, sender) = (request.uri().clone(), request.body().sender);
-        let request = match self.receive(call, request).await {
-            Ok(request) => request,
+    async fn answer(&self, call: &mut ProxiedCall, request: ArrivedRequest) -> UpstreamAnswer {
+        let ArrivedRequest { uri, head, body, sender } = request;
+        let body = match self.receive(call, uri.path(), body).await {
+            Ok(body) => body,
             Err(failure) => return self.fallback(call, uri.path(), &failure, None),
         };
-        let start = request.body().start.clone();
+        let start = body.start.clone();
         let review = ReviewStart::read(&start);
-        let (caller, progress) = (review.caller(sender), Arc::new(AnswerProgress::default()));
+        let caller = review.caller(sender);
         call.caller = review.names_a_user().then_some(caller);
-        match self.forward(call, caller, request, &progress).await {
+        let (result, answer_has_begun) = match self.forward(call, caller, head, body) {
+            Ok(mut waiting) => (waiting.for_answer(call).await, waiting.answer_has_begun()),
+            Err(failure) => (Err(failure), false),
+        };
+        match result {
             Ok(answer) => {
                 call.outcome = Some(CallOutcome::of_answer(&answer));
                 answer
             }
             Err(failure) => {
                 // If the webhook has begun to answer, it may be denying the write, so we never admit it.
-                let may_admit =
-                    self.settings.on_failure == OnFailure::Allow && !progress.has_begun();
+                let may_admit = self.settings.on_failure == OnFailure::Allow && !answer_has_begun;
                 self.fallback(call, uri.path(), &failure, may_admit.then_some(&review))
             }
         }
@@ -121,46 +142,37 @@ impl Proxy {
     async fn receive(
         &self,
         call: &ProxiedCall,
-        request: Request<RequestBody>,
-    ) -> Result<Request<RelayedBody<Upload>>, ProxyError> {
-        let ((head, body), listed) =
-            (request.map(Upload::from).into_parts(), &self.settings.relayed_paths);
-        if !listed.is_empty() && !listed.iter().any(|listed| listed.matches(head.uri.path())) {
+        path: &str,
+        body: Upload,
+    ) -> Result<RelayedBody<Upload>, ProxyError> {
+        let listed = &self.settings.relayed_paths;
+        if !listed.is_empty() && !listed.iter().any(|listed| listed.matches(path)) {
             return Err(ProxyError::PathNotRelayed);
         }
-        let body = (timeout_at(call.began + call.time_limit(), self.forwarder.buffers.read(body))
-            .await)
+        (timeout_at(call.began + call.time_limit(), self.forwarder.buffers.read(body)).await)
             .map_err(|_| ProxyError::RequestTooSlow(call.time_limit()))?
-            .map_err(|error| ProxyError::RequestBroken(root_cause(&error)))?;
-        Ok(Request::from_parts(head, body))
+            .map_err(|error| ProxyError::RequestBroken(root_cause(&error)))
     }
 
-    async fn forward(
+    fn forward(
         &self,
         call: &mut ProxiedCall,
         caller: CallerId,
-        request: Request<RelayedBody<Upload>>,
-        progress: &Arc<AnswerProgress>,
-    ) -> Result<UpstreamAnswer, ProxyError> {
-        let (attempt, is_streamed) = (call.attempt()?, request.body().rest.is_some());
-        let (waiter, max_calls) = (Arc::new(()), self.slots.max);
-        let mut slot = self.slots.take(call.path.label.clone(), caller, &waiter);
-        let (forwarder, own_progress) = (self.forwarder.clone(), progress.clone());
+        head: RequestHead,
+        body: RelayedBody<Upload>,
+    ) -> Result<Waiting, ProxyError> {
+        let (attempt, is_streamed) = (call.attempt()?, body.rest.is_some());
+        let slot = self.slots.take(call.path.label.clone(), caller);
+        let (forwarder, signals, max_calls) =
+            (self.forwarder.clone(), slot.signals.clone(), self.slots.max);
         let exchange = async move {
             tokio::select! {
                 biased;
-                result = forwarder.exchange(request, &own_progress) => result,
+                result = forwarder.exchange(head, body, || slot.signals.note_answer()) => result,
                 () = slot.lost() => Err(ProxyError::GaveWay(max_calls)),
             }
         };
-        let mut waiting = Waiting::new(attempt, Box::pin(exchange), is_streamed);
-        let mut limit = call.time_limit();
-        let mut result = waiting.until(call.began + limit).await;
-        if result.is_none() && progress.has_begun() {
-            limit = call.timeout.with_grace();
-            result = waiting.until(call.began + limit).await;
-        }
-        result.unwrap_or(Err(UpstreamError::Timeout(limit).into()))
+        Ok(Waiting::new(attempt, Box::pin(exchange), is_streamed, signals))
     }
 
     fn fallback(

@@ -6,13 +6,12 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    future::poll_fn,
     hash::Hash,
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex},
 };
 
-use tokio::sync::oneshot;
-
-use super::{lock::lock, review::CallerId};
+use super::{lock::lock, review::CallerId, signals::CallSignals};
 
 pub struct Slots {
     pub max: usize,
@@ -29,16 +28,13 @@ struct Taken {
 struct Holder {
     path: Arc<str>,
     caller: CallerId,
-    /// Alive for as long as the caller waits.
-    waiter: Weak<()>,
-    /// Dropping this tells the call that it has lost its slot.
-    _keeps_slot: oneshot::Sender<()>,
+    signals: Arc<CallSignals>,
 }
 
 pub struct Slot {
     slots: Arc<Slots>,
     number: u64,
-    lost: oneshot::Receiver<()>,
+    pub signals: Arc<CallSignals>,
 }
 
 impl Slots {
@@ -50,20 +46,18 @@ impl Slots {
         lock(&self.taken).holders.len()
     }
 
-    pub fn take(self: &Arc<Self>, path: Arc<str>, caller: CallerId, waiter: &Arc<()>) -> Slot {
-        let (mut taken, (keeps_slot, lost)) = (lock(&self.taken), oneshot::channel());
+    pub fn take(self: &Arc<Self>, path: Arc<str>, caller: CallerId) -> Slot {
+        let (mut taken, signals) = (lock(&self.taken), Arc::<CallSignals>::default());
         let number = taken.next_number;
         taken.next_number += 1;
-        taken.holders.insert(
-            number,
-            Holder { path, caller, waiter: Arc::downgrade(waiter), _keeps_slot: keeps_slot },
-        );
+        taken.holders.insert(number, Holder { path, caller, signals: signals.clone() });
         if taken.holders.len() > self.max
             && let Some(loser) = taken.first_to_give_way()
+            && let Some(loser) = taken.holders.remove(&loser)
         {
-            taken.holders.remove(&loser);
+            loser.signals.give_way();
         }
-        Slot { slots: self.clone(), number, lost }
+        Slot { slots: self.clone(), number, signals }
     }
 }
 
@@ -72,7 +66,7 @@ impl Taken {
         let mut calls: Vec<_> =
             self.holders.iter().map(|(number, holder)| (*number, holder)).collect();
         if let Some((abandoned, _)) =
-            calls.iter().find(|(_, holder)| holder.waiter.strong_count() == 0)
+            calls.iter().find(|(_, holder)| holder.signals.caller_has_left())
         {
             return Some(*abandoned);
         }
@@ -99,8 +93,8 @@ fn keep_largest_group<'a, K: Hash + Eq>(
 
 impl Slot {
     /// Ends when the call has to give way to another.
-    pub async fn lost(&mut self) {
-        let _ = (&mut self.lost).await;
+    pub fn lost(&self) -> impl Future<Output = ()> {
+        poll_fn(|context| self.signals.poll_must_give_way(context))
     }
 }
 
@@ -119,12 +113,16 @@ mod tests {
 
     /// The places of the calls that lose their slots, when only four fit.
     fn losers(calls: &[(&str, &str)]) -> Vec<usize> {
-        let (slots, waiter) = (Slots::new(4), Arc::new(()));
+        let slots = Slots::new(4);
         let take = |(place, (path, user)): (usize, &(&str, &str))| {
-            let waiter = if *user == "gone" { &Arc::new(()) } else { &waiter };
-            slots.take((*path).into(), CallerId { namespace: place as u64, ..caller(user) }, waiter)
+            let slot =
+                slots.take((*path).into(), CallerId { namespace: place as u64, ..caller(user) });
+            if *user == "gone" {
+                slot.signals.note_that_caller_left();
+            }
+            slot
         };
-        let mut taken: Vec<_> = calls.iter().enumerate().map(take).collect();
+        let taken: Vec<_> = calls.iter().enumerate().map(take).collect();
         let losers = (0..calls.len())
             .filter(|place| taken[*place].lost().now_or_never().is_some())
             .collect();

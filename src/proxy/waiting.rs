@@ -5,16 +5,16 @@
 //! moment early or because its own timeout was shorter. A call counts as a hang only once the full time
 //! has passed.
 
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
-use tokio::{
-    runtime::Handle,
-    time::{Instant, timeout_at},
-};
+use tokio::{runtime::Handle, time::timeout_at};
 
 use super::{
-    call::UpstreamAttempt,
+    call::{ProxiedCall, UpstreamAttempt},
     failure::{ProxyError, UpstreamError},
     forward::UpstreamAnswer,
+    signals::CallSignals,
 };
 
 type Exchange = BoxFuture<'static, Result<UpstreamAnswer, ProxyError>>;
@@ -26,18 +26,42 @@ pub struct Waiting {
     /// A streamed request that times out does not count against the webhook, because its sender may be
     /// the slow one.
     is_streamed: bool,
+    signals: Arc<CallSignals>,
 }
 
 impl Waiting {
-    pub fn new(attempt: UpstreamAttempt, exchange: Exchange, is_streamed: bool) -> Self {
-        Self { unfinished: Some((attempt, exchange)), is_streamed }
+    pub fn new(
+        attempt: UpstreamAttempt,
+        exchange: Exchange,
+        is_streamed: bool,
+        signals: Arc<CallSignals>,
+    ) -> Self {
+        Self { unfinished: Some((attempt, exchange)), is_streamed, signals }
     }
 
-    /// `None` if the exchange has not ended by then.
-    pub async fn until(&mut self, deadline: Instant) -> Option<Result<UpstreamAnswer, ProxyError>> {
-        let result = timeout_at(deadline, &mut self.unfinished.as_mut()?.1).await.ok()?;
-        self.unfinished.take()?.0.finish(&result);
-        Some(result)
+    pub fn answer_has_begun(&self) -> bool {
+        self.signals.answer_has_begun()
+    }
+
+    /// Waits for as long as the caller does. An answer that has begun is never cut short before the
+    /// caller's own timeout.
+    pub async fn for_answer(&mut self, call: &ProxiedCall) -> Result<UpstreamAnswer, ProxyError> {
+        let mut limit = call.time_limit();
+        while let Some((_, exchange)) = &mut self.unfinished {
+            match timeout_at(call.began + limit, exchange).await {
+                Ok(result) => {
+                    if let Some((attempt, _)) = self.unfinished.take() {
+                        attempt.finish(&result);
+                    }
+                    return result;
+                }
+                Err(_) if self.answer_has_begun() && limit < call.timeout.with_grace() => {
+                    limit = call.timeout.with_grace();
+                }
+                Err(_) => break,
+            }
+        }
+        Err(UpstreamError::Timeout(limit).into())
     }
 }
 
@@ -45,6 +69,7 @@ impl Drop for Waiting {
     fn drop(&mut self) {
         let Some((mut attempt, exchange)) = self.unfinished.take() else { return };
         attempt.caller_has_left();
+        self.signals.note_that_caller_left();
         if !self.is_streamed
             && attempt.may_go_on()
             && let Ok(runtime) = Handle::try_current()

@@ -11,7 +11,7 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, BufReader},
     net::TcpStream,
 };
 use tokio_rustls::TlsAcceptor;
@@ -24,6 +24,8 @@ use super::activity::{Activity, ConnectionPhase, RequestBody};
 const MAX_HEADER_BYTES: usize = 32 * 1024;
 /// Limits the buffer that a connection keeps after it has read a large body.
 const MAX_BUFFER_BYTES: usize = 64 * 1024;
+/// rustls reads 4 KiB at a time, so without a buffer most reviews would take several system calls.
+const READ_BYTES: usize = 16 * 1024;
 
 /// What a listener can serve: an axum `Router`, or a `tower::service_fn`.
 pub trait Handler:
@@ -59,7 +61,7 @@ impl<H: Handler> AcceptedConnection<H> {
         match tls {
             None => self.serve_http(stream).await,
             Some(tls) => {
-                if let Ok(stream) = tls.accept(stream).await {
+                if let Ok(stream) = tls.accept(BufReader::with_capacity(READ_BYTES, stream)).await {
                     self.serve_http(stream).await;
                 }
             }
@@ -78,6 +80,7 @@ impl<H: Handler> AcceptedConnection<H> {
                 .header_read_timeout(None)
                 .max_header_size(MAX_HEADER_BYTES)
                 .max_buf_size(MAX_BUFFER_BYTES)
+                .writev(false)
                 .serve_connection(TokioIo::new(stream), service)
         );
         tokio::select! {

@@ -16,6 +16,7 @@ use rustls::{
 use x509_parser::{certificate::X509CertificateParser, nom::Parser};
 
 use super::{
+    ciphers,
     reload::Reloading,
     signature::{Algorithm, Hash, KeyKind, PublicKey, SignatureError},
     trust::{RefusedCertificate, Trust},
@@ -66,7 +67,7 @@ fn client_config(
 ) -> Result<ClientConfig, Error> {
     use aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519, X25519MLKEM768};
     let kx_groups = vec![X25519MLKEM768, X25519, SECP256R1, SECP384R1];
-    let provider = CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() };
+    let provider = CryptoProvider { kx_groups, ..ciphers::provider() };
     let builder = ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?
         .dangerous()

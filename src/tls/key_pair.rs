@@ -15,7 +15,10 @@ use rustls::{
 };
 use x509_parser::parse_x509_certificate;
 
-use super::reload::{FileError, Reloading, read_pem};
+use super::{
+    ciphers,
+    reload::{FileError, Reloading, read_pem},
+};
 
 #[derive(Clone, Debug)]
 pub struct KeyPair(Reloading<CertifiedKey>);
@@ -68,7 +71,7 @@ impl KeyPair {
         &self,
         clients: Arc<dyn ClientCertVerifier>,
     ) -> Result<Arc<ServerConfig>, rustls::Error> {
-        let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        let mut config = ServerConfig::builder_with_provider(ciphers::provider().into())
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(clients)
             .with_cert_resolver(Arc::new(self.clone()));
@@ -76,6 +79,7 @@ impl KeyPair {
         // A resumed session would outlive a replaced certificate or client CA.
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
+        config.ignore_client_order = true;
         Ok(Arc::new(config))
     }
 }

@@ -19,6 +19,7 @@
 mod bundle;
 mod certificate;
 mod chain;
+mod ciphers;
 mod client;
 mod constraints;
 mod key_pair;

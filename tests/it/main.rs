@@ -29,6 +29,7 @@ mod manifests;
 mod matcher;
 mod monitor;
 mod node;
+mod odd_answers;
 mod page;
 mod preflight;
 mod prometheus;

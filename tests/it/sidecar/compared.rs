@@ -8,32 +8,23 @@ use super::{api_server::*, *};
 fn by_case(call: &Call) -> Reply {
     let denial =
         call.answer(json!({"allowed": false, "status": {"message": "MESSAGE"}})).to_string();
-    let raw = |headers: String, body: String| {
-        let answer = format!("HTTP/1.1 200 OK\r\nConnection: close\r\n{headers}\r\n{body}");
-        Reply::raw(move |stream| stream.write_all(answer.as_bytes()))
-    };
-    let with_length = |headers: &str, body: String| {
-        raw(format!("{headers}Content-Length: {}\r\n", body.len()), body)
+    let with_body = |body: String| {
+        let head =
+            format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}", body.len());
+        Reply::raw(move |stream| write!(stream, "{head}\r\n\r\n{body}"))
     };
     match call.request()["object"]["metadata"]["labels"]["case"].as_str().unwrap_or_default() {
         "denied" => Reply::deny(call),
         "slow" => Reply::deny(call).after(Duration::from_secs(2)),
-        "huge" => with_length("", denial + &" ".repeat(17 << 20)),
-        "until-closed" => raw(String::new(), denial),
-        "many-headers" => {
-            with_length(&(0..300).map(|n| format!("X-{n}: a\r\n")).collect::<String>(), denial)
-        }
-        "folded" => with_length("X-Note: a\r\n  b\r\n", denial),
-        "space" => with_length("X-Note : a\r\n", denial),
-        "surrogate" => with_length("", denial.replace("MESSAGE", r"\\ud83d \ud83d\ude00 \ud83d")),
+        "huge" => with_body(denial + &" ".repeat(17 << 20)),
+        "surrogate" => with_body(denial.replace("MESSAGE", r"\\ud83d \ud83d\ude00 \ud83d")),
         "hang" => Reply::Hang,
         "crash" => Reply::Close,
         _ => Reply::allow(call),
     }
 }
 
-const DENIALS: [&str; 7] =
-    ["denied", "huge", "until-closed", "many-headers", "folded", "space", "surrogate"];
+const DENIALS: [&str; 3] = ["denied", "huge", "surrogate"];
 
 /// The HTTP status of the write, or `None` if the API server broke the connection off.
 fn write(client: &Client, namespace: &str, case: &str, query: &str) -> Option<u16> {
@@ -120,20 +111,15 @@ fn unfinished_uploads_keep_no_review_from_the_webhook() {
 }
 
 #[test]
-fn a_probe_reads_every_answer_that_the_api_server_reads() {
+fn a_probe_reads_a_denial_with_a_lone_surrogate() {
     with_cluster(|cluster| {
-        let cases = ["until-closed", "many-headers", "folded", "space", "surrogate"];
-        let _hooks = cases.map(|case| {
-            let answer = move |call: &Call| {
-                let mut review = call.review();
-                review["request"]["object"] = json!({"metadata": {"labels": {"case": case}}});
-                by_case(&Call { body: review.to_string().into_bytes(), ..call.clone() })
-            };
-            Hook::new(case).answer(answer).install(cluster)
-        });
+        let answer = |call: &Call| {
+            let mut review = call.review();
+            review["request"]["object"] = json!({"metadata": {"labels": {"case": "surrogate"}}});
+            by_case(&Call { body: review.to_string().into_bytes(), ..call.clone() })
+        };
+        let _hook = Hook::new("odd").answer(answer).install(cluster);
         let report = cluster.check(&["--via=direct", "--test-write=never"]);
-        for case in cases {
-            assert_eq!(webhook(&report, case)["status"], "healthy", "{:#}", webhook(&report, case));
-        }
+        assert_eq!(webhook(&report, "odd")["status"], "healthy", "{report:#}");
     });
 }

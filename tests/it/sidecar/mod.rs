@@ -12,7 +12,7 @@
 //! ```
 
 mod admitting;
-mod api_server;
+pub mod api_server;
 mod breaker;
 mod compared;
 mod failures;

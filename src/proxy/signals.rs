@@ -1,0 +1,45 @@
+//! What the parts of the proxy tell each other about one call that has been sent to the webhook.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    task::{Context, Poll},
+};
+
+use futures::task::AtomicWaker;
+
+#[derive(Default)]
+pub struct CallSignals {
+    answer_has_begun: AtomicBool,
+    caller_has_left: AtomicBool,
+    must_give_way: AtomicBool,
+    exchange: AtomicWaker,
+}
+
+impl CallSignals {
+    pub fn note_answer(&self) {
+        self.answer_has_begun.store(true, Relaxed);
+    }
+
+    pub fn answer_has_begun(&self) -> bool {
+        self.answer_has_begun.load(Relaxed)
+    }
+
+    pub fn note_that_caller_left(&self) {
+        self.caller_has_left.store(true, Relaxed);
+    }
+
+    pub fn caller_has_left(&self) -> bool {
+        self.caller_has_left.load(Relaxed)
+    }
+
+    /// Tells the call that it has lost its slot to another.
+    pub fn give_way(&self) {
+        self.must_give_way.store(true, Relaxed);
+        self.exchange.wake();
+    }
+
+    pub fn poll_must_give_way(&self, context: &Context<'_>) -> Poll<()> {
+        self.exchange.register(context.waker());
+        if self.must_give_way.load(Relaxed) { Poll::Ready(()) } else { Poll::Pending }
+    }
+}

@@ -1,0 +1,114 @@
+//! Takes an answer's body out of the received bytes. Trailers are checked and dropped.
+
+use bytes::Bytes;
+
+use super::{
+    error::HttpError,
+    headers::{HeaderReader, is_blank},
+    received::Received,
+};
+
+/// Go's limit for the line that gives a chunk's size.
+const MAX_SIZE_LINE_BYTES: usize = 4096;
+/// Go gives up on a body whose size lines are this much longer than its data warrants.
+const MAX_OVERHEAD_BYTES: u64 = 16 * 1024;
+
+pub enum BodyReader {
+    /// This many bytes are left.
+    Length(u64),
+    /// The body ends with the connection.
+    UntilClosed,
+    Chunked {
+        next: ChunkPart,
+        overhead: u64,
+    },
+    Trailers(Box<HeaderReader>),
+}
+
+#[derive(Clone, Copy)]
+pub enum ChunkPart {
+    SizeLine,
+    /// This many bytes of the chunk are left.
+    Data(u64),
+    LineEnd,
+}
+
+impl BodyReader {
+    pub fn chunked() -> Self {
+        Self::Chunked { next: ChunkPart::SizeLine, overhead: 0 }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self, Self::Length(0))
+    }
+
+    /// The next piece of the body. `None` if it has ended, or if more bytes have to arrive first.
+    pub fn read(&mut self, received: &mut Received) -> Result<Option<Bytes>, HttpError> {
+        while !received.is_empty() {
+            match self {
+                Self::Length(0) => break,
+                Self::Chunked { next: next @ ChunkPart::Data(0), .. } => *next = ChunkPart::LineEnd,
+                Self::Length(left) | Self::Chunked { next: ChunkPart::Data(left), .. } => {
+                    let data = received.take(*left);
+                    *left -= data.len() as u64;
+                    return Ok(Some(data));
+                }
+                Self::UntilClosed => return Ok(Some(received.take(u64::MAX))),
+                Self::Chunked { next: next @ ChunkPart::LineEnd, .. } => {
+                    if received.len() < 2 {
+                        break;
+                    } else if received.take(2) != b"\r\n"[..] {
+                        return Err(HttpError::Malformed("a chunk is longer than its size"));
+                    }
+                    *next = ChunkPart::SizeLine;
+                }
+                Self::Chunked { next: next @ ChunkPart::SizeLine, overhead } => {
+                    match read_size_line(received, overhead)? {
+                        None => break,
+                        Some(0) => *self = Self::Trailers(Box::default()),
+                        Some(size) => *next = ChunkPart::Data(size),
+                    }
+                }
+                Self::Trailers(trailers) => {
+                    if trailers.read(received)?.is_some() {
+                        *self = Self::Length(0);
+                    }
+                    break;
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Fails unless the body was to end with the connection.
+    pub fn connection_closed(&mut self) -> Result<(), HttpError> {
+        let Self::UntilClosed = self else { return Err(HttpError::Closed) };
+        *self = Self::Length(0);
+        Ok(())
+    }
+}
+
+fn read_size_line(received: &mut Received, overhead: &mut u64) -> Result<Option<u64>, HttpError> {
+    let invalid = HttpError::Malformed("a chunk has no valid size");
+    let line = match received.take_line() {
+        Some(line) if line.len() <= MAX_SIZE_LINE_BYTES => line,
+        None if received.len() < MAX_SIZE_LINE_BYTES => return Ok(None),
+        _ => return Err(invalid),
+    };
+    let size = chunk_size(&line).ok_or(invalid)?;
+    *overhead =
+        (*overhead + line.len() as u64).saturating_sub(size.saturating_mul(2).saturating_add(16));
+    if *overhead > MAX_OVERHEAD_BYTES && size > 0 {
+        return Err(HttpError::Malformed("its chunks hold too little data"));
+    }
+    Ok(Some(size))
+}
+
+/// Unlike a header, this line must end with a carriage return and a line feed.
+fn chunk_size(line: &[u8]) -> Option<u64> {
+    let line = line.strip_suffix(b"\r\n").filter(|line| !line.contains(&b'\r'))?;
+    let last = line.iter().rposition(|byte| !is_blank(byte))?;
+    let digits = line.get(..=last)?.split(|byte| *byte == b';').next()?;
+    let is_valid = digits.len() <= 16 && digits.iter().all(u8::is_ascii_hexdigit);
+    u64::from_str_radix(str::from_utf8(digits).ok().filter(|_| is_valid)?, 16).ok()
+}

@@ -1,0 +1,102 @@
+//! Denials in unusual HTTP. A real API server decides which of them are valid, and both the sidecar and
+//! a probe have to agree with it.
+
+use crate::{harness::*, sidecar::api_server::install};
+
+/// `BODY` stands for the denial, `LENGTH` for its size, and `HEX` for that size in hexadecimal.
+#[rustfmt::skip]
+const VALID: [(&str, &str); 18] = [
+    ("until-closed", "HTTP/1.1 200 OK\r\n\r\nBODY"),
+    ("many-headers", "HTTP/1.1 200 OK\r\nMANYContent-Length: LENGTH\r\n\r\nBODY"),
+    ("folded", "HTTP/1.1 200 OK\r\nA: b\r\n  c\r\nContent-Length:\r\n\tLENGTH\r\n\r\nBODY"),
+    ("space-before-colon", "HTTP/1.1 200 OK\r\nContent-Length : 3\r\nContent-Type : text/html\r\n\r\nBODY"),
+    ("space-in-name", "HTTP/1.1 200 OK\r\nA Note: b\r\n\r\nBODY"),
+    ("latin-1-value", "HTTP/1.1 200 \u{e9}\r\nA: \u{e9}\r\nB:\r\n\r\nBODY"),
+    ("two-spaces", "HTTP/1.1  200  OK\r\n\r\nBODY"),
+    ("no-reason", "HTTP/1.1 200\r\n\r\nBODY"),
+    ("version-2", "HTTP/2.0 200 OK\r\n\r\nBODY"),
+    ("line-feeds", "HTTP/1.1 200 OK\nContent-Length: LENGTH\n\nBODY"),
+    ("interim", "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\nA: b\r\n\r\nHTTP/1.1 200 OK\r\n\r\nBODY"),
+    ("length-twice", "HTTP/1.1 200 OK\r\nContent-Length: LENGTH\r\nContent-Length: LENGTH\r\n\r\nBODY"),
+    ("length-with-zeros", "HTTP/1.1 200 OK\r\nContent-Length: 00LENGTH\r\n\r\nBODY"),
+    ("bytes-after-body", "HTTP/1.1 200 OK\r\nContent-Length: LENGTH\r\n\r\nBODY}}"),
+    ("old-not-chunked", "HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nBODY"),
+    ("chunked-and-length", "HTTP/1.1 200 OK\r\nContent-Length: 3\r\nTransfer-Encoding: CHUNKED\r\n\r\nHEX\r\nBODY\r\n0\r\n\r\n"),
+    ("chunk-extension", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nHEX;a=b\r\nBODY\r\n0 \r\n\r\n"),
+    ("trailer", "HTTP/1.1 200 OK\r\nTrailer: A\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY\r\n0\r\nA: b\r\n\r\n"),
+];
+
+#[rustfmt::skip]
+const INVALID: [(&str, &str); 19] = [
+    ("blank-line-first", "\r\nHTTP/1.1 200 OK\r\n\r\nBODY"),
+    ("lower-case", "http/1.1 200 OK\r\n\r\nBODY"),
+    ("tab-after-status", "HTTP/1.1 200\tOK\r\n\r\nBODY"),
+    ("first-header-folded", "HTTP/1.1 200 OK\r\n A: b\r\n\r\nBODY"),
+    ("no-colon", "HTTP/1.1 200 OK\r\nA\r\n\r\nBODY"),
+    ("no-name", "HTTP/1.1 200 OK\r\n: b\r\n\r\nBODY"),
+    ("quote-in-name", "HTTP/1.1 200 OK\r\n\"A\": b\r\n\r\nBODY"),
+    ("return-in-value", "HTTP/1.1 200 OK\r\nA: b\r\r\n\r\nBODY"),
+    ("lengths-differ", "HTTP/1.1 200 OK\r\nContent-Length: LENGTH\r\nContent-Length: 0LENGTH\r\n\r\nBODY"),
+    ("length-list", "HTTP/1.1 200 OK\r\nContent-Length: LENGTH, LENGTH\r\n\r\nBODY"),
+    ("length-with-sign", "HTTP/1.1 200 OK\r\nContent-Length: +LENGTH\r\n\r\nBODY"),
+    ("length-too-large", "HTTP/1.1 200 OK\r\nContent-Length: 1LENGTH\r\n\r\nBODY"),
+    ("identity", "HTTP/1.1 200 OK\r\nTransfer-Encoding: identity\r\n\r\nBODY"),
+    ("two-encodings", "HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\nHEX\r\nBODY\r\n0\r\n\r\n"),
+    ("old-chunked", "HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY\r\n0\r\n\r\n"),
+    ("chunk-too-long", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY \r\n0\r\n\r\n"),
+    ("no-last-chunk", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY\r\n"),
+    ("no-last-line", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY\r\n0\r\n"),
+    ("forbidden-trailer", "HTTP/1.1 200 OK\r\nTrailer: Content-Length\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY\r\n0\r\n\r\n"),
+];
+
+fn deny_as(template: &'static str) -> impl Fn(&Call) -> Reply + Send + Sync + 'static {
+    move |call| {
+        let denial =
+            call.answer(json!({"allowed": false, "status": {"message": "no"}})).to_string();
+        let answer = template
+            .replace("MANY", &(0..2000).map(|n| format!("X-{n}: a\r\n")).collect::<String>())
+            .replace("LENGTH", &denial.len().to_string())
+            .replace("HEX", &format!("{:X}", denial.len()))
+            .replace("BODY", &denial);
+        Reply::raw(move |stream| {
+            stream.write_all(answer.as_bytes())?;
+            stream.flush()
+        })
+    }
+}
+
+fn cases() -> impl Iterator<Item = (&'static str, &'static str, bool)> {
+    let valid = VALID.into_iter().map(|(name, template)| (name, template, true));
+    valid.chain(INVALID.into_iter().map(|(name, template)| (name, template, false)))
+}
+
+/// Whether the denial arrives. Otherwise the call to the webhook fails.
+fn is_denied(cluster: &Cluster, namespace: &str) -> bool {
+    let path = format!("/api/v1/namespaces/{namespace}/configmaps?dryRun=All");
+    let answer = cluster.api.post(&path, &json!({"metadata": {"name": "a"}}));
+    assert!([400, 500].contains(&answer.status), "{namespace}: {}", answer.text());
+    answer.status == 400
+}
+
+#[test]
+fn the_api_server_a_probe_and_the_sidecar_take_the_same_answers() {
+    with_cluster(|cluster| {
+        let _hooks: Vec<_> = cases()
+            .map(|(name, template, _)| Hook::new(name).answer(deny_as(template)).install(cluster))
+            .collect();
+        let report = cluster.check(&["--via=direct", "--test-write=never"]);
+        let proxied = install(cluster, Hook::new("proxied"), &[]);
+        let mut disagreements = Vec::new();
+        for (name, template, is_valid) in cases() {
+            proxied.webhook.set_answer(deny_as(template));
+            let judges = [
+                ("the API server", is_denied(cluster, name)),
+                ("the sidecar", is_denied(cluster, "proxied")),
+                ("a probe", webhook(&report, name)["status"] == "healthy"),
+            ];
+            let wrong = judges.into_iter().filter(|(_, accepts)| *accepts != is_valid);
+            disagreements.extend(wrong.map(|(judge, _)| format!("{judge}, on {name}")));
+        }
+        assert_eq!(disagreements, [""; 0]);
+    });
+}
