@@ -6,7 +6,7 @@
 
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::bytes::{Captures, Regex, RegexBuilder};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Opening {
@@ -208,11 +208,11 @@ type Patterns = LazyLock<Vec<(Opening, Regex)>>;
 static API_SERVER_PATTERNS: Patterns = LazyLock::new(|| compile(API_SERVER_OPENINGS));
 static CLIENT_PATTERNS: Patterns = LazyLock::new(|| compile(CLIENT_AND_LOG_OPENINGS));
 
+/// The patterns match bytes, because a Unicode class that is repeated 260 times takes half a megabyte.
+/// Every match and group still ends between two characters, since only ASCII delimits them.
 fn compile(table: &[(Opening, &str)]) -> Vec<(Opening, Regex)> {
-    table
-        .iter()
-        .filter_map(|(opening, pattern)| Some((*opening, Regex::new(pattern).ok()?)))
-        .collect()
+    let compiled = |pattern| RegexBuilder::new(pattern).unicode(false).build().ok();
+    table.iter().filter_map(|(opening, pattern)| Some((*opening, compiled(pattern)?))).collect()
 }
 
 /// An opening and the text that belongs to it.
@@ -233,7 +233,7 @@ pub struct Sentence<'a> {
 impl<'a> Sentence<'a> {
     /// What the pattern's group of this name has matched.
     pub fn part(&self, name: &str) -> Option<&'a str> {
-        self.captures.name(name).map(|part| part.as_str()).filter(|part| !part.is_empty())
+        str::from_utf8(self.captures.name(name)?.as_bytes()).ok().filter(|part| !part.is_empty())
     }
 
     /// The webhook's or the object's name, without the spaces that a wrapped line left in it.
@@ -252,7 +252,7 @@ pub fn sentences(
     let of_clients = (author == Author::Anyone).then(|| CLIENT_PATTERNS.iter());
     let patterns = API_SERVER_PATTERNS.iter().chain(of_clients.into_iter().flatten());
     let mut found: Vec<_> = patterns
-        .flat_map(|(opening, regex)| regex.find_iter(text).map(move |at| (at, *opening, regex)))
+        .flat_map(|(opening, regex)| regex.find_iter(text.as_bytes()).map(move |at| (at, *opening, regex)))
         .collect();
     found.sort_by_key(|(at, ..)| at.start());
     let naming_a_webhook = found.iter().filter(|(_, opening, _)| opening.names_webhook());
@@ -263,7 +263,7 @@ pub fn sentences(
         if at.start() < taken_up_to {
             continue;
         }
-        let Some(captures) = regex.captures_at(text, at.start()) else { continue };
+        let Some(captures) = regex.captures_at(text.as_bytes(), at.start()) else { continue };
         let next_named = naming_a_webhook.partition_point(|start| *start < at.end());
         let next_named = naming_a_webhook.get(next_named).copied().unwrap_or(text.len());
         let mut end = end_of_error(at.end());
@@ -320,6 +320,13 @@ mod tests {
     use super::*;
 
     #[test]
+fn a_name_and_a_reason_may_hold_any_characters() {
+    let text = r#"»Role.rbac.authorization.k8s.io "größe-角色" is invalid: ä"#;
+    let found = sentences(text, Author::ApiServer, |_| text.len());
+    assert_eq!((found[0].name().as_deref(), found[0].rest), (Some("größe-角色"), "ä"));
+}
+
+#[test]
     fn every_pattern_compiles() {
         assert_eq!(API_SERVER_PATTERNS.len(), API_SERVER_OPENINGS.len());
         assert_eq!(CLIENT_PATTERNS.len(), CLIENT_AND_LOG_OPENINGS.len());
