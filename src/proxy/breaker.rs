@@ -6,8 +6,8 @@ use std::{collections::HashMap, time::Duration};
 use tokio::time::Instant;
 
 use super::{
+    caller_id::CallerId,
     failure::{FailureStreak, UpstreamError},
-    review::CallerId,
 };
 
 /// The pause between trials. A trial is a call that an open breaker lets through, to find out
@@ -190,7 +190,7 @@ mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
-    use crate::proxy::review::tests::caller;
+    use crate::proxy::caller_id::tests::caller;
 
     const SECOND: Duration = Duration::from_secs(1);
     const HANG: UpstreamResult = UpstreamResult::Failed(UpstreamError::Timeout(SECOND));

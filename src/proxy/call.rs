@@ -7,11 +7,11 @@ use tokio::time::Instant;
 
 use super::{
     breaker::{BreakerPermit, UpstreamResult},
+    caller_id::CallerId,
     deadline::{MARGIN, TimeLimits, Timeout},
     failure::ProxyError,
     outcome::CallOutcome,
     paths::PathEntry,
-    review::CallerId,
 };
 
 /// How many calls on one path may keep waiting for the webhook long after their callers have left. A

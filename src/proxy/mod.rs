@@ -28,6 +28,7 @@
 mod body;
 mod breaker;
 mod call;
+mod caller_id;
 mod callers;
 mod deadline;
 mod failure;

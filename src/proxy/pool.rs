@@ -14,7 +14,7 @@ use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 
 use super::{failure::ProxyError, lock::lock, upstream::Upstream};
-use crate::webhook_http::Connection;
+use crate::{server::BufferedSocket, webhook_http::Connection};
 
 /// This is shorter than most servers' idle timeout, so we rarely send just as the webhook closes.
 const IDLE_LIMIT: Duration = Duration::from_secs(45);
@@ -25,12 +25,12 @@ const SHORTEST_IDLE_TIMEOUT: Duration = Duration::from_millis(100);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The TLS stream is boxed, because it is large and a connection is moved often.
-pub type UpstreamConnection = Connection<Either<Box<TlsStream<TcpStream>>, TcpStream>>;
+pub type UpstreamConnection = Connection<Either<Box<TlsStream<BufferedSocket>>, TcpStream>>;
 
 pub async fn connect(upstream: &Upstream) -> Result<UpstreamConnection, ProxyError> {
     let socket = upstream.connect().await?;
     Ok(Connection::new(match upstream.url.is_tls {
-        true => Either::Left(Box::new(upstream.start_tls(socket).await?)),
+        true => Either::Left(Box::new(upstream.start_tls(BufferedSocket::new(socket)).await?)),
         false => Either::Right(socket),
     }))
 }
@@ -74,7 +74,7 @@ impl Pool {
 /// directly, because the runtime may not have seen the close yet.
 fn is_open(connection: &UpstreamConnection) -> bool {
     let socket = match connection.stream() {
-        Either::Left(tls) => tls.get_ref().0,
+        Either::Left(tls) => tls.get_ref().0.tcp_stream(),
         Either::Right(plain) => plain,
     };
     let peeked = socket2::SockRef::from(socket).peek(&mut [MaybeUninit::uninit()]);

@@ -1,22 +1,28 @@
 //! Handles one call: reads it, asks the breaker, forwards it, and answers before the deadline.
 
-use std::{convert::Infallible, net::IpAddr, sync::Arc};
+use std::{
+    convert::Infallible,
+    net::IpAddr,
+    pin::{Pin, pin},
+    sync::Arc,
+};
 
 use futures::future::join;
 use http::{HeaderValue, Request, StatusCode, Uri, header::CONNECTION};
-use tokio::time::{sleep, timeout_at};
+use tokio::time::{Sleep, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     body::{Buffers, RelayedBody, Upload},
     call::ProxiedCall,
+    caller_id::CallerId,
     deadline::Timeout,
     failure::{ProxyError, root_cause},
     fallback::Fallback,
     forward::{Forwarder, UpstreamAnswer},
     outcome::CallOutcome,
     paths::PathTable,
-    review::{CallerId, ReviewStart},
+    review::ReviewStart,
     settings::{OnFailure, ProxySettings},
     slots::Slots,
     upstream::Upstream,
@@ -114,16 +120,18 @@ impl Proxy {
 
     async fn answer(&self, call: &mut ProxiedCall, request: ArrivedRequest) -> UpstreamAnswer {
         let ArrivedRequest { uri, head, body, sender } = request;
-        let body = match self.receive(call, uri.path(), body).await {
+        let mut deadline = pin!(sleep_until(call.began + call.time_limit()));
+        let body = match self.receive(call, uri.path(), body, deadline.as_mut()).await {
             Ok(body) => body,
             Err(failure) => return self.fallback(call, uri.path(), &failure, None),
         };
         let start = body.start.clone();
-        let review = ReviewStart::read(&start);
-        let caller = review.caller(sender);
-        call.caller = review.names_a_user().then_some(caller);
+        let caller = CallerId::of(&start, sender);
+        call.caller = caller.user.map(|_| caller);
         let (result, answer_has_begun) = match self.forward(call, caller, head, body) {
-            Ok(mut waiting) => (waiting.for_answer(call).await, waiting.answer_has_begun()),
+            Ok(mut waiting) => {
+                (waiting.for_answer(call, deadline).await, waiting.answer_has_begun())
+            }
             Err(failure) => (Err(failure), false),
         };
         match result {
@@ -134,7 +142,8 @@ impl Proxy {
             Err(failure) => {
                 // If the webhook has begun to answer, it may be denying the write, so we never admit it.
                 let may_admit = self.settings.on_failure == OnFailure::Allow && !answer_has_begun;
-                self.fallback(call, uri.path(), &failure, may_admit.then_some(&review))
+                let review = may_admit.then(|| ReviewStart::read(&start));
+                self.fallback(call, uri.path(), &failure, review.as_ref())
             }
         }
     }
@@ -144,14 +153,17 @@ impl Proxy {
         call: &ProxiedCall,
         path: &str,
         body: Upload,
+        deadline: Pin<&mut Sleep>,
     ) -> Result<RelayedBody<Upload>, ProxyError> {
         let listed = &self.settings.relayed_paths;
         if !listed.is_empty() && !listed.iter().any(|listed| listed.matches(path)) {
             return Err(ProxyError::PathNotRelayed);
         }
-        (timeout_at(call.began + call.time_limit(), self.forwarder.buffers.read(body)).await)
-            .map_err(|_| ProxyError::RequestTooSlow(call.time_limit()))?
-            .map_err(|error| ProxyError::RequestBroken(root_cause(&error)))
+        tokio::select! {
+            biased;
+            body = self.forwarder.buffers.read(body) => body.map_err(|error| ProxyError::RequestBroken(root_cause(&error))),
+            () = deadline => Err(ProxyError::RequestTooSlow(call.time_limit())),
+        }
     }
 
     fn forward(

@@ -11,7 +11,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::{lock::lock, review::CallerId, signals::CallSignals};
+use super::{caller_id::CallerId, lock::lock, signals::CallSignals};
 
 pub struct Slots {
     pub max: usize,
@@ -109,14 +109,14 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
-    use crate::proxy::review::tests::caller;
+    use crate::proxy::caller_id::tests::caller;
 
     /// The places of the calls that lose their slots, when only four fit.
     fn losers(calls: &[(&str, &str)]) -> Vec<usize> {
         let slots = Slots::new(4);
         let take = |(place, (path, user)): (usize, &(&str, &str))| {
-            let slot =
-                slots.take((*path).into(), CallerId { namespace: place as u64, ..caller(user) });
+            let slot = slots
+                .take((*path).into(), CallerId { namespace: Some(place as u64), ..caller(user) });
             if *user == "gone" {
                 slot.signals.note_that_caller_left();
             }

@@ -5,10 +5,13 @@
 //! moment early or because its own timeout was shorter. A call counts as a hang only once the full time
 //! has passed.
 
-use std::sync::Arc;
+use std::{pin::Pin, sync::Arc};
 
-use futures::future::BoxFuture;
-use tokio::{runtime::Handle, time::timeout_at};
+use futures::future::{BoxFuture, Either, select};
+use tokio::{
+    runtime::Handle,
+    time::{Sleep, timeout_at},
+};
 
 use super::{
     call::{ProxiedCall, UpstreamAttempt},
@@ -43,23 +46,25 @@ impl Waiting {
         self.signals.answer_has_begun()
     }
 
-    /// Waits for as long as the caller does. An answer that has begun is never cut short before the
-    /// caller's own timeout.
-    pub async fn for_answer(&mut self, call: &ProxiedCall) -> Result<UpstreamAnswer, ProxyError> {
-        let mut limit = call.time_limit();
+    /// `deadline` ends at the call's time limit. An answer that has begun by then gets all the time that
+    /// the caller has.
+    pub async fn for_answer(
+        &mut self,
+        call: &ProxiedCall,
+        mut deadline: Pin<&mut Sleep>,
+    ) -> Result<UpstreamAnswer, ProxyError> {
+        let (mut limit, longest) = (call.time_limit(), call.timeout.with_grace());
         while let Some((_, exchange)) = &mut self.unfinished {
-            match timeout_at(call.began + limit, exchange).await {
-                Ok(result) => {
-                    if let Some((attempt, _)) = self.unfinished.take() {
-                        attempt.finish(&result);
-                    }
-                    return result;
+            if let Either::Left((result, _)) = select(exchange, deadline.as_mut()).await {
+                if let Some((attempt, _)) = self.unfinished.take() {
+                    attempt.finish(&result);
                 }
-                Err(_) if self.answer_has_begun() && limit < call.timeout.with_grace() => {
-                    limit = call.timeout.with_grace();
-                }
-                Err(_) => break,
+                return result;
+            } else if limit == longest || !self.answer_has_begun() {
+                break;
             }
+            limit = longest;
+            deadline.as_mut().reset(call.began + limit);
         }
         Err(UpstreamError::Timeout(limit).into())
     }

@@ -252,7 +252,9 @@ pub fn sentences(
     let of_clients = (author == Author::Anyone).then(|| CLIENT_PATTERNS.iter());
     let patterns = API_SERVER_PATTERNS.iter().chain(of_clients.into_iter().flatten());
     let mut found: Vec<_> = patterns
-        .flat_map(|(opening, regex)| regex.find_iter(text.as_bytes()).map(move |at| (at, *opening, regex)))
+        .flat_map(|(opening, regex)| {
+            regex.find_iter(text.as_bytes()).map(move |at| (at, *opening, regex))
+        })
         .collect();
     found.sort_by_key(|(at, ..)| at.start());
     let naming_a_webhook = found.iter().filter(|(_, opening, _)| opening.names_webhook());
@@ -320,13 +322,13 @@ mod tests {
     use super::*;
 
     #[test]
-fn a_name_and_a_reason_may_hold_any_characters() {
-    let text = r#"»Role.rbac.authorization.k8s.io "größe-角色" is invalid: ä"#;
-    let found = sentences(text, Author::ApiServer, |_| text.len());
-    assert_eq!((found[0].name().as_deref(), found[0].rest), (Some("größe-角色"), "ä"));
-}
+    fn a_name_and_a_reason_may_hold_any_characters() {
+        let text = r#"»Role.rbac.authorization.k8s.io "größe-角色" is invalid: ä"#;
+        let found = sentences(text, Author::ApiServer, |_| text.len());
+        assert_eq!((found[0].name().as_deref(), found[0].rest), (Some("größe-角色"), "ä"));
+    }
 
-#[test]
+    #[test]
     fn every_pattern_compiles() {
         assert_eq!(API_SERVER_PATTERNS.len(), API_SERVER_OPENINGS.len());
         assert_eq!(CLIENT_PATTERNS.len(), CLIENT_AND_LOG_OPENINGS.len());

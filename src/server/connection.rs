@@ -11,21 +11,22 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, BufReader},
+    io::{AsyncRead, AsyncWrite},
     net::TcpStream,
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::{BoxError, Service, ServiceExt};
 
-use super::activity::{Activity, ConnectionPhase, RequestBody};
+use super::{
+    activity::{Activity, ConnectionPhase, RequestBody},
+    socket::BufferedSocket,
+};
 
 /// This leaves room for a large bearer token. Larger headers are answered with 431.
 const MAX_HEADER_BYTES: usize = 32 * 1024;
 /// Limits the buffer that a connection keeps after it has read a large body.
 const MAX_BUFFER_BYTES: usize = 64 * 1024;
-/// rustls reads 4 KiB at a time, so without a buffer most reviews would take several system calls.
-const READ_BYTES: usize = 16 * 1024;
 
 /// What a listener can serve: an axum `Router`, or a `tower::service_fn`.
 pub trait Handler:
@@ -61,7 +62,7 @@ impl<H: Handler> AcceptedConnection<H> {
         match tls {
             None => self.serve_http(stream).await,
             Some(tls) => {
-                if let Ok(stream) = tls.accept(BufReader::with_capacity(READ_BYTES, stream)).await {
+                if let Ok(stream) = tls.accept(BufferedSocket::new(stream)).await {
                     self.serve_http(stream).await;
                 }
             }
@@ -80,6 +81,7 @@ impl<H: Handler> AcceptedConnection<H> {
                 .header_read_timeout(None)
                 .max_header_size(MAX_HEADER_BYTES)
                 .max_buf_size(MAX_BUFFER_BYTES)
+                // Copying an answer behind its headers costs less than a list of buffers does.
                 .writev(false)
                 .serve_connection(TokioIo::new(stream), service)
         );

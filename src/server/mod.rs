@@ -25,10 +25,12 @@ mod connection;
 mod listener;
 mod open_connections;
 mod signal;
+mod socket;
 
 pub use activity::RequestBody;
 pub use listener::Listener;
 pub use signal::termination;
+pub use socket::BufferedSocket;
 
 #[cfg(test)]
 mod tests;
