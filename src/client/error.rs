@@ -37,6 +37,10 @@ impl ClientError {
         matches!(self, Self::Status(status) if status.code == 404)
     }
 
+    pub fn is_too_many_requests(&self) -> bool {
+        matches!(self, Self::Status(status) if status.code == 429)
+    }
+
     /// Whether the API server was too busy or did not answer, so that a retry may work.
     pub fn is_transient(&self) -> bool {
         match self {

@@ -1,6 +1,6 @@
 //! Which writes a caller asks about, and which webhooks and policies match those writes.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
     matching::{self, Request},
@@ -113,8 +113,12 @@ pub fn resources_named<'a>(name: &'a str, served: &'a [ApiResource]) -> Vec<&'a 
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("No resource is named {}; write it as deployments.apps.", text::excerpt(.0, 253))]
-pub struct UnknownResource(String);
+pub enum UnknownResource {
+    #[error("No resource is named {}; write it as deployments.apps.", text::excerpt(.0, 253))]
+    Name(String),
+    #[error("No resource is named {}; its group has {}.", text::excerpt(.name, 253), text::list(.plurals, 8))]
+    InServedGroup { name: String, plurals: BTreeSet<String> },
+}
 
 /// The writes that pass a filter, in one cluster.
 pub struct FilteredWrites<'a> {
@@ -126,8 +130,8 @@ pub struct FilteredWrites<'a> {
 
 impl<'a> FilteredWrites<'a> {
     /// A mistyped resource or a short name must not open the gate. So a resource that the cluster does
-    /// not serve is accepted only in a group that a CRD can have, because the release may then install
-    /// its CRD.
+    /// not serve is accepted only in a group that a CRD can have and that is not served either, because
+    /// the release may then install its CRD.
     pub fn new(
         filter: &'a Filter,
         namespaces: &Option<Arc<Namespaces>>,
@@ -139,12 +143,18 @@ impl<'a> FilteredWrites<'a> {
             let is_built_in =
                 |group: &str| !group.contains('.') || BUILT_IN_GROUPS.contains(&group);
             if served.is_empty() && group.is_none_or(is_built_in) {
-                return Err(UnknownResource((*name).into()));
+                return Err(UnknownResource::Name((*name).into()));
+            }
+            let in_group =
+                resources.iter().filter(|other| served.is_empty() && Some(&*other.group) == *group);
+            let plurals: BTreeSet<_> = in_group.map(|other| other.plural.clone()).collect();
+            if !plurals.is_empty() {
+                return Err(UnknownResource::InServedGroup { name: (*name).into(), plurals });
             }
             let is_known = subresource.is_empty() || BUILT_IN_SUBRESOURCES.contains(subresource);
             // In kubectl, what follows the slash is the name of an object.
             if !is_known {
-                return Err(UnknownResource(format!("{name}/{subresource}")));
+                return Err(UnknownResource::Name(format!("{name}/{subresource}")));
             }
         }
         let (namespaces, resources) = (namespaces.clone(), resources.clone());

@@ -110,6 +110,14 @@ fn evaluate<'a>(
 /// In Go, `\w` and its like are ASCII classes, which also compile a thousand times smaller.
 fn matches(text: &str, pattern: &str) -> Option<bool> {
     let needs_unicode = !text.is_ascii() || pattern.to_ascii_lowercase().contains("\\p");
+    let has_ascii_class = pattern
+        .split('\\')
+        .skip(1)
+        .any(|rest| rest.starts_with(['w', 'W', 'd', 'D', 's', 'S', 'b', 'B']));
+    // Only Unicode mode reads such a text as Go does, and there these classes would match more than Go's.
+    if !text.is_ascii() && has_ascii_class {
+        return None;
+    }
     let compile = || {
         let mut builder = RegexBuilder::new(pattern);
         builder
@@ -197,6 +205,8 @@ mod tests {
             ("quantity('1Gi').isInteger() && request.operation == 'DELETE'", [No, No, No]),
             ("isURL('x') || request.operation == 'CREATE'", [Yes, Yes, Yes]),
             ("request.namespace", [Maybe, Maybe, Maybe]),
+            (r"'e'.matches('^\\w$') && '\u00e9'.matches('^.$')", [Yes, Yes, Yes]),
+            (r"'\u00e9'.matches('^\\w$')", [Maybe, Maybe, Maybe]),
         ] {
             let got = [&pod(), &sketch, &whole].map(|request| verdict(&[expression], request));
             assert_eq!(got, expected, "{expression}");

@@ -120,7 +120,7 @@ pub enum Mesh {
     Sidecar {
         container: &'static str,
         /// The inbound ports whose traffic bypasses the sidecar.
-        excluded_ports: Vec<u16>,
+        excluded_ports: Vec<std::ops::RangeInclusive<u16>>,
     },
     /// Istio's ambient mode, whose proxy runs on the node.
     Ambient,
@@ -180,7 +180,9 @@ impl Pod {
     /// The service mesh that intercepts traffic to this port, if any.
     pub fn mesh_on(&self, port: u16) -> Option<&Mesh> {
         self.mesh.as_ref().filter(|mesh| match mesh {
-            Mesh::Sidecar { excluded_ports, .. } => !excluded_ports.contains(&port),
+            Mesh::Sidecar { excluded_ports, .. } => {
+                !excluded_ports.iter().any(|ports| ports.contains(&port))
+            }
             Mesh::Ambient => true,
         })
     }

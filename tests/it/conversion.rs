@@ -73,6 +73,9 @@ fn a_conversion_webhook_is_judged_as_a_real_read_finds_it() {
 
         let serve = cluster.serve(&[]);
         assert_eq!(serve.get("/gate?resource=widgets.example.com").status, 503);
+        assert!(
+            serve.get("/gate?resource=wg.example.com").text().contains("its group has widgets")
+        );
         assert_eq!(serve.get("/gate?resource=configmaps").status, 200);
         cluster.patch(&crd, json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}}));
         serve.wait_for_gate(200);

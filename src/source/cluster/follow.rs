@@ -56,7 +56,11 @@ async fn first_failed_heartbeat(client: &Client, period: Duration) -> (Instant, 
     loop {
         sleep(period).await;
         let asked = Instant::now();
-        if let Err(error) = client.server_version(HEARTBEAT_DEADLINE).await {
+        // A 429 shows that the API server is alive, and listing everything again would add to its load. If
+        // it refuses the watches too, they report that themselves.
+        if let Err(error) = client.server_version(HEARTBEAT_DEADLINE).await
+            && !error.is_too_many_requests()
+        {
             return (asked, error);
         }
     }

@@ -167,7 +167,13 @@ pub(super) fn pod(
     let ready = !terminating && passes_probes.is_some();
     let sidecar = mesh.map(|&(container, annotation)| {
         let listed = metadata.annotations.get(annotation).map_or("", String::as_str);
-        let excluded_ports = listed.split(',').filter_map(|p| p.trim().parse().ok()).collect();
+        let ports = |entry: &str| {
+            // Of these meshes, only Linkerd takes a range.
+            let range = entry.split_once('-').filter(|_| container == "linkerd-proxy");
+            let (first, last) = range.unwrap_or((entry, entry));
+            Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
+        };
+        let excluded_ports = listed.split(',').filter_map(ports).collect();
         Mesh::Sidecar { container, excluded_ports }
     });
     let is_ambient = metadata.annotations.get(AMBIENT).is_some_and(|value| value == "enabled");
@@ -319,7 +325,23 @@ mod tests {
         assert_eq!(pod.workload, Some(Workload::new("apps/v1", "Deployment", "hook")));
         assert_eq!(
             pod.mesh,
-            Some(Mesh::Sidecar { container: "istio-proxy", excluded_ports: vec![80, 9443] })
+            Some(Mesh::Sidecar {
+                container: "istio-proxy",
+                excluded_ports: vec![80..=80, 9443..=9443]
+            })
+        );
+    }
+
+    #[test]
+    fn linkerd_skips_a_range_of_ports() {
+        let pod = reduced(
+            json!({"metadata": {"annotations": {"config.linkerd.io/skip-inbound-ports": "25,9000-9443"}},
+            "spec": {"containers": [{"name": "linkerd-proxy"}]}}),
+        );
+
+        assert_eq!(
+            [25, 9000, 9443, 9444].map(|port| pod.mesh_on(port).is_some()),
+            [false, false, false, true]
         );
     }
 }

@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -139,5 +142,23 @@ fn a_test_write_that_a_busy_api_server_refuses_is_exit_2() {
             busy_gateway(cluster, 503, |call| for_seconds(600, call.target.contains("dryRun=All")));
         let check = cluster.admitwatch(&["check", "--via", "direct", "--kubeconfig", &kubeconfig]);
         check.run().expect_status(2);
+    });
+}
+
+#[test]
+fn a_refused_heartbeat_makes_serve_list_nothing_again() {
+    static IS_BUSY: AtomicBool = AtomicBool::new(false);
+    with_cluster(|cluster| {
+        let _hook = Hook::new("policy").install(cluster);
+        let (_server, kubeconfig, arrivals) = busy_gateway(cluster, 429, |call| {
+            for_seconds(3600, call.path() == "/version" && IS_BUSY.load(Ordering::Relaxed))
+        });
+        let count = |request: &str| arrivals.lock().unwrap().get(request).map_or(0, Vec::len);
+        let serve = cluster.serve(&["--interval=1s", "--via=direct", "--kubeconfig", &kubeconfig]);
+        let (discoveries, heartbeats) = (count("GET /apis"), count("GET /version"));
+        assert!(discoveries > 0);
+        IS_BUSY.store(true, Ordering::Relaxed);
+        wait_until("five heartbeats are refused", || count("GET /version") >= heartbeats + 5);
+        assert_eq!((serve.get("/gate").status, count("GET /apis")), (200, discoveries));
     });
 }
