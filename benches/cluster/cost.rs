@@ -1,10 +1,15 @@
 //! Compares admitwatch's CPU and memory with blackbox_exporter's and HAProxy's on the same work.
 
-use std::{net::TcpStream, thread, time::Duration};
+use std::{io, net::TcpStream, thread, time::Duration};
+
+use flate2::read::GzDecoder;
 
 use crate::{
     fleet::{Fleet, HOST, paced, review},
-    harness::{http::Client, *},
+    harness::{
+        http::{Client, Connection},
+        *,
+    },
     percent::Percent,
     scorecard::{Scorecard, cpu_micros_each, peak_mib},
 };
@@ -27,7 +32,10 @@ pub fn probes(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     let cpu = cpu_micros_each(&serve.process, || {
         let before = fleet.reviews();
         thread::sleep(Duration::from_secs(seconds as u64));
-        serve.get("/metrics").expect_success();
+        assert!(
+            scrape(&mut like_prometheus(&serve.http).connect().unwrap(), "/metrics")
+                .contains("admitwatch_")
+        );
         fleet.reviews() - before
     });
     assert_eq!(serve.get("/gate").status, 200);
@@ -46,18 +54,26 @@ fn blackbox(fleet: &Fleet, seconds: usize) -> (f64, f64) {
     let process =
         Program::new(BLACKBOX, &["--config.file", &config, "--web.listen-address", &address])
             .spawn();
-    let client = Client::plain(address);
+    let client = like_prometheus(&Client::plain(address));
     let mut connection = wait_for("blackbox_exporter listens", || client.connect().ok());
     let path = format!("/probe?module=review&target=https://127.0.0.1:{POD_PORT}/");
     let cpu = cpu_micros_each(&process, || {
         for _ in paced(100 * seconds, 100) {
-            assert!(
-                connection.send("GET", &path, b"").unwrap().text().contains("\nprobe_success 1")
-            );
+            assert!(scrape(&mut connection, &path).contains("\nprobe_success 1"));
         }
         100 * seconds
     });
     (cpu, peak_mib(&process))
+}
+
+/// Prometheus asks for gzip, and compressing takes memory and CPU on both sides of the comparison.
+fn like_prometheus(client: &Client) -> Client {
+    client.header("Accept-Encoding", "gzip")
+}
+
+fn scrape(connection: &mut Connection, path: &str) -> String {
+    let answer = connection.send("GET", path, b"").unwrap().expect_success();
+    io::read_to_string(GzDecoder::new(answer.body.as_slice())).unwrap()
 }
 
 /// admitwatch and HAProxy each relay 4 KB calls over reused connections, with TLS on both sides.

@@ -1,7 +1,10 @@
 //! The circuit breakers of one path: one for each caller, so that one caller's objects cannot fail
 //! or admit the writes of another. The time is passed in, so tests need no real clock.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    time::Duration,
+};
 
 use tokio::time::Instant;
 
@@ -143,7 +146,7 @@ impl Breakers {
     }
 
     fn breaker_for(&mut self, caller: CallerId, now: Instant) -> Option<&mut Breaker> {
-        if !self.of_callers.contains_key(&caller) && self.of_callers.len() >= MAX_CALLERS {
+        if self.of_callers.len() >= MAX_CALLERS && !self.of_callers.contains_key(&caller) {
             self.of_callers.retain(|_, breaker| !breaker.is_forgotten(now));
             if self.of_callers.len() >= MAX_CALLERS {
                 return None;
@@ -175,12 +178,13 @@ impl Breakers {
     pub fn record(&mut self, permit: BreakerPermit, result: &UpstreamResult, now: Instant) {
         self.of_path.add(permit.sent, result, now);
         let Some(caller) = permit.caller else { return };
-        let Some(breaker) = self.of_callers.get_mut(&caller) else { return };
+        let Entry::Occupied(mut entry) = self.of_callers.entry(caller) else { return };
+        let breaker = entry.get_mut();
         breaker.record.add(permit.sent, result, now);
         breaker.unfinished_calls = breaker.unfinished_calls.saturating_sub(1);
         breaker.latest_end = now;
         if breaker.unfinished_calls == 0 && breaker.record.streak.is_none() {
-            self.of_callers.remove(&caller);
+            entry.remove();
         }
     }
 }
