@@ -4,13 +4,17 @@
 use std::{
     future::poll_fn,
     pin::Pin,
-    task::{Context, Poll, Waker, ready},
+    task::{Context, Poll, ready},
 };
 
 use bytes::Bytes;
+use futures::FutureExt;
 use http::Response;
 use hyper::body::{Body, Frame, SizeHint};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    task::coop::unconstrained,
+};
 use tower::BoxError;
 
 use super::{
@@ -39,9 +43,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     /// Between calls, whether the server has neither closed the stream nor sent anything, as far as the
     /// runtime has noticed.
     pub fn is_quiet(&mut self) -> bool {
-        let mut context = Context::from_waker(Waker::noop());
-        self.received.is_empty()
-            && self.received.poll_fill(&mut context, &mut self.stream).is_pending()
+        let Self { stream, received } = self;
+        // A task that has used up its turn would otherwise find every stream quiet.
+        received.is_empty()
+            && unconstrained(poll_fn(|context| received.poll_fill(context, stream)))
+                .now_or_never()
+                .is_none()
     }
 
     /// Ends once the answer's headers have arrived. `on_answer` is called from its first byte on.

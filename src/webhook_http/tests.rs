@@ -170,6 +170,13 @@ async fn bytes_after_an_answer_are_never_taken_for_the_next_answer() {
     assert!(!answer.unwrap().into_body().into_connection().unwrap().is_quiet());
 }
 
+#[tokio::test]
+async fn a_close_is_seen_by_a_task_that_has_used_up_its_turn() {
+    let (ours, _) = duplex(1);
+    while tokio::task::consume_budget().now_or_never().is_some() {}
+    assert!(!Connection::new(ours).is_quiet());
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..ProptestConfig::default() })]
 
