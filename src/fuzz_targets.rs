@@ -24,7 +24,7 @@ use crate::{
     model::{ApiResource, BypassRecord, Kind, Operation},
     source::files::{self, Collector},
     tls::Trust,
-    webhook_http::{Connection, RequestHead},
+    webhook_http::{AnswerRules, Connection, RequestHead},
 };
 
 pub type FuzzTarget = fn(&[u8]) -> bool;
@@ -85,10 +85,12 @@ fn http_answer(input: &[u8]) -> bool {
         let stream = tokio::io::join(StreamReader::new(pieces), tokio::io::sink());
         let head = RequestHead::new(&http::Request::new(()).into_parts().0);
         let call = async {
-            let answer = Connection::new(stream).send(head, Full::<Bytes>::default(), || ()).await;
+            let answer = Connection::new(stream, AnswerRules::AnyVersion)
+                .send(head, Full::<Bytes>::default(), || ())
+                .await;
             Some(answer.ok()?.collect().await.ok()?.to_bytes())
         };
-        call.now_or_never().flatten()
+        call.now_or_never().expect("the stream is always ready, so nothing has to be waited for")
     };
     let body = read(usize::MAX);
     assert_eq!(body, read(3));

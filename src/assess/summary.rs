@@ -57,6 +57,7 @@ pub fn report(
         tasks: 0,
         namespaces: snapshot.namespaces.clone(),
         resources: snapshot.resources.clone(),
+        short_names: snapshot.short_names.clone(),
     };
     amend(&mut report);
     report.causes = causes::ranked(snapshot, &mut report.webhooks);

@@ -1,7 +1,7 @@
 //! Which webhooks, aggregated APIs and policies a check is about. The others are sent no probe, and are
 //! not in the report.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::bail;
 
@@ -33,10 +33,15 @@ impl Selection {
     /// A mistyped name or resource is an error, because it would match nothing and so open the gate.
     pub fn apply_to<'a>(&'a self, snapshot: &'a Snapshot) -> anyhow::Result<Selected<'a>> {
         self.require_names(snapshot)?;
-        let writes = FilteredWrites::new(&self.filter, &snapshot.namespaces, &snapshot.resources)?;
+        let writes = FilteredWrites::new(
+            &self.filter,
+            &snapshot.namespaces,
+            &snapshot.resources,
+            &snapshot.short_names,
+        )?;
         let selected = Selected { selection: self, snapshot, writes };
         selected.require_named_webhooks()?;
-
+        selected.require_resource_of_served_group()?;
         Ok(selected)
     }
 
@@ -125,6 +130,19 @@ impl Selected<'_> {
                      write, and not the one in which the webhook runs"
                 );
             }
+        }
+        Ok(())
+    }
+
+    /// If the cluster serves the group, an unknown resource is more likely a short name than a CRD that
+    /// is yet to be installed.
+    fn require_resource_of_served_group(&self) -> anyhow::Result<()> {
+        let Some(resource) = self.unserved_resource() else { return Ok(()) };
+        let group = resource.split('/').next().and_then(|name| Some(name.split_once('.')?.1));
+        let in_group = self.snapshot.resources.iter().filter(|other| Some(&*other.group) == group);
+        let plurals: BTreeSet<_> = in_group.map(|other| &other.plural).collect();
+        if !plurals.is_empty() {
+            bail!("no resource is named {resource}; its group has {}", text::list(plurals, 8));
         }
         Ok(())
     }

@@ -32,7 +32,7 @@ impl Client {
         Ok(all.find(|(_, names)| names.iter().any(|own| own == name)).map(|(resource, _)| resource))
     }
 
-    async fn discover_with_short_names(
+    pub async fn discover_with_short_names(
         &self,
     ) -> Result<Vec<(ApiResource, Vec<String>)>, ClientError> {
         let (core, others) = tokio::try_join!(

@@ -36,7 +36,12 @@ pub fn decide<'a>(report: &'a Report, filter: &Filter) -> GateDecision {
             text::excerpt(name, 253)
         ));
     }
-    let writes = match FilteredWrites::new(filter, &report.namespaces, &report.resources) {
+    let writes = match FilteredWrites::new(
+        filter,
+        &report.namespaces,
+        &report.resources,
+        &report.short_names,
+    ) {
         Ok(writes) => writes,
         Err(unknown) => return closed(unknown.to_string()),
     };

@@ -1,6 +1,6 @@
 //! Which writes a caller asks about, and which webhooks and policies match those writes.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use crate::{
     matching::{self, Request},
@@ -113,12 +113,8 @@ pub fn resources_named<'a>(name: &'a str, served: &'a [ApiResource]) -> Vec<&'a 
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum UnknownResource {
-    #[error("No resource is named {}; write it as deployments.apps.", text::excerpt(.0, 253))]
-    Name(String),
-    #[error("No resource is named {}; its group has {}.", text::excerpt(.name, 253), text::list(.plurals, 8))]
-    InServedGroup { name: String, plurals: BTreeSet<String> },
-}
+#[error("No resource is named {}; write it as deployments.apps.", text::excerpt(.0, 253))]
+pub struct UnknownResource(String);
 
 /// The writes that pass a filter, in one cluster.
 pub struct FilteredWrites<'a> {
@@ -130,31 +126,29 @@ pub struct FilteredWrites<'a> {
 
 impl<'a> FilteredWrites<'a> {
     /// A mistyped resource or a short name must not open the gate. So a resource that the cluster does
-    /// not serve is accepted only in a group that a CRD can have and that is not served either, because
-    /// the release may then install its CRD.
+    /// not serve is accepted only in a group that a CRD can have, because the release may then install
+    /// its CRD.
     pub fn new(
         filter: &'a Filter,
         namespaces: &Option<Arc<Namespaces>>,
         resources: &'a Arc<Vec<ApiResource>>,
+        short_names: &[String],
     ) -> Result<Self, UnknownResource> {
         let resource =
             filter.resource.as_deref().map(|text| ResourceFilter::parse(text, resources));
         if let Some(ResourceFilter { served, name, group, subresource }) = &resource {
             let is_built_in =
                 |group: &str| !group.contains('.') || BUILT_IN_GROUPS.contains(&group);
-            if served.is_empty() && group.is_none_or(is_built_in) {
-                return Err(UnknownResource::Name((*name).into()));
-            }
-            let in_group =
-                resources.iter().filter(|other| served.is_empty() && Some(&*other.group) == *group);
-            let plurals: BTreeSet<_> = in_group.map(|other| other.plural.clone()).collect();
-            if !plurals.is_empty() {
-                return Err(UnknownResource::InServedGroup { name: (*name).into(), plurals });
+            let is_short_name = |group| short_names.contains(&format!("{name}.{group}"));
+            if served.is_empty()
+                && group.is_none_or(|group| is_built_in(group) || is_short_name(group))
+            {
+                return Err(UnknownResource((*name).into()));
             }
             let is_known = subresource.is_empty() || BUILT_IN_SUBRESOURCES.contains(subresource);
             // In kubectl, what follows the slash is the name of an object.
             if !is_known {
-                return Err(UnknownResource::Name(format!("{name}/{subresource}")));
+                return Err(UnknownResource(format!("{name}/{subresource}")));
             }
         }
         let (namespaces, resources) = (namespaces.clone(), resources.clone());

@@ -59,6 +59,8 @@ pub struct Report {
     pub namespaces: Option<Arc<Namespaces>>,
     #[serde(skip)]
     pub resources: Arc<Vec<ApiResource>>,
+    #[serde(skip)]
+    pub short_names: Arc<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

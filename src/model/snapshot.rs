@@ -30,6 +30,8 @@ pub struct Snapshot {
     /// The kinds that the cluster serves, with each group's preferred version first. For manifests,
     /// these are only the kinds that their CRDs define.
     pub resources: Arc<Vec<ApiResource>>,
+    /// The short names of those kinds, each with its group, as in `cert.cert-manager.io`.
+    pub short_names: Arc<Vec<String>>,
     /// The manifests hold policies of a network plugin, such as Cilium, which may open any port.
     pub has_plugin_policies: bool,
     /// For each kind that a CRD defines, the smallest object that its schema accepts.

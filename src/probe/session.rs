@@ -30,7 +30,7 @@ use crate::{
     model::{Code, Fault, Problem, UnknownReason, text},
     resolve::Call,
     tls,
-    webhook_http::{Connection, HttpError, RequestHead},
+    webhook_http::{AnswerRules, Connection, HttpError, RequestHead},
 };
 
 /// The API server's limit for a handshake.
@@ -169,7 +169,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Session<S> {
         };
         let started = Instant::now();
         let exchange = async {
-            let response = Connection::new(self.stream).send(head, body, || ()).await;
+            let response =
+                Connection::new(self.stream, AnswerRules::Current).send(head, body, || ()).await;
             HttpResponse::read(response.map_err(failed)?).await
         };
         let response = timeout(time_limit, exchange).await;

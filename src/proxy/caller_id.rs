@@ -29,6 +29,7 @@ struct Search {
     namespace: Finder<'static>,
     user_info: Finder<'static>,
     username: Finder<'static>,
+    object: Finder<'static>,
     /// Only a ConversionReview has this field before the objects.
     desired_version: Finder<'static>,
     hasher: RandomState,
@@ -38,6 +39,7 @@ static SEARCH: LazyLock<Search> = LazyLock::new(|| Search {
     namespace: Finder::new(r#""namespace":"#),
     user_info: Finder::new(r#""userInfo":"#),
     username: Finder::new(r#""username":"#),
+    object: Finder::new(r#""object":"#),
     desired_version: Finder::new(r#""desiredAPIVersion":"#),
     hasher: RandomState::new(),
 });
@@ -55,11 +57,14 @@ impl CallerId {
             let name = Name::deserialize(&mut serde_json::Deserializer::from_slice(value));
             Some(search.hasher.hash_one(name.ok()?))
         };
+        // A user without a name must not get one from the object.
+        let before_the_object =
+            |text| search.object.find(text).and_then(|at| <[u8]>::get(text, ..at)).unwrap_or(text);
         let parts = search.user_info.find(review).and_then(|at| review.split_at_checked(at));
         match parts.filter(|(before, _)| search.desired_version.find(before).is_none()) {
             Some((before, user_info)) => Self {
                 sender,
-                user: name_after(&search.username, user_info),
+                user: name_after(&search.username, before_the_object(user_info)),
                 namespace: name_after(&search.namespace, before),
             },
             None => Self { sender, user: None, namespace: None },
@@ -119,6 +124,12 @@ pub(super) mod tests {
         }
         assert!(caller("a").user.is_some() && caller("a").namespace.is_some());
         assert_eq!(CallerId::of(&review("a", None, "a"), LOOPBACK).namespace, None);
+    }
+
+    #[test]
+    fn a_user_without_a_name_gets_none_from_the_object() {
+        let review = br#"{"request":{"userInfo":{},"object":{"username":"a"}}}"#;
+        assert_eq!(CallerId::of(review, LOOPBACK).user, None);
     }
 
     #[test]

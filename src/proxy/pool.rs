@@ -14,7 +14,10 @@ use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 
 use super::{failure::ProxyError, lock::lock, upstream::Upstream};
-use crate::{server::BufferedSocket, webhook_http::Connection};
+use crate::{
+    server::BufferedSocket,
+    webhook_http::{AnswerRules, Connection},
+};
 
 /// This is shorter than most servers' idle timeout, so we rarely send just as the webhook closes.
 const IDLE_LIMIT: Duration = Duration::from_secs(45);
@@ -29,10 +32,11 @@ pub type UpstreamConnection = Connection<Either<Box<TlsStream<BufferedSocket>>, 
 
 pub async fn connect(upstream: &Upstream) -> Result<UpstreamConnection, ProxyError> {
     let socket = upstream.connect().await?;
-    Ok(Connection::new(match upstream.url.is_tls {
+    let stream = match upstream.url.is_tls {
         true => Either::Left(Box::new(upstream.start_tls(BufferedSocket::new(socket)).await?)),
         false => Either::Right(socket),
-    }))
+    };
+    Ok(Connection::new(stream, AnswerRules::AnyVersion))
 }
 
 /// The pool needs no size limit. A connection is opened only when none is idle, so there are never

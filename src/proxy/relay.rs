@@ -9,7 +9,10 @@ use std::{
 
 use futures::future::join;
 use http::{HeaderValue, Request, StatusCode, Uri, header::CONNECTION};
-use tokio::time::{Sleep, sleep, sleep_until};
+use tokio::{
+    task::coop::unconstrained,
+    time::{Sleep, sleep, sleep_until},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -96,8 +99,8 @@ impl Proxy {
             closing.cancel();
         };
         tokio::select! {
-         _ = join(listener.serve(handler, closing.clone()), delay) => {}
-         () = forwarder.pool.sweep() => {}
+            _ = join(listener.serve(handler, closing.clone()), delay) => {}
+            () = forwarder.pool.sweep() => {}
         }
     }
 
@@ -162,7 +165,7 @@ impl Proxy {
         tokio::select! {
             biased;
             body = self.forwarder.buffers.read(body) => body.map_err(|error| ProxyError::RequestBroken(root_cause(&error))),
-            () = deadline => Err(ProxyError::RequestTooSlow(call.time_limit())),
+            () = unconstrained(deadline) => Err(ProxyError::RequestTooSlow(call.time_limit())),
         }
     }
 

@@ -10,6 +10,7 @@ use std::{pin::Pin, sync::Arc};
 use futures::future::{BoxFuture, Either, select};
 use tokio::{
     runtime::Handle,
+    task::coop::unconstrained,
     time::{Sleep, timeout_at},
 };
 
@@ -55,7 +56,9 @@ impl Waiting {
     ) -> Result<UpstreamAnswer, ProxyError> {
         let (mut limit, longest) = (call.time_limit(), call.timeout.with_grace());
         while let Some((_, exchange)) = &mut self.unfinished {
-            if let Either::Left((result, _)) = select(exchange, deadline.as_mut()).await {
+            // Otherwise an answer that keeps the task busy could use up each of its turns, and hide the deadline.
+            let timer = unconstrained(deadline.as_mut());
+            if let Either::Left((result, _)) = select(exchange, timer).await {
                 if let Some((attempt, _)) = self.unfinished.take() {
                     attempt.finish(&result);
                 }

@@ -85,7 +85,7 @@ const API_SERVER_OPENINGS: &[(Opening, &str)] = {
         (BadPatch, BAD_PATCH),
         (
             Invalid,
-            r#"(?<kind>[A-Za-z][A-Za-z0-9]*)(?:\.[-a-z0-9.]+)? "(?<name>[^"]{0,260})" is invalid"#,
+            r#"(?<kind>[A-Za-z][A-Za-z0-9]*)(?:\.[-a-z0-9.]+)? "(?<name>[^"]{0,1040})" is invalid"#,
         ),
         (
             Invalid,
@@ -119,7 +119,7 @@ const CLIENT_AND_LOG_OPENINGS: &[(Opening, &str)] = {
         ),
         (
             NotOwned,
-            r#"(?:(?<kind>[A-Z][A-Za-z0-9]*) "(?<name>[^"]{1,260})" in namespace "[^"]{0,70}" exists and cannot be imported into the current release: )?invalid ownership metadata"#,
+            r#"(?:(?<kind>[A-Z][A-Za-z0-9]*) "(?<name>[^"]{1,1040})" in namespace "[^"]{0,70}" exists and cannot be imported into the current release: )?invalid ownership metadata"#,
         ),
         (
             ReleaseUnreadable,
@@ -209,7 +209,8 @@ static API_SERVER_PATTERNS: Patterns = LazyLock::new(|| compile(API_SERVER_OPENI
 static CLIENT_PATTERNS: Patterns = LazyLock::new(|| compile(CLIENT_AND_LOG_OPENINGS));
 
 /// The patterns match bytes, because a Unicode class that is repeated 260 times takes half a megabyte.
-/// Every match and group still ends between two characters, since only ASCII delimits them.
+/// Every match and group still ends between two characters, since only ASCII delimits them. An object's
+/// name may hold any characters, so it gets four bytes for each.
 fn compile(table: &[(Opening, &str)]) -> Vec<(Opening, Regex)> {
     let compiled = |pattern| RegexBuilder::new(pattern).unicode(false).build().ok();
     table.iter().filter_map(|(opening, pattern)| Some((*opening, compiled(pattern)?))).collect()
@@ -323,9 +324,10 @@ mod tests {
 
     #[test]
     fn a_name_and_a_reason_may_hold_any_characters() {
-        let text = r#"»Role.rbac.authorization.k8s.io "größe-角色" is invalid: ä"#;
-        let found = sentences(text, Author::ApiServer, |_| text.len());
-        assert_eq!((found[0].name().as_deref(), found[0].rest), (Some("größe-角色"), "ä"));
+        let name = "größe-角色".repeat(30);
+        let text = format!(r#"»Role.rbac.authorization.k8s.io "{name}" is invalid: ä"#);
+        let found = sentences(&text, Author::ApiServer, |_| text.len());
+        assert_eq!((found[0].name(), found[0].rest), (Some(name), "ä"));
     }
 
     #[test]

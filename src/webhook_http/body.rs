@@ -6,10 +6,11 @@ use super::{
     error::HttpError,
     headers::{HeaderReader, is_blank},
     received::Received,
+    rules::AnswerRules,
 };
 
-/// Go's limit for the line that gives a chunk's size.
-const MAX_SIZE_LINE_BYTES: usize = 4096;
+/// Go needs the line that gives a chunk's size to fit into its buffer, and all the trailers too.
+const GO_BUFFER_BYTES: usize = 4096;
 /// Go gives up on a body whose size lines are this much longer than its data warrants.
 const MAX_OVERHEAD_BYTES: u64 = 16 * 1024;
 
@@ -21,8 +22,9 @@ pub enum BodyReader {
     Chunked {
         next: ChunkPart,
         overhead: u64,
+        rules: AnswerRules,
     },
-    Trailers(Box<HeaderReader>),
+    Trailers,
 }
 
 #[derive(Clone, Copy)]
@@ -34,8 +36,8 @@ pub enum ChunkPart {
 }
 
 impl BodyReader {
-    pub fn chunked() -> Self {
-        Self::Chunked { next: ChunkPart::SizeLine, overhead: 0 }
+    pub fn chunked(rules: AnswerRules) -> Self {
+        Self::Chunked { next: ChunkPart::SizeLine, overhead: 0, rules }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -62,15 +64,15 @@ impl BodyReader {
                     }
                     *next = ChunkPart::SizeLine;
                 }
-                Self::Chunked { next: next @ ChunkPart::SizeLine, overhead } => {
-                    match read_size_line(received, overhead)? {
+                Self::Chunked { next: next @ ChunkPart::SizeLine, overhead, rules } => {
+                    match read_size_line(received, overhead, *rules)? {
                         None => break,
-                        Some(0) => *self = Self::Trailers(Box::default()),
+                        Some(0) => *self = Self::Trailers,
                         Some(size) => *next = ChunkPart::Data(size),
                     }
                 }
-                Self::Trailers(trailers) => {
-                    if trailers.read(received)?.is_some() {
+                Self::Trailers => {
+                    if skip_trailers(received)? {
                         *self = Self::Length(0);
                     }
                     break;
@@ -88,14 +90,30 @@ impl BodyReader {
     }
 }
 
-fn read_size_line(received: &mut Received, overhead: &mut u64) -> Result<Option<u64>, HttpError> {
+/// `false` until all of them have arrived. Unlike headers, they must end with carriage returns.
+fn skip_trailers(received: &mut Received) -> Result<bool, HttpError> {
+    let start = received.peek(GO_BUFFER_BYTES);
+    if start.starts_with(b"\r\n") || memchr::memmem::find(start, b"\r\n\r\n").is_some() {
+        Ok(HeaderReader::default().read(received)?.is_some())
+    } else if start.len() < GO_BUFFER_BYTES {
+        Ok(false)
+    } else {
+        Err(HttpError::Malformed("its trailers are too long"))
+    }
+}
+
+fn read_size_line(
+    received: &mut Received,
+    overhead: &mut u64,
+    rules: AnswerRules,
+) -> Result<Option<u64>, HttpError> {
     let invalid = HttpError::Malformed("a chunk has no valid size");
     let line = match received.take_line() {
-        Some(line) if line.len() <= MAX_SIZE_LINE_BYTES => line,
-        None if received.len() < MAX_SIZE_LINE_BYTES => return Ok(None),
+        Some(line) if line.len() <= GO_BUFFER_BYTES => line,
+        None if received.len() < GO_BUFFER_BYTES => return Ok(None),
         _ => return Err(invalid),
     };
-    let size = chunk_size(&line).ok_or(invalid)?;
+    let size = chunk_size(&line, rules).ok_or(invalid)?;
     *overhead =
         (*overhead + line.len() as u64).saturating_sub(size.saturating_mul(2).saturating_add(16));
     if *overhead > MAX_OVERHEAD_BYTES && size > 0 {
@@ -104,9 +122,13 @@ fn read_size_line(received: &mut Received, overhead: &mut u64) -> Result<Option<
     Ok(Some(size))
 }
 
-/// Unlike a header, this line must end with a carriage return and a line feed.
-fn chunk_size(line: &[u8]) -> Option<u64> {
-    let line = line.strip_suffix(b"\r\n").filter(|line| !line.contains(&b'\r'))?;
+fn chunk_size(line: &[u8], rules: AnswerRules) -> Option<u64> {
+    let with_line_feed_alone =
+        || line.strip_suffix(b"\n").filter(|_| rules == AnswerRules::AnyVersion);
+    let line = line
+        .strip_suffix(b"\r\n")
+        .or_else(with_line_feed_alone)
+        .filter(|line| !line.contains(&b'\r'))?;
     let last = line.iter().rposition(|byte| !is_blank(byte))?;
     let digits = line.get(..=last)?.split(|byte| *byte == b';').next()?;
     let is_valid = digits.len() <= 16 && digits.iter().all(u8::is_ascii_hexdigit);

@@ -23,17 +23,19 @@ use super::{
     head::{AnswerHead, HeadReader},
     received::Received,
     request::{RequestHead, RequestWriter},
+    rules::AnswerRules,
 };
 
 /// Dropping it closes the stream, which tells the server that the call is cancelled.
 pub struct Connection<S> {
     stream: S,
     received: Received,
+    rules: AnswerRules,
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
-    pub fn new(stream: S) -> Self {
-        Self { stream, received: Received::default() }
+    pub fn new(stream: S, rules: AnswerRules) -> Self {
+        Self { stream, received: Received::default(), rules }
     }
 
     pub fn stream(&self) -> &S {
@@ -43,7 +45,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     /// Between calls, whether the server has neither closed the stream nor sent anything, as far as the
     /// runtime has noticed.
     pub fn is_quiet(&mut self) -> bool {
-        let Self { stream, received } = self;
+        let Self { stream, received, .. } = self;
         // A task that has used up its turn would otherwise find every stream quiet.
         received.is_empty()
             && unconstrained(poll_fn(|context| received.poll_fill(context, stream)))
@@ -61,7 +63,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     where
         B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
     {
-        let mut head_reader = HeadReader::for_request(&head.method);
+        let mut head_reader = HeadReader::for_request(&head.method, self.rules);
         let mut call = OpenCall {
             connection: self,
             request: Sending::Unfinished(RequestWriter::new(head, body)),
@@ -98,7 +100,7 @@ where
 {
     /// Gives the number of new bytes, which is zero if the server has closed the connection.
     fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<Result<usize, HttpError>> {
-        let Connection { stream, received } = &mut self.connection;
+        let Connection { stream, received, .. } = &mut self.connection;
         if let Sending::Unfinished(writer) = &mut self.request {
             match writer.poll_write(context, stream) {
                 Poll::Pending => {}

@@ -10,7 +10,7 @@ pub enum HttpError {
     Closed,
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// The API server would refuse this answer too.
+    /// An API server would refuse this answer too.
     #[error("{0}")]
     Malformed(&'static str),
     /// This limit is ours. The API server reads up to 10 MiB.

@@ -5,7 +5,10 @@ use http::{
     header::{CONNECTION, CONTENT_LENGTH, TRAILER, TRANSFER_ENCODING},
 };
 
-use super::{body::BodyReader, error::HttpError, headers::HeaderReader, received::Received};
+use super::{
+    body::BodyReader, error::HttpError, headers::HeaderReader, received::Received,
+    rules::AnswerRules,
+};
 
 pub struct AnswerHead {
     /// It has no `Transfer-Encoding`, and a `Content-Length` only if that applies.
@@ -23,13 +26,15 @@ struct StatusLine {
 
 pub struct HeadReader {
     answers_head_request: bool,
+    rules: AnswerRules,
     status_line: Option<StatusLine>,
     headers: HeaderReader,
 }
 
 impl HeadReader {
-    pub fn for_request(method: &http::Method) -> Self {
+    pub fn for_request(method: &http::Method, rules: AnswerRules) -> Self {
         Self {
+            rules,
             answers_head_request: method == http::Method::HEAD,
             status_line: None,
             headers: HeaderReader::default(),
@@ -58,6 +63,10 @@ impl HeadReader {
 
     fn interpret(&self, line: StatusLine, mut headers: HeaderMap) -> Result<AnswerHead, HttpError> {
         let is_chunked = line.knows_chunks() && is_chunked(&headers)?;
+        if self.rules == AnswerRules::AnyVersion && headers.get_all(CONTENT_LENGTH).iter().eq([""])
+        {
+            headers.remove(CONTENT_LENGTH);
+        }
         let length = content_length(&headers)?;
         headers.remove(TRANSFER_ENCODING);
         if is_chunked {
@@ -73,7 +82,7 @@ impl HeadReader {
             self.answers_head_request || matches!(line.status.as_u16(), 100..200 | 204 | 304);
         let body = match length {
             _ if has_no_body => BodyReader::Length(0),
-            _ if is_chunked => BodyReader::chunked(),
+            _ if is_chunked => BodyReader::chunked(self.rules),
             Some(length) => BodyReader::Length(length),
             None => BodyReader::UntilClosed,
         };

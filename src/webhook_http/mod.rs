@@ -18,9 +18,11 @@ mod head;
 mod headers;
 mod received;
 mod request;
+mod rules;
 #[cfg(test)]
 mod tests;
 
 pub use connection::Connection;
 pub use error::HttpError;
 pub use request::RequestHead;
+pub use rules::AnswerRules;

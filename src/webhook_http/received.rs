@@ -50,6 +50,10 @@ impl Received {
         self.bytes.is_empty()
     }
 
+    pub fn peek(&self, at_most: usize) -> &[u8] {
+        self.bytes.get(..at_most).unwrap_or(&self.bytes)
+    }
+
     pub fn take(&mut self, at_most: u64) -> Bytes {
         self.searched = 0;
         let count = usize::try_from(at_most).unwrap_or(usize::MAX).min(self.len());

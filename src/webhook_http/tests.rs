@@ -8,10 +8,14 @@ use http::{Method, Request, Response};
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Body, Frame};
 use proptest::{prelude::*, test_runner::RngSeed};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex, join, sink};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, duplex, join, sink};
 use tokio_util::io::StreamReader;
 
 use super::*;
+
+fn connection<S: AsyncRead + AsyncWrite + Unpin>(stream: S) -> Connection<S> {
+    Connection::new(stream, AnswerRules::Current)
+}
 
 fn head(method: Method, headers: &[(&'static str, &str)]) -> RequestHead {
     let request = Request::builder().method(method).uri("https://hook/admit?timeout=1s");
@@ -23,7 +27,7 @@ fn head(method: Method, headers: &[(&'static str, &str)]) -> RequestHead {
 /// The answer and whether its connection can be used again, if it arrives `piece` bytes at a time.
 fn read(method: Method, answer: &[u8], piece: usize) -> Result<(Response<String>, bool), String> {
     let pieces = answer.chunks(piece).map(Ok::<_, io::Error>);
-    let connection = Connection::new(join(StreamReader::new(stream::iter(pieces)), sink()));
+    let connection = connection(join(StreamReader::new(stream::iter(pieces)), sink()));
     let call = async {
         let answer = connection.send(head(method, &[]), Full::<Bytes>::default(), || ()).await?;
         let (head, mut body) = answer.into_parts();
@@ -96,7 +100,7 @@ fn headers_and_lines_without_end_are_refused() {
         ("HTTP/1.1 200 OK\r\nA: b\r\n", " c\r\n", &too_large),
         (chunked, "0", "a chunk has no valid size"),
         (chunked, "1;aaaaaaaaaaaaaaaaaaaaaaaa\r\na\r\n", "its chunks hold too little data"),
-        (&format!("{chunked}0\r\n"), "A: b\r\n", &too_large),
+        (&format!("{chunked}0\r\n"), "A: b\r\n", "its trailers are too long"),
     ] {
         let answer = start.to_owned() + &repeated.repeat(300_000 / repeated.len());
         assert_eq!(
@@ -127,7 +131,7 @@ async fn assert_sent(
         assert_eq!(String::from_utf8_lossy(&request), expected);
         server.write_all(b"HTTP/1.1 204\n\n").await.unwrap();
     };
-    let (answer, ()) = tokio::join!(Connection::new(ours).send(head, body, || ()), serve);
+    let (answer, ()) = tokio::join!(connection(ours).send(head, body, || ()), serve);
     let connection = answer.unwrap().into_body().into_connection();
     assert!(connection.expect("all of it was sent").is_quiet());
     assert!(server.read_u8().await.is_err(), "more was sent");
@@ -155,8 +159,7 @@ async fn an_answer_counts_although_the_server_has_not_read_the_request() {
         server.write_all(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n").await.unwrap();
         let _server = (!closes).then_some(server);
         let body = Full::from("a".repeat(1000));
-        let answer =
-            Connection::new(ours).send(head(Method::POST, &[]), body, || ()).await.unwrap();
+        let answer = connection(ours).send(head(Method::POST, &[]), body, || ()).await.unwrap();
         assert_eq!(answer.status(), 413);
         assert!(answer.into_body().into_connection().is_none());
     }
@@ -166,7 +169,7 @@ async fn an_answer_counts_although_the_server_has_not_read_the_request() {
 async fn bytes_after_an_answer_are_never_taken_for_the_next_answer() {
     let (ours, mut server) = duplex(1000);
     server.write_all(b"HTTP/1.1 204 A\r\n\r\nHTTP/1.1 204 B\r\n\r\n").await.unwrap();
-    let answer = Connection::new(ours).send(head(Method::POST, &[]), Full::from("a"), || ()).await;
+    let answer = connection(ours).send(head(Method::POST, &[]), Full::from("a"), || ()).await;
     assert!(!answer.unwrap().into_body().into_connection().unwrap().is_quiet());
 }
 
@@ -174,7 +177,7 @@ async fn bytes_after_an_answer_are_never_taken_for_the_next_answer() {
 async fn a_close_is_seen_by_a_task_that_has_used_up_its_turn() {
     let (ours, _) = duplex(1);
     while tokio::task::consume_budget().now_or_never().is_some() {}
-    assert!(!Connection::new(ours).is_quiet());
+    assert!(!connection(ours).is_quiet());
 }
 
 proptest! {

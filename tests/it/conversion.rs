@@ -24,7 +24,7 @@ pub fn install_crd(cluster: &Cluster, hook: &Staged) -> Value {
         "metadata": {"name": CRD},
         "spec": {
             "group": "example.com", "scope": "Namespaced",
-            "names": {"kind": "Widget", "plural": "widgets"},
+            "names": {"kind": "Widget", "plural": "widgets", "shortNames": ["wd"]},
             "versions": [version("v1", true), version("v2", false)],
             "conversion": {"strategy": "Webhook", "webhook": {
                 "conversionReviewVersions": ["v1"],
@@ -74,8 +74,9 @@ fn a_conversion_webhook_is_judged_as_a_real_read_finds_it() {
         let serve = cluster.serve(&[]);
         assert_eq!(serve.get("/gate?resource=widgets.example.com").status, 503);
         assert!(
-            serve.get("/gate?resource=wg.example.com").text().contains("its group has widgets")
+            serve.get("/gate?resource=wd.example.com").text().contains("No resource is named wd")
         );
+        assert_eq!(serve.get("/gate?resource=gadgets.example.com").status, 200);
         assert_eq!(serve.get("/gate?resource=configmaps").status, 200);
         cluster.patch(&crd, json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}}));
         serve.wait_for_gate(200);

@@ -27,7 +27,7 @@ const VALID: [(&str, &str); 18] = [
 ];
 
 #[rustfmt::skip]
-const INVALID: [(&str, &str); 19] = [
+const INVALID: [(&str, &str); 22] = [
     ("blank-line-first", "\r\nHTTP/1.1 200 OK\r\n\r\nBODY"),
     ("lower-case", "http/1.1 200 OK\r\n\r\nBODY"),
     ("tab-after-status", "HTTP/1.1 200\tOK\r\n\r\nBODY"),
@@ -46,7 +46,17 @@ const INVALID: [(&str, &str); 19] = [
     ("chunk-too-long", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY \r\n0\r\n\r\n"),
     ("no-last-chunk", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY\r\n"),
     ("no-last-line", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY\r\n0\r\n"),
+    ("last-line-feed", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY\r\n0\r\n\n"),
+    ("trailer-line-feeds", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY\r\n0\r\nA: b\n\n"),
+    ("many-trailers", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY\r\n0\r\nMANY\r\n"),
     ("forbidden-trailer", "HTTP/1.1 200 OK\r\nTrailer: Content-Length\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY\r\n0\r\n\r\n"),
+];
+
+/// Whether these are valid depends on the API server's version.
+#[rustfmt::skip]
+const OUTDATED: [(&str, &str); 2] = [
+    ("empty-length", "HTTP/1.1 200 OK\r\nContent-Length:\r\n\r\nBODY"),
+    ("size-line-feed", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nHEX\nBODY\r\n0\n\r\n"),
 ];
 
 fn deny_as(template: &'static str) -> impl Fn(&Call) -> Reply + Send + Sync + 'static {
@@ -98,5 +108,19 @@ fn the_api_server_a_probe_and_the_sidecar_take_the_same_answers() {
             disagreements.extend(wrong.map(|(judge, _)| format!("{judge}, on {name}")));
         }
         assert_eq!(disagreements, [""; 0]);
+    });
+}
+
+#[test]
+fn what_only_older_api_servers_take_passes_the_sidecar_and_fails_a_probe() {
+    with_cluster(|cluster| {
+        let proxied = install(cluster, Hook::new("proxied"), &[]);
+        for (name, template) in OUTDATED {
+            let _hook = Hook::new(name).answer(deny_as(template)).install(cluster);
+            let report = cluster.check(&["--via=direct", "--test-write=never", name]);
+            assert_eq!(webhook(&report, name)["status"], "failing", "{name}");
+            proxied.webhook.set_answer(deny_as(template));
+            assert!(is_denied(cluster, "proxied"), "{name}");
+        }
     });
 }

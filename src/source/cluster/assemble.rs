@@ -68,7 +68,11 @@ impl Assembly {
         for kind in [ObjectKind::Crd, ObjectKind::Mutating, ObjectKind::Validating] {
             let listed = watches.read(&Query::all(kind), |objects| {
                 for (id, object) in objects {
-                    if let Object::Webhooks { webhooks, resources: served, samples } = object {
+                    if let Object::Webhooks { webhooks, resources: served, short_names, samples } =
+                        object
+                    {
+                        Arc::make_mut(&mut self.snapshot.short_names)
+                            .extend(short_names.iter().cloned());
                         self.snapshot.webhooks.extend(webhooks.iter().cloned());
                         self.snapshot.schema_samples.extend(samples.iter().cloned());
                         resources.extend(served.iter().filter(|r| !known.contains(r)).cloned());

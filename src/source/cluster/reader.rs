@@ -1,6 +1,6 @@
 //! Starts and stops the watches that a snapshot needs.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{assemble::Assembly, watch::Watches, watch_task::Mode};
 use crate::{
@@ -34,16 +34,28 @@ pub struct ClusterReader {
     context: KubeContext,
     server_version: String,
     discovered: Vec<ApiResource>,
+    /// For an account that may not list CRDs, these are the only ones that it learns of.
+    short_names: Vec<String>,
     pub watches: Watches,
 }
 
 impl ClusterReader {
     pub async fn open(client: Client, mode: Mode) -> Result<Self, ClientError> {
         let server_version = client.wait_for_version(FIRST_CONTACT_DEADLINE).await?;
-        let discovered = client.discover_all().await?;
+        let (mut discovered, mut short_names) = (Vec::new(), Vec::new());
+        for (resource, names) in client.discover_with_short_names().await? {
+            short_names.extend(names.iter().map(|name| format!("{name}.{}", resource.group)));
+            discovered.push(resource);
+        }
         tracing::debug!(server_version, kinds = discovered.len(), "reached the API server");
         let context = client.context.clone();
-        Ok(Self { context, server_version, discovered, watches: Watches::new(client, mode) })
+        Ok(Self {
+            context,
+            server_version,
+            discovered,
+            short_names,
+            watches: Watches::new(client, mode),
+        })
     }
 
     /// Reads in stages, because the result of each stage determines what the next must list. Then
@@ -54,7 +66,8 @@ impl ClusterReader {
         watches.list(&assembly.take_webhooks(watches, &self.discovered)?).await;
         watches.list(&assembly.take_services(watches)).await;
         watches.list(&assembly.take_pods(watches)).await;
-        let (snapshot, used) = assembly.finish(watches, &self.server_version);
+        let (mut snapshot, used) = assembly.finish(watches, &self.server_version);
+        Arc::make_mut(&mut snapshot.short_names).extend_from_slice(&self.short_names);
         watches.running.retain(|query, _| used.contains(query));
         Ok(Snapshot { context: self.context.clone(), ..snapshot })
     }

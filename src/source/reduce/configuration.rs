@@ -91,10 +91,11 @@ struct CrdSpec<'a> {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Names {
     plural: String,
     kind: String,
+    short_names: Option<Vec<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -190,7 +191,12 @@ pub(super) fn admission(
     // `collect` reuses the allocation of the parsed entries, each of which is about fifty times as
     // large as an `Arc`.
     webhooks.shrink_to_fit();
-    Ok(Object::Webhooks { webhooks, resources: Vec::new(), samples: Vec::new() })
+    Ok(Object::Webhooks {
+        webhooks,
+        resources: Vec::new(),
+        short_names: Vec::new(),
+        samples: Vec::new(),
+    })
 }
 
 pub(super) fn crd(
@@ -211,6 +217,8 @@ pub(super) fn crd(
         namespaced: spec.scope != "Cluster",
     };
     let resources = converts.served_versions.iter().map(|v| converts.at_version(v)).collect();
+    let short_names = spec.names.short_names.into_iter().flatten();
+    let short_names = short_names.map(|name| format!("{name}.{}", converts.group)).collect();
     let samples = spec.versions.iter().filter(|v| v.served || v.storage).filter_map(|version| {
         let content = schema::smallest_object(version.schema.as_ref()?.root?)?.to_string();
         Some(Arc::new(SchemaSample { resource: converts.at_version(&version.name), content }))
@@ -236,7 +244,7 @@ pub(super) fn crd(
             role: Role::Conversion(converts),
         }));
     }
-    Ok(Object::Webhooks { webhooks, resources, samples })
+    Ok(Object::Webhooks { webhooks, resources, short_names, samples })
 }
 
 pub(super) fn api_service(

@@ -93,6 +93,8 @@ pub enum Object {
     Webhooks {
         webhooks: Vec<Arc<Webhook>>,
         resources: Vec<ApiResource>,
+        /// Each with its group, as in `cert.cert-manager.io`.
+        short_names: Vec<String>,
         samples: Vec<Arc<SchemaSample>>,
     },
     Namespace(Arc<Namespace>),
