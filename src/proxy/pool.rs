@@ -54,9 +54,9 @@ impl Pool {
     pub fn take(&self) -> Option<UpstreamConnection> {
         let mut pool = lock(&self.0);
         std::iter::from_fn(|| pool.pop()).find_map(|IdleConnection { mut connection, since }| {
-            let may_have_timed_out = since.elapsed() >= SHORTEST_IDLE_TIMEOUT;
-            (connection.is_quiet() && (!may_have_timed_out || is_open(&connection)))
-                .then_some(connection)
+            // Some servers close after each answer without saying so.
+            let is_in_doubt = connection.calls() < 2 || since.elapsed() >= SHORTEST_IDLE_TIMEOUT;
+            (connection.is_quiet() && (!is_in_doubt || is_open(&connection))).then_some(connection)
         })
     }
 
@@ -87,12 +87,18 @@ fn is_open(connection: &UpstreamConnection) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::net::{Shutdown, TcpListener};
+    use std::{
+        io::Write,
+        net::{Shutdown, TcpListener},
+    };
 
+    use bytes::Bytes;
+    use http::Request;
+    use http_body_util::Empty;
     use tokio::{io::AsyncReadExt, time::timeout};
 
     use super::*;
-    use crate::{proxy::UpstreamTls, tls::Trust};
+    use crate::{proxy::UpstreamTls, tls::Trust, webhook_http::RequestHead};
 
     /// A pool with one connection, and the webhook's end of it.
     async fn pool_of_one() -> (Pool, std::net::TcpStream) {
@@ -111,8 +117,24 @@ mod tests {
         let connection = pool.take().expect("an open connection is reused");
 
         drop(webhook);
-        pool.put(connection);
         // Block the runtime, as heavy load would, so that it cannot notice the close.
+        std::thread::sleep(Duration::from_millis(100));
+        pool.put(connection);
+        assert!(lock(&pool.0)[0].connection.is_quiet(), "the runtime has not noticed");
+        assert!(pool.take().is_none());
+    }
+
+    #[tokio::test]
+    async fn so_is_the_close_of_a_proven_connection_that_has_been_idle() {
+        let (pool, mut webhook) = pool_of_one().await;
+        for _ in 0..2 {
+            let (connection, head) = (pool.take().unwrap(), Request::new(()).into_parts().0);
+            webhook.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
+            let answer =
+                connection.send(RequestHead::new(&head), Empty::<Bytes>::new(), || ()).await;
+            pool.put(answer.unwrap().into_body().into_connection().unwrap());
+        }
+        drop(webhook);
         std::thread::sleep(SHORTEST_IDLE_TIMEOUT);
         assert!(lock(&pool.0)[0].connection.is_quiet(), "the runtime has not noticed");
         assert!(pool.take().is_none());

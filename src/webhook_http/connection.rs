@@ -31,15 +31,21 @@ pub struct Connection<S> {
     stream: S,
     received: Received,
     rules: AnswerRules,
+    calls: usize,
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     pub fn new(stream: S, rules: AnswerRules) -> Self {
-        Self { stream, received: Received::default(), rules }
+        Self { stream, received: Received::default(), rules, calls: 0 }
     }
 
     pub fn stream(&self) -> &S {
         &self.stream
+    }
+
+    /// How many calls have been sent on it.
+    pub fn calls(&self) -> usize {
+        self.calls
     }
 
     /// Between calls, whether the server has neither closed the stream nor sent anything, as far as the
@@ -55,7 +61,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
     /// Ends once the answer's headers have arrived. `on_answer` is called from its first byte on.
     pub async fn send<B>(
-        self,
+        mut self,
         head: RequestHead,
         body: B,
         on_answer: impl Fn(),
@@ -63,6 +69,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     where
         B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
     {
+        self.calls = self.calls.saturating_add(1);
         let mut head_reader = HeadReader::for_request(&head.method, self.rules);
         let mut call = OpenCall {
             connection: self,
