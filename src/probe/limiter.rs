@@ -18,11 +18,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// With the watches and the listeners, this stays under a limit of 1,024 open files.
 const SOCKETS: usize = 512;
-/// Probes that start together compete for CPU, and would make each other look slow.
-const BUSY_PROBES: usize = 32;
+/// Probes that start together compete for CPU, and would make each other look slow. Each also takes
+/// memory, and may open a connection to the API server.
+const BUSY_PROBES: usize = 8;
 /// After this long a probe is assumed to be waiting for the network, so it no longer counts towards
 /// `BUSY_PROBES`.
-const BUSY_FOR: Duration = Duration::from_millis(100);
+const BUSY_FOR: Duration = Duration::from_millis(25);
 const TICK: Duration = Duration::from_millis(250);
 /// A timer that is later than this shows that the process did not get to run.
 const STALL: Duration = Duration::from_millis(100);
