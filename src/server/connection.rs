@@ -81,8 +81,6 @@ impl<H: Handler> AcceptedConnection<H> {
                 .header_read_timeout(None)
                 .max_header_size(MAX_HEADER_BYTES)
                 .max_buf_size(MAX_BUFFER_BYTES)
-                // Copying an answer behind its headers costs less than a list of buffers does.
-                .writev(false)
                 .serve_connection(TokioIo::new(stream), service)
         );
         tokio::select! {
