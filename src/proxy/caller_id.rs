@@ -62,11 +62,15 @@ impl CallerId {
             |text| search.object.find(text).and_then(|at| <[u8]>::get(text, ..at)).unwrap_or(text);
         let parts = search.user_info.find(review).and_then(|at| review.split_at_checked(at));
         match parts.filter(|(before, _)| search.desired_version.find(before).is_none()) {
-            Some((before, user_info)) => Self {
-                sender,
-                user: name_after(&search.username, before_the_object(user_info)),
-                namespace: name_after(&search.namespace, before),
-            },
+            Some((before, from_user_info)) => {
+                let after = before_the_object(from_user_info);
+                let namespace_in = |text| name_after(&search.namespace, text);
+                Self {
+                    sender,
+                    user: name_after(&search.username, after),
+                    namespace: namespace_in(before).or_else(|| namespace_in(after)),
+                }
+            }
             None => Self { sender, user: None, namespace: None },
         }
     }
@@ -124,6 +128,18 @@ pub(super) mod tests {
         }
         assert!(caller("a").user.is_some() && caller("a").namespace.is_some());
         assert_eq!(CallerId::of(&review("a", None, "a"), LOOPBACK).namespace, None);
+    }
+
+    #[test]
+    fn the_namespace_may_come_after_the_user() {
+        let review = br#"{"request":{"userInfo":{"username":"a"},"namespace":"shop","object":{}}}"#;
+        assert_eq!(CallerId::of(review, LOOPBACK), caller("a"));
+    }
+
+    #[test]
+    fn a_users_extra_field_is_not_the_namespace() {
+        let review = br#"{"request":{"userInfo":{"username":"a","extra":{"namespace":["shop"]}}}}"#;
+        assert_eq!(CallerId::of(review, LOOPBACK).namespace, None);
     }
 
     #[test]
