@@ -26,9 +26,9 @@ pub struct Timeout(Option<Duration>);
 
 impl Timeout {
     pub fn of_query(query: Option<&str>) -> Self {
-        let given = (query.unwrap_or_default().split('&'))
-            .find_map(|parameter| parameter.strip_prefix("timeout="))
-            .and_then(|value| duration::parse_positive(value).ok());
+        let given = form_urlencoded::parse(query.unwrap_or_default().as_bytes())
+            .find(|(name, _)| name == "timeout")
+            .and_then(|(_, value)| duration::parse_positive(&value).ok());
         Self(given.filter(|timeout| *timeout <= MAX_TIMEOUT))
     }
 
@@ -95,6 +95,7 @@ mod tests {
     #[test]
     fn only_the_webhooks_own_timeout_gets_an_early_answer() {
         assert_eq!(limits(None, &["10s"]), (Some(9900), 10));
+        assert_eq!(limits(None, &["%310s"]), (Some(9900), 10));
         assert_eq!(limits(None, &["1s", "3s"]), (Some(2900), 3));
         assert_eq!(limits(None, &["2s", "2s"]), (None, 10));
         assert_eq!(limits(None, &["20s", "9s", "9s"]), (None, 20));

@@ -87,12 +87,8 @@ impl PathTable {
     }
 
     pub fn get(&self, name: &str, is_real_call: bool) -> Arc<PathEntry> {
-        let mut entries = lock(&self.entries);
-        if let Some(known) = entries.get(name) {
-            return known.clone();
-        }
-        // A label holds no token, so only a path that is not one itself has to be searched for tokens.
         let name = &*text::without_tokens(name);
+        let mut entries = lock(&self.entries);
         if let Some(known) = entries.get(name) {
             return known.clone();
         }

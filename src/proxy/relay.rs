@@ -1,18 +1,10 @@
 //! Handles one call: reads it, asks the breaker, forwards it, and answers before the deadline.
 
-use std::{
-    convert::Infallible,
-    net::IpAddr,
-    pin::{Pin, pin},
-    sync::Arc,
-};
+use std::{convert::Infallible, net::IpAddr, sync::Arc};
 
 use futures::future::join;
 use http::{HeaderValue, Request, StatusCode, Uri, header::CONNECTION};
-use tokio::{
-    task::coop::unconstrained,
-    time::{Sleep, sleep, sleep_until},
-};
+use tokio::time::{sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -123,8 +115,7 @@ impl Proxy {
 
     async fn answer(&self, call: &mut ProxiedCall, request: ArrivedRequest) -> UpstreamAnswer {
         let ArrivedRequest { uri, head, body, sender } = request;
-        let mut deadline = pin!(sleep_until(call.began + call.time_limit()));
-        let body = match self.receive(call, uri.path(), body, deadline.as_mut()).await {
+        let body = match self.receive(call, uri.path(), body).await {
             Ok(body) => body,
             Err(failure) => return self.fallback(call, uri.path(), &failure, None),
         };
@@ -132,9 +123,7 @@ impl Proxy {
         let caller = CallerId::of(&start, sender);
         call.caller = caller.user.map(|_| caller);
         let (result, answer_has_begun) = match self.forward(call, caller, head, body) {
-            Ok(mut waiting) => {
-                (waiting.for_answer(call, deadline).await, waiting.answer_has_begun())
-            }
+            Ok(mut waiting) => (waiting.for_answer(call).await, waiting.answer_has_begun()),
             Err(failure) => (Err(failure), false),
         };
         match result {
@@ -156,17 +145,15 @@ impl Proxy {
         call: &ProxiedCall,
         path: &str,
         body: Upload,
-        deadline: Pin<&mut Sleep>,
     ) -> Result<RelayedBody<Upload>, ProxyError> {
         let listed = &self.settings.relayed_paths;
         if !listed.is_empty() && !listed.iter().any(|listed| listed.matches(path)) {
             return Err(ProxyError::PathNotRelayed);
         }
-        tokio::select! {
-            biased;
-            body = self.forwarder.buffers.read(body) => body.map_err(|error| ProxyError::RequestBroken(root_cause(&error))),
-            () = unconstrained(deadline) => Err(ProxyError::RequestTooSlow(call.time_limit())),
-        }
+        timeout_at(call.began + call.time_limit(), self.forwarder.buffers.read(body))
+            .await
+            .map_err(|_| ProxyError::RequestTooSlow(call.time_limit()))?
+            .map_err(|error| ProxyError::RequestBroken(root_cause(&error)))
     }
 
     fn forward(
@@ -184,7 +171,7 @@ impl Proxy {
             tokio::select! {
                 biased;
                 result = forwarder.exchange(head, body, || slot.signals.note_answer()) => result,
-                () = slot.lost() => Err(ProxyError::GaveWay(max_calls)),
+                () = slot.signals.must_give_way() => Err(ProxyError::GaveWay(max_calls)),
             }
         };
         Ok(Waiting::new(attempt, Box::pin(exchange), is_streamed, signals))

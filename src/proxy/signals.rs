@@ -1,18 +1,14 @@
 //! What the parts of the proxy tell each other about one call that has been sent to the webhook.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    task::{Context, Poll},
-};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use futures::task::AtomicWaker;
+use tokio::sync::Notify;
 
 #[derive(Default)]
 pub struct CallSignals {
     answer_has_begun: AtomicBool,
     caller_has_left: AtomicBool,
-    must_give_way: AtomicBool,
-    exchange: AtomicWaker,
+    lost_its_slot: Notify,
 }
 
 impl CallSignals {
@@ -34,12 +30,11 @@ impl CallSignals {
 
     /// Tells the call that it has lost its slot to another.
     pub fn give_way(&self) {
-        self.must_give_way.store(true, Relaxed);
-        self.exchange.wake();
+        self.lost_its_slot.notify_one();
     }
 
-    pub fn poll_must_give_way(&self, context: &Context<'_>) -> Poll<()> {
-        self.exchange.register(context.waker());
-        if self.must_give_way.load(Relaxed) { Poll::Ready(()) } else { Poll::Pending }
+    /// Ends when the call has lost its slot to another.
+    pub fn must_give_way(&self) -> impl Future<Output = ()> {
+        self.lost_its_slot.notified()
     }
 }

@@ -6,7 +6,6 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    future::poll_fn,
     hash::Hash,
     sync::{Arc, Mutex},
 };
@@ -91,13 +90,6 @@ fn keep_largest_group<'a, K: Hash + Eq>(
     calls.retain(|(_, holder)| Some(group_of(holder)) == largest);
 }
 
-impl Slot {
-    /// Ends when the call has to give way to another.
-    pub fn lost(&self) -> impl Future<Output = ()> {
-        poll_fn(|context| self.signals.poll_must_give_way(context))
-    }
-}
-
 impl Drop for Slot {
     fn drop(&mut self) {
         lock(&self.slots.taken).holders.remove(&self.number);
@@ -124,7 +116,7 @@ mod tests {
         };
         let taken: Vec<_> = calls.iter().enumerate().map(take).collect();
         let losers = (0..calls.len())
-            .filter(|place| taken[*place].lost().now_or_never().is_some())
+            .filter(|place| taken[*place].signals.must_give_way().now_or_never().is_some())
             .collect();
         drop(taken);
         assert_eq!(slots.count_taken(), 0);

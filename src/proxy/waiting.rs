@@ -5,14 +5,10 @@
 //! moment early or because its own timeout was shorter. A call counts as a hang only once the full time
 //! has passed.
 
-use std::{pin::Pin, sync::Arc};
+use std::sync::Arc;
 
-use futures::future::{BoxFuture, Either, select};
-use tokio::{
-    runtime::Handle,
-    task::coop::unconstrained,
-    time::{Sleep, timeout_at},
-};
+use futures::future::BoxFuture;
+use tokio::{runtime::Handle, time::timeout_at};
 
 use super::{
     call::{ProxiedCall, UpstreamAttempt},
@@ -47,18 +43,11 @@ impl Waiting {
         self.signals.answer_has_begun()
     }
 
-    /// `deadline` ends at the call's time limit. An answer that has begun by then gets all the time that
-    /// the caller has.
-    pub async fn for_answer(
-        &mut self,
-        call: &ProxiedCall,
-        mut deadline: Pin<&mut Sleep>,
-    ) -> Result<UpstreamAnswer, ProxyError> {
+    /// An answer that has begun by the call's time limit gets all the time that the caller has.
+    pub async fn for_answer(&mut self, call: &ProxiedCall) -> Result<UpstreamAnswer, ProxyError> {
         let (mut limit, longest) = (call.time_limit(), call.timeout.with_grace());
         while let Some((_, exchange)) = &mut self.unfinished {
-            // Otherwise an answer that keeps the task busy could use up each of its turns, and hide the deadline.
-            let timer = unconstrained(deadline.as_mut());
-            if let Either::Left((result, _)) = select(exchange, timer).await {
+            if let Ok(result) = timeout_at(call.began + limit, exchange).await {
                 if let Some((attempt, _)) = self.unfinished.take() {
                     attempt.finish(&result);
                 }
@@ -67,7 +56,6 @@ impl Waiting {
                 break;
             }
             limit = longest;
-            deadline.as_mut().reset(call.began + limit);
         }
         Err(UpstreamError::Timeout(limit).into())
     }
