@@ -6,13 +6,10 @@
 use std::sync::LazyLock;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use bytes::Bytes;
-use futures::FutureExt;
-use http_body_util::{BodyExt, Full};
+use http::Method;
 use jiff::Timestamp;
 use rustls::pki_types::CertificateDer;
 use serde_json::json;
-use tokio_util::io::StreamReader;
 
 use crate::{
     admission::{
@@ -24,7 +21,7 @@ use crate::{
     model::{ApiResource, BypassRecord, Kind, Operation},
     source::files::{self, Collector},
     tls::Trust,
-    webhook_http::{AnswerRules, Connection, RequestHead},
+    webhook_http::{AnswerRules, read_from_memory},
 };
 
 pub type FuzzTarget = fn(&[u8]) -> bool;
@@ -78,23 +75,21 @@ fn certificates(input: &[u8]) -> bool {
         .is_ok_and(|trust| trust.verify(&chain, "hook.shop.svc", in_2030).is_ok())
 }
 
-/// The result must not depend on how the network splits the bytes.
+/// The result must not depend on how the network splits the bytes, and the sidecar must read every
+/// answer that a probe reads.
 fn http_answer(input: &[u8]) -> bool {
-    let read = |piece: usize| {
-        let pieces = futures::stream::iter(input.chunks(piece).map(Ok::<_, std::io::Error>));
-        let stream = tokio::io::join(StreamReader::new(pieces), tokio::io::sink());
-        let head = RequestHead::new(&http::Request::new(()).into_parts().0);
-        let call = async {
-            let answer = Connection::new(stream, AnswerRules::AnyVersion)
-                .send(head, Full::<Bytes>::default(), || ())
-                .await;
-            Some(answer.ok()?.collect().await.ok()?.to_bytes())
-        };
-        call.now_or_never().expect("the stream is always ready, so nothing has to be waited for")
-    };
-    let body = read(usize::MAX);
-    assert_eq!(body, read(3));
-    body.is_some()
+    let [for_a_probe, for_the_sidecar] =
+        [AnswerRules::Current, AnswerRules::AnyVersion].map(|rules| {
+            let body = |piece| {
+                let read = read_from_memory(Method::POST, rules, input, piece);
+                read.ok().map(|(answer, _)| answer.into_body())
+            };
+            let whole = body(usize::MAX);
+            assert_eq!(whole, body(3));
+            whole
+        });
+    assert!(for_a_probe.is_none() || for_a_probe == for_the_sidecar);
+    for_the_sidecar.is_some()
 }
 
 /// The input is tried as a whole answer, and as the patch of one, which base64 would hide from the fuzzer.

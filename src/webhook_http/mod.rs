@@ -14,6 +14,8 @@
 mod body;
 mod connection;
 mod error;
+#[cfg(any(test, fuzz_parsers))]
+mod from_memory;
 mod head;
 mod headers;
 mod received;
@@ -24,5 +26,7 @@ mod tests;
 
 pub use connection::Connection;
 pub use error::HttpError;
+#[cfg(any(test, fuzz_parsers))]
+pub use from_memory::read_from_memory;
 pub use request::RequestHead;
 pub use rules::AnswerRules;

@@ -1,15 +1,14 @@
 //! `tests/it/odd_answers.rs` has a real API server confirm which answers are valid.
 
-use std::{convert::Infallible, io};
+use std::convert::Infallible;
 
 use bytes::Bytes;
 use futures::{FutureExt, stream};
 use http::{Method, Request, Response};
-use http_body_util::{BodyExt, Full, StreamBody};
+use http_body_util::{Full, StreamBody};
 use hyper::body::{Body, Frame};
 use proptest::{prelude::*, test_runner::RngSeed};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, duplex, join, sink};
-use tokio_util::io::StreamReader;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, duplex};
 
 use super::*;
 
@@ -24,17 +23,8 @@ fn head(method: Method, headers: &[(&'static str, &str)]) -> RequestHead {
     RequestHead::new(&request.body(()).unwrap().into_parts().0)
 }
 
-/// The answer and whether its connection can be used again, if it arrives `piece` bytes at a time.
-fn read(method: Method, answer: &[u8], piece: usize) -> Result<(Response<String>, bool), String> {
-    let pieces = answer.chunks(piece).map(Ok::<_, io::Error>);
-    let connection = connection(join(StreamReader::new(stream::iter(pieces)), sink()));
-    let call = async {
-        let answer = connection.send(head(method, &[]), Full::<Bytes>::default(), || ()).await?;
-        let (head, mut body) = answer.into_parts();
-        let text = String::from_utf8_lossy(&(&mut body).collect().await?.to_bytes()).into_owned();
-        Ok((Response::from_parts(head, text), body.into_connection().is_some()))
-    };
-    call.now_or_never().unwrap().map_err(|error: HttpError| error.to_string())
+fn read(method: Method, answer: &[u8], piece: usize) -> Result<(Response<Bytes>, bool), String> {
+    read_from_memory(method, AnswerRules::Current, answer, piece).map_err(|error| error.to_string())
 }
 
 /// Each has the body `hello`, and says whether its connection can be used again.
@@ -63,7 +53,7 @@ fn an_answer_is_the_same_in_whatever_pieces_it_arrives() {
     for (answer, is_reusable) in VALID {
         for piece in 1..=answer.len() {
             let (response, reusable) = read(Method::POST, answer.as_bytes(), piece).unwrap();
-            assert_eq!((response.body().as_str(), reusable), ("hello", is_reusable), "{answer}");
+            assert_eq!((response.body(), reusable), (&"hello".into(), is_reusable), "{answer}");
             assert_eq!(response.headers().get("transfer-encoding"), None);
             assert!(response.headers().get("content-length").is_none_or(|length| length == "5"));
         }
@@ -85,7 +75,7 @@ fn some_answers_have_no_body_whatever_their_headers_say() {
     for (method, status) in [(Method::HEAD, 200), (Method::POST, 204), (Method::GET, 304)] {
         let answer = format!("HTTP/1.1 {status} A\r\nContent-Length: 5\r\n\r\n");
         let (response, is_reusable) = read(method, answer.as_bytes(), 100).unwrap();
-        assert_eq!((response.body().as_str(), is_reusable), ("", true));
+        assert_eq!((response.body().len(), is_reusable), (0, true));
     }
 }
 

@@ -80,12 +80,16 @@ fn cases() -> impl Iterator<Item = (&'static str, &'static str, bool)> {
     valid.chain(INVALID.into_iter().map(|(name, template)| (name, template, false)))
 }
 
+fn status_of_a_write(cluster: &Cluster, namespace: &str) -> u16 {
+    let path = format!("/api/v1/namespaces/{namespace}/configmaps?dryRun=All");
+    cluster.api.post(&path, &json!({"metadata": {"name": "a"}})).status
+}
+
 /// Whether the denial arrives. Otherwise the call to the webhook fails.
 fn is_denied(cluster: &Cluster, namespace: &str) -> bool {
-    let path = format!("/api/v1/namespaces/{namespace}/configmaps?dryRun=All");
-    let answer = cluster.api.post(&path, &json!({"metadata": {"name": "a"}}));
-    assert!([400, 500].contains(&answer.status), "{namespace}: {}", answer.text());
-    answer.status == 400
+    let status = status_of_a_write(cluster, namespace);
+    assert!([400, 500].contains(&status), "{namespace}: {status}");
+    status == 400
 }
 
 #[test]
@@ -108,6 +112,23 @@ fn the_api_server_a_probe_and_the_sidecar_take_the_same_answers() {
             disagreements.extend(wrong.map(|(judge, _)| format!("{judge}, on {name}")));
         }
         assert_eq!(disagreements, [""; 0]);
+    });
+}
+
+#[test]
+fn the_sidecar_admits_no_write_that_would_have_been_refused_without_it() {
+    with_cluster(|cluster| {
+        let ignore = install(cluster, Hook::new("ignore").fail_open(), &[]);
+        let allow = install(cluster, Hook::new("allow"), &["--on-failure=allow"]);
+        for (name, template, is_valid) in cases() {
+            ignore.webhook.set_answer(deny_as(template));
+            allow.webhook.set_answer(deny_as(template));
+            // `Ignore` admits the write after an invalid answer. `allow` never overrides an answer.
+            let expected = if is_valid { [400, 400] } else { [201, 500] };
+            let statuses =
+                ["ignore", "allow"].map(|namespace| status_of_a_write(cluster, namespace));
+            assert_eq!(statuses, expected, "{name}");
+        }
     });
 }
 
