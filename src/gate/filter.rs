@@ -1,12 +1,12 @@
 //! Which writes a caller asks about, and which webhooks and policies match those writes.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
     matching::{self, Request},
     model::{
         AdmissionWebhook, ApiResource, BUILT_IN_GROUPS, BoundPolicy, FaultReach, Namespaces,
-        Operation, Role, Snapshot, Webhook, group_of, text,
+        Operation, Role, ShortName, Snapshot, Webhook, group_of, text,
     },
 };
 
@@ -132,14 +132,14 @@ impl<'a> FilteredWrites<'a> {
         filter: &'a Filter,
         namespaces: &Option<Arc<Namespaces>>,
         resources: &'a Arc<Vec<ApiResource>>,
-        short_names: &[String],
+        short_names: &BTreeSet<ShortName>,
     ) -> Result<Self, UnknownResource> {
         let resource =
             filter.resource.as_deref().map(|text| ResourceFilter::parse(text, resources));
         if let Some(ResourceFilter { served, name, group, subresource }) = &resource {
             let is_built_in =
                 |group: &str| !group.contains('.') || BUILT_IN_GROUPS.contains(&group);
-            let is_short_name = |group| short_names.contains(&format!("{name}.{group}"));
+            let is_short_name = |group| short_names.contains(&ShortName::new(name, group));
             if served.is_empty()
                 && group.is_none_or(|group| is_built_in(group) || is_short_name(group))
             {

@@ -110,12 +110,12 @@ fn evaluate<'a>(
 /// In Go, `\w` and its like are ASCII classes, which also compile a thousand times smaller.
 fn matches(text: &str, pattern: &str) -> Option<bool> {
     let needs_unicode = !text.is_ascii() || pattern.to_ascii_lowercase().contains("\\p");
-    let has_ascii_class = pattern
-        .split('\\')
-        .skip(1)
-        .any(|rest| rest.starts_with(['w', 'W', 'd', 'D', 's', 'S', 'b', 'B']));
+    let has_ascii_class = || {
+        let mut escapes = pattern.split('\\').skip(1);
+        escapes.any(|rest| rest.starts_with(['w', 'W', 'd', 'D', 's', 'S', 'b', 'B']))
+    };
     // Only Unicode mode reads such a text as Go does, and there these classes would match more than Go's.
-    if !text.is_ascii() && has_ascii_class {
+    if !text.is_ascii() && has_ascii_class() {
         return None;
     }
     let compile = || {

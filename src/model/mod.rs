@@ -54,7 +54,9 @@ pub use kind::Kind;
 pub use labels::Labels;
 pub use lists::without_repeats;
 pub use managers::{FieldManager, LastWrite, ManagedBy, WebhookField};
-pub use names::{ApiResource, BUILT_IN_GROUPS, Location, ObjectName, ObjectRef, User, group_of};
+pub use names::{
+    ApiResource, BUILT_IN_GROUPS, Location, ObjectName, ObjectRef, ShortName, User, group_of,
+};
 pub use objects::{
     AllowedIngress, ContainerPort, Endpoint, EndpointSlice, Mesh, Namespace, Namespaces,
     NetworkPolicy, Pod, PodPeer, PodWarning, PortRef, Service, ServicePort, ServiceType, Sources,

@@ -129,6 +129,19 @@ impl ApiResource {
     }
 }
 
+/// What kubectl accepts in place of a resource's name, such as `cert` in the group `cert-manager.io`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ShortName {
+    pub name: String,
+    pub group: String,
+}
+
+impl ShortName {
+    pub fn new(name: &str, group: &str) -> Self {
+        Self { name: name.into(), group: group.into() }
+    }
+}
+
 /// Who makes a request.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct User {

@@ -1,13 +1,13 @@
 //! The result of a check. Its JSON form is a released interface.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
     blocker_reports::{self, BlockedWorkload, PolicyReport},
-    names::ApiResource,
+    names::{ApiResource, ShortName},
     objects::Namespaces,
     root_cause::{ActiveBypass, RootCause},
     snapshot::Origin,
@@ -60,7 +60,7 @@ pub struct Report {
     #[serde(skip)]
     pub resources: Arc<Vec<ApiResource>>,
     #[serde(skip)]
-    pub short_names: Arc<Vec<String>>,
+    pub short_names: Arc<BTreeSet<ShortName>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

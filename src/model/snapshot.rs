@@ -1,11 +1,15 @@
 //! What a source knows at one moment: the webhooks, and only those objects that they refer to.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
 
 use super::{
     admission_policy::BoundPolicy,
     command::KubeContext,
-    names::{ApiResource, ObjectRef},
+    names::{ApiResource, ObjectRef, ShortName},
     objects::{EndpointSlice, Namespaces, NetworkPolicy, Pod, PodWarning, Service},
     webhook::{AdmissionWebhook, Webhook},
 };
@@ -30,8 +34,8 @@ pub struct Snapshot {
     /// The kinds that the cluster serves, with each group's preferred version first. For manifests,
     /// these are only the kinds that their CRDs define.
     pub resources: Arc<Vec<ApiResource>>,
-    /// The short names of those kinds, each with its group, as in `cert.cert-manager.io`.
-    pub short_names: Arc<Vec<String>>,
+    /// The short names of those kinds.
+    pub short_names: Arc<BTreeSet<ShortName>>,
     /// The manifests hold policies of a network plugin, such as Cilium, which may open any port.
     pub has_plugin_policies: bool,
     /// For each kind that a CRD defines, the smallest object that its schema accepts.

@@ -15,7 +15,9 @@ use super::{
 };
 use crate::{
     client::ClientError,
-    model::{ApiResource, Labels, ListError, ObjectRef, ServiceState, Snapshot, Unlisted},
+    model::{
+        ApiResource, Labels, ListError, ObjectRef, ServiceState, ShortName, Snapshot, Unlisted,
+    },
     source::reduce::{Object, ObjectKind},
 };
 
@@ -61,8 +63,10 @@ impl Assembly {
         &mut self,
         watches: &Watches,
         discovered: &[ApiResource],
+        discovered_short_names: &BTreeSet<ShortName>,
     ) -> Result<Vec<Arc<Query>>, ClientError> {
-        let mut resources = discovered.to_vec();
+        let (mut resources, mut all_short_names) =
+            (discovered.to_vec(), discovered_short_names.clone());
         let known: HashSet<_> = discovered.iter().collect();
         // This is the report's order, since each watch keeps its objects sorted by name.
         for kind in [ObjectKind::Crd, ObjectKind::Mutating, ObjectKind::Validating] {
@@ -71,8 +75,7 @@ impl Assembly {
                     if let Object::Webhooks { webhooks, resources: served, short_names, samples } =
                         object
                     {
-                        Arc::make_mut(&mut self.snapshot.short_names)
-                            .extend(short_names.iter().cloned());
+                        all_short_names.extend(short_names.iter().cloned());
                         self.snapshot.webhooks.extend(webhooks.iter().cloned());
                         self.snapshot.schema_samples.extend(samples.iter().cloned());
                         resources.extend(served.iter().filter(|r| !known.contains(r)).cloned());
@@ -96,6 +99,7 @@ impl Assembly {
             }
         }
         self.snapshot.resources = Arc::new(resources);
+        self.snapshot.short_names = Arc::new(all_short_names);
         self.take_api_services(watches);
         self.policies = PolicyLists::read(watches, discovered, &mut self.snapshot);
         self.asked.extend(self.policies.queries_for_parameters().cloned().map(Arc::new));

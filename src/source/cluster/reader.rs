@@ -1,11 +1,11 @@
 //! Starts and stops the watches that a snapshot needs.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use super::{assemble::Assembly, watch::Watches, watch_task::Mode};
 use crate::{
     client::{Client, ClientError},
-    model::{ApiResource, KubeContext, Snapshot},
+    model::{ApiResource, KubeContext, ShortName, Snapshot},
     source::reduce::ObjectKind,
 };
 
@@ -35,16 +35,16 @@ pub struct ClusterReader {
     server_version: String,
     discovered: Vec<ApiResource>,
     /// For an account that may not list CRDs, these are the only ones that it learns of.
-    short_names: Vec<String>,
+    short_names: BTreeSet<ShortName>,
     pub watches: Watches,
 }
 
 impl ClusterReader {
     pub async fn open(client: Client, mode: Mode) -> Result<Self, ClientError> {
         let server_version = client.wait_for_version(FIRST_CONTACT_DEADLINE).await?;
-        let (mut discovered, mut short_names) = (Vec::new(), Vec::new());
+        let (mut discovered, mut short_names) = (Vec::new(), BTreeSet::new());
         for (resource, names) in client.discover_with_short_names().await? {
-            short_names.extend(names.iter().map(|name| format!("{name}.{}", resource.group)));
+            short_names.extend(names.iter().map(|name| ShortName::new(name, &resource.group)));
             discovered.push(resource);
         }
         tracing::debug!(server_version, kinds = discovered.len(), "reached the API server");
@@ -63,11 +63,10 @@ impl ClusterReader {
     pub async fn snapshot(&mut self) -> Result<Snapshot, ClientError> {
         let (mut assembly, watches) = (Assembly::default(), &mut self.watches);
         watches.list(&assembly.ask_for_webhooks(&self.discovered)).await;
-        watches.list(&assembly.take_webhooks(watches, &self.discovered)?).await;
+        watches.list(&assembly.take_webhooks(watches, &self.discovered, &self.short_names)?).await;
         watches.list(&assembly.take_services(watches)).await;
         watches.list(&assembly.take_pods(watches)).await;
-        let (mut snapshot, used) = assembly.finish(watches, &self.server_version);
-        Arc::make_mut(&mut snapshot.short_names).extend_from_slice(&self.short_names);
+        let (snapshot, used) = assembly.finish(watches, &self.server_version);
         watches.running.retain(|query, _| used.contains(query));
         Ok(Snapshot { context: self.context.clone(), ..snapshot })
     }

@@ -17,7 +17,7 @@ use crate::admission::schema;
 use crate::model::{
     Admission, AggregatedApi, Availability, Configuration, ConvertedResource, Destination,
     FailurePolicy, Kind, Location, MatchCondition, ObjectRef, Role, Rule, SchemaSample, Selector,
-    Webhook, WebhookId, text,
+    ShortName, Webhook, WebhookId, text,
 };
 
 const DEFAULT_PORT: u16 = 443;
@@ -218,7 +218,7 @@ pub(super) fn crd(
     };
     let resources = converts.served_versions.iter().map(|v| converts.at_version(v)).collect();
     let short_names = spec.names.short_names.into_iter().flatten();
-    let short_names = short_names.map(|name| format!("{name}.{}", converts.group)).collect();
+    let short_names = short_names.map(|name| ShortName::new(&name, &converts.group)).collect();
     let samples = spec.versions.iter().filter(|v| v.served || v.storage).filter_map(|version| {
         let content = schema::smallest_object(version.schema.as_ref()?.root?)?.to_string();
         Some(Arc::new(SchemaSample { resource: converts.at_version(&version.name), content }))

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::model::{
     AdmissionPolicy, ApiResource, EndpointSlice, FailedCreate, Labels, Namespace, NetworkPolicy,
-    Pod, PodWarning, PolicyBinding, PolicyKind, SchemaSample, Service, Webhook, WorkloadKind,
-    WorkloadState, group_of,
+    Pod, PodWarning, PolicyBinding, PolicyKind, SchemaSample, Service, ShortName, Webhook,
+    WorkloadKind, WorkloadState, group_of,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -93,8 +93,7 @@ pub enum Object {
     Webhooks {
         webhooks: Vec<Arc<Webhook>>,
         resources: Vec<ApiResource>,
-        /// Each with its group, as in `cert.cert-manager.io`.
-        short_names: Vec<String>,
+        short_names: Vec<ShortName>,
         samples: Vec<Arc<SchemaSample>>,
     },
     Namespace(Arc<Namespace>),

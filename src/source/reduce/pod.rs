@@ -7,12 +7,22 @@ use super::metadata::{Condition, Metadata, time};
 use crate::model::{ApiResource, ContainerPort, Location, Mesh, Pod, PodWarning, Workload, text};
 
 /// A mesh's proxy container, and the annotation that lists the inbound ports which bypass it.
-const MESHES: [(&str, &str); 4] = [
-    ("istio-proxy", "traffic.sidecar.istio.io/excludeInboundPorts"),
-    ("linkerd-proxy", "config.linkerd.io/skip-inbound-ports"),
-    ("kuma-sidecar", "traffic.kuma.io/exclude-inbound-ports"),
-    ("consul-dataplane", "consul.hashicorp.com/transparent-proxy-exclude-inbound-ports"),
+const MESHES: [(&str, &str, PortList); 4] = [
+    ("istio-proxy", "traffic.sidecar.istio.io/excludeInboundPorts", PortList::SinglePorts),
+    ("linkerd-proxy", "config.linkerd.io/skip-inbound-ports", PortList::PortsAndRanges),
+    ("kuma-sidecar", "traffic.kuma.io/exclude-inbound-ports", PortList::SinglePorts),
+    (
+        "consul-dataplane",
+        "consul.hashicorp.com/transparent-proxy-exclude-inbound-ports",
+        PortList::SinglePorts,
+    ),
 ];
+
+#[derive(Clone, Copy, PartialEq)]
+enum PortList {
+    SinglePorts,
+    PortsAndRanges,
+}
 
 /// Istio's node agent puts this annotation on each pod that it intercepts.
 const AMBIENT: &str = "ambient.istio.io/redirection";
@@ -160,16 +170,15 @@ pub(super) fn pod(
     let sidecars = spec.init_containers.iter().filter(|c| c.restart_policy == "Always");
     let long_running: Vec<_> = spec.containers.iter().chain(sidecars).collect();
     let ports = long_running.iter().flat_map(|container| &container.ports);
-    let mesh = MESHES.iter().find(|(proxy, _)| long_running.iter().any(|c| c.name == *proxy));
+    let mesh = MESHES.iter().find(|(proxy, ..)| long_running.iter().any(|c| c.name == *proxy));
     let terminating = metadata.deletion_timestamp.is_some();
     let passes_probes =
         status.conditions.iter().find(|c| c.r#type == "Ready" && c.status == "True");
     let ready = !terminating && passes_probes.is_some();
-    let sidecar = mesh.map(|&(container, annotation)| {
+    let sidecar = mesh.map(|&(container, annotation, port_list)| {
         let listed = metadata.annotations.get(annotation).map_or("", String::as_str);
         let ports = |entry: &str| {
-            // Of these meshes, only Linkerd takes a range.
-            let range = entry.split_once('-').filter(|_| container == "linkerd-proxy");
+            let range = entry.split_once('-').filter(|_| port_list == PortList::PortsAndRanges);
             let (first, last) = range.unwrap_or((entry, entry));
             Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
         };
