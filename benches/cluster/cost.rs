@@ -11,12 +11,14 @@ use crate::{
         *,
     },
     percent::Percent,
-    scorecard::{Scorecard, cpu_micros_each, peak_mib},
+    scorecard::{Scorecard, cpu_micros_each, cpu_seconds, peak_mib},
 };
 
 /// The name of blackbox_exporter's binary on Debian.
 const BLACKBOX: &str = "prometheus-blackbox-exporter";
 const CONNECTIONS: usize = 16;
+const TURNS: usize = 40;
+const CALLS_IN_A_TURN: usize = 8_000;
 
 /// admitwatch and blackbox_exporter each make 100 probes a second. A probe opens a new TLS
 /// connection, sends one POST and checks the answer.
@@ -77,32 +79,35 @@ fn scrape(connection: &mut Connection, path: &str) -> String {
 }
 
 /// admitwatch and HAProxy each relay 4 KB calls over reused connections, with TLS on both sides.
-/// The result is the median of three rounds.
+/// They take many short turns, so that a change in the machine's speed slows both alike.
 pub fn proxy(fleet: &Fleet, percent: Percent, card: &mut Scorecard) {
     if !card.has_peer("haproxy") {
         return;
     }
     let (proxy, peer_address) = (fleet.proxy(), free_address());
     let peer = haproxy(fleet, &peer_address);
-    let (calls, body) = (percent.of(50_000 / CONNECTIONS), review(4096));
-    let round = |process: &Process, address: &str| {
-        cpu_micros_each(process, || {
-            side_by_side(0..CONNECTIONS, |_| {
-                let mut connection = fleet.caller(address).connect().unwrap();
-                for _ in 0..calls {
-                    connection
-                        .send("POST", "/?timeout=10s", body.as_bytes())
-                        .unwrap()
-                        .expect_success();
-                }
-            });
-            calls * CONNECTIONS
-        })
+    let (turns, body) = (percent.of(TURNS), review(4096));
+    let mut sides =
+        [(&proxy.process, &proxy.tls_address), (&peer, &peer_address)].map(|(process, address)| {
+            let connections = [(); CONNECTIONS].map(|()| fleet.caller(address).connect().unwrap());
+            (process, connections)
+        });
+    let take_turn = |connections: &mut [Connection]| {
+        side_by_side(connections, |connection| {
+            for _ in 0..CALLS_IN_A_TURN / CONNECTIONS {
+                connection.send("POST", "/?timeout=10s", body.as_bytes()).unwrap().expect_success();
+            }
+        });
     };
-    let mut rounds =
-        [(); 3].map(|()| (round(&proxy.process, &proxy.tls_address), round(&peer, &peer_address)));
-    rounds.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
-    let (cpu, peer_cpu) = rounds[1];
+    // The first turn holds the TLS handshakes, and is not counted.
+    sides.iter_mut().for_each(|(_, connections)| take_turn(connections));
+    let before = sides.each_ref().map(|(process, _)| cpu_seconds(process.id()));
+    for _ in 0..turns {
+        sides.iter_mut().for_each(|(_, connections)| take_turn(connections));
+    }
+    let [cpu, peer_cpu] = [0, 1].map(|side| {
+        (cpu_seconds(sides[side].0.id()) - before[side]) * 1e6 / (turns * CALLS_IN_A_TURN) as f64
+    });
     compare(
         card,
         "call",
