@@ -4,10 +4,7 @@
 use bytes::Bytes;
 use http::{
     HeaderMap, HeaderName, Response,
-    header::{
-        CONNECTION, CONTENT_LENGTH, EXPECT, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
-        TRAILER, TRANSFER_ENCODING, UPGRADE,
-    },
+    header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING},
     request::Parts,
 };
 use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
@@ -19,21 +16,6 @@ use super::{
     upstream::Upstream,
 };
 use crate::webhook_http::{HttpError, RequestHead};
-
-/// Headers that apply to one connection only and must not be forwarded. `Expect` is among them
-/// because we have already asked for the body.
-static HOP_BY_HOP: [HeaderName; 10] = [
-    CONNECTION,
-    EXPECT,
-    HeaderName::from_static("keep-alive"),
-    HeaderName::from_static("proxy-connection"),
-    PROXY_AUTHENTICATE,
-    PROXY_AUTHORIZATION,
-    TE,
-    TRAILER,
-    TRANSFER_ENCODING,
-    UPGRADE,
-];
 
 pub type UpstreamAnswer = Response<RelayedBody<UnsyncBoxBody<Bytes, HttpError>>>;
 
@@ -94,9 +76,27 @@ fn broke_off(error: HttpError) -> ProxyError {
     }
 }
 
+/// Whether a header applies to one connection only and must not be forwarded. `Expect` is among
+/// these because we have already asked for the body.
+fn is_hop_by_hop(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
+        "connection"
+            | "expect"
+            | "keep-alive"
+            | "proxy-authenticate"
+            | "proxy-authorization"
+            | "proxy-connection"
+            | "te"
+            | "trailer"
+            | "transfer-encoding"
+            | "upgrade"
+    )
+}
+
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
     let mut to_remove: Vec<_> =
-        headers.keys().filter(|name| HOP_BY_HOP.contains(name)).cloned().collect();
+        headers.keys().filter(|name| is_hop_by_hop(name)).cloned().collect();
     if to_remove.contains(&TRANSFER_ENCODING) {
         // A chunked body was not read by its Content-Length, so that header may be wrong.
         to_remove.push(CONTENT_LENGTH);

@@ -87,7 +87,12 @@ impl PathTable {
     }
 
     pub fn get(&self, name: &str, is_real_call: bool) -> Arc<PathEntry> {
-        let name = &*text::without_tokens(name);
+        // A label holds no token, so a path that is one needs no search for tokens.
+        let known = lock(&self.entries).get(name).cloned();
+        known.unwrap_or_else(|| self.get_or_add(&text::without_tokens(name), is_real_call))
+    }
+
+    fn get_or_add(&self, name: &str, is_real_call: bool) -> Arc<PathEntry> {
         let mut entries = lock(&self.entries);
         if let Some(known) = entries.get(name) {
             return known.clone();

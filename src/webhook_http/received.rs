@@ -62,8 +62,7 @@ impl Received {
 
     /// The next line with its line feed, once that has arrived.
     pub fn take_line(&mut self) -> Option<Bytes> {
-        let end = self.bytes.iter().skip(self.searched).position(|byte| *byte == b'\n');
-        let Some(end) = end else {
+        let Some(end) = memchr::memchr(b'\n', self.bytes.get(self.searched..)?) else {
             self.searched = self.len();
             return None;
         };
