@@ -138,8 +138,8 @@ impl Selected<'_> {
     /// is yet to be installed.
     fn require_resource_of_served_group(&self) -> anyhow::Result<()> {
         let Some(resource) = self.unserved_resource() else { return Ok(()) };
-        let group = resource.split('/').next().and_then(|name| Some(name.split_once('.')?.1));
-        let in_group = self.snapshot.resources.iter().filter(|other| Some(&*other.group) == group);
+        let in_group =
+            self.snapshot.resources.iter().filter(|other| self.writes.names_group(&other.group));
         let plurals: BTreeSet<_> = in_group.map(|other| &other.plural).collect();
         if !plurals.is_empty() {
             bail!("no resource is named {resource}; its group has {}", text::list(plurals, 8));

@@ -78,8 +78,8 @@ struct ResourceFilter<'a> {
     /// Empty for a resource that is not served: its CRD may come with the release.
     served: Vec<&'a ApiResource>,
     name: &'a str,
-    /// `None` where the filter gives no group.
-    group: Option<&'a str>,
+    /// The groups that the filter can mean. `v1.example.com` is a group, or a version and a group.
+    groups: Vec<&'a str>,
     subresource: &'a str,
 }
 
@@ -95,15 +95,21 @@ impl<'a> ResourceFilter<'a> {
             (resource.plural.eq_ignore_ascii_case(name) || resource.kind.eq_ignore_ascii_case(name))
                 && group.is_none_or(|group| group == resource.group || is_version_and_group(group))
         });
-        Self { served: served.collect(), name, group, subresource }
+        let after_version =
+            group.and_then(|group| group.split_once('.')).filter(|(first, _)| is_version(first));
+        let groups = group.into_iter().chain(after_version.map(|(_, group)| group)).collect();
+        Self { served: served.collect(), name, groups, subresource }
     }
 
     fn is(&self, group: &str, plural: &str) -> bool {
         self.served.iter().any(|served| served.group == group && served.plural == plural)
-            || (self.served.is_empty()
-                && self.name == plural
-                && self.group.is_none_or(|g| g == group))
+            || (self.served.is_empty() && self.name == plural && self.groups.contains(&group))
     }
+}
+
+/// Whether it begins as `v1` and `v2beta1` do.
+fn is_version(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'v', b'0'..=b'9', ..])
 }
 
 /// The served resources that a name such as `deployment` or `deployments.apps` can mean, with the
@@ -136,13 +142,12 @@ impl<'a> FilteredWrites<'a> {
     ) -> Result<Self, UnknownResource> {
         let resource =
             filter.resource.as_deref().map(|text| ResourceFilter::parse(text, resources));
-        if let Some(ResourceFilter { served, name, group, subresource }) = &resource {
-            let is_built_in =
-                |group: &str| !group.contains('.') || BUILT_IN_GROUPS.contains(&group);
-            let is_short_name = |group| short_names.contains(&ShortName::new(name, group));
-            if served.is_empty()
-                && group.is_none_or(|group| is_built_in(group) || is_short_name(group))
-            {
+        if let Some(ResourceFilter { served, name, groups, subresource }) = &resource {
+            let may_be_new = |group: &&str| {
+                let is_built_in = !group.contains('.') || BUILT_IN_GROUPS.contains(group);
+                !is_built_in && !short_names.contains(&ShortName::new(name, group))
+            };
+            if served.is_empty() && (groups.is_empty() || !groups.iter().all(may_be_new)) {
                 return Err(UnknownResource((*name).into()));
             }
             let is_known = subresource.is_empty() || BUILT_IN_SUBRESOURCES.contains(subresource);
@@ -162,6 +167,11 @@ impl<'a> FilteredWrites<'a> {
         self.resource.iter().flat_map(|resource| resource.served.iter().copied())
     }
 
+    /// Whether the filter's resource names this group.
+    pub fn names_group(&self, group: &str) -> bool {
+        self.resource.as_ref().is_some_and(|resource| resource.groups.contains(&group))
+    }
+
     /// Whether the API server could call the webhook for one of these writes.
     pub fn may_call(&self, webhook: &Webhook) -> bool {
         let resource = self.resource.as_ref();
@@ -171,7 +181,7 @@ impl<'a> FilteredWrites<'a> {
             // is compared.
             Role::AggregatedApi(api) => resource.is_none_or(|r| {
                 let group = group_of(&api.api_version);
-                r.group == Some(group) || r.served.iter().any(|served| served.group == group)
+                r.groups.contains(&group) || r.served.iter().any(|served| served.group == group)
             }),
             Role::Admission(admission) => self.any(|request| {
                 matching::decide(AdmissionWebhook { webhook, admission }, request, &self.cluster)
@@ -212,8 +222,8 @@ impl<'a> FilteredWrites<'a> {
 fn requests(resource: Option<&ResourceFilter>, operation: Operation) -> Vec<Request> {
     match resource {
         None => vec![Request::for_any_resource(operation)],
-        Some(ResourceFilter { served, name, group, .. }) if served.is_empty() => {
-            vec![Request::for_unserved(group.unwrap_or_default(), name, operation)]
+        Some(ResourceFilter { served, name, groups, .. }) if served.is_empty() => {
+            groups.iter().map(|group| Request::for_unserved(group, name, operation)).collect()
         }
         Some(ResourceFilter { served, .. }) => {
             served.iter().map(|&served| Request::new(served.clone(), operation)).collect()

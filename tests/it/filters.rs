@@ -30,6 +30,7 @@ fn a_namespace_and_a_resource_choose_the_webhooks_as_the_gate_does() {
             ("namespace=other", &["other"]),
             ("resource=ConfigMap", &["other", "shop"]),
             ("namespace=shop&resource=deployments.apps", &["apps"]),
+            ("namespace=shop&resource=deployments.v1.apps", &["apps"]),
             ("namespace=shop&resource=configmaps", &["shop"]),
             ("namespace=shop&resource=widgets.example.com", &[]),
             ("namespace=typo", &[]),
@@ -52,6 +53,10 @@ fn a_namespace_and_a_resource_choose_the_webhooks_as_the_gate_does() {
         crate::conversion::install_crd(cluster, &shop);
         for (flags, words) in [
             (["--resource", "deploy"].as_slice(), "No resource is named deploy"),
+            (&["--resource", "deploy.v1.apps"], "No resource is named deploy"),
+            (&["--resource", "deployments.v2.apps"], "No resource is named deployments"),
+            (&["--resource", "wd.v1.example.com"], "No resource is named wd"),
+            (&["--resource", "wg.v1.example.com"], "its group has widgets"),
             (&["--resource", "ing.networking.k8s.io"], "No resource is named ing"),
             (&["--resource", "pods/exce"], "No resource is named pods/exce"),
             (&["--resource", "widgets.example.com/mine"], "No resource is named widgets/mine"),
@@ -64,6 +69,25 @@ fn a_namespace_and_a_resource_choose_the_webhooks_as_the_gate_does() {
             let run = cluster.admitwatch(&["check"]).args(flags).run().expect_status(2);
             assert!(run.stdout.is_empty() && run.stderr.contains(words), "{run}");
         }
+    });
+}
+
+#[test]
+fn a_resource_that_is_yet_to_come_may_have_a_version_before_its_group() {
+    with_cluster(|cluster| {
+        let _hooks = [("plain", "example.com"), ("like-a-version", "v1.example.com")].map(
+            |(name, group)| {
+                Hook::new(name)
+                    .webhook(json!({"rules": rules("CREATE", group, "widgets")}))
+                    .install(cluster)
+            },
+        );
+        let chosen_by = |resource| cluster.check(&["--resource", resource]);
+        assert_eq!(configurations(&chosen_by("widgets.example.com")), ["plain"]);
+        assert_eq!(
+            configurations(&chosen_by("widgets.v1.example.com")),
+            ["like-a-version", "plain"]
+        );
     });
 }
 
