@@ -150,6 +150,8 @@ impl Proxy {
         if !listed.is_empty() && !listed.iter().any(|listed| listed.matches(path)) {
             return Err(ProxyError::PathNotRelayed);
         }
+        // A sender that keeps hyper busy without ever sending data can delay this timer. The listener
+        // closes such a connection.
         timeout_at(call.began + call.time_limit(), self.forwarder.buffers.read(body))
             .await
             .map_err(|_| ProxyError::RequestTooSlow(call.time_limit()))?

@@ -24,7 +24,7 @@ pub enum BodyReader {
         overhead: u64,
         rules: AnswerRules,
     },
-    Trailers,
+    Trailers(AnswerRules),
 }
 
 #[derive(Clone, Copy)]
@@ -67,12 +67,12 @@ impl BodyReader {
                 Self::Chunked { next: next @ ChunkPart::SizeLine, overhead, rules } => {
                     match read_size_line(received, overhead, *rules)? {
                         None => break,
-                        Some(0) => *self = Self::Trailers,
+                        Some(0) => *self = Self::Trailers(*rules),
                         Some(size) => *next = ChunkPart::Data(size),
                     }
                 }
-                Self::Trailers => {
-                    if skip_trailers(received)? {
+                Self::Trailers(rules) => {
+                    if skip_trailers(received, *rules)? {
                         *self = Self::Length(0);
                     }
                     break;
@@ -91,10 +91,10 @@ impl BodyReader {
 }
 
 /// `false` until all of them have arrived. Unlike headers, they must end with carriage returns.
-fn skip_trailers(received: &mut Received) -> Result<bool, HttpError> {
+fn skip_trailers(received: &mut Received, rules: AnswerRules) -> Result<bool, HttpError> {
     let start = received.peek(GO_BUFFER_BYTES);
     if start.starts_with(b"\r\n") || memchr::memmem::find(start, b"\r\n\r\n").is_some() {
-        Ok(HeaderReader::default().read(received)?.is_some())
+        Ok(HeaderReader::new(rules).read(received)?.is_some())
     } else if start.len() < GO_BUFFER_BYTES {
         Ok(false)
     } else {

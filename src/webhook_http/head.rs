@@ -1,7 +1,7 @@
 //! Reads an answer's status line and headers, and decides where its body ends.
 
 use http::{
-    HeaderMap, HeaderName, Response, StatusCode,
+    HeaderMap, HeaderName, HeaderValue, Response, StatusCode,
     header::{CONNECTION, CONTENT_LENGTH, TRAILER, TRANSFER_ENCODING},
 };
 
@@ -37,7 +37,7 @@ impl HeadReader {
             rules,
             answers_head_request: method == http::Method::HEAD,
             status_line: None,
-            headers: HeaderReader::default(),
+            headers: HeaderReader::new(rules),
         }
     }
 
@@ -63,8 +63,8 @@ impl HeadReader {
 
     fn interpret(&self, line: StatusLine, mut headers: HeaderMap) -> Result<AnswerHead, HttpError> {
         let is_chunked = line.knows_chunks() && is_chunked(&headers)?;
-        if self.rules == AnswerRules::AnyVersion && headers.get_all(CONTENT_LENGTH).iter().eq([""])
-        {
+        let has_no_length = || headers.get_all(CONTENT_LENGTH).iter().all(HeaderValue::is_empty);
+        if self.rules == AnswerRules::AnyVersion && (is_chunked || has_no_length()) {
             headers.remove(CONTENT_LENGTH);
         }
         let length = content_length(&headers)?;

@@ -5,14 +5,14 @@ use std::mem;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::{error::HttpError, received::Received};
+use super::{error::HttpError, received::Received, rules::AnswerRules};
 
 const MAX_BYTES: usize = 256 * 1024;
 /// A `HeaderMap` cannot hold many more.
 const MAX_HEADERS: usize = 20_000;
 
-#[derive(Default)]
 pub struct HeaderReader {
+    rules: AnswerRules,
     headers: HeaderMap,
     /// The latest header. It is parsed once the next line shows that it does not go on.
     unfinished: Option<Bytes>,
@@ -22,6 +22,16 @@ pub struct HeaderReader {
 }
 
 impl HeaderReader {
+    pub fn new(rules: AnswerRules) -> Self {
+        Self {
+            rules,
+            headers: HeaderMap::new(),
+            unfinished: None,
+            folded: Vec::new(),
+            bytes_read: 0,
+        }
+    }
+
     /// The next line without its ending, which may be a line feed alone.
     pub fn next_line(&mut self, received: &mut Received) -> Result<Option<Bytes>, HttpError> {
         let line = received.take_line();
@@ -76,6 +86,7 @@ impl HeaderReader {
             // Go keeps a space in a name, so nothing ever finds that header: `Content-Length : 5`
             // gives no length.
             Err(_) if is_valid_apart_from_spaces(name) => Ok(()),
+            Err(_) if name.is_empty() && self.rules == AnswerRules::AnyVersion => Ok(()),
             Err(_) => Err(HttpError::Malformed("a header's name is not valid")),
         }
     }

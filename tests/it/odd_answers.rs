@@ -27,13 +27,12 @@ const VALID: [(&str, &str); 18] = [
 ];
 
 #[rustfmt::skip]
-const INVALID: [(&str, &str); 22] = [
+const INVALID: [(&str, &str); 21] = [
     ("blank-line-first", "\r\nHTTP/1.1 200 OK\r\n\r\nBODY"),
     ("lower-case", "http/1.1 200 OK\r\n\r\nBODY"),
     ("tab-after-status", "HTTP/1.1 200\tOK\r\n\r\nBODY"),
     ("first-header-folded", "HTTP/1.1 200 OK\r\n A: b\r\n\r\nBODY"),
     ("no-colon", "HTTP/1.1 200 OK\r\nA\r\n\r\nBODY"),
-    ("no-name", "HTTP/1.1 200 OK\r\n: b\r\n\r\nBODY"),
     ("quote-in-name", "HTTP/1.1 200 OK\r\n\"A\": b\r\n\r\nBODY"),
     ("return-in-value", "HTTP/1.1 200 OK\r\nA: b\r\r\n\r\nBODY"),
     ("lengths-differ", "HTTP/1.1 200 OK\r\nContent-Length: LENGTH\r\nContent-Length: 0LENGTH\r\n\r\nBODY"),
@@ -54,7 +53,10 @@ const INVALID: [(&str, &str); 22] = [
 
 /// Whether these are valid depends on the API server's version.
 #[rustfmt::skip]
-const OUTDATED: [(&str, &str); 2] = [
+const OUTDATED: [(&str, &str); 5] = [
+    ("no-name", "HTTP/1.1 200 OK\r\n: b\r\n\r\nBODY"),
+    ("empty-lengths", "HTTP/1.1 200 OK\r\nContent-Length:\r\nContent-Length:\r\n\r\nBODY"),
+    ("chunked-and-bad-length", "HTTP/1.1 200 OK\r\nContent-Length: a\r\nTransfer-Encoding: chunked\r\n\r\nHEX\r\nBODY\r\n0\r\n\r\n"),
     ("empty-length", "HTTP/1.1 200 OK\r\nContent-Length:\r\n\r\nBODY"),
     ("size-line-feed", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nHEX\nBODY\r\n0\n\r\n"),
 ];
