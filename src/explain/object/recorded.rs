@@ -3,6 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::family::Family;
@@ -10,7 +11,7 @@ use crate::{
     explain::{cause::Cause, meanings},
     model::{Code, Finding, json::text_at, text},
     rejection::{self, Found, RejectionKind},
-    source::refused::RefusedWorkload,
+    source::{reduce::EventTimes, refused::RefusedWorkload},
 };
 
 /// A controller that still fails has tried again within this time, and so renewed its Event.
@@ -117,7 +118,7 @@ fn in_events(family: &Family, now: Timestamp) -> Vec<(Found, String)> {
         .warnings
         .iter()
         .filter(is_of_interest)
-        .filter_map(|event| Some((last_seen(event)?, event)))
+        .filter_map(|event| Some((EventTimes::deserialize(event).ok()?.last()?, event)))
         .collect();
     current.retain(|(at, _)| now.duration_since(*at) < CURRENT_EVENT);
     current.sort_by_key(|(at, _)| *at);
@@ -163,10 +164,4 @@ fn is_ready(family: &Family) -> bool {
     let says_ready =
         |c: &Value| matches!(text_at(c, "/type"), "Ready" | "Available") && c["status"] == "True";
     family.conditions().any(says_ready) && !family.is_being_deleted()
-}
-
-/// When the Event last occurred. Which field holds that time depends on the API that wrote the Event.
-fn last_seen(event: &Value) -> Option<Timestamp> {
-    let times = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime"];
-    times.into_iter().filter_map(|pointer| text_at(event, pointer).parse().ok()).max()
 }

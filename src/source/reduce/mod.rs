@@ -7,6 +7,7 @@ mod admission_policy;
 mod bypass;
 mod configuration;
 mod error;
+mod event_times;
 mod managers;
 mod metadata;
 mod network;
@@ -17,6 +18,7 @@ mod workload_state;
 use std::sync::Arc;
 
 pub use error::ReduceError;
+pub use event_times::EventTimes;
 pub use object::{Object, ObjectKind};
 use serde::Deserialize;
 

@@ -1,9 +1,11 @@
 //! Pods, their Events, and the pod templates of workloads.
 
-use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::metadata::{Condition, Metadata, time};
+use super::{
+    event_times::EventTimes,
+    metadata::{Condition, Metadata},
+};
 use crate::model::{ApiResource, ContainerPort, Location, Mesh, Pod, PodWarning, Workload, text};
 
 /// A mesh's proxy container, and the annotation that lists the inbound ports which bypass it.
@@ -230,8 +232,8 @@ pub(super) struct EventObject {
     involved_object: Metadata,
     reason: String,
     message: String,
-    #[serde(deserialize_with = "time")]
-    last_timestamp: Option<Timestamp>,
+    #[serde(flatten)]
+    times: EventTimes,
 }
 
 pub(super) fn warning(event: EventObject) -> PodWarning {
@@ -239,7 +241,7 @@ pub(super) fn warning(event: EventObject) -> PodWarning {
         pod: event.involved_object.name,
         reason: text::excerpt(&event.reason, 100),
         message: text::excerpt(&event.message, 400),
-        last_seen: event.last_timestamp,
+        last_seen: event.times.last(),
     }
 }
 

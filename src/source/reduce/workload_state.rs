@@ -1,10 +1,12 @@
 //! Whether a workload lacks pods, and the Events of its controller.
 
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::metadata::{Condition, Metadata, OwnerReference, time};
+use super::{
+    event_times::EventTimes,
+    metadata::{Condition, Metadata, OwnerReference},
+};
 use crate::model::{
     CreateFailure, FailedCreate, Owner, PodNeed, Workload, WorkloadKind, WorkloadState, group_of,
     text,
@@ -145,21 +147,8 @@ fn need(
 pub(super) struct ControllerEvent {
     involved_object: OwnerReference,
     message: String,
-    #[serde(deserialize_with = "time")]
-    first_timestamp: Option<Timestamp>,
-    #[serde(deserialize_with = "time")]
-    last_timestamp: Option<Timestamp>,
-    /// An Event that was written through `events.k8s.io` has these two instead.
-    #[serde(deserialize_with = "time")]
-    event_time: Option<Timestamp>,
-    series: Option<EventSeries>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct EventSeries {
-    #[serde(deserialize_with = "time")]
-    last_observed_time: Option<Timestamp>,
+    #[serde(flatten)]
+    times: EventTimes,
 }
 
 pub(super) fn failed_create(event: ControllerEvent) -> FailedCreate {
@@ -169,11 +158,8 @@ pub(super) fn failed_create(event: ControllerEvent) -> FailedCreate {
         uid: about.uid,
         failure: CreateFailure {
             message: text::excerpt(&event.message, LONGEST_MESSAGE),
-            first: event.first_timestamp.or(event.event_time),
-            last: event
-                .last_timestamp
-                .or(event.series.and_then(|series| series.last_observed_time))
-                .or(event.event_time),
+            first: event.times.first(),
+            last: event.times.last(),
         },
     }
 }
