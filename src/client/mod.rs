@@ -44,6 +44,7 @@ mod transport;
 mod user;
 mod warnings;
 mod watch;
+mod watch_rights;
 
 pub use connect::{connect, connect_with};
 pub use contexts::Contexts;
@@ -57,3 +58,4 @@ pub use path::{BadName, ObjectPath};
 pub use pods::pod_proxy_path;
 pub use requests::{Client, LIST_DEADLINE};
 pub use watch::{ListOptions, RawObject, WatchedChange};
+pub use watch_rights::MissingRight;

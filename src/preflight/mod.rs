@@ -51,6 +51,7 @@ mod tried_write;
 mod try_write;
 mod unknown_fields;
 mod update;
+mod waiting;
 
 pub use forecast::{Forecast, ObjectForecast, Prediction, WebhookCall};
 pub use helm_command::{HelmCommand, predict_command};

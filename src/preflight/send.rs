@@ -12,6 +12,7 @@ use super::{
     tried_object::{AttemptedWrite, TriedObject},
     try_write::WriteTrier,
     unknown_fields,
+    waiting::WatchRights,
 };
 use crate::{
     check::Checker,
@@ -29,7 +30,11 @@ pub async fn try_each<T>(
     then: impl AsyncFn(TriedObject<'_>) -> T,
 ) -> Result<Vec<T>, DryRunError> {
     let progress = Progress::new(plan.writes.len(), "Dry runs: {pos} of {len}");
-    let sender = Sender { plan, trier: WriteTrier::new(checker, plan) };
+    let sender = Sender {
+        plan,
+        trier: WriteTrier::new(checker, plan),
+        watch_rights: WatchRights::new(&checker.client),
+    };
     let work = async |(position, entry): (usize, &PlanEntry)| {
         let result = then(sender.try_object(position, entry.write.unpack()).await?).await;
         progress.step();
@@ -50,6 +55,7 @@ pub async fn try_each<T>(
 struct Sender<'a> {
     plan: &'a ReleasePlan,
     trier: WriteTrier<'a>,
+    watch_rights: WatchRights<'a>,
 }
 
 impl<'a> Sender<'a> {
@@ -79,7 +85,11 @@ impl<'a> Sender<'a> {
         {
             caused.extend(self.follow_controller(&own).await?);
         }
-        Ok(TriedObject { plan, position, own, caused })
+        let missing_right = match &plan.command {
+            Some(command) => self.watch_rights.missing_for(command.watches, &own.write).await,
+            None => None,
+        };
+        Ok(TriedObject { plan, position, own, caused, missing_right })
     }
 
     async fn follow_controller(

@@ -10,7 +10,7 @@ use super::{
     planned_write::{Intent, PlannedWrite},
 };
 use crate::{
-    client::{AttemptResult, NotSent},
+    client::{AttemptResult, MissingRight, NotSent},
     replay::{SentWrite, ServerOutcome, WriteMethod},
 };
 
@@ -20,6 +20,8 @@ pub struct TriedObject<'a> {
     pub(super) position: usize,
     pub(super) own: AttemptedWrite,
     pub(super) caused: Vec<AttemptedWrite>,
+    /// What the account lacks for Helm to wait for the object.
+    pub(super) missing_right: Option<MissingRight>,
 }
 
 pub(super) struct AttemptedWrite {

@@ -20,6 +20,7 @@ use crate::{
         passwords::Passwords,
         record,
         release::Release,
+        waiting::Watches,
     },
     source::files::{self, Manifest, PackedManifest},
 };
@@ -277,6 +278,7 @@ fn facts(command: &HelmCommand, action: Action, method: Method, is_helm_4: bool)
         action,
         method,
         is_helm_4,
+        watches: watches(command, is_helm_4),
         is_install_command: command.is_install,
         needs_new_name: command.is_install && !command.has("replace"),
         forces_conflicts: command.has("force-conflicts"),
@@ -291,6 +293,16 @@ fn facts(command: &HelmCommand, action: Action, method: Method, is_helm_4: bool)
             .map(|(key, value)| (key.into(), value.into()))
             .collect(),
         record_bytes: None,
+    }
+}
+
+fn watches(command: &HelmCommand, is_helm_4: bool) -> Watches {
+    let rolls_back = command.has("atomic") || command.has("rollback-on-failure");
+    match command.values_of("wait").next_back() {
+        _ if !is_helm_4 => Watches::HooksThatAreJobsOrPods,
+        Some("legacy") => Watches::HooksThatAreJobsOrPods,
+        None | Some("hookOnly" | "false") if !rolls_back => Watches::Hooks,
+        _ => Watches::Everything,
     }
 }
 
