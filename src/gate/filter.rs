@@ -107,9 +107,16 @@ impl<'a> ResourceFilter<'a> {
     }
 }
 
-/// Whether it begins as `v1` and `v2beta1` do.
+/// Whether it has the form of `v1` or `v2beta1`.
 fn is_version(text: &str) -> bool {
-    matches!(text.as_bytes(), [b'v', b'0'..=b'9', ..])
+    let is_number =
+        |digits: &str| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    text.strip_prefix('v').is_some_and(|rest| {
+        match rest.split_once("alpha").or_else(|| rest.split_once("beta")) {
+            Some((major, level)) => is_number(major) && is_number(level),
+            None => is_number(rest),
+        }
+    })
 }
 
 /// The served resources that a name such as `deployment` or `deployments.apps` can mean, with the
@@ -145,7 +152,10 @@ impl<'a> FilteredWrites<'a> {
         if let Some(ResourceFilter { served, name, groups, subresource }) = &resource {
             let may_be_new = |group: &&str| {
                 let is_built_in = !group.contains('.') || BUILT_IN_GROUPS.contains(group);
-                !is_built_in && !short_names.contains(&ShortName::new(name, group))
+                let ends_in_version = group.rsplit('.').next().is_some_and(is_version);
+                !is_built_in
+                    && !ends_in_version
+                    && !short_names.contains(&ShortName::new(name, group))
             };
             if served.is_empty() && (groups.is_empty() || !groups.iter().all(may_be_new)) {
                 return Err(UnknownResource((*name).into()));

@@ -33,6 +33,7 @@ fn a_namespace_and_a_resource_choose_the_webhooks_as_the_gate_does() {
             ("namespace=shop&resource=deployments.v1.apps", &["apps"]),
             ("namespace=shop&resource=configmaps", &["shop"]),
             ("namespace=shop&resource=widgets.example.com", &[]),
+            ("namespace=shop&resource=widgets.v3io.io", &[]),
             ("namespace=typo", &[]),
         ] {
             let flags: Vec<_> = query.split('&').map(|pair| format!("--{pair}")).collect();
@@ -55,6 +56,7 @@ fn a_namespace_and_a_resource_choose_the_webhooks_as_the_gate_does() {
             (["--resource", "deploy"].as_slice(), "No resource is named deploy"),
             (&["--resource", "deploy.v1.apps"], "No resource is named deploy"),
             (&["--resource", "deployments.v2.apps"], "No resource is named deployments"),
+            (&["--resource", "deployments.apps.v1beta1"], "No resource is named deployments"),
             (&["--resource", "wd.v1.example.com"], "No resource is named wd"),
             (&["--resource", "wg.v1.example.com"], "its group has widgets"),
             (&["--resource", "ing.networking.k8s.io"], "No resource is named ing"),
