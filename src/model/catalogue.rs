@@ -724,7 +724,7 @@ catalogue! {
         can_hang: false,
         remedy: AdviceOnly,
         title: "The account lacks a permission",
-        meaning: "Authorization refused the request before any webhook was called.",
+        meaning: "Authorization refuses a request, before any webhook is called. It may be one that Helm makes while it waits.",
         advice: "Grant the verb on the resource that the message names, or use an account that has it.",
     }
 

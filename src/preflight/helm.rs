@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::waiting::Watches;
+use super::waiting::Waits;
 use crate::{model::json::set, source::files::Manifest};
 
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
@@ -88,7 +88,7 @@ pub struct CommandFacts {
     pub action: Action,
     pub method: Method,
     pub is_helm_4: bool,
-    pub watches: Watches,
+    pub waits: Waits,
     /// It is `helm install` without `--replace`, which refuses a name that has any history.
     pub needs_new_name: bool,
     /// It is `helm install`, which refuses a name that is in use.

@@ -14,7 +14,7 @@ use super::{
     planned_write::Intent,
     record, together,
     tried_object::{AttemptedWrite, TriedObject},
-    waiting,
+    waiting::ReadRights,
 };
 use crate::{
     gate::Strictness,
@@ -105,8 +105,7 @@ pub fn object(tried_object: &TriedObject, harms: &[Harm]) -> JudgedObject {
         let with_harm = with_harm(reworded.collect(), harm, attempted.role);
         findings.extend(with_harm);
     }
-    let missing_right = tried_object.missing_right.zip(write.resource.as_ref());
-    findings.extend(missing_right.map(|(right, resource)| waiting::finding(right, resource)));
+    findings.extend(tried_object.read_rights.iter().filter_map(ReadRights::finding));
     for finding in &mut findings {
         finding.set_context(&plan.cluster.context);
         plan.passwords.redact_finding(finding);

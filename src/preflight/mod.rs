@@ -48,6 +48,7 @@ mod stand_in;
 mod together;
 mod tried_object;
 mod tried_write;
+mod try_read;
 mod try_write;
 mod unknown_fields;
 mod update;

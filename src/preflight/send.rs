@@ -10,9 +10,9 @@ use super::{
     plan::{PlanEntry, Purpose, ReleasePlan},
     planned_write::{Intent, PlannedWrite},
     tried_object::{AttemptedWrite, TriedObject},
+    try_read::ReadTrier,
     try_write::WriteTrier,
     unknown_fields,
-    waiting::WatchRights,
 };
 use crate::{
     check::Checker,
@@ -33,7 +33,7 @@ pub async fn try_each<T>(
     let sender = Sender {
         plan,
         trier: WriteTrier::new(checker, plan),
-        watch_rights: WatchRights::new(&checker.client),
+        read_trier: ReadTrier::new(&checker.client),
     };
     let work = async |(position, entry): (usize, &PlanEntry)| {
         let result = then(sender.try_object(position, entry.write.unpack()).await?).await;
@@ -55,7 +55,7 @@ pub async fn try_each<T>(
 struct Sender<'a> {
     plan: &'a ReleasePlan,
     trier: WriteTrier<'a>,
-    watch_rights: WatchRights<'a>,
+    read_trier: ReadTrier<'a>,
 }
 
 impl<'a> Sender<'a> {
@@ -85,11 +85,11 @@ impl<'a> Sender<'a> {
         {
             caused.extend(self.follow_controller(&own).await?);
         }
-        let missing_right = match &plan.command {
-            Some(command) => self.watch_rights.missing_for(command.watches, &own.write).await,
-            None => None,
-        };
-        Ok(TriedObject { plan, position, own, caused, missing_right })
+        let mut read_rights = Vec::new();
+        for read in plan.command.iter().flat_map(|command| command.waits.reads_for(&own.write)) {
+            read_rights.extend(self.read_trier.try_read(read).await);
+        }
+        Ok(TriedObject { plan, position, own, caused, read_rights })
     }
 
     async fn follow_controller(

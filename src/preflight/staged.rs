@@ -42,7 +42,13 @@ pub fn forecast(staged: Vec<StagedWrite>) -> Forecast {
         .for_each(|(position, own)| plan.placements.add(Placement::of(&own.write, position)));
     let judged = all.into_iter().enumerate().map(|(position, own)| {
         judge::object(
-            &TriedObject { plan: &plan, position, own, caused: Vec::new(), missing_right: None },
+            &TriedObject {
+                plan: &plan,
+                position,
+                own,
+                caused: Vec::new(),
+                read_rights: Vec::new(),
+            },
             &[Harm::default()],
         )
     });

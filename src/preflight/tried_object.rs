@@ -8,9 +8,10 @@ use super::{
     chain::ChainEntry,
     plan::ReleasePlan,
     planned_write::{Intent, PlannedWrite},
+    waiting::ReadRights,
 };
 use crate::{
-    client::{AttemptResult, MissingRight, NotSent},
+    client::{AttemptResult, NotSent},
     replay::{SentWrite, ServerOutcome, WriteMethod},
 };
 
@@ -20,8 +21,8 @@ pub struct TriedObject<'a> {
     pub(super) position: usize,
     pub(super) own: AttemptedWrite,
     pub(super) caused: Vec<AttemptedWrite>,
-    /// What the account lacks for Helm to wait for the object.
-    pub(super) missing_right: Option<MissingRight>,
+    /// Of what Helm reads while it waits for the object.
+    pub(super) read_rights: Vec<ReadRights>,
 }
 
 pub(super) struct AttemptedWrite {

@@ -1,93 +1,156 @@
-//! Helm waits for some objects by listing and watching them. No dry run shows whether it may.
+//! Helm waits for objects by listing and watching them. No dry run shows whether the account may do that.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, PoisonError},
-};
-
-use super::{helm::Phase, object::ReleaseObject, planned_write::PlannedWrite};
+use super::{helm::Phase, planned_write::PlannedWrite};
 use crate::{
-    client::{Client, MissingRight},
-    model::{ApiResource, Code, Finding, Fix, Severity},
+    client::Right,
+    model::{ApiResource, Code, Finding, Fix, Severity, UnknownReason},
 };
 
 /// No object is expected to have this name, so asking for it reads nothing, not even a Secret.
 const UNUSED_NAME: &str = "admitwatch-checks-rights";
 
-/// The objects that a Helm command lists and watches until they are ready.
+/// What a Helm command waits for, besides its hooks, and how.
+#[derive(Clone, Copy)]
+pub struct Waits {
+    pub waiter: Waiter,
+    pub for_objects: bool,
+    pub for_crds_folder: bool,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Watches {
-    /// Helm 3, and Helm 4 with `--wait=legacy`. It asks for each hook by its name.
-    HooksThatAreJobsOrPods,
-    /// Helm 4 without `--wait`. It asks for every object of the hook's kind in the namespace.
-    Hooks,
-    /// Helm 4 with `--wait`, or with a flag that implies it.
-    Everything,
+pub enum Waiter {
+    /// Helm 3, and Helm 4 with `--wait=legacy`. It watches only hooks that run a pod, and polls other objects.
+    Legacy,
+    /// Helm 4. It watches each kind in the whole namespace.
+    Watcher,
 }
 
-impl Watches {
-    fn includes(self, object: &ReleaseObject) -> bool {
-        let runs_a_pod = matches!((object.group(), object.kind()), ("batch", "Job") | ("", "Pod"));
-        match object.phase {
-            Phase::PreHook(_) | Phase::PostHook(_) => {
-                runs_a_pod || self != Self::HooksThatAreJobsOrPods
-            }
-            Phase::Main => self == Self::Everything,
-            Phase::Crds
-            | Phase::CreatedNamespace
-            | Phase::ReleaseSecret
-            | Phase::Dropped
-            | Phase::Never => false,
-        }
-    }
+/// A collection that Helm reads while it waits.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Read {
+    pub resource: ApiResource,
+    pub namespace: Option<String>,
+    /// The name to ask for. A role can allow a list for one name alone.
+    pub name: String,
+    pub method: ReadMethod,
 }
 
-pub fn finding(right: MissingRight, resource: &ApiResource) -> Finding {
-    let (verb, outcome, severity) = match right {
-        MissingRight::List => ("list", "fails", Severity::Error),
-        // The first list may already show the object as ready.
-        MissingRight::Watch => ("watch", "may fail", Severity::Warning),
-    };
-    let plural = &resource.plural;
-    let message = format!(
-        "The account may not {verb} {plural}, so Helm {outcome} when it waits for this object."
-    );
-    let fix = Fix::say(format!("Give the account the verbs list and watch on {plural}."));
-    Finding::new(Code::Forbidden, message, fix).with_severity(severity)
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ReadMethod {
+    List,
+    ListThenWatch,
+    /// A watch that also sends the existing objects. Helm lists only if the API server refuses that.
+    WatchOrElseList,
 }
 
-/// A resource, a namespace and the name that is asked for.
-type Question = (Option<ApiResource>, Option<String>, String);
-
-/// Remembers its answers, because most objects of a release share their kind and namespace.
-pub struct WatchRights<'a> {
-    client: &'a Client,
-    answers: Mutex<HashMap<Question, Option<MissingRight>>>,
+/// The account's rights for one `Read`.
+#[derive(Clone)]
+pub struct ReadRights {
+    pub read: Read,
+    pub list: Right,
+    /// `None` if Helm does not watch.
+    pub watch: Option<Right>,
 }
 
-impl<'a> WatchRights<'a> {
-    pub fn new(client: &'a Client) -> Self {
-        Self { client, answers: Mutex::default() }
-    }
-
-    pub async fn missing_for(
-        &self,
-        watches: Watches,
-        write: &PlannedWrite,
-    ) -> Option<MissingRight> {
+impl Waits {
+    pub fn reads_for(self, write: &PlannedWrite) -> Vec<Read> {
         let object = &write.object;
-        let path = write.path().filter(|_| watches.includes(object))?;
-        let name = match watches {
-            Watches::HooksThatAreJobsOrPods => object.name(),
-            Watches::Hooks | Watches::Everything => UNUSED_NAME,
+        let Some(own) = write.resource.as_ref().filter(|_| write.path().is_some()) else {
+            return Vec::new();
         };
-        let question = (write.resource.clone(), object.namespace().map(Into::into), name.into());
-        let answers = || self.answers.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = answers().get(&question) {
-            return *known;
+        let read = |resource: &ApiResource, name: &str, method| {
+            let namespace = object.namespace().filter(|_| resource.namespaced).map(Into::into);
+            Read { resource: resource.clone(), namespace, name: name.into(), method }
+        };
+        let kind = (object.group(), object.kind());
+        let is_paused = kind == ("apps", "Deployment") && object.value["spec"]["paused"] == true;
+        let (is_hook, is_awaited_object) = match object.phase {
+            Phase::PreHook(_) | Phase::PostHook(_) => (true, false),
+            Phase::Main => (false, self.for_objects && !is_paused),
+            Phase::Crds => (false, self.for_crds_folder),
+            Phase::CreatedNamespace | Phase::ReleaseSecret | Phase::Dropped | Phase::Never => {
+                (false, false)
+            }
+        };
+        let of_own_kind = match self.waiter {
+            Waiter::Watcher => (is_hook || is_awaited_object)
+                .then(|| read(own, UNUSED_NAME, ReadMethod::WatchOrElseList)),
+            Waiter::Legacy => (is_hook && matches!(kind, ("batch", "Job") | ("", "Pod")))
+                .then(|| read(own, object.name(), ReadMethod::ListThenWatch)),
+        };
+        let children = self.waiter.children_of(kind).filter(|_| is_awaited_object);
+        let of_children = children.map(|children| read(&children, UNUSED_NAME, ReadMethod::List));
+        of_own_kind.into_iter().chain(of_children).collect()
+    }
+}
+
+impl Waiter {
+    /// What it has to list to tell whether a workload of this group and kind is ready.
+    fn children_of(self, kind: (&str, &str)) -> Option<ApiResource> {
+        match (self, kind) {
+            (_, ("apps", "Deployment")) => {
+                Some(ApiResource::new("apps", "v1", "replicasets", "ReplicaSet", true))
+            }
+            (_, ("apps", "ReplicaSet"))
+            | (Self::Watcher, ("apps", "StatefulSet"))
+            | (Self::Legacy, ("", "ReplicationController")) => Some(ApiResource::pods()),
+            _ => None,
         }
-        let missing = self.client.missing_right_to_watch(&path, name).await;
-        answers().insert(question, missing);
-        missing
+    }
+}
+
+impl ReadRights {
+    pub fn finding(&self) -> Option<Finding> {
+        use Right::{Granted, Refused, Unknown};
+        let plural = &self.read.resource.plural;
+        let needs_no_list =
+            self.read.method == ReadMethod::WatchOrElseList && self.watch != Some(Refused);
+        let (verb, outcome, severity) = match (self.list, self.watch) {
+            // Whether it fails depends on the API server's feature gates.
+            (Refused, _) if needs_no_list => ("list", "may fail", Severity::Warning),
+            (Refused, _) => ("list", "fails", Severity::Error),
+            // The first list may already show the object as ready.
+            (_, Some(Refused)) => ("watch", "may fail", Severity::Warning),
+            (Unknown, _) | (_, Some(Unknown)) => {
+                let message = format!(
+                    "Helm reads {plural} when it waits for this object, and the API server did not say whether the account may."
+                );
+                return Some(Finding::unknown(&UnknownReason::RequestFailed, message));
+            }
+            (Granted, None | Some(Granted)) => return None,
+        };
+        let message = format!(
+            "The account may not {verb} {plural}, so Helm {outcome} when it waits for this object."
+        );
+        let verbs = if self.watch.is_some() { "verbs list and watch" } else { "verb list" };
+        let fix = Fix::say(format!("Give the account the {verbs} on {plural}."));
+        Some(Finding::new(Code::Forbidden, message, fix).with_severity(severity))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_read_that_cannot_work_is_an_error_and_no_answer_is_not_a_yes() {
+        use {ReadMethod::*, Right::*};
+        let (error, warning) = (Some((Code::Forbidden, true)), Some((Code::Forbidden, false)));
+        let unknown = Some((Finding::unknown(&UnknownReason::RequestFailed, "").code, false));
+        for (method, list, watch, expected) in [
+            (List, Granted, None, None),
+            (List, Refused, None, error),
+            (List, Unknown, None, unknown),
+            (ListThenWatch, Refused, Some(Granted), error),
+            (ListThenWatch, Granted, Some(Refused), warning),
+            (WatchOrElseList, Refused, Some(Refused), error),
+            (WatchOrElseList, Refused, Some(Granted), warning),
+            (WatchOrElseList, Granted, Some(Unknown), unknown),
+        ] {
+            let read =
+                Read { resource: ApiResource::pods(), namespace: None, name: "a".into(), method };
+            let found = ReadRights { read, list, watch }.finding();
+            assert_eq!(found.map(|own| (own.code, own.is_error())), expected, "{list:?} {watch:?}");
+        }
     }
 }

@@ -20,7 +20,7 @@ use crate::{
         passwords::Passwords,
         record,
         release::Release,
-        waiting::Watches,
+        waiting::{Waiter, Waits},
     },
     source::files::{self, Manifest, PackedManifest},
 };
@@ -278,7 +278,7 @@ fn facts(command: &HelmCommand, action: Action, method: Method, is_helm_4: bool)
         action,
         method,
         is_helm_4,
-        watches: watches(command, is_helm_4),
+        waits: waits(command, is_helm_4),
         is_install_command: command.is_install,
         needs_new_name: command.is_install && !command.has("replace"),
         forces_conflicts: command.has("force-conflicts"),
@@ -296,13 +296,18 @@ fn facts(command: &HelmCommand, action: Action, method: Method, is_helm_4: bool)
     }
 }
 
-fn watches(command: &HelmCommand, is_helm_4: bool) -> Watches {
-    let rolls_back = command.has("atomic") || command.has("rollback-on-failure");
-    match command.values_of("wait").next_back() {
-        _ if !is_helm_4 => Watches::HooksThatAreJobsOrPods,
-        Some("legacy") => Watches::HooksThatAreJobsOrPods,
-        None | Some("hookOnly" | "false") if !rolls_back => Watches::Hooks,
-        _ => Watches::Everything,
+fn waits(command: &HelmCommand, is_helm_4: bool) -> Waits {
+    let strategy = command.values_of("wait").next_back();
+    let has_wait = command.has("wait") || matches!(strategy, Some("watcher" | "legacy"));
+    Waits {
+        waiter: if is_helm_4 && strategy != Some("legacy") {
+            Waiter::Watcher
+        } else {
+            Waiter::Legacy
+        },
+        for_objects: has_wait || command.has("atomic") || command.has("rollback-on-failure"),
+        // Helm has installed crds/ before those two flags turn the waiting on.
+        for_crds_folder: has_wait,
     }
 }
 

@@ -390,48 +390,6 @@ fn upgrades_that_look_harmless(pipeline: &Pipeline) {
         .expect_status(1);
 }
 
-fn rights_to_wait(pipeline: &Pipeline) {
-    let cluster = pipeline.cluster;
-    let writer = [
-        rights(&["get", "create", "patch", "update", "delete"], &["*"]),
-        rights(&["list"], &["secrets"]),
-    ];
-    let blind = cluster.account("blind", &writer);
-    let lister = cluster.account("lister", &[&writer[..], &[rights(&["list"], &["*"])]].concat());
-    let as_hook = |object| {
-        with(object, json!({"metadata": {"annotations": {"helm.sh/hook": "pre-install"}}}))
-    };
-    let (hook, plain) = (chart(&[as_hook(config_map("hook"))]), chart(&[settings("1")]));
-    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]});
-    let job = chart(&[as_hook(object(
-        "batch/v1",
-        "Job",
-        "a",
-        json!({"spec": {"template": {"spec": pod}}}),
-    ))]);
-    let (refused, by_helm_4) = (&["forbidden"][..], by_version(pipeline, SOUND, &["forbidden"]));
-    let legacy = if pipeline.is_helm_4 { "--wait=legacy" } else { "--wait" };
-    for (namespace, chart, flag, errors) in [
-        ("hook", &hook, "--timeout=20s", by_helm_4),
-        ("legacy-hook", &hook, legacy, SOUND),
-        ("plain", &plain, "--timeout=20s", SOUND),
-        ("plain-wait", &plain, "--wait", by_helm_4),
-        ("plain-atomic", &plain, "--atomic", by_helm_4),
-        // No Job ends in this cluster, so here Helm 3 would time out with the right too.
-        ("job", &job, "--timeout=2s", refused),
-    ] {
-        cluster.create_namespace(namespace);
-        pipeline.upgrade(namespace, chart, &["--kubeconfig", &blind.kubeconfig, flag], errors);
-    }
-
-    // Whether Helm fails without the right to watch is a matter of chance, so it is not run.
-    cluster.create_namespace("lister");
-    let words = ["install", "a", &job, "-n", "lister", "--kubeconfig", &lister.kubeconfig];
-    let forecast = pipeline.preflight(&words).run().expect_status(0).json();
-    let found = findings(&forecast["objects"][0]).next().unwrap();
-    assert_eq!([&found["code"], &found["severity"]], ["forbidden", "warning"], "{forecast}");
-}
-
 fn agrees_with(program: &str, cases: fn(&Pipeline)) {
     with_pipeline(program, |pipeline| {
         cases(pipeline);
@@ -487,14 +445,4 @@ fn helm_3_and_upgrades_that_look_harmless() {
 #[test]
 fn helm_4_and_upgrades_that_look_harmless() {
     agrees_with("helm", upgrades_that_look_harmless);
-}
-
-#[test]
-fn helm_3_and_the_rights_to_wait() {
-    with_pipeline("helm3", rights_to_wait);
-}
-
-#[test]
-fn helm_4_and_the_rights_to_wait() {
-    with_pipeline("helm", rights_to_wait);
 }

@@ -8,6 +8,7 @@ mod helm;
 mod inputs;
 mod objects;
 mod pipeline;
+mod waiting;
 mod webhooks;
 
 use crate::harness::*;

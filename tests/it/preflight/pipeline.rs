@@ -19,10 +19,14 @@ pub struct Pipeline<'a> {
 
 /// `program` is "helm" or "helm3".
 pub fn with_pipeline(program: &str, test: impl FnOnce(&Pipeline)) {
+    with_pipeline_of(program, Options::default(), test);
+}
+
+pub fn with_pipeline_of(program: &str, options: Options, test: impl FnOnce(&Pipeline)) {
     if !require(program) {
         return;
     }
-    with_cluster_of(Options { audit_log: true, ..Options::default() }, |cluster| {
+    with_cluster_of(Options { audit_log: true, ..options }, |cluster| {
         fs::create_dir(scratch().join("bin")).unwrap();
         let helm = scratch().join("bin/helm");
         symlink(path_of(program).unwrap(), &helm).unwrap();
