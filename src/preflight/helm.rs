@@ -3,7 +3,6 @@
 
 use serde_json::Value;
 
-use super::waiting::Waits;
 use crate::{model::json::set, source::files::Manifest};
 
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
@@ -80,6 +79,22 @@ impl Method {
     pub fn of_release(apply_method: Option<&str>) -> Self {
         if apply_method == Some("ssa") { Self::ServerSide } else { Self::ClientSide }
     }
+}
+
+/// What a Helm command waits for, besides its hooks, and how.
+#[derive(Clone, Copy)]
+pub struct Waits {
+    pub waiter: Waiter,
+    pub for_objects: bool,
+    pub for_crds_folder: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Waiter {
+    /// Helm 3, and Helm 4 with `--wait=legacy`. It watches only hooks that run a pod, and polls other objects.
+    Legacy,
+    /// Helm 4. It watches each kind in the whole namespace.
+    Watcher,
 }
 
 /// What can be learned from the Helm command, but not from rendered manifests.

@@ -1,6 +1,9 @@
 //! Helm waits for objects by listing and watching them. No dry run shows whether the account may do that.
 
-use super::{helm::Phase, planned_write::PlannedWrite};
+use super::{
+    helm::{Phase, Waiter, Waits},
+    planned_write::PlannedWrite,
+};
 use crate::{
     client::Right,
     model::{ApiResource, Code, Finding, Fix, Severity, UnknownReason},
@@ -8,22 +11,6 @@ use crate::{
 
 /// No object is expected to have this name, so asking for it reads nothing, not even a Secret.
 const UNUSED_NAME: &str = "admitwatch-checks-rights";
-
-/// What a Helm command waits for, besides its hooks, and how.
-#[derive(Clone, Copy)]
-pub struct Waits {
-    pub waiter: Waiter,
-    pub for_objects: bool,
-    pub for_crds_folder: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Waiter {
-    /// Helm 3, and Helm 4 with `--wait=legacy`. It watches only hooks that run a pod, and polls other objects.
-    Legacy,
-    /// Helm 4. It watches each kind in the whole namespace.
-    Watcher,
-}
 
 /// A collection that Helm reads while it waits.
 #[derive(Clone, PartialEq, Eq, Hash)]

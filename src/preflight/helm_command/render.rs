@@ -15,12 +15,11 @@ use super::{arguments::HelmCommand, program::HelmProgram, refusal};
 use crate::{
     model::{ApiResource, Location},
     preflight::{
-        helm::{self, Action, CommandFacts, Method},
+        helm::{self, Action, CommandFacts, Method, Waiter, Waits},
         history::HISTORY_MAX,
         passwords::Passwords,
         record,
         release::Release,
-        waiting::{Waiter, Waits},
     },
     source::files::{self, Manifest, PackedManifest},
 };
